@@ -1,0 +1,204 @@
+// From a core's sums to distances: the forms and values of distance_api.h.
+#pragma once
+
+#include "elementary.hpp"
+#include "reduce.hpp"
+
+namespace mathops::MATHOPS_TARGET {
+
+template <class T> using Table = Sums<Vec<T>, 4>;
+
+template <class T, Form Kind> struct FormOf {
+    using V = Vec<T>;
+    T guard, total;
+    explicit FormOf(const DistanceParams& params) : guard(T(params.guard)), total(T(params.total)) {}
+
+    // Rewrite the sums, and return the lanes to doubt. A NaN is doubtful too.
+    MATHOPS_INLINE unsigned operator()(Table<T>& sums, V stat_a, V stat_b) const {
+        const V both = stat_a + stat_b;
+        if constexpr (Kind == FORM_GUARDED || Kind == FORM_OVERLAP) {
+            if constexpr (Kind == FORM_OVERLAP) sums[0] = multiply_add(sums[0], splat<V>(-2), both);
+            sums[1] = both;
+            return lane_bits(!(sums[0] >= guard * both));
+        } else if constexpr (Kind == FORM_COSINE) {
+            // One correctly rounded quotient, so that equal ratios of whole numbers stay equal.
+            V size = square_root(sums[0] * sums[0] / (stat_a * stat_b));
+            sums[0] = 2 * (sums[0] < 0 ? 1 + size : 1 - size);
+            return lane_bits(!(sums[0] >= 2 * guard));
+        } else if constexpr (Kind == FORM_ENTROPY) {
+            // The rows average 1, and x log2(x) > -0.54, which bounds the sum of the terms' sizes.
+            V magnitude = guard * (both / total + T(4 * 0.54));
+            sums[0] = multiply_add(sums[0], splat<V>(-2), both);
+            return lane_bits(!(sums[0] >= magnitude * magnitude * total));
+        } else if constexpr (Kind == FORM_COUNTS) {
+            sums[1] = stat_a - sums[0];
+            sums[2] = stat_b - sums[0];
+            sums[3] = (total - both) + sums[0];
+        }
+        return 0;
+    }
+};
+
+// A value has `kSums` inputs. `doubts` gives the lanes that left the type's range, and
+// `sum_limit` a first sum above which the distance is sure to exceed a bound.
+template <class T, int SumCount> struct ValueBase {
+    static constexpr int kSums = SumCount;
+    explicit ValueBase(const DistanceParams&) {}
+    MATHOPS_INLINE unsigned doubts(const Table<T>&) const { return 0; }
+    T sum_limit(T) const { return kInfinity<T>; }
+};
+
+template <class T> struct NormValue {
+    using V = Vec<T>;
+    static constexpr int kSums = 1;
+    static constexpr double kLargestPolishedRoot = 64;
+    T divisor, lowest, highest;
+    double root;
+    Raiser<T> raise;
+
+    explicit NormValue(const DistanceParams& params)
+        : divisor(T(params.divisor)),
+          lowest(params.checks_range ? T(params.underflow_margin) * kSmallestNormal<T> : -kInfinity<T>),
+          highest(params.checks_range ? kLargest<T> : kInfinity<T>),
+          root(params.root),
+          raise(params.inverse_root[0], params.inverse_root[1]) {}
+
+    MATHOPS_INLINE unsigned doubts(const Table<T>& sums) const {
+        return lane_bits(sums[0] < lowest) | lane_bits(sums[0] > highest);
+    }
+
+    T sum_limit(T bound) const {
+        if (root != 1 && root != 2) return kInfinity<T>;
+        return (root == 2 ? bound * bound : bound) * divisor * (1 + 8 * kEpsilon<T>);
+    }
+
+    MATHOPS_INLINE V operator()(const Table<T>& sums) const {
+        V sum = sums[0];
+        if (divisor != 1) sum /= divisor;
+        return root == 2 ? square_root(sum) : root == 1 ? sum : general_root(sum);
+    }
+
+    V general_root(V sum) const {
+        V y = raise(sum);
+        if (root > 2 && root <= kLargestPolishedRoot && root == unsigned(root)) {
+            // One step of Newton's method, which makes the root of 27 exactly 3.
+            V step = (whole_power(y, unsigned(root)) - sum) / sum * T(1 / root);
+            y = absolute(step) < 16 * kEpsilon<T> ? y - y * step : y;
+        }
+        return y;
+    }
+};
+
+template <class T> struct NanNormValue : NormValue<T> {
+    static constexpr int kSums = 2;
+    T total;
+
+    explicit NanNormValue(const DistanceParams& params)
+        : NormValue<T>(params), total(T(params.total)) {
+        this->highest = kLargest<T> / (2 * total);
+    }
+    T sum_limit(T) const { return kInfinity<T>; }
+    MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const {
+        return square_root(sums[0] * total / (total - sums[1]));
+    }
+};
+
+template <class T> struct QuotientValue : ValueBase<T, 2> {
+    using ValueBase<T, 2>::ValueBase;
+    MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const { return sums[0] / sums[1]; }
+};
+
+template <class T> struct AngleValue : ValueBase<T, 1> {
+    using ValueBase<T, 1>::ValueBase;
+    T sum_limit(T bound) const { return bound < 2 ? 2 * bound : kInfinity<T>; }
+    MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const {
+        return minimum(splat<Vec<T>>(2), sums[0] * T(0.5));
+    }
+};
+
+template <class T> struct ArcValue : ValueBase<T, 2> {
+    using ValueBase<T, 2>::ValueBase;
+    // A chord is shorter than its arc.
+    T sum_limit(T bound) const { return bound * bound * (1 + 32 * kEpsilon<T>); }
+    MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const {
+        return 2 * unit_circle_angle(square_root(sums[0]) * T(0.5), square_root(sums[1]) * T(0.5));
+    }
+};
+
+template <class T> struct BooleanValue : ValueBase<T, 4> {
+    using V = Vec<T>;
+    Formula formula;
+    explicit BooleanValue(const DistanceParams& params)
+        : ValueBase<T, 4>(params), formula(params.formula) {}
+
+    MATHOPS_INLINE V operator()(const Table<T>& sums) const {
+        const V both = sums[0], one = sums[1] + sums[2], neither = sums[3];
+        switch (formula) {
+        case FORMULA_DICE: return one / (2 * both + one);
+        case FORMULA_HAMMING: return one / (both + neither + one);
+        case FORMULA_JACCARD: return one == 0 ? V{} : one / (both + one);
+        case FORMULA_ROGERSTANIMOTO: return 2 * one / (both + neither + 2 * one);
+        case FORMULA_RUSSELLRAO: return (one + neither) / (both + neither + one);
+        case FORMULA_SOKALSNEATH: return 2 * one / (both + 2 * one);
+        case FORMULA_YULE: break;
+        }
+        const V crossed = sums[1] * sums[2];
+        return crossed == 0 ? V{} : 2 * crossed / (both * neither + crossed);
+    }
+};
+
+MATHOPS_INLINE void append_lanes(unsigned lanes, Size start, int32_t* list, Size& count) {
+    for (; lanes; lanes &= lanes - 1) list[count++] = int32_t(start + lowest_bit(lanes));
+}
+
+template <class T, Form Kind, class ValueType>
+void finish(const DistanceParams* params, SumsView view, Strided stats_a, Strided stats_b,
+            Size count, void* out, Findings* findings) {
+    using V = Vec<T>;
+    const FormOf<T, Kind> form(*params);
+    const ValueType value(*params);
+    int32_t* const doubtful = findings->doubtful;
+    int32_t* const selected = findings->selected;
+    Size doubtful_count = 0, selected_count = 0;
+
+    auto read_stats = [](Strided stats, auto cursor) MATHOPS_INLINE_LAMBDA {
+        const T* data = static_cast<const T*>(stats.data);
+        return stats.stride ? cursor.read(data) : splat<V>(*data);
+    };
+    // Fill `sums`, and return the lanes to doubt.
+    auto read_sums = [&](auto cursor, Table<T>& sums) MATHOPS_INLINE_LAMBDA {
+        unsigned doubts = 0;
+        MATHOPS_UNROLL
+        for (int i = 0; i < (Kind == FORM_DIRECT ? ValueType::kSums : 1); ++i) {
+            sums[i] = cursor.read(static_cast<const T*>(view.data) + i * view.plane);
+        }
+        if constexpr (Kind != FORM_DIRECT) {
+            doubts = form(sums, read_stats(stats_a, cursor), read_stats(stats_b, cursor));
+        }
+        return (doubts | value.doubts(sums)) & ((1u << cursor.count) - 1);
+    };
+
+    if (!selected) {
+        for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+            Table<T> sums{};
+            append_lanes(read_sums(cursor, sums), cursor.at, doubtful, doubtful_count);
+            cursor.write(static_cast<T*>(out), value(sums));
+        });
+    } else {
+        const T bound = T(findings->bound), limit = value.sum_limit(bound);
+        for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+            Table<T> sums{};
+            const unsigned doubts = read_sums(cursor, sums);
+            if (!(doubts | lane_bits(!(sums[0] > limit)))) return;
+            const V distances = value(sums);
+            const unsigned within = lane_bits(!(distances > bound)) & ((1u << cursor.count) - 1);
+            cursor.write(static_cast<T*>(out), distances);
+            append_lanes(doubts, cursor.at, doubtful, doubtful_count);
+            append_lanes(doubts | within, cursor.at, selected, selected_count);
+        });
+    }
+    findings->doubtful_count = doubtful_count;
+    findings->selected_count = selected_count;
+}
+
+}  // namespace mathops::MATHOPS_TARGET

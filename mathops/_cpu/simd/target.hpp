@@ -1,0 +1,14 @@
+// What each target's files define, and the table that collects it.
+#pragma once
+
+#include "api.h"
+
+namespace mathops::MATHOPS_TARGET {
+
+template <class T> DistanceFunctions distance_functions();
+template <> DistanceFunctions distance_functions<float>();
+template <> DistanceFunctions distance_functions<double>();
+template <> DistanceFunctions distance_functions<long double>();
+CoreKernel common_bits_kernel();
+
+}  // namespace mathops::MATHOPS_TARGET

@@ -1,0 +1,181 @@
+// The loops that run a core: the register tile, its packing, and the row loop.
+#pragma once
+
+#include "cores.hpp"
+
+namespace mathops::MATHOPS_TARGET {
+
+// Columns that a tile sums in its registers before adding to memory. With the 16 runs of a
+// slab, this bounds the relative error of a sum by 80 roundings in float32, at any width.
+template <class T> constexpr Size kRunLength = sizeof(T) == 4 ? 64 : 128;
+
+// Reads part of a row as the tile is to see it: centred and scaled, if the plan asks for that.
+template <class T> struct RowReader {
+    const T* centre;
+    const T* scale;
+
+    RowReader(const DistanceParams& params, Size first)
+        : centre(params.centre ? static_cast<const T*>(params.centre) + first : nullptr),
+          scale(params.column_scale ? static_cast<const T*>(params.column_scale) + first : nullptr) {}
+
+    template <class Cursor> MATHOPS_INLINE Vec<T> operator()(const T* row, Cursor cursor) const {
+        Vec<T> x = cursor.read(row);
+        if (centre) x -= cursor.read(centre);
+        if (scale) x *= cursor.read(scale);
+        return x;
+    }
+};
+
+// A short strip or panel is filled up with its last row, which cannot be slow to compute with
+// unless real pairs are.
+template <class T>
+void stage(const DistanceParams* params, Strided rows, Size count, Size first, Size depth,
+           void* staged) {
+    const RowReader<T> read(*params, first);
+    const T* data = static_cast<const T*>(rows.data) + first;
+    for_vectors<T>(0, depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        MATHOPS_UNROLL
+        for (Size r = 0; r < kStripRows; ++r) {
+            const T* row = data + minimum(r, count - 1) * rows.stride;
+            store(static_cast<T*>(staged) + r * kStagedStride + cursor.at, read(row, cursor));
+        }
+    });
+}
+
+template <class T>
+void pack(const DistanceParams* params, Strided rows, Size count, Size first, Size depth,
+          Size panel_width, void* packed) {
+    using V = Vec<T>;
+    constexpr int lanes = kLanes<V>;
+    const RowReader<T> read(*params, first);
+    const T* data = static_cast<const T*>(rows.data) + first;
+    for (Size start = 0; start < count; start += panel_width) {
+        for (Size offset = 0; offset < panel_width; offset += lanes) {
+            T* panel = static_cast<T*>(packed) + start * depth + offset;
+            for_vectors<T>(0, depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+                V square[lanes];
+                MATHOPS_UNROLL
+                for (int r = 0; r < lanes; ++r) {
+                    const T* row = data + minimum(start + offset + r, count - 1) * rows.stride;
+                    square[r] = read(row, cursor);
+                }
+                transpose(square);
+                MATHOPS_UNROLL
+                for (int k = 0; k < lanes; ++k) {
+                    if (k < cursor.count) store(panel + (cursor.at + k) * panel_width, square[k]);
+                }
+            });
+        }
+    }
+}
+
+// Columns [start, stop) of kTileRows staged rows against one panel.
+template <class C, class T = typename C::Scalar>
+MATHOPS_INLINE void tile(const C& core, const Columns<T>& columns, const T* staged, const T* panel,
+                         Size first, Size start, Size stop, T* out, Size stride, Size plane) {
+    using V = Vec<T>;
+    using Reduction = typename C::Reduction;
+    constexpr int rows = C::kTileRows, vectors = C::kTileVectors, lanes = kLanes<V>;
+
+    typename C::Totals sums[rows][vectors];
+    MATHOPS_UNROLL
+    for (int r = 0; r < rows; ++r) {
+        MATHOPS_UNROLL
+        for (int v = 0; v < vectors; ++v) sums[r][v] = empty_sums<Reduction, V, C::kSums>();
+    }
+    for (Size k = start; k < stop; ++k) {
+        const Column<V> column = columns.read(OneColumn<T>{first + k});
+        V b[vectors];
+        MATHOPS_UNROLL
+        for (int v = 0; v < vectors; ++v) b[v] = load(panel + (k * vectors + v) * lanes);
+        MATHOPS_UNROLL
+        for (int r = 0; r < rows; ++r) {
+            const V a = splat<V>(staged[r * kStagedStride + k]);
+            MATHOPS_UNROLL
+            for (int v = 0; v < vectors; ++v) core.step(sums[r][v], a, b[v], column);
+        }
+    }
+    auto write = [&](auto combine) MATHOPS_INLINE_LAMBDA {
+        MATHOPS_UNROLL
+        for (int r = 0; r < rows; ++r, out += stride) {
+            MATHOPS_UNROLL
+            for (int v = 0; v < vectors; ++v) {
+                MATHOPS_UNROLL
+                for (int i = 0; i < C::kSums; ++i) {
+                    T* place = out + i * plane + v * lanes;
+                    store(place, combine(place, C::close(sums[r][v][i])));
+                }
+            }
+        }
+    };
+    if (start == 0) write([](const T*, V run) MATHOPS_INLINE_LAMBDA { return run; });
+    else write([](const T* sum, V run) MATHOPS_INLINE_LAMBDA { return Reduction::merge(load(sum), run); });
+}
+
+template <class C> constexpr Size kPanelWidth = C::kTileVectors * kLanes<typename C::V>;
+
+template <class C>
+void strip(const DistanceParams* params, ColumnData data, const void* staged, Size count_a,
+           const void* packed, Size count_b, Size first, Size depth, SumsView sums) {
+    using T = typename C::Scalar;
+    const C core(*params);
+    const Columns<T> columns(*params, data);
+    for (Size j = 0; j < count_b; j += kPanelWidth<C>) {
+        const T* panel = static_cast<const T*>(packed) + j * depth;
+        for (Size start = 0; start < depth; start += kRunLength<T>) {
+            const Size stop = minimum(start + kRunLength<T>, depth);
+            for (Size i = 0; i < count_a; i += C::kTileRows) {
+                const T* rows = static_cast<const T*>(staged) + i * kStagedStride;
+                T* out = static_cast<T*>(sums.data) + i * sums.stride + j;
+                tile(core, columns, rows, panel, first, start, stop, out, sums.stride, sums.plane);
+            }
+        }
+    }
+}
+
+template <class T, class Reduction>
+void fold(void* totals, void* carries, const void* sums, Size count) {
+    for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        Vec<T> total = cursor.read(static_cast<T*>(totals));
+        Vec<T> carry = cursor.read(static_cast<T*>(carries));
+        Reduction::fold(total, carry, cursor.read(static_cast<const T*>(sums)));
+        cursor.write(static_cast<T*>(totals), total);
+        cursor.write(static_cast<T*>(carries), carry);
+    });
+}
+
+// The sums of one pair, in every lane.
+template <class C, class T = typename C::Scalar>
+MATHOPS_INLINE typename C::Totals reduce_pair(const C& core, const Columns<T>& columns, const T* a,
+                                              const T* b, Size depth) {
+    return reduce<T, typename C::Reduction, C::kSums, C>(
+        depth, [&](auto& sums, auto cursor) MATHOPS_INLINE_LAMBDA {
+            core.step(sums, cursor.read(a), cursor.read(b), columns.read(cursor));
+        });
+}
+
+template <class C>
+void paired(const DistanceParams* params, ColumnData data, Strided a, Strided b, Size count,
+            Size depth, SumsView sums) {
+    using T = typename C::Scalar;
+    const C core(*params);
+    const Columns<T> columns(*params, data);
+    for (Size j = 0; j < count; ++j) {
+        const T* row_a = static_cast<const T*>(a.data) + j * a.stride;
+        const T* row_b = static_cast<const T*>(b.data) + j * b.stride;
+        const auto totals = reduce_pair(core, columns, row_a, row_b, depth);
+        for (int i = 0; i < C::kSums; ++i) {
+            static_cast<T*>(sums.data)[i * sums.plane + j] = lane(totals[i], 0);
+        }
+    }
+}
+
+template <class C> CoreKernel core_kernel() {
+    using T = typename C::Scalar;
+    CoreKernel kernel{C::kSums, kPanelWidth<C>, stage<T>, pack<T>, nullptr,
+                      fold<T, typename C::Reduction>, paired<C>};
+    if constexpr (C::kHasTile) kernel.strip = strip<C>;
+    return kernel;
+}
+
+}  // namespace mathops::MATHOPS_TARGET

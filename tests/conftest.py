@@ -1,0 +1,36 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+from mathops import _threads
+from mathops._cpu import runtime
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=60,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(params=runtime.supported_targets())
+def target(request):
+    """Run the test on every CPU target that this machine supports."""
+    default = runtime.target_name()
+    runtime.use_target(request.param)
+    yield request.param
+    runtime.use_target(default)
+
+
+@pytest.fixture
+def eager_threads(monkeypatch):
+    """Make `workers=n` start n threads, however small the work."""
+    monkeypatch.setattr(_threads, "NANOSECONDS_PER_THREAD", 1e-3)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
