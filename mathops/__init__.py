@@ -11,4 +11,18 @@ except ModuleNotFoundError as error:
         "or use the editable install that `make` creates in .venv."
     ) from None
 
-__all__ = ["__version__"]
+from ._condensed import condensed_index, condensed_pair, squareform
+from ._config import show_config
+from ._distance import cdist, pairwise_distance, pdist, rowdist
+
+__all__ = [
+    "__version__",
+    "cdist",
+    "condensed_index",
+    "condensed_pair",
+    "pairwise_distance",
+    "pdist",
+    "rowdist",
+    "show_config",
+    "squareform",
+]

@@ -191,7 +191,9 @@ def _check_coordinates(x: Any, name: str, workers: int | None) -> Coordinates:
         narrow = matrix.shape[0] < 2**31
         rows = np.arange(matrix.shape[0], dtype=matrix.indices.dtype if narrow else np.int64)
         pair = np.repeat(rows, np.diff(matrix.indptr)), matrix.indices
-        return Coordinates(matrix.data, pair[::-1] if x.format == "csc" else pair[-x.ndim :], x.shape)
+        return Coordinates(
+            matrix.data, pair[::-1] if x.format == "csc" else pair[-x.ndim :], x.shape
+        )
     if x.format != "coo":
         _check_convertible(x, name, workers)
         try:

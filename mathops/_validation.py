@@ -5,12 +5,21 @@ import math
 import operator
 import os
 import sys
-from typing import Any
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
+
+
+class SparseLike(Protocol):
+    """Any ``scipy.sparse`` array or matrix."""
+
+    def tocsr(self) -> Any: ...
+
+
+MatrixLike: TypeAlias = ArrayLike | SparseLike
 
 
 def is_sparse(x: object) -> bool:
@@ -109,7 +118,9 @@ def total_memory() -> int:
     """Count the bytes of memory and swap."""
     try:
         with open("/proc/meminfo") as lines:
-            kilobytes = [line.split()[1] for line in lines if line.startswith(("MemTotal", "SwapTotal"))]
+            kilobytes = [
+                line.split()[1] for line in lines if line.startswith(("MemTotal", "SwapTotal"))
+            ]
         return 1024 * sum(map(int, kilobytes))
     except OSError:
         if hasattr(os, "sysconf"):

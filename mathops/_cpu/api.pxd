@@ -46,8 +46,8 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
         cpp_bool checks_range
         double epsilon, unit_weight
         Formula formula
-        cpp_bool is_semidefinite
         const void* matrix
+        const void* matrix_scale
         Size matrix_size
         const void* centre
         const void* column_scale

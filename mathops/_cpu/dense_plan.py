@@ -1,0 +1,336 @@
+"""Chooses how to compute a metric on dense rows.
+
+Every choice depends on the data and the shapes alone, and treats the two sides alike.
+That is why results do not depend on the threads, and why ``cdist(X, X)`` equals
+``pdist(X)``. A fast form that can cancel has a guard: the kernel redoes a pair whose
+result is below `guard` times its rows' statistics, and a sample decides whether few
+enough would be.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._measure import Measure
+from .._problem import Problem
+from .._threads import thread_count
+from .._validation import FLOAT64
+from .dense_source import RowSource, TileSource, Values, prepare, survey
+from .engine import Kernel, Source
+from .kernels import direct_options, is_binary, overflow_guard
+from .products import row_products
+from .store import store_all_pairs
+
+LARGE_WORK = 2**25  # pairs times columns that repay sampling and a pass over the rows
+FEWEST_LARGE_ROWS = 64
+FEWEST_DOT_COLUMNS = 24  # in narrower rows the dot form saves less than its guard costs
+MOST_REDONE = 0.06  # a redone pair costs about as much as 8 in the tile
+SAMPLE_ROWS = 32
+PASS_NANOSECONDS_PER_BYTE = 0.1
+WHITENED_CHUNK_VALUES = 2**20
+
+# A dot product's error is at most about 100 roundings (150 in float64) of |x|^2 + |y|^2.
+# Divided by these guards, that is within the tolerance. A root halves the error.
+DOT_GUARDS = {4: 1 / 4, 8: 1 / 8}
+SQUARED_DOT_GUARDS = {4: 1 / 2, 8: 1 / 4}
+# The same error over twice the tolerance: the smallest safe distance per unit of entropy.
+ENTROPY_GUARDS = {4: 1 / 6, 8: 1 / 20}
+# Whitened rows are off by a few roundings of their own length.
+WHITENED_GUARDS = {4: 2.0**-6, 8: 2.0**-10}
+# The cosine form multiplies two squared norms, which must stay in range.
+LARGEST_SQUARED_NORM = 2.0**40
+
+
+def is_large(problem: Problem) -> bool:
+    """Tell whether one pair of sets is worth a plan that looks at its values."""
+    return (
+        min(problem.count_a, problem.count_b) >= FEWEST_LARGE_ROWS
+        and problem.layout != "paired"
+        and problem.count_a * problem.count_b * (problem.a.shape[1] + 4) >= LARGE_WORK
+    )
+
+
+def _repays_packing(problem: Problem, depth: int) -> bool:
+    fewer, more = sorted((problem.count_a, problem.count_b))
+    if problem.layout == "paired" or depth == 0:
+        return False
+    return fewer >= 4 and more >= (12 if depth < 64 else 40)
+
+
+def as_rows(rows: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    """Return a matrix of `dtype` with each row contiguous, copying only if need be."""
+    if rows.dtype == dtype and rows.strides[1] == dtype.itemsize and rows.flags.aligned:
+        return rows
+    return np.array(rows, dtype, order="C")
+
+
+class Plan:
+    """The rows and the kernel's options, as a metric's planner rewrites them."""
+
+    def __init__(self, problem: Problem, workers: int | None) -> None:
+        self.problem, self.workers = problem, workers
+        self.measure: Measure = problem.measure
+        self.a, self.b = problem.a, problem.b
+        self.dtype = problem.arithmetic
+        self.options = direct_options(self.measure, self.dtype, self.a.shape[1])
+        self.stats: tuple[Any, Any] = None, None
+        self.originals: tuple[NDArray[Any], NDArray[Any]] | None = None
+
+    def source(self) -> Source:
+        kind = TileSource if _repays_packing(self.problem, self.a.shape[1]) else RowSource
+        counts = self.problem.count_a, self.problem.count_b
+        kernel = Kernel(self.dtype, **self.options)
+        return kind(kernel, self.a, self.b, *counts, *self.stats, self.originals)
+
+    def both(self, function: Callable[[NDArray[Any]], Any]) -> tuple[Any, Any]:
+        first = function(self.a)
+        return first, first if self.b is self.a else function(self.b)
+
+    def convert(self, dtype: np.dtype[Any]) -> None:
+        self.dtype = dtype
+        self.a, self.b = self.both(lambda rows: as_rows(rows, dtype))
+
+    def pass_threads(self, passes: float = 1) -> int:
+        size = self.a.nbytes + self.b.nbytes
+        return thread_count(self.workers, size * passes * PASS_NANOSECONDS_PER_BYTE)
+
+    def survey(self) -> Values:
+        return survey([self.a] if self.b is self.a else [self.a, self.b], self.pass_threads())
+
+    def prepare(self, preparation: str, **options: Any) -> None:
+        """Replace the rows by prepared ones, and keep their statistics."""
+        kernel = Kernel(self.dtype, **{**self.options, **options})
+        threads = self.pass_threads(passes=30 if preparation in ("sphere", "wrap") else 3)
+        first, second = self.both(lambda rows: prepare(kernel, preparation, rows, threads))
+        (self.a, self.b), self.stats = (first[0], second[0]), (first[1], second[1])
+
+    def sample(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Pick rows of each side by the golden ratio, which no periodic order can fool."""
+        size = min(SAMPLE_ROWS, -(-min(len(self.a), len(self.b)) // 8))
+        spread = np.arange(1, 2 * size + 1) * (math.sqrt(5) - 1) / 2 % 1
+        rows_a, rows_b = spread[:size] * len(self.a), spread[size:] * len(self.b)
+        return rows_a.astype(np.intp), rows_b.astype(np.intp)
+
+    def centre(self) -> NDArray[Any]:
+        """Find a point among the rows, made of their own values so that subtracting it is often exact."""
+        rows_a, rows_b = self.sample()
+        rows = np.concatenate([self.a[rows_a], self.b[rows_b]])
+        with np.errstate(all="ignore"):
+            nearest = np.abs(rows - rows.mean(axis=0)).argmin(axis=0)
+        centre = rows[nearest, np.arange(rows.shape[1])]
+        return np.where(np.isfinite(centre), centre, 0)
+
+    def seldom_below(self, limit: Callable[[NDArray[Any]], Any], **options: Any) -> bool:
+        """Tell whether few sampled distances are below `limit` of their two statistics' sum."""
+        rows_a, rows_b = self.sample()
+        size = len(rows_a)
+        kernel = Kernel(self.dtype, **{**self.options, **options})
+        stats = self.stats[0][rows_a], self.stats[1][rows_b]
+        distances = np.empty((size, size), self.dtype)
+        source = RowSource(kernel, self.a[rows_a], self.b[rows_b], size, size, *stats)
+        store_all_pairs(source, distances, "matrix", (), 1)
+        with np.errstate(all="ignore"):
+            is_safe = distances >= limit(np.add.outer(*stats))
+        return bool(is_safe.mean() >= 1 - MOST_REDONE)
+
+    def guard(self, table: dict[int, float]) -> float:
+        return table[min(self.dtype.itemsize, 8)]
+
+
+def dense_source(problem: Problem, workers: int | None) -> Source:
+    plan = Plan(problem, workers)
+    _PLANNERS[plan.measure.metric.core](plan)
+    return plan.source()
+
+
+def _plan_power(plan: Plan) -> None:
+    plan.convert(plan.dtype)
+    options = plan.options
+    if options["half_box"] is not None:
+        plan.prepare("wrap")
+    if options["underflow_margin"] and is_large(plan.problem):
+        values = plan.survey()
+        if _cannot_underflow(plan, values):  # then equal rows need not be redone
+            options["underflow_margin"] = 0.0
+        if options["core"] == "square" and options["half_box"] is None:
+            _try_dot_form(plan, values)
+
+
+def _cannot_underflow(plan: Plan, values: Values) -> bool:
+    """Tell whether the smallest possible difference gives a term above the margin."""
+    info, options = np.finfo(plan.dtype), plan.options
+    if options["p"] < 0 or not 0 < values.smallest_nonzero:
+        return False
+    smallest = options["p"] * (math.log2(values.smallest_nonzero) - info.nmant - 2)
+    if options["weights"] is not None:
+        smallest += math.log2(min(options["weights"].min(), 1))
+    return bool(smallest > math.log2(options["underflow_margin"]) + info.minexp)
+
+
+def _try_dot_form(plan: Plan, values: Values) -> None:
+    """Use |x|^2 + |y|^2 - 2 x.y about the data's centre, if it is safe for most pairs."""
+    weights = plan.options["weights"]
+    if plan.a.shape[1] < FEWEST_DOT_COLUMNS or (values.is_whole and weights is not None):
+        return
+    centre = plan.centre()
+    plan.prepare("squared_norm", centre=centre)
+    # Whole numbers keep exact results only while these sums are exact.
+    if values.is_whole and 2 * max(map(np.max, plan.stats)) > 2 ** np.finfo(plan.dtype).nmant:
+        return
+    guard = plan.guard(SQUARED_DOT_GUARDS if plan.measure.metric.is_squared else DOT_GUARDS)
+    if plan.seldom_below(lambda norms: guard * norms, root=1):
+        scale = None if weights is None else np.sqrt(weights)
+        plan.options.update(core="dot", exact="square", form="overlap", guard=guard)
+        plan.options.update(centre=centre, column_scale=scale)
+
+
+def _plan_nan_square(plan: Plan) -> None:
+    plan.convert(plan.dtype)
+    if is_large(plan.problem) and not plan.survey().has_nan:
+        plan.options.update(core="square", value="norm", half_box=None)
+        _plan_power(plan)
+
+
+def _plan_angle(plan: Plan) -> None:
+    plan.convert(plan.dtype)
+    preparation = plan.measure.metric.preparation
+    assert preparation is not None
+    is_unit = preparation != "unit" or plan.measure.weights is not None
+    if not is_unit:  # plain cosine can use the rows as they are, unless a norm is extreme
+        plan.prepare("squared_norm")
+        is_unit = not all(
+            1 / LARGEST_SQUARED_NORM < norms.min() and norms.max() < LARGEST_SQUARED_NORM
+            for norms in plan.stats
+        )
+    if is_unit:
+        plan.prepare(preparation)
+    plan.options["weights"] = None  # they are in the rows now
+    guard = plan.guard(DOT_GUARDS)
+    cosine_form = {"core": "dot", "form": "cosine", "guard": guard}
+    if not is_large(plan.problem) or plan.seldom_below(lambda _: guard, **cosine_form):
+        plan.options.update(cosine_form)
+    elif not is_unit:
+        plan.prepare(preparation)
+
+
+def _plan_quadratic(plan: Plan) -> None:
+    """Whiten the rows, so that most pairs cost what Euclidean ones do."""
+    plan.convert(plan.dtype)
+    plan.originals = plan.a, plan.b
+    plan.options.update(form="guarded", guard=plan.guard(WHITENED_GUARDS))
+    problem = plan.problem
+    is_worth_it = problem.layout != "paired" and min(problem.count_a, problem.count_b) > 1
+    factor = _square_root_factor(plan.options["matrix"]) if is_worth_it else None
+    if factor is None:  # no columns and no statistics: every pair is doubtful
+        plan.a, plan.b = plan.both(lambda rows: rows[:, :0])
+        plan.stats = plan.both(lambda rows: np.full(len(rows), np.nan, plan.dtype))
+        return
+
+    centre = plan.centre()
+    factor = (factor * plan.options["matrix_scale"]).astype(plan.dtype)
+    plan.a, plan.b = plan.both(lambda rows: _whiten(rows, centre, factor, plan.workers))
+    plan.prepare("squared_norm")
+    guard = plan.guard(DOT_GUARDS)
+    if is_large(problem) and plan.a.shape[1] >= FEWEST_DOT_COLUMNS:
+        squares = {"form": "direct", "exact": "square", "root": 1, "matrix": None}
+        # A pair redone here costs a matrix-vector product, so the limit is stricter.
+        if plan.seldom_below(lambda norms: 2 * guard * norms, **squares):
+            plan.options.update(core="dot", form="overlap", guard=guard)
+
+
+def _square_root_factor(matrix: NDArray[Any]) -> NDArray[Any] | None:
+    """Return F with F' F = matrix, or None if the matrix is not positive semidefinite."""
+    if not matrix.size or not np.isfinite(matrix).all():
+        return None
+    values, vectors = np.linalg.eigh(matrix.astype(np.float64))
+    if values[0] < -values[-1] * len(values) * np.finfo(np.float64).eps:
+        return None
+    return (vectors * np.sqrt(np.maximum(values, 0))).T
+
+
+def _whiten(
+    rows: NDArray[Any], centre: NDArray[Any], factor: NDArray[Any], workers: int | None
+) -> NDArray[Any]:
+    whitened = np.empty(rows.shape, rows.dtype)
+    step = max(WHITENED_CHUNK_VALUES // rows.shape[1], 1)
+    for start in range(0, len(rows), step):
+        with np.errstate(over="ignore", invalid="ignore"):
+            centred = rows[start : start + step] - centre
+        row_products(centred, factor, workers, out=whitened[start : start + step])
+    return whitened
+
+
+def _plan_scale_free(plan: Plan) -> None:
+    plan.convert(plan.dtype)
+    values = plan.survey()
+    is_bray_curtis = plan.options["core"] == "bray_curtis"
+    factor = overflow_guard(values, plan.dtype, plan.a.shape[1] if is_bray_curtis else 0)
+    if factor != 1:
+        with np.errstate(under="ignore"):
+            plan.a, plan.b = plan.both(lambda rows: rows * factor)
+    if is_bray_curtis and values.lowest >= 0 and is_large(plan.problem):
+        plan.prepare("sum")  # the denominator is then the two rows' totals
+        plan.options.update(core="absolute", exact="bray_curtis", form="guarded")
+
+
+def _plan_divergence(plan: Plan) -> None:
+    plan.convert(plan.dtype)
+    plan.prepare("simplex")
+    if not is_large(plan.problem):
+        return
+    guard, total = plan.guard(ENTROPY_GUARDS), plan.options["total"]
+    # The kernel's test, in simd/finish.hpp, in terms of the distance.
+    scale = guard * math.sqrt(total / plan.options["divisor"])
+    if plan.seldom_below(lambda entropies: scale * (entropies / total + 4 * 0.54)):
+        plan.options.update(core="entropy", exact="divergence", form="entropy", guard=guard)
+
+
+def _plan_chords(plan: Plan) -> None:
+    plan.convert(np.promote_types(plan.dtype, FLOAT64))  # float32 would resolve only metres
+    plan.prepare("sphere")
+
+
+def _plan_counts(plan: Plan) -> None:
+    """Hamming and the boolean metrics: as bits where possible."""
+    name = plan.measure.metric.name
+    is_raw = name in ("hamming", "dice") and not (plan.a.dtype == plan.b.dtype == bool)
+    if is_raw:
+        plan.convert(plan.dtype)
+        is_raw = not is_binary(plan.survey())
+    if is_raw:
+        if name == "dice":  # its terms can cancel
+            plan.convert(np.promote_types(plan.dtype, FLOAT64))
+        return
+    plan.a, plan.b = plan.both(lambda rows: rows if rows.dtype == bool else rows != 0)
+    if plan.measure.weights is not None or plan.dtype.itemsize > 8:
+        plan.convert(plan.dtype)
+        return
+    plan.dtype = FLOAT64
+    plan.a, plan.b = plan.both(_pack_bits)
+    plan.stats = plan.both(lambda rows: np.bitwise_count(rows.view(np.uint64)).sum(axis=1))
+    plan.options.update(core="common_bits", exact="contingency", form="counts", value=name)
+
+
+def _pack_bits(rows: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Pack 64 columns into the bits of each float64."""
+    packed = np.packbits(rows, axis=1)
+    words = np.zeros((len(rows), -(-packed.shape[1] // 8)))
+    words.view(np.uint8)[:, : packed.shape[1]] = packed
+    return words
+
+
+_PLANNERS: dict[str, Callable[[Plan], None]] = {
+    "power": _plan_power,
+    "nan_square": _plan_nan_square,
+    "unit_square": _plan_angle,
+    "quadratic": _plan_quadratic,
+    "canberra": _plan_scale_free,
+    "bray_curtis": _plan_scale_free,
+    "divergence": _plan_divergence,
+    "chords": _plan_chords,
+    "unequal": _plan_counts,
+    "contingency": _plan_counts,
+}

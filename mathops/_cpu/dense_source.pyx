@@ -61,6 +61,8 @@ cdef class DenseSource(Source):
         self.redo_bytes = round_up(2 * kernel.params.matrix_size * kernel.itemsize, 64)
         self.scratch_bytes = self.redo_bytes
         self.pair_cost = PAIR_NANOSECONDS + self.depth * kernel.column_cost
+        if self.depth < self.original_depth:  # every pair is left to `redo`
+            self.pair_cost += self.original_depth**2 * kernel.column_cost * 4
         self.choose_blocks()
 
     cdef void choose_blocks(self) noexcept:

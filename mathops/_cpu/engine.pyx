@@ -125,7 +125,7 @@ cdef class Kernel:
         str exact=None, double p=1, double root=1, double divisor=1, double total=1,
         double guard=0, underflow_margin=None, double epsilon=0, weights=None,
         half_box=None, centre=None, column_scale=None, matrix=None,
-        bint is_semidefinite=False,
+        matrix_scale=None,
     ):
         cdef Core core_code
         self.dtype = dtype
@@ -144,7 +144,7 @@ cdef class Kernel:
         self.params.underflow_margin = underflow_margin or 0
         self.params.epsilon = epsilon
         self.params.unit_weight = 1
-        self.params.is_semidefinite = is_semidefinite
+        self.params.matrix_scale = self.keep(matrix_scale)
         self.params.matrix = self.keep(matrix)
         self.params.matrix_size = 0 if matrix is None else len(matrix)
         self.params.centre = self.keep(centre)

@@ -43,6 +43,8 @@ py.install_sources(
   '__init__.py',
   'dense_plan.py',
   'distance.py',
+  'kernels.py',
+  'products.py',
   'sparse_plan.py',
   subdir: 'mathops/_cpu',
 )

@@ -52,14 +52,15 @@ CoreKernel select_core(Core core, Gap gap, bool weighted) {
 }
 
 FinishFunction select_finish(Form form, Value value) {
-    const bool is_norm = value == VALUE_NORM;
+    // Where all pairs are left to `exact`, FORM_GUARDED comes with any value, and none is used.
+    const bool is_quotient = value == VALUE_QUOTIENT;
     switch (form) {
     case FORM_GUARDED:
-        if (is_norm) return finish<T, FORM_GUARDED, NormValue<T>>;
-        return finish<T, FORM_GUARDED, QuotientValue<T>>;
+        if (is_quotient) return finish<T, FORM_GUARDED, QuotientValue<T>>;
+        return finish<T, FORM_GUARDED, NormValue<T>>;
     case FORM_OVERLAP:
-        if (is_norm) return finish<T, FORM_OVERLAP, NormValue<T>>;
-        return finish<T, FORM_OVERLAP, QuotientValue<T>>;
+        if (is_quotient) return finish<T, FORM_OVERLAP, QuotientValue<T>>;
+        return finish<T, FORM_OVERLAP, NormValue<T>>;
     case FORM_COSINE: return finish<T, FORM_COSINE, AngleValue<T>>;
     case FORM_ENTROPY: return finish<T, FORM_ENTROPY, NormValue<T>>;
     case FORM_COUNTS: return finish<T, FORM_COUNTS, BooleanValue<T>>;

@@ -81,8 +81,8 @@ struct DistanceParams {
     double epsilon;             // added to each a - b; not for `strip`
     double unit_weight;         // 1, the weight where there are none; see Columns::weight
     Formula formula;
-    bool is_semidefinite;       // of `matrix`: a negative sum is then rounding error
-    const void* matrix;
+    const void* matrix;         // M, scaled to a unit diagonal
+    const void* matrix_scale;   // the factors that this moves to the columns
     Size matrix_size;
     const void* centre;         // optional: subtracted from each row as it is packed
     const void* column_scale;   // optional: multiplies each row as it is packed
@@ -131,7 +131,7 @@ struct CoreKernel {
                   const void* packed, Size count_b, Size first, Size depth, SumsView);
     // Add one slab's sums to the total of those before. `carry` starts as zeros.
     void (*fold)(void* total, void* carry, const void* sums, Size count);
-    // The sums of row i of A against row i of B, with no packing. Lanes hold different columns.
+    // The sums of row i of A against row i of B, with no packing.
     void (*paired)(const DistanceParams*, ColumnData, Strided a, Strided b, Size count,
                    Size depth, SumsView);
 };

@@ -104,38 +104,42 @@ template <class T> T angle_distance(const Pair<T>& pair) {
     return lane(AngleValue<T>(pair.params)(as_table<T>(sums)), 0);
 }
 
-// sqrt(g' M g) for g = (a - b) * weights, where the weights have scaled M to a unit diagonal.
+// sqrt(g' M g) for g = a - b.
 template <class T> T quadratic_distance(const Pair<T>& pair) {
     const Size depth = pair.depth;
-    const Columns<T> columns = pair.columns();
     T* const gaps = pair.scratch;
-    T* const gathered = pair.scratch + depth;
+    // The entries of a vector of matrix_size that belong to this pair's columns.
+    auto select = [&](const T* values) -> const T* {
+        if (!pair.data.index) return values;
+        T* const gathered = pair.scratch + depth;
+        for (Size k = 0; k < depth; ++k) gathered[k] = values[pair.data.index[k]];
+        return gathered;
+    };
+
+    const T* const factors = select(static_cast<const T*>(pair.params.matrix_scale));
     const T scale = reduce_terms<T, Max>(depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-        const Vec<T> gap = (cursor.read(pair.a) - cursor.read(pair.b)) * columns.weight(cursor);
+        const Vec<T> gap = (cursor.read(pair.a) - cursor.read(pair.b)) * cursor.read(factors);
         cursor.write(gaps, gap);
         return absolute(gap);
     });
     if (!(scale > 0 && scale <= kLargest<T>)) return scale;
-    for_vectors<T>(0, depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-        cursor.write(gaps, cursor.read(gaps) / scale);
+    const T size = reduce_terms<T>(depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const Vec<T> gap = cursor.read(gaps) / scale;
+        cursor.write(gaps, gap);
+        return absolute(gap);
     });
 
-    const int64_t* const index = pair.data.index;
     T total = 0, carry = 0;
     for (Size k = 0; k < depth; ++k) {
-        const T* row = static_cast<const T*>(pair.params.matrix);
-        row += (index ? index[k] : k) * pair.params.matrix_size;
-        if (index) {
-            for (Size l = 0; l < depth; ++l) gathered[l] = row[index[l]];
-            row = gathered;
-        }
+        const Size at = (pair.data.index ? pair.data.index[k] : k) * pair.params.matrix_size;
+        const T* const row = select(static_cast<const T*>(pair.params.matrix) + at);
         const T product = reduce_terms<T>(depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
             return cursor.read(row) * cursor.read(gaps);
         });
         Sum::fold(total, carry, gaps[k] * product);
     }
-    if (pair.params.is_semidefinite && total < 0) total = 0;
-    return scale * square_root(total);
+    const bool is_rounding_error = total < 0 && -total <= 16 * kEpsilon<T> * size * size;
+    return is_rounding_error ? 0 : scale * square_root(total);
 }
 
 }  // namespace mathops::MATHOPS_TARGET

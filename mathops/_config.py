@@ -1,0 +1,27 @@
+"""Reports how mathops was built and what it runs on."""
+
+from ._cpu import runtime
+from ._device import describe_cuda
+from ._threads import available_threads
+
+
+def show_config() -> None:
+    """Print the compiler, OpenMP, the CPU target in use and the state of CUDA.
+
+    Examples
+    --------
+    >>> import mathops
+    >>> mathops.show_config()
+    mathops ...
+    Compiler: ...
+    OpenMP: ...
+    CPU target: ...
+    CUDA: ...
+    """
+    openmp = f"version {runtime.OPENMP}" if runtime.OPENMP else "not in this build"
+    supported = ", ".join(runtime.supported_targets())
+    print(f"mathops {runtime.VERSION}")
+    print(f"Compiler: {runtime.COMPILER}")
+    print(f"OpenMP: {openmp}; threads available: {available_threads()}")
+    print(f"CPU target: {runtime.target_name()} (supported: {supported})")
+    print(f"CUDA: {describe_cuda()}")

@@ -1,0 +1,27 @@
+"""The optional progress bar."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import TypeAlias
+
+# Called now and then with the number of pairs finished since the last call.
+Report: TypeAlias = Callable[[int], object] | None
+
+_NO_BAR = contextlib.nullcontext()
+
+
+def progress_bar(is_shown: bool, pairs: int) -> AbstractContextManager[Report]:
+    return _tqdm_bar(pairs) if is_shown else _NO_BAR
+
+
+@contextlib.contextmanager
+def _tqdm_bar(pairs: int) -> Iterator[Report]:
+    try:
+        from tqdm.auto import tqdm
+    except ImportError as error:
+        raise ImportError(
+            "progress=True needs tqdm: install it, or mathops with the extra 'progress'"
+        ) from error
+    with tqdm(total=pairs, unit="pair", unit_scale=True) as bar:
+        yield lambda done: bar.update(min(done, pairs - bar.n))
