@@ -14,14 +14,17 @@ except ModuleNotFoundError as error:
 from ._condensed import condensed_index, condensed_pair, squareform
 from ._config import show_config
 from ._distance import cdist, pairwise_distance, pdist, rowdist
+from ._neighbors import kneighbors, radius_neighbors
 
 __all__ = [
     "__version__",
     "cdist",
     "condensed_index",
     "condensed_pair",
+    "kneighbors",
     "pairwise_distance",
     "pdist",
+    "radius_neighbors",
     "rowdist",
     "show_config",
     "squareform",

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._cpu.small import small_distances
 from ._device import check_device
 from ._measure import MetricLike
 from ._problem import Problem, read_problem
@@ -94,6 +95,10 @@ def pdist(
     >>> pdist(np.float32([[30000, 1], [30001, 1]]))
     array([1.], dtype=float32)
     """
+    if out is dtype is workers is device is None and not progress:
+        result = small_distances("condensed", X, X, metric, params)
+        if result is not None:
+            return result
     check_device(device, X)
     problem = read_problem("condensed", {"X": X}, metric, params, dtype, workers)
     return _compute(problem, problem.shape, out, (X,), workers, progress)
@@ -144,6 +149,10 @@ def cdist(
     array([[0., 1., 2.],
            [1., 0., 1.]])
     """
+    if out is dtype is workers is device is None and not progress:
+        result = small_distances("matrix", XA, XB, metric, params)
+        if result is not None:
+            return result
     check_device(device, XA, XB)
     problem = read_problem("matrix", {"XA": XA, "XB": XB}, metric, params, dtype, workers)
     return _compute(problem, problem.shape, out, (XA, XB), workers, progress)

@@ -19,7 +19,7 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
         CORE_LARGEST, CORE_SMALLEST, CORE_NONZERO, CORE_UNEQUAL, CORE_CANBERRA
         CORE_BRAY_CURTIS, CORE_NAN_SQUARE, CORE_CHORDS, CORE_CONTINGENCY
         CORE_DIVERGENCE, CORE_ENTROPY, CORE_DOT, CORE_COMMON_BITS
-        CORE_UNIT_SQUARE, CORE_QUADRATIC
+        CORE_FINITE_LARGEST, CORE_MINIMUM, CORE_UNIT_SQUARE, CORE_QUADRATIC
 
     enum Form:
         FORM_DIRECT, FORM_GUARDED, FORM_OVERLAP, FORM_COSINE, FORM_ENTROPY, FORM_COUNTS
@@ -33,7 +33,7 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
         FORMULA_RUSSELLRAO, FORMULA_SOKALSNEATH, FORMULA_YULE
 
     enum Preparation:
-        PREPARE_NONE, PREPARE_SUM, PREPARE_SQUARED_NORM, PREPARE_UNIT
+        PREPARE_NONE, PREPARE_SUM, PREPARE_ABSOLUTE_SUM, PREPARE_SQUARED_NORM, PREPARE_UNIT
         PREPARE_CENTRED_UNIT, PREPARE_SIMPLEX, PREPARE_WRAP, PREPARE_SPHERE
 
     enum Gap:
@@ -42,7 +42,7 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
     struct DistanceParams:
         double p, root
         double inverse_root[2]
-        double divisor, total, guard, underflow_margin
+        double divisor, total, guard, floor, underflow_margin
         cpp_bool checks_range
         double epsilon, unit_weight
         Formula formula

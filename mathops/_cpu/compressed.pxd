@@ -23,7 +23,7 @@ cdef inline CompressedView compressed_view(matrix) except *:
         raise ValueError("the arrays of a sparse matrix must be contiguous here")
     return CompressedView(
         &indptr[0], indices.data, data.data,
-        indices.descr.itemsize == 8, data.descr.itemsize == 8,
+        matrix.indices.itemsize == 8, matrix.data.itemsize == 8,
     )
 
 

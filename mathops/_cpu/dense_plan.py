@@ -36,6 +36,7 @@ WHITENED_CHUNK_VALUES = 2**20
 # Divided by these guards, that is within the tolerance. A root halves the error.
 DOT_GUARDS = {4: 1 / 4, 8: 1 / 8}
 SQUARED_DOT_GUARDS = {4: 1 / 2, 8: 1 / 4}
+MINIMUM_GUARD = 1 / 3  # twice that error, of sum(|x|) + sum(|y|)
 # The same error over twice the tolerance: the smallest safe distance per unit of entropy.
 ENTROPY_GUARDS = {4: 1 / 6, 8: 1 / 20}
 # Whitened rows are off by a few roundings of their own length.
@@ -48,16 +49,21 @@ def is_large(problem: Problem) -> bool:
     """Tell whether one pair of sets is worth a plan that looks at its values."""
     return (
         min(problem.count_a, problem.count_b) >= FEWEST_LARGE_ROWS
-        and problem.layout != "paired"
         and problem.count_a * problem.count_b * (problem.a.shape[1] + 4) >= LARGE_WORK
+        and _uses_tiles(problem, problem.a.shape[1])  # only packing applies a centre
     )
 
 
-def _repays_packing(problem: Problem, depth: int) -> bool:
-    fewer, more = sorted((problem.count_a, problem.count_b))
-    if problem.layout == "paired" or depth == 0:
-        return False
-    return fewer >= 4 and more >= (12 if depth < 64 else 40)
+def repays_packing(count_a: int, count_b: int, depth: int) -> bool:
+    return (
+        depth > 0
+        and min(count_a, count_b) >= 4
+        and max(count_a, count_b) >= (12 if depth < 64 else 40)
+    )
+
+
+def _uses_tiles(problem: Problem, depth: int) -> bool:
+    return problem.layout != "paired" and repays_packing(problem.count_a, problem.count_b, depth)
 
 
 def as_rows(rows: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
@@ -80,7 +86,7 @@ class Plan:
         self.originals: tuple[NDArray[Any], NDArray[Any]] | None = None
 
     def source(self) -> Source:
-        kind = TileSource if _repays_packing(self.problem, self.a.shape[1]) else RowSource
+        kind = TileSource if _uses_tiles(self.problem, self.a.shape[1]) else RowSource
         counts = self.problem.count_a, self.problem.count_b
         kernel = Kernel(self.dtype, **self.options)
         return kind(kernel, self.a, self.b, *counts, *self.stats, self.originals)
@@ -151,12 +157,23 @@ def _plan_power(plan: Plan) -> None:
     options = plan.options
     if options["half_box"] is not None:
         plan.prepare("wrap")
-    if options["underflow_margin"] and is_large(plan.problem):
-        values = plan.survey()
-        if _cannot_underflow(plan, values):  # then equal rows need not be redone
-            options["underflow_margin"] = 0.0
-        if options["core"] == "square" and options["half_box"] is None:
-            _try_dot_form(plan, values)
+    if not is_large(plan.problem):
+        return
+    values = plan.survey()
+    if options["underflow_margin"] and _cannot_underflow(plan, values):
+        options["underflow_margin"] = 0.0  # equal rows then need not be redone
+    if options["half_box"] is not None:
+        return
+    if options["core"] == "square":
+        _try_dot_form(plan, values)
+    elif options["core"] == "absolute":
+        _try_minimum_form(plan, values)
+    elif options["core"] == "largest" and _is_finite(values):
+        options.update(core="finite_largest", exact="largest")
+
+
+def _is_finite(values: Values) -> bool:
+    return not values.has_nan and math.isfinite(values.highest - values.lowest)
 
 
 def _cannot_underflow(plan: Plan, values: Values) -> bool:
@@ -187,6 +204,25 @@ def _try_dot_form(plan: Plan, values: Values) -> None:
         plan.options.update(centre=centre, column_scale=scale)
 
 
+def _try_minimum_form(plan: Plan, values: Values) -> None:
+    """Use sum(x) + sum(y) - 2 sum(min(x, y)), which takes two operations a column, not three.
+
+    Its error is relative to the longest rows, and float32 has no digits to spare for it.
+    """
+    if plan.dtype != FLOAT64 or plan.options["weights"] is not None or not _is_finite(values):
+        return
+    if plan.a.shape[1] < FEWEST_DOT_COLUMNS:
+        return
+    centre = plan.centre()
+    plan.prepare("absolute_sum", centre=centre)
+    longest = float(plan.stats[0].max()) + float(plan.stats[1].max())
+    floor = MINIMUM_GUARD * longest
+    if longest < 2.0**51 and plan.seldom_below(lambda _: floor):  # whole numbers stay exact
+        plan.prepare("sum", centre=centre)
+        plan.options.update(core="minimum", exact="absolute", form="overlap")
+        plan.options.update(centre=centre, floor=floor)
+
+
 def _plan_nan_square(plan: Plan) -> None:
     plan.convert(plan.dtype)
     if is_large(plan.problem) and not plan.survey().has_nan:
@@ -201,9 +237,9 @@ def _plan_angle(plan: Plan) -> None:
     is_unit = preparation != "unit" or plan.measure.weights is not None
     if not is_unit:  # plain cosine can use the rows as they are, unless a norm is extreme
         plan.prepare("squared_norm")
-        is_unit = not all(
-            1 / LARGEST_SQUARED_NORM < norms.min() and norms.max() < LARGEST_SQUARED_NORM
-            for norms in plan.stats
+        norms = survey([stats[np.newaxis] for stats in plan.stats], 1)
+        is_unit = (
+            not 1 / LARGEST_SQUARED_NORM < norms.lowest <= norms.highest < LARGEST_SQUARED_NORM
         )
     if is_unit:
         plan.prepare(preparation)

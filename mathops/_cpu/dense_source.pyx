@@ -293,7 +293,7 @@ cdef class Preparer(RowPass):
 def prepare(Kernel kernel, str preparation, cnp.ndarray rows, int threads):
     """Return the prepared rows and a statistic for each."""
     cdef Preparer job = Preparer()
-    cdef bint keeps_rows = preparation in ("sum", "squared_norm")
+    cdef bint keeps_rows = preparation in ("sum", "absolute_sum", "squared_norm")
     job.width = 0 if keeps_rows else 3 if preparation == "sphere" else rows.shape[1]
     cdef cnp.ndarray out = np.empty((rows.shape[0], job.width), kernel.dtype)
     cdef cnp.ndarray stats = np.empty(rows.shape[0], kernel.dtype)

@@ -26,6 +26,8 @@ cdef dict CORES = {
     "whole_power": (api.CORE_WHOLE_POWER, 0.04),
     "real_power": (api.CORE_REAL_POWER, 0.15),
     "largest": (api.CORE_LARGEST, 0.008),
+    "finite_largest": (api.CORE_FINITE_LARGEST, 0.005),
+    "minimum": (api.CORE_MINIMUM, 0.005),
     "smallest": (api.CORE_SMALLEST, 0.015),
     "nonzero": (api.CORE_NONZERO, 0.015),
     "unequal": (api.CORE_UNEQUAL, 0.008),
@@ -62,6 +64,7 @@ cdef dict VALUES = {
 cdef dict PREPARATIONS = {
     None: api.PREPARE_NONE,
     "sum": api.PREPARE_SUM,
+    "absolute_sum": api.PREPARE_ABSOLUTE_SUM,
     "squared_norm": api.PREPARE_SQUARED_NORM,
     "unit": api.PREPARE_UNIT,
     "centred_unit": api.PREPARE_CENTRED_UNIT,
@@ -123,8 +126,8 @@ cdef class Kernel:
     def __init__(
         self, cnp.dtype dtype, str core, str value="norm", *, str form="direct",
         str exact=None, double p=1, double root=1, double divisor=1, double total=1,
-        double guard=0, underflow_margin=None, double epsilon=0, weights=None,
-        half_box=None, centre=None, column_scale=None, matrix=None,
+        double guard=0, double floor=0, underflow_margin=None, double epsilon=0,
+        weights=None, half_box=None, centre=None, column_scale=None, matrix=None,
         matrix_scale=None,
     ):
         cdef Core core_code
@@ -140,6 +143,7 @@ cdef class Kernel:
         self.params.divisor = divisor
         self.params.total = total
         self.params.guard = guard
+        self.params.floor = floor
         self.params.checks_range = underflow_margin is not None
         self.params.underflow_margin = underflow_margin or 0
         self.params.epsilon = epsilon

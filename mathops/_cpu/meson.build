@@ -44,7 +44,10 @@ py.install_sources(
   'dense_plan.py',
   'distance.py',
   'kernels.py',
+  'neighbors.py',
   'products.py',
+  'small.py',
   'sparse_plan.py',
+  'tree.py',
   subdir: 'mathops/_cpu',
 )

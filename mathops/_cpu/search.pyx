@@ -195,25 +195,28 @@ cdef void merge_and_sort(Nearest job, real* heaps, Py_ssize_t i) noexcept nogil:
         replace_last(distances, indices, n, distance, index)
 
 
-def nearest(Source source, Py_ssize_t k, result_type, own_offset, int threads, report):
-    """Return the distances and indices of each row's `k` nearest, for k >= 1.
+def nearest(Source source, distances, indices, own_offset, int threads, report):
+    """Fill `distances` and `indices` with each row's nearest, one for each of their columns.
 
     Row i does not get row i + own_offset, unless that is None.
     """
     cdef Nearest job = Nearest()
-    job.set_up(source, result_type, own_offset, threads, report)
-    shape = job.part_count, source.count_a, k
-    cdef cnp.ndarray distances = np.full(shape, NAN, source.kernel.dtype)
-    indices = np.full(shape, INT64_MAX, np.int64)
-    job.distances, job.indices, job.k = distances.data, indices, k
+    cdef cnp.ndarray heap_distances = distances[None]
+    heap_indices = indices[None]
+    job.set_up(source, distances.dtype, own_offset, threads, report)
+    shape = job.part_count, *indices.shape
+    if job.part_count > 1 or distances.dtype != source.dtype:
+        heap_distances = np.empty(shape, source.dtype)
+    if job.part_count > 1 or indices.dtype != np.int64:
+        heap_indices = np.empty(shape, np.int64)
+    heap_distances[...] = NAN
+    heap_indices[...] = INT64_MAX
+    job.distances, job.indices, job.k = heap_distances.data, heap_indices, indices.shape[1]
     job.execute(job.band_count * job.part_count, threads)
     job.is_sorting = True
     job.execute(ceil_div(source.count_a, ROWS_PER_SORT), threads)
-    has_parts = job.part_count > 1
-    return (
-        distances[0].astype(result_type, copy=has_parts),
-        indices[0].astype(np.intp, copy=has_parts),
-    )
+    distances[...] = heap_distances[0]  # NumPy skips a copy onto itself
+    indices[...] = heap_indices[0]
 
 
 # The pairs that one task has found. A place is (row of B) * band_rows + (row in band).

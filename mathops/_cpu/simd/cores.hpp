@@ -168,6 +168,20 @@ template <class T> struct Dot : CoreBase<T> {
     }
 };
 
+template <class T> struct Minimum : CoreBase<T> {
+    using CoreBase<T>::CoreBase;
+    template <class V> MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
+        sums[0] += minimum(a, b);
+    }
+};
+
+template <class T> struct FiniteLargest : CoreBase<T, 1, kLight, Max> {
+    using CoreBase<T, 1, kLight, Max>::CoreBase;
+    template <class V> MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
+        sums[0] = larger_size(sums[0], a - b);
+    }
+};
+
 template <class T> struct Unequal : CoreBase<T> {
     using CoreBase<T>::CoreBase;
     template <class V>
@@ -177,7 +191,7 @@ template <class T> struct Unequal : CoreBase<T> {
 };
 
 template <class T> struct Canberra : CoreBase<T, 1, kHeavy> {
-    using Canberra::CoreBase::CoreBase;
+    using CoreBase<T, 1, kHeavy>::CoreBase;
     template <class V>
     MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>& column) const {
         V size = absolute(a) + absolute(b);
@@ -227,7 +241,7 @@ template <class T> struct Contingency : CoreBase<T, 4> {
 };
 
 template <class T> struct Divergence : CoreBase<T, 1, kHeavy> {
-    using Divergence::CoreBase::CoreBase;
+    using CoreBase<T, 1, kHeavy>::CoreBase;
     template <class V> MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
         // The two ratios to the mean add up to exactly 2, so their first-order errors cancel.
         V mean = (a + b) * T(0.5);
@@ -241,7 +255,7 @@ template <class T> struct Divergence : CoreBase<T, 1, kHeavy> {
 };
 
 template <class T> struct Entropy : CoreBase<T, 1, kHeavy> {
-    using Entropy::CoreBase::CoreBase;
+    using CoreBase<T, 1, kHeavy>::CoreBase;
     template <class V> MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
         sums[0] += x_log2_x((a + b) * T(0.5));
     }

@@ -43,6 +43,8 @@ CoreKernel select_core(Core core, Gap gap, bool weighted) {
     case CORE_CONTINGENCY: return core_kernel<Contingency<T>>();
     case CORE_DIVERGENCE: return core_kernel<Divergence<T>>();
     case CORE_ENTROPY: return core_kernel<Entropy<T>>();
+    case CORE_MINIMUM: return core_kernel<Minimum<T>>();
+    case CORE_FINITE_LARGEST: return core_kernel<FiniteLargest<T>>();
     case CORE_DOT: return core_kernel<Dot<T>>();
     default:
         return with_norm(core, gap, [](auto term, auto kind) {
@@ -98,6 +100,7 @@ ExactFunction select_exact(Core core, Gap gap) {
 PrepareFunction select_prepare(Preparation preparation) {
     switch (preparation) {
     case PREPARE_SUM: return prepare<T, prepare_sum<T>>;
+    case PREPARE_ABSOLUTE_SUM: return prepare<T, prepare_absolute_sum<T>>;
     case PREPARE_SQUARED_NORM: return prepare<T, prepare_squared_norm<T>>;
     case PREPARE_UNIT: return prepare<T, prepare_unit<T>>;
     case PREPARE_CENTRED_UNIT: return prepare<T, prepare_centred_unit<T>>;

@@ -24,6 +24,7 @@ enum Core {
     CORE_WHOLE_POWER,  // sum w |a - b|^p, by multiplication
     CORE_REAL_POWER,   // sum w |a - b|^p, by exp and log
     CORE_LARGEST,      // max |a - b|
+    CORE_FINITE_LARGEST,  // the same, for rows with no NaN or infinity
     CORE_SMALLEST,     // min |a - b|
     CORE_NONZERO,      // sum w [a - b != 0], NaN if an entry is
     CORE_UNEQUAL,      // sum w [a != b]
@@ -34,6 +35,7 @@ enum Core {
     CORE_CONTINGENCY,  // sum w ab, sum w a(1 - b), sum w (1 - a)b, sum w (1 - a)(1 - b)
     CORE_DIVERGENCE,   // sum a log2(a / m) + b log2(b / m), with m = (a + b) / 2
     CORE_ENTROPY,      // sum m log2(m)
+    CORE_MINIMUM,      // sum min(a, b)
     CORE_DOT,          // sum ab
     CORE_COMMON_BITS,  // the number of bits set in both; each float64 holds 64 columns
     CORE_UNIT_SQUARE,  // only for `exact`: sum (a / |a| - b / |b|)^2
@@ -43,7 +45,7 @@ enum Core {
 // `s` is the core's first sum; `sa` and `sb` are statistics of the two rows.
 enum Form {
     FORM_DIRECT,   // the sums as they are
-    FORM_GUARDED,  // s, sa + sb; doubtful if s < guard * (sa + sb)
+    FORM_GUARDED,  // s, sa + sb; doubtful if s < guard * (sa + sb) + floor
     FORM_OVERLAP,  // the same for sa + sb - 2s
     FORM_COSINE,   // 2 - 2s / sqrt(sa * sb); doubtful if below 2 * guard
     FORM_ENTROPY,  // sa + sb - 2s; doubtful if its root is small beside the entropies
@@ -75,7 +77,7 @@ struct DistanceParams {
     double inverse_root[2];     // 1 / root, as a sum of two doubles
     double divisor;
     double total;               // the weight of all columns
-    double guard;
+    double guard, floor;
     double underflow_margin;    // sums below this many smallest normals are doubtful
     bool checks_range;          // false where a sum can neither overflow nor underflow
     double epsilon;             // added to each a - b; not for `strip`
@@ -147,7 +149,8 @@ using ExactFunction = void (*)(const DistanceParams*, ColumnData, const void* a,
 
 enum Preparation {
     PREPARE_NONE,
-    PREPARE_SUM,           // statistic only: sum w x
+    PREPARE_SUM,           // statistic only: sum w (x - centre)
+    PREPARE_ABSOLUTE_SUM,  // statistic only: sum w |x - centre|
     PREPARE_SQUARED_NORM,  // statistic only: sum w (x - centre)^2
     PREPARE_UNIT,          // sqrt(w) x, scaled to length 1; its squared norm
     PREPARE_CENTRED_UNIT,  // the same, after subtracting the weighted mean

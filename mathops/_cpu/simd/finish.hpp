@@ -10,8 +10,9 @@ template <class T> using Table = Sums<Vec<T>, 4>;
 
 template <class T, Form Kind> struct FormOf {
     using V = Vec<T>;
-    T guard, total;
-    explicit FormOf(const DistanceParams& params) : guard(T(params.guard)), total(T(params.total)) {}
+    T guard, floor, total;
+    explicit FormOf(const DistanceParams& params)
+        : guard(T(params.guard)), floor(T(params.floor)), total(T(params.total)) {}
 
     // Rewrite the sums, and return the lanes to doubt. A NaN is doubtful too.
     MATHOPS_INLINE unsigned operator()(Table<T>& sums, V stat_a, V stat_b) const {
@@ -19,7 +20,7 @@ template <class T, Form Kind> struct FormOf {
         if constexpr (Kind == FORM_GUARDED || Kind == FORM_OVERLAP) {
             if constexpr (Kind == FORM_OVERLAP) sums[0] = multiply_add(sums[0], splat<V>(-2), both);
             sums[1] = both;
-            return lane_bits(!(sums[0] >= guard * both));
+            return lane_bits(!(sums[0] >= multiply_add(both, splat<V>(guard), splat<V>(floor))));
         } else if constexpr (Kind == FORM_COSINE) {
             // One correctly rounded quotient, so that equal ratios of whole numbers stay equal.
             V size = square_root(sums[0] * sums[0] / (stat_a * stat_b));

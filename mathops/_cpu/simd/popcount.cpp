@@ -41,7 +41,7 @@ MATHOPS_INLINE Words count_bits(Words x) {
 // The words travel as float64, which packing only moves. The accumulator holds an integer.
 struct CommonBits : CoreBase<double, 1, kHeavy> {
     using CoreBase::CoreBase;
-    static constexpr int kTileVectors = kRegisters / 16;
+    static constexpr int kTileRows = kRegisters / 4, kTileVectors = kRegisters / 16;
 
     MATHOPS_INLINE void step(Totals& sums, V a, V b, const Column<V>&) const {
         const Words common = bit_cast<Words>(a) & bit_cast<Words>(b);

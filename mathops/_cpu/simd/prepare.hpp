@@ -57,14 +57,24 @@ template <class T> T normalise(const Row<T>& row) {
     return squared_norm();
 }
 
-template <class T> T prepare_sum(const Row<T>& row) { return weighted_sum(row, row.in); }
-
-template <class T> T prepare_squared_norm(const Row<T>& row) {
+// The weighted sum of size(x - centre).
+template <class T, class SizeOf> T sum_about_centre(const Row<T>& row, SizeOf size) {
     const T* centre = static_cast<const T*>(row.params.centre);
     return row.total(row.in, [&](auto x, auto cursor) {
-        if (centre) x -= cursor.read(centre);
-        return row.columns.weight(cursor) * x * x;
+        return size(row.columns.weight(cursor), centre ? x - cursor.read(centre) : x);
     });
+}
+
+template <class T> T prepare_sum(const Row<T>& row) {
+    return sum_about_centre(row, [](auto weight, auto x) { return weight * x; });
+}
+
+template <class T> T prepare_absolute_sum(const Row<T>& row) {
+    return sum_about_centre(row, [](auto weight, auto x) { return weight * absolute(x); });
+}
+
+template <class T> T prepare_squared_norm(const Row<T>& row) {
+    return sum_about_centre(row, [](auto weight, auto x) { return weight * x * x; });
 }
 
 template <class T> T prepare_unit(const Row<T>& row) {

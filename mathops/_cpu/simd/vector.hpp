@@ -22,16 +22,19 @@
 #  define MATHOPS_VECTORS 1
 #  if defined(__AVX512F__)
 #    define MATHOPS_AVX512 1
+#    define MATHOPS_X86(name) _mm512_##name
 #  elif defined(__AVX2__)
 #    define MATHOPS_AVX2 1
+#    define MATHOPS_X86(name) _mm256_##name
 #  elif defined(__SSE2__)
 #    define MATHOPS_SSE2 1
+#    define MATHOPS_X86(name) _mm_##name
 #  elif defined(__aarch64__)
 #    define MATHOPS_NEON 1
 #  endif
 #endif
 
-#if MATHOPS_AVX512 || MATHOPS_AVX2 || MATHOPS_SSE2
+#ifdef MATHOPS_X86
 #  include <immintrin.h>
 #elif MATHOPS_NEON
 #  include <arm_neon.h>
@@ -228,8 +231,16 @@ MATHOPS_INLINE int lowest_bit(unsigned bits) {
 #endif
 }
 
-template <class V> MATHOPS_INLINE V minimum(V a, V b) { return a < b ? a : b; }  // b if unordered
-template <class V> MATHOPS_INLINE V maximum(V a, V b) { return a > b ? a : b; }  // b if unordered
+// Both give b if either is NaN, as the x86 instructions do. GCC does not find those by itself.
+template <class V> MATHOPS_INLINE V minimum(V a, V b) { return a < b ? a : b; }
+template <class V> MATHOPS_INLINE V maximum(V a, V b) { return a > b ? a : b; }
+#ifdef MATHOPS_X86
+MATHOPS_INLINE F32 minimum(F32 a, F32 b) { return MATHOPS_X86(min_ps)(a, b); }
+MATHOPS_INLINE F64 minimum(F64 a, F64 b) { return MATHOPS_X86(min_pd)(a, b); }
+MATHOPS_INLINE F32 maximum(F32 a, F32 b) { return MATHOPS_X86(max_ps)(a, b); }
+MATHOPS_INLINE F64 maximum(F64 a, F64 b) { return MATHOPS_X86(max_pd)(a, b); }
+#endif
+
 template <class V> MATHOPS_INLINE auto is_nan(V x) { return x != x; }
 
 template <class V> MATHOPS_INLINE V absolute(V x) {
@@ -237,16 +248,24 @@ template <class V> MATHOPS_INLINE V absolute(V x) {
     else return x < 0 ? -x : x + 0;
 }
 
+// max(size, |x|), for size >= 0 and no NaN.
+template <class V> MATHOPS_INLINE V larger_size(V size, V x) {
+#if MATHOPS_AVX512
+    constexpr int larger_absolute_value = 0b1011;
+    if constexpr (kIsNarrow<V>) return _mm512_range_ps(size, x, larger_absolute_value);
+    else return _mm512_range_pd(size, x, larger_absolute_value);
+#else
+    return maximum(absolute(x), size);
+#endif
+}
+
 // a * b + c, fused where the target can. Nothing else is ever fused (-ffp-contract=off),
 // so that swapping two rows cannot change which product is rounded.
 template <class V> MATHOPS_INLINE V multiply_add(V a, V b, V c) {
     if constexpr (kIsVector<V>) {
-#if MATHOPS_AVX512
-        if constexpr (kIsNarrow<V>) return _mm512_fmadd_ps(a, b, c);
-        else return _mm512_fmadd_pd(a, b, c);
-#elif MATHOPS_AVX2
-        if constexpr (kIsNarrow<V>) return _mm256_fmadd_ps(a, b, c);
-        else return _mm256_fmadd_pd(a, b, c);
+#if MATHOPS_AVX512 || MATHOPS_AVX2
+        if constexpr (kIsNarrow<V>) return MATHOPS_X86(fmadd_ps)(a, b, c);
+        else return MATHOPS_X86(fmadd_pd)(a, b, c);
 #elif MATHOPS_NEON
         if constexpr (kIsNarrow<V>) return vfmaq_f32(c, a, b);
         else return vfmaq_f64(c, a, b);
@@ -260,15 +279,9 @@ MATHOPS_INLINE double square_root(double x) { return sqrt(x); }
 MATHOPS_INLINE long double square_root(long double x) { return sqrtl(x); }
 
 template <class V> MATHOPS_INLINE V square_root(V x) {
-#if MATHOPS_AVX512
-    if constexpr (kIsNarrow<V>) return _mm512_sqrt_ps(x);
-    else return _mm512_sqrt_pd(x);
-#elif MATHOPS_AVX2
-    if constexpr (kIsNarrow<V>) return _mm256_sqrt_ps(x);
-    else return _mm256_sqrt_pd(x);
-#elif MATHOPS_SSE2
-    if constexpr (kIsNarrow<V>) return _mm_sqrt_ps(x);
-    else return _mm_sqrt_pd(x);
+#ifdef MATHOPS_X86
+    if constexpr (kIsNarrow<V>) return MATHOPS_X86(sqrt_ps)(x);
+    else return MATHOPS_X86(sqrt_pd)(x);
 #elif MATHOPS_NEON
     if constexpr (kIsNarrow<V>) return vsqrtq_f32(x);
     else return vsqrtq_f64(x);
