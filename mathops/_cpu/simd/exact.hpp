@@ -96,6 +96,7 @@ template <class T> T nan_norm_distance(const Pair<T>& pair) {
 
 // 1 - cos as half the squared distance between unit vectors, which does not cancel.
 template <class T> T angle_distance(const Pair<T>& pair) {
+    if (!(*pair.stat_a > 0 && *pair.stat_b > 0)) return kNaN<T>;
     const T scale_a = 1 / square_root(*pair.stat_a), scale_b = 1 / square_root(*pair.stat_b);
     auto sums = reduce<T, Sum, 1>(pair.depth, [&](auto& sum, auto cursor) MATHOPS_INLINE_LAMBDA {
         const Vec<T> gap = cursor.read(pair.a) * scale_a - cursor.read(pair.b) * scale_b;
