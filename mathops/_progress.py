@@ -24,4 +24,5 @@ def _tqdm_bar(pairs: int) -> Iterator[Report]:
             "progress=True needs tqdm: install it, or mathops with the extra 'progress'"
         ) from error
     with tqdm(total=pairs, unit="pair", unit_scale=True) as bar:
-        yield lambda done: bar.update(min(done, pairs - bar.n))
+        yield bar.update
+        bar.update(pairs - bar.n)  # pairs that needed no work, such as a row with itself

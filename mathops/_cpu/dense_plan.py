@@ -169,7 +169,7 @@ def _plan_power(plan: Plan) -> None:
     elif options["core"] == "absolute":
         _try_minimum_form(plan, values)
     elif options["core"] == "largest" and _is_finite(values):
-        options.update(core="finite_largest", exact="largest")
+        options.update(core="finite_largest", exact="largest", weights=None)
 
 
 def _is_finite(values: Values) -> bool:

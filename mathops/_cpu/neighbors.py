@@ -1,5 +1,7 @@
 """The back end's entry for neighbours: a k-d tree where that is faster, else the blocked search."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,7 +9,7 @@ from numpy.typing import NDArray
 
 from .._problem import Problem
 from .._progress import Report
-from .._sparse_input import Compressed
+from .._sparse_input import Compressed, from_canonical
 from .._threads import thread_count
 from . import search
 from .distance import make_source
@@ -78,8 +80,33 @@ def _blocked_within(
 ) -> Compressed:
     source = make_source(problem, workers)
     threads = thread_count(workers, problem.count_a * problem.count_b * source.pair_cost)
-    found = search.within(source, radius, problem.result_type, own_offset, threads, report)
-    return Compressed(*found, (problem.count_a, problem.count_b))
+    is_symmetric = problem.b is problem.a and own_offset == 0
+    if is_symmetric and report is not None:
+        report = functools.partial(_report_twice, report)
+    parts = search.within(
+        source, radius, problem.result_type, own_offset, is_symmetric, threads, report
+    )
+    found = Compressed(*parts, (problem.count_a, problem.count_b))
+    return _mirror(found) if is_symmetric else found
+
+
+def _report_twice(report: Callable[[int], object], pairs: int) -> None:
+    report(2 * pairs)
+
+
+def _mirror(upper: Compressed) -> Compressed:
+    """Add the transpose. SciPy's own sum would drop the stored zeros."""
+    lower = from_canonical(upper.to_scipy().T.tocsr())
+    runs = np.column_stack([np.diff(lower.indptr), np.diff(upper.indptr)]).ravel()
+    is_lower = np.tile([True, False], upper.shape[0]).repeat(runs)
+
+    def interleave(below: NDArray[Any], above: NDArray[Any]) -> NDArray[Any]:
+        both = np.empty(len(is_lower), above.dtype)
+        both[is_lower], both[~is_lower] = below, above
+        return both
+
+    data, indices = interleave(lower.data, upper.data), interleave(lower.indices, upper.indices)
+    return Compressed(data, indices, lower.indptr + upper.indptr, upper.shape)
 
 
 def _typical_count(problem: Problem, radius: np.floating[Any], workers: int | None) -> float:

@@ -19,6 +19,7 @@ def within(
     radius: np.floating[Any],
     result_type: np.dtype[Any],
     own_offset: int | None,
+    is_upper_triangle: bool,
     threads: int,
     report: Report,
 ) -> tuple[NDArray[Any], NDArray[np.int64], NDArray[np.int64]]: ...

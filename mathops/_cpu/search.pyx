@@ -45,7 +45,7 @@ cdef class Search(Sink):
 
     cdef Py_ssize_t band_rows, band_count, part_columns, part_count
     cdef Py_ssize_t result_itemsize, own_offset
-    cdef bint skips_own
+    cdef bint skips_own, is_upper_triangle
 
     cdef int set_up(
         self, Source source, result_type, own_offset, int threads, report
@@ -72,7 +72,7 @@ cdef class Search(Sink):
 
     cdef void scan(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Block region
-        region.above_diagonal = False
+        region.above_diagonal = self.is_upper_triangle
         region.a_start = task // self.part_count * self.band_rows
         region.a_stop = min(region.a_start + self.band_rows, self.source.count_a)
         region.b_start = task % self.part_count * self.part_columns
@@ -328,9 +328,12 @@ cdef void deal_band(Within job, real* distances, Py_ssize_t band) noexcept nogil
         release(found)
 
 
-def within(Source source, radius, result_type, own_offset, int threads, report):
+def within(
+    Source source, radius, result_type, own_offset, bint is_upper_triangle, int threads, report
+):
     """Return the data, indices and indptr of the pairs within `radius`, a result_type."""
     cdef Within job = Within()
+    job.is_upper_triangle = is_upper_triangle
     cdef cnp.ndarray exact_radius = np.array(radius, np.longdouble)
     cdef Py_ssize_t task
     job.set_up(source, result_type, own_offset, threads, report)

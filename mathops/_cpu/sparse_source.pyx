@@ -21,6 +21,11 @@ from mathops._cpu.compressed cimport (
 from mathops._cpu.engine cimport Block, Kernel, Source, Workspace
 from mathops._cpu.runtime cimport Job, ceil_div, clamp
 
+
+cdef extern from "simd/prefetch.h" namespace "mathops" nogil:
+    void prefetch(const void* address)
+
+
 cdef enum Overlap:
     NO_OVERLAP, PRODUCT, ABSOLUTE, POWER, UNEQUAL, CANBERRA, DIVERGENCE, TRUTH, LARGEST
 
@@ -38,6 +43,7 @@ cdef dict OVERLAPS = {
 
 cdef enum:
     BLOCK_PAIRS = 8192
+    LOOKAHEAD = 4  # entries between asking for a column's postings and reading them
     WORK_PER_TASK = 65536
     MERGED_ARRAYS = 7  # two rows, weights, periods, column numbers, and two for `exact`
 
@@ -63,6 +69,30 @@ cdef inline double overlap_of(Overlap kind, double x, double y, double p) noexce
     if kind == CANBERRA:
         return 1 - fabs(x - y) / size / 2
     return -(x * log2(x / size) + y * log2(y / size)) / 2
+
+
+cdef inline void prefetch_entries(
+    const CompressedView* view, int64_t start, int64_t stop
+) noexcept nogil:
+    """Ask for the two ends of a run of entries, which is all of a short one."""
+    cdef int index_size = 8 if view.has_wide_indices else 4
+    cdef int value_size = 8 if view.has_wide_data else 4
+    prefetch(<const char*>view.indices + start * index_size)
+    prefetch(<const char*>view.indices + stop * index_size)
+    prefetch(<const char*>view.data + (start + stop) // 2 * value_size)
+    prefetch(<const char*>view.data + stop * value_size)
+
+
+cdef inline int64_t first_entry_from(
+    const CompressedView* view, int64_t start, int64_t stop, int64_t index
+) noexcept nogil:
+    """Bisect a run of at least one entry, with no branch that depends on the indices."""
+    cdef int64_t half, size = stop - start
+    while size > 1:
+        half = size // 2
+        start += half * (index_at(view, start + half - 1) < index)
+        size -= half
+    return start + (index_at(view, start) < index)
 
 
 cdef class RowTotals(Job):
@@ -238,20 +268,20 @@ cdef class SparseSource(Source):
         cdef CompressedView scanned = self.scanned, postings = self.postings
         cdef const double* weights = <const double*>self.kernel.columns.weights
         cdef Overlap kind = self.kind
-        cdef int64_t at, column, low, high, middle, end, other, place
+        cdef int64_t scanned_size = scanned.indptr[self.count_a if self.scans_a else self.count_b]
+        cdef int64_t at, column, low, end, other, place
         cdef double x, y, weight, term, updated
         for at in range(scanned.indptr[row], scanned.indptr[row + 1]):
+            if at + 2 * LOOKAHEAD < scanned_size:
+                prefetch(&postings.indptr[index_at(&scanned, at + 2 * LOOKAHEAD)])
+                column = index_at(&scanned, at + LOOKAHEAD)
+                prefetch_entries(&postings, postings.indptr[column], postings.indptr[column + 1])
             column = index_at(&scanned, at)
             low, end = postings.indptr[column], postings.indptr[column + 1]
             if low == end:
                 continue
-            high = end if start else low
-            while low < high:
-                middle = (low + high) // 2
-                if index_at(&postings, middle) < start:
-                    low = middle + 1
-                else:
-                    high = middle
+            if start:
+                low = first_entry_from(&postings, low, end, start)
             x = value_at(&scanned, at)
             weight = weights[column] if weights else 1
             while low < end:

@@ -168,17 +168,20 @@ template <class T> struct Dot : CoreBase<T> {
     }
 };
 
+// In these two the weight is always 1. It moves one of the two operations to the multiplier.
 template <class T> struct Minimum : CoreBase<T> {
     using CoreBase<T>::CoreBase;
-    template <class V> MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
-        sums[0] += minimum(a, b);
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>& column) const {
+        sums[0] = multiply_add(column.weight, minimum(a, b), sums[0]);
     }
 };
 
 template <class T> struct FiniteLargest : CoreBase<T, 1, kLight, Max> {
     using CoreBase<T, 1, kLight, Max>::CoreBase;
-    template <class V> MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
-        sums[0] = larger_size(sums[0], a - b);
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>& column) const {
+        sums[0] = larger_size(sums[0], multiply_add(-column.weight, b, a));
     }
 };
 

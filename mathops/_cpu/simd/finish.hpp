@@ -14,58 +14,62 @@ template <class T, Form Kind> struct FormOf {
     explicit FormOf(const DistanceParams& params)
         : guard(T(params.guard)), floor(T(params.floor)), total(T(params.total)) {}
 
-    // Rewrite the sums, and return the lanes to doubt. A NaN is doubtful too.
-    MATHOPS_INLINE unsigned operator()(Table<T>& sums, V stat_a, V stat_b) const {
+    // Rewrite the sums, and return the lowest first sum to trust.
+    MATHOPS_INLINE V operator()(Table<T>& sums, V stat_a, V stat_b) const {
         const V both = stat_a + stat_b;
         if constexpr (Kind == FORM_GUARDED || Kind == FORM_OVERLAP) {
             if constexpr (Kind == FORM_OVERLAP) sums[0] = multiply_add(sums[0], splat<V>(-2), both);
             sums[1] = both;
-            return lane_bits(!(sums[0] >= multiply_add(both, splat<V>(guard), splat<V>(floor))));
+            return multiply_add(both, splat<V>(guard), splat<V>(floor));
         } else if constexpr (Kind == FORM_COSINE) {
             // One correctly rounded quotient, so that equal ratios of whole numbers stay equal.
             V size = square_root(sums[0] * sums[0] / (stat_a * stat_b));
             sums[0] = 2 * (sums[0] < 0 ? 1 + size : 1 - size);
-            return lane_bits(!(sums[0] >= 2 * guard));
+            return splat<V>(2 * guard);
         } else if constexpr (Kind == FORM_ENTROPY) {
             // The rows average 1, and x log2(x) > -0.54, which bounds the sum of the terms' sizes.
             V magnitude = guard * (both / total + T(4 * 0.54));
             sums[0] = multiply_add(sums[0], splat<V>(-2), both);
-            return lane_bits(!(sums[0] >= magnitude * magnitude * total));
-        } else if constexpr (Kind == FORM_COUNTS) {
+            return magnitude * magnitude * total;
+        } else {
             sums[1] = stat_a - sums[0];
             sums[2] = stat_b - sums[0];
             sums[3] = (total - both) + sums[0];
+            return V{};
         }
-        return 0;
     }
 };
 
-// A value has `kSums` inputs. `doubts` gives the lanes that left the type's range, and
-// `sum_limit` a first sum above which the distance is sure to exceed a bound.
+// A value has `kSums` inputs. A first sum outside [lowest, highest] may have left the type's
+// range. Above `sum_limit`, the distance is sure to exceed a bound.
 template <class T, int SumCount> struct ValueBase {
     static constexpr int kSums = SumCount;
+    T lowest = -kInfinity<T>, highest = kInfinity<T>;
+
     explicit ValueBase(const DistanceParams&) {}
-    MATHOPS_INLINE unsigned doubts(const Table<T>&) const { return 0; }
     T sum_limit(T) const { return kInfinity<T>; }
+    MATHOPS_INLINE unsigned doubts(const Table<T>& sums) const {
+        using V = Vec<T>;
+        return lanes_below(sums[0], splat<V>(lowest)) | lanes_below(splat<V>(highest), sums[0]);
+    }
 };
 
-template <class T> struct NormValue {
+template <class T> struct NormValue : ValueBase<T, 1> {
     using V = Vec<T>;
-    static constexpr int kSums = 1;
     static constexpr double kLargestPolishedRoot = 64;
-    T divisor, lowest, highest;
+    T divisor;
     double root;
-    Raiser<T> raise;
+    const double* inverse_root;
 
     explicit NormValue(const DistanceParams& params)
-        : divisor(T(params.divisor)),
-          lowest(params.checks_range ? T(params.underflow_margin) * kSmallestNormal<T> : -kInfinity<T>),
-          highest(params.checks_range ? kLargest<T> : kInfinity<T>),
+        : ValueBase<T, 1>(params),
+          divisor(T(params.divisor)),
           root(params.root),
-          raise(params.inverse_root[0], params.inverse_root[1]) {}
-
-    MATHOPS_INLINE unsigned doubts(const Table<T>& sums) const {
-        return lane_bits(sums[0] < lowest) | lane_bits(sums[0] > highest);
+          inverse_root(params.inverse_root) {
+        if (params.checks_range) {
+            this->lowest = T(params.underflow_margin) * kSmallestNormal<T>;
+            this->highest = kLargest<T>;
+        }
     }
 
     T sum_limit(T bound) const {
@@ -76,14 +80,14 @@ template <class T> struct NormValue {
     MATHOPS_INLINE V operator()(const Table<T>& sums) const {
         V sum = sums[0];
         if (divisor != 1) sum /= divisor;
-        return root == 2 ? square_root(sum) : root == 1 ? sum : general_root(sum);
+        return root == 2 ? square_root(sum) : root == 1 ? sum : general_root(sum, root, inverse_root);
     }
 
-    V general_root(V sum) const {
-        V y = raise(sum);
+    static V general_root(V sum, double root, const double* inverse_root) {
+        V y = Raiser<T>(inverse_root[0], inverse_root[1])(sum);
         if (root > 2 && root <= kLargestPolishedRoot && root == unsigned(root)) {
             // One step of Newton's method, which makes the root of 27 exactly 3.
-            V step = (whole_power(y, unsigned(root)) - sum) / sum * T(1 / root);
+            V step = (whole_power(y, unsigned(root)) - sum) / sum * T(inverse_root[0]);
             y = absolute(step) < 16 * kEpsilon<T> ? y - y * step : y;
         }
         return y;
@@ -162,37 +166,50 @@ void finish(const DistanceParams* params, SumsView view, Strided stats_a, Stride
     int32_t* const selected = findings->selected;
     Size doubtful_count = 0, selected_count = 0;
 
-    auto read_stats = [](Strided stats, auto cursor) MATHOPS_INLINE_LAMBDA {
-        const T* data = static_cast<const T*>(stats.data);
-        return stats.stride ? cursor.read(data) : splat<V>(*data);
+    auto reader = [](Strided stats) {
+        const T* const data = static_cast<const T*>(stats.data);
+        return [data, varies = stats.stride != 0, first = splat<V>(*data)](auto cursor) {
+            return varies ? cursor.read(data) : first;
+        };
     };
-    // Fill `sums`, and return the lanes to doubt.
+    const auto stat_a = reader(stats_a), stat_b = reader(stats_b);
+    // Fill `sums`, and return the lowest first sum to trust.
     auto read_sums = [&](auto cursor, Table<T>& sums) MATHOPS_INLINE_LAMBDA {
-        unsigned doubts = 0;
         MATHOPS_UNROLL
         for (int i = 0; i < (Kind == FORM_DIRECT ? ValueType::kSums : 1); ++i) {
             sums[i] = cursor.read(static_cast<const T*>(view.data) + i * view.plane);
         }
-        if constexpr (Kind != FORM_DIRECT) {
-            doubts = form(sums, read_stats(stats_a, cursor), read_stats(stats_b, cursor));
-        }
-        return (doubts | value.doubts(sums)) & ((1u << cursor.count) - 1);
+        if constexpr (Kind == FORM_DIRECT) return V{};
+        else return form(sums, stat_a(cursor), stat_b(cursor));
+    };
+    // A form doubts a NaN, which it may have made itself.
+    auto doubts_of = [&](const Table<T>& sums, V trusted) MATHOPS_INLINE_LAMBDA {
+        return value.doubts(sums) | (Kind == FORM_DIRECT ? 0 : ~lanes_at_most(trusted, sums[0]));
     };
 
     if (!selected) {
         for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
             Table<T> sums{};
-            append_lanes(read_sums(cursor, sums), cursor.at, doubtful, doubtful_count);
+            const V trusted = read_sums(cursor, sums);
+            const unsigned doubts = doubts_of(sums, trusted) & ((1u << cursor.count) - 1);
+            append_lanes(doubts, cursor.at, doubtful, doubtful_count);
             cursor.write(static_cast<T*>(out), value(sums));
         });
     } else {
-        const T bound = T(findings->bound), limit = value.sum_limit(bound);
+        const T bound = T(findings->bound);
+        const V limit = splat<V>(maximum(value.lowest, value.sum_limit(bound)));
+        const V highest = splat<V>(value.highest);
         for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+            const unsigned lanes = (1u << cursor.count) - 1;
             Table<T> sums{};
-            const unsigned doubts = read_sums(cursor, sums);
-            if (!(doubts | lane_bits(!(sums[0] > limit)))) return;
+            const V trusted = read_sums(cursor, sums);
+            const V least = Kind == FORM_DIRECT ? limit : maximum(trusted, limit);
+            const unsigned far = lanes_below(least, sums[0]) & lanes_at_most(sums[0], highest);
+            if ((far & lanes) == lanes) return;
+
             const V distances = value(sums);
-            const unsigned within = lane_bits(!(distances > bound)) & ((1u << cursor.count) - 1);
+            const unsigned doubts = doubts_of(sums, trusted) & lanes;
+            const unsigned within = ~lanes_below(splat<V>(bound), distances) & lanes;
             cursor.write(static_cast<T*>(out), distances);
             append_lanes(doubts, cursor.at, doubtful, doubtful_count);
             append_lanes(doubts | within, cursor.at, selected, selected_count);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cores.hpp"
+#include "prefetch.h"
 
 namespace mathops::MATHOPS_TARGET {
 
@@ -145,8 +146,8 @@ void fold(void* totals, void* carries, const void* sums, Size count) {
 }
 
 // The hardware's prefetcher stops at the end of each page.
-MATHOPS_INLINE void prefetch_ahead([[maybe_unused]] const void* address) {
-    MATHOPS_PREFETCH(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + 2048));
+MATHOPS_INLINE void prefetch_ahead(const void* address) {
+    prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + 1024));
 }
 
 // The sums of one pair, in every lane. `Streams` says that the next rows follow in memory.

@@ -44,12 +44,10 @@
 #  define MATHOPS_INLINE inline __attribute__((always_inline))
 #  define MATHOPS_INLINE_LAMBDA __attribute__((always_inline))
 #  define MATHOPS_UNROLL _Pragma("GCC unroll 16")
-#  define MATHOPS_PREFETCH(address) __builtin_prefetch(address)
 #else
 #  define MATHOPS_INLINE inline
 #  define MATHOPS_INLINE_LAMBDA
 #  define MATHOPS_UNROLL
-#  define MATHOPS_PREFETCH(address)
 #endif
 
 namespace mathops::MATHOPS_TARGET {
@@ -220,6 +218,16 @@ template <class Mask> MATHOPS_INLINE unsigned lane_bits(Mask mask) {
 #endif
     }
 }
+
+// The same for a < b and for a <= b. GCC would take AVX-512's masks through a vector.
+template <class V> MATHOPS_INLINE unsigned lanes_below(V a, V b) { return lane_bits(a < b); }
+template <class V> MATHOPS_INLINE unsigned lanes_at_most(V a, V b) { return lane_bits(a <= b); }
+#if MATHOPS_AVX512
+MATHOPS_INLINE unsigned lanes_below(F32 a, F32 b) { return _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ); }
+MATHOPS_INLINE unsigned lanes_below(F64 a, F64 b) { return _mm512_cmp_pd_mask(a, b, _CMP_LT_OQ); }
+MATHOPS_INLINE unsigned lanes_at_most(F32 a, F32 b) { return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ); }
+MATHOPS_INLINE unsigned lanes_at_most(F64 a, F64 b) { return _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ); }
+#endif
 
 MATHOPS_INLINE int lowest_bit(unsigned bits) {
 #if defined(__GNUC__)

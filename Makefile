@@ -1,0 +1,90 @@
+# Every target builds what it needs, given Python 3.11 or newer, make and a C++ compiler.
+PYTHON ?= python3
+VENV := $(CURDIR)/.venv
+# A second environment, without the editable install, for the checks of other builds.
+CHECK := $(CURDIR)/.venv-check
+export PATH := $(VENV)/bin:$(PATH)
+
+PYTEST_ARGS ?=
+CPU_TESTS := $(CURDIR)/tests --ignore=$(CURDIR)/tests/cuda
+
+.PHONY: demo test test-cuda test-large test-wheel test-sanitize test-portable test-qemu \
+	lint doc examples bench bench-quick clean
+
+demo: $(VENV)/demo.stamp $(VENV)/mathops.stamp
+	$(VENV)/bin/python examples/quickstart.py
+
+test: $(VENV)/test.stamp $(VENV)/mathops.stamp
+	$(VENV)/bin/pytest $(CPU_TESTS) $(PYTEST_ARGS)
+
+test-cuda: $(VENV)/test.stamp $(VENV)/cuda-test.stamp $(VENV)/mathops.stamp
+	$(VENV)/bin/pytest tests/cuda $(PYTEST_ARGS)
+
+test-large: $(VENV)/test.stamp $(VENV)/mathops.stamp
+	MATHOPS_TEST_LARGE=1 $(VENV)/bin/pytest tests/test_large.py $(PYTEST_ARGS)
+
+lint: $(VENV)/build.stamp $(VENV)/test.stamp $(VENV)/lint.stamp
+	$(VENV)/bin/ruff check .
+	$(VENV)/bin/ruff format --check .
+	$(VENV)/bin/cython-lint mathops/_cpu/*.pyx mathops/_cpu/*.pxd
+	$(VENV)/bin/mypy
+
+doc: $(VENV)/doc.stamp $(VENV)/test.stamp $(VENV)/mathops.stamp
+	$(VENV)/bin/sphinx-build --fail-on-warning --quiet --builder html doc build/html
+
+bench: $(VENV)/bench.stamp $(VENV)/mathops.stamp
+	$(VENV)/bin/asv machine --yes > /dev/null
+	$(VENV)/bin/asv run --python=same --show-stderr
+
+bench-quick: $(VENV)/bench.stamp $(VENV)/mathops.stamp
+	$(VENV)/bin/asv machine --yes > /dev/null
+	$(VENV)/bin/asv run --python=same --show-stderr --quick
+
+# The wheel is built from the sdist, and tested from outside the source folder.
+test-wheel: $(CHECK)/ready.stamp
+	rm -rf dist
+	$(CHECK)/bin/python -m build
+	$(CHECK)/bin/pip install --quiet --force-reinstall --no-deps dist/*.whl
+	$(CHECK_TESTS)
+
+CHECK_TESTS = cd $(CHECK) && $(1) bin/pytest $(CPU_TESTS) $(PYTEST_ARGS)
+CHECK_INSTALL = PATH="$(CHECK)/bin:$$PATH" $(CHECK)/bin/pip install --quiet --force-reinstall \
+	--no-deps --no-build-isolation . $(addprefix -Csetup-args=,$(1))
+
+# Python itself is not instrumented, so the runtimes are preloaded and leak checks are off.
+SANITIZERS = LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
+	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
+COMMA := ,
+test-sanitize: $(CHECK)/ready.stamp
+	CXX=g++ $(call CHECK_INSTALL,-Db_sanitize=address$(COMMA)undefined -Doptimization=1 -Dboundscheck=true)
+	$(call CHECK_TESTS,$(SANITIZERS)) --capture=sys
+
+test-portable: $(CHECK)/ready.stamp
+	$(call CHECK_INSTALL,-Dopenmp=disabled -Dsimd=false)
+	$(CHECK_TESTS)
+	CXX=clang++ $(call CHECK_INSTALL)
+	$(CHECK_TESTS)
+
+test-qemu: $(VENV)/test.stamp $(VENV)/mathops.stamp
+	tools/test_under_qemu.sh $(PYTEST_ARGS)
+
+clean:
+	rm -rf $(VENV) $(CHECK) .asv build dist doc/generated
+
+# The editable install compiles again on import whenever a source has changed.
+$(VENV)/mathops.stamp: $(VENV)/build.stamp
+	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable .
+	touch $@
+
+$(VENV)/%.stamp: pyproject.toml | $(VENV)/pyvenv.cfg
+	$(VENV)/bin/pip install --quiet --group $*
+	touch $@
+
+$(CHECK)/ready.stamp: pyproject.toml | $(CHECK)/pyvenv.cfg
+	$(CHECK)/bin/pip install --quiet --group build --group test build
+	touch $@
+
+$(VENV)/pyvenv.cfg $(CHECK)/pyvenv.cfg:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet "pip>=25.1"

@@ -1,0 +1,94 @@
+"""Distances, beside SciPy."""
+
+import numpy as np
+import scipy.sparse
+import scipy.spatial.distance
+
+import mathops
+from mathops._metrics import METRICS
+
+LIBRARIES = {"mathops": mathops, "scipy": scipy.spatial.distance}
+
+
+def normal(shape: tuple[int, ...], dtype: str = "float64") -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(shape).astype(dtype)
+
+
+class Euclidean:
+    params = (
+        list(LIBRARIES),
+        [(20, 3), (3000, 3), (1500, 128), (600, 768)],
+        ["float32", "float64"],
+    )
+    param_names = ("library", "shape", "dtype")
+
+    def setup(self, library: str, shape: tuple[int, int], dtype: str) -> None:
+        self.library, self.X = LIBRARIES[library], normal(shape, dtype)
+
+    def time_pdist(self, *_: object) -> None:
+        self.library.pdist(self.X)
+
+    def peakmem_pdist(self, *_: object) -> None:
+        self.library.pdist(self.X)
+
+    def time_one_query(self, *_: object) -> None:
+        self.library.cdist(self.X[:1], self.X)
+
+
+class EveryMetric:
+    params = (list(LIBRARIES), list(METRICS))
+    param_names = ("library", "metric")
+
+    def setup(self, library: str, metric: str) -> None:
+        self.library = LIBRARIES[library]
+        if library == "scipy" and not hasattr(self.library, metric):
+            raise NotImplementedError  # asv's way to skip
+        self.X = np.abs(normal((600, 2 if metric == "haversine" else 64)))
+        if METRICS[metric].is_boolean:
+            self.X = self.X > 1
+        self.options = {"p": 1.7} if metric == "minkowski" else {}
+
+    def time_pdist(self, library: str, metric: str) -> None:
+        self.library.pdist(self.X, metric, **self.options)
+
+
+class SparseRows:
+    """SciPy takes no sparse input, so there is nothing to compare with."""
+
+    params = (["euclidean", "cosine", "cityblock", "chebyshev", "jaccard"],)
+    param_names = ("metric",)
+
+    def setup(self, metric: str) -> None:
+        rng = np.random.default_rng(0)
+        self.S = scipy.sparse.random_array((2000, 10**6), density=5e-5, format="csr", rng=rng)
+
+    def time_pdist(self, metric: str) -> None:
+        mathops.pdist(self.S, metric)
+
+    def peakmem_pdist(self, metric: str) -> None:
+        mathops.pdist(self.S, metric)
+
+
+class PairedRows:
+    params = (["mathops", "numpy"], [3, 128])
+    param_names = ("library", "columns")
+
+    def setup(self, library: str, columns: int) -> None:
+        self.x, self.y = normal((2, 4_000_000 // columns, columns), "float32")
+
+    def time_pairwise_distance(self, library: str, columns: int) -> None:
+        if library == "mathops":
+            mathops.pairwise_distance(self.x, self.y)
+        else:
+            np.linalg.norm(self.x - self.y + 1e-6, axis=-1)
+
+
+class Squareform:
+    params = (list(LIBRARIES),)
+    param_names = ("library",)
+
+    def setup(self, library: str) -> None:
+        self.condensed = normal((3000 * 2999 // 2,))
+
+    def time_to_matrix(self, library: str) -> None:
+        LIBRARIES[library].squareform(self.condensed)
