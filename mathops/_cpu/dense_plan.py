@@ -18,15 +18,18 @@ from .._measure import Measure
 from .._problem import Problem
 from .._threads import thread_count
 from .._validation import FLOAT64
-from .dense_source import RowSource, TileSource, Values, prepare, survey
+from .dense_source import RowSource, TileSource
 from .engine import Kernel, Source
 from .kernels import direct_options, is_binary, overflow_guard
+from .passes import Values, pack_bits, prepare, survey
 from .products import row_products
 from .store import store_all_pairs
 
 LARGE_WORK = 2**25  # pairs times columns that repay sampling and a pass over the rows
 FEWEST_LARGE_ROWS = 64
+FEW_PAIRS = 1024
 FEWEST_DOT_COLUMNS = 24  # in narrower rows the dot form saves less than its guard costs
+FEWEST_COSINE_COLUMNS = 16
 MOST_REDONE = 0.06  # a redone pair costs about as much as 8 in the tile
 SAMPLE_ROWS = 32
 PASS_NANOSECONDS_PER_BYTE = 0.1
@@ -55,11 +58,16 @@ def is_large(problem: Problem) -> bool:
 
 
 def repays_packing(count_a: int, count_b: int, depth: int) -> bool:
-    return (
-        depth > 0
-        and min(count_a, count_b) >= 4
-        and max(count_a, count_b) >= (12 if depth < 64 else 40)
-    )
+    return depth > 0 and min(count_a, count_b) >= 4 and max(count_a, count_b) >= 12
+
+
+def repays_survey(count_a: int, count_b: int) -> bool:
+    """Tell whether a pass over the rows costs little beside all their pairs."""
+    return count_a * count_b > FEW_PAIRS and min(count_a, count_b) >= 8
+
+
+def _repays_survey(problem: Problem) -> bool:
+    return problem.layout != "paired" and repays_survey(problem.count_a, problem.count_b)
 
 
 def _uses_tiles(problem: Problem, depth: int) -> bool:
@@ -110,7 +118,10 @@ class Plan:
         """Replace the rows by prepared ones, and keep their statistics."""
         kernel = Kernel(self.dtype, **{**self.options, **options})
         threads = self.pass_threads(passes=30 if preparation in ("sphere", "wrap") else 3)
-        first, second = self.both(lambda rows: prepare(kernel, preparation, rows, threads))
+        self.replace_rows(lambda rows: prepare(kernel, preparation, rows, threads))
+
+    def replace_rows(self, function: Callable[[NDArray[Any]], tuple[Any, Any]]) -> None:
+        first, second = self.both(function)
         (self.a, self.b), self.stats = (first[0], second[0]), (first[1], second[1])
 
     def sample(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
@@ -121,7 +132,7 @@ class Plan:
         return rows_a.astype(np.intp), rows_b.astype(np.intp)
 
     def centre(self) -> NDArray[Any]:
-        """Find a point among the rows, made of their own values so that subtracting it is often exact."""
+        """Find a point among the rows, made of their own values: whole numbers then stay whole."""
         rows_a, rows_b = self.sample()
         rows = np.concatenate([self.a[rows_a], self.b[rows_b]])
         with np.errstate(all="ignore"):
@@ -157,12 +168,12 @@ def _plan_power(plan: Plan) -> None:
     options = plan.options
     if options["half_box"] is not None:
         plan.prepare("wrap")
-    if not is_large(plan.problem):
+    if not (_repays_survey(plan.problem) or is_large(plan.problem)):
         return
     values = plan.survey()
     if options["underflow_margin"] and _cannot_underflow(plan, values):
         options["underflow_margin"] = 0.0  # equal rows then need not be redone
-    if options["half_box"] is not None:
+    if options["half_box"] is not None or not is_large(plan.problem):
         return
     if options["core"] == "square":
         _try_dot_form(plan, values)
@@ -179,7 +190,7 @@ def _is_finite(values: Values) -> bool:
 def _cannot_underflow(plan: Plan, values: Values) -> bool:
     """Tell whether the smallest possible difference gives a term above the margin."""
     info, options = np.finfo(plan.dtype), plan.options
-    if options["p"] < 0 or not 0 < values.smallest_nonzero:
+    if options["p"] < 0 or not values.smallest_nonzero > 0:
         return False
     smallest = options["p"] * (math.log2(values.smallest_nonzero) - info.nmant - 2)
     if options["weights"] is not None:
@@ -234,7 +245,14 @@ def _plan_angle(plan: Plan) -> None:
     plan.convert(plan.dtype)
     preparation = plan.measure.metric.preparation
     assert preparation is not None
-    is_unit = preparation != "unit" or plan.measure.weights is not None
+    # In few columns many rows are nearly parallel, and the direct form is the faster anyway.
+    # Whole numbers keep the cosine form, in which their ties and right angles are exact.
+    is_direct = (
+        plan.a.shape[1] < FEWEST_COSINE_COLUMNS
+        and _repays_survey(plan.problem)
+        and not plan.survey().is_whole
+    )
+    is_unit = is_direct or preparation != "unit" or plan.measure.weights is not None
     if not is_unit:  # plain cosine can use the rows as they are, unless a norm is extreme
         plan.prepare("squared_norm")
         norms = survey([stats[np.newaxis] for stats in plan.stats], 1)
@@ -244,6 +262,8 @@ def _plan_angle(plan: Plan) -> None:
     if is_unit:
         plan.prepare(preparation)
     plan.options["weights"] = None  # they are in the rows now
+    if is_direct:
+        return
     guard = plan.guard(DOT_GUARDS)
     cosine_form = {"core": "dot", "form": "cosine", "guard": guard}
     if not is_large(plan.problem) or plan.seldom_below(lambda _: guard, **cosine_form):
@@ -345,17 +365,9 @@ def _plan_counts(plan: Plan) -> None:
         plan.convert(plan.dtype)
         return
     plan.dtype = FLOAT64
-    plan.a, plan.b = plan.both(_pack_bits)
-    plan.stats = plan.both(lambda rows: np.bitwise_count(rows.view(np.uint64)).sum(axis=1))
+    threads = plan.pass_threads(passes=3)
+    plan.replace_rows(lambda rows: pack_bits(as_rows(rows, rows.dtype), threads))
     plan.options.update(core="common_bits", exact="contingency", form="counts", value=name)
-
-
-def _pack_bits(rows: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """Pack 64 columns into the bits of each float64."""
-    packed = np.packbits(rows, axis=1)
-    words = np.zeros((len(rows), -(-packed.shape[1] // 8)))
-    words.view(np.uint8)[:, : packed.shape[1]] = packed
-    return words
 
 
 _PLANNERS: dict[str, Callable[[Plan], None]] = {

@@ -1,5 +1,4 @@
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 from numpy.typing import NDArray
 
@@ -20,15 +19,3 @@ class DenseSource(Source):
 
 class RowSource(DenseSource): ...
 class TileSource(DenseSource): ...
-
-class Values(NamedTuple):
-    lowest: float
-    highest: float
-    smallest_nonzero: float
-    has_nan: bool
-    is_whole: bool
-
-def prepare(
-    kernel: Kernel, preparation: str, rows: NDArray[Any], threads: int
-) -> tuple[NDArray[Any], NDArray[Any]]: ...
-def survey(matrices: Iterable[NDArray[Any]], threads: int) -> Values: ...

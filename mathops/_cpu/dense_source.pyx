@@ -1,20 +1,10 @@
-"""Dense rows as a source of distances, and the passes that prepare them."""
-
-from collections import namedtuple
-
-import numpy as np
+"""Dense rows as a source of distances."""
 
 cimport numpy as cnp
-from libc.math cimport INFINITY
 from libc.string cimport memset
 
-from mathops._cpu.api cimport (
-    DistanceFunctions, PrepareFunction, Strided, SumsView, Survey, kSlabDepth,
-    kStagedStride, kStripRows,
-)
-from mathops._cpu.engine cimport (
-    Block, Kernel, Source, Workspace, functions_for, rows_from, strided_rows,
-)
+from mathops._cpu.api cimport Strided, SumsView, kSlabDepth, kStagedStride, kStripRows
+from mathops._cpu.engine cimport Block, Kernel, Source, Workspace, rows_from, strided_rows
 from mathops._cpu.runtime cimport Job, ceil_div, clamp, round_up
 
 cnp.import_array()
@@ -25,7 +15,6 @@ cdef enum:
     UNPACKED_BYTES = 64 * 1024  # rows of B that a block reads again for each row of A
     MOST_GROUP_COLUMNS = 16384
     DEEP_BLOCK_ROWS = 128  # rows that share the packing of a slab, if there are several
-    VALUES_PER_TASK = 32768  # in a pass over the rows
 
 cdef double PAIR_NANOSECONDS = 0.7  # to finish and store a distance
 cdef double ROW_LOOP_NANOSECONDS = 2.0  # to start and end the row loop
@@ -95,7 +84,7 @@ cdef class RowSource(DenseSource):
         self.column_step = 1
         self.block_rows = clamp(self.count_a, 1, kStripRows)
         self.block_columns = clamp(UNPACKED_BYTES // row_bytes, 1, min(count, 256))
-        self.group_columns = 16 * self.block_columns
+        self.group_columns = self.block_columns * (16 if row_bytes <= UNPACKED_BYTES else 1)
 
     cdef void accumulate(self, Job job, Workspace* w, const Block* block) noexcept nogil:
         cdef Py_ssize_t i, j, position
@@ -245,105 +234,3 @@ cdef class TileSource(DenseSource):
             self.packed(w) + packed_row * depth * self.kernel.itemsize, columns,
             first, depth, sums,
         )
-
-
-cdef class RowPass(Job):
-    """One pass over a matrix, a run of rows to a task."""
-
-    cdef Strided rows
-    cdef Py_ssize_t count, depth, itemsize, rows_per_task
-
-    cdef int run_over(self, cnp.ndarray rows, cnp.dtype dtype, int threads) except -1:
-        self.rows = strided_rows(rows, dtype)
-        self.count, self.depth = rows.shape[0], rows.shape[1]
-        self.itemsize = dtype.itemsize
-        self.rows_per_task = ceil_div(VALUES_PER_TASK, max(self.depth, 1))
-        return self.execute(ceil_div(self.count, self.rows_per_task), threads)
-
-    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t start = task * self.rows_per_task
-        self.visit(
-            rows_from(self.rows, start, 1, self.itemsize), start,
-            min(self.rows_per_task, self.count - start), thread,
-        )
-
-    cdef void visit(
-        self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
-    ) noexcept nogil:
-        pass
-
-
-cdef class Preparer(RowPass):
-    cdef Kernel kernel
-    cdef PrepareFunction function
-    cdef char* out
-    cdef char* stats
-    cdef Py_ssize_t width
-
-    cdef void visit(
-        self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
-    ) noexcept nogil:
-        self.function(
-            &self.kernel.params, self.kernel.columns, rows, count, self.depth,
-            self.out + start * self.width * self.itemsize, self.width,
-            self.stats + start * self.itemsize,
-        )
-
-
-def prepare(Kernel kernel, str preparation, cnp.ndarray rows, int threads):
-    """Return the prepared rows and a statistic for each."""
-    cdef Preparer job = Preparer()
-    cdef bint keeps_rows = preparation in ("sum", "absolute_sum", "squared_norm")
-    job.width = 0 if keeps_rows else 3 if preparation == "sphere" else rows.shape[1]
-    cdef cnp.ndarray out = np.empty((rows.shape[0], job.width), kernel.dtype)
-    cdef cnp.ndarray stats = np.empty(rows.shape[0], kernel.dtype)
-    job.kernel, job.out, job.stats = kernel, out.data, stats.data
-    job.function = kernel.preparation(preparation)
-    job.run_over(rows, kernel.dtype, threads)
-    return rows if keeps_rows else out, stats
-
-
-cdef class Surveyor(RowPass):
-    cdef const DistanceFunctions* functions
-    cdef Survey* found  # one for each thread
-
-    cdef void visit(
-        self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
-    ) noexcept nogil:
-        cdef Py_ssize_t i
-        cdef Survey found = self.found[thread]
-        if rows.stride == self.depth:
-            self.functions.survey(rows.data, count * self.depth, &found)
-        else:
-            for i in range(count):
-                self.functions.survey(
-                    rows_from(rows, i, 0, self.itemsize).data, self.depth, &found
-                )
-        self.found[thread] = found
-
-
-Values = namedtuple("Values", "lowest highest smallest_nonzero has_nan is_whole")
-
-
-def survey(matrices, int threads):
-    """Describe the values of matrices of one type. The extremes leave out NaN."""
-    cdef Surveyor job = Surveyor()
-    cdef unsigned char[::1] memory = bytearray(threads * sizeof(Survey))
-    cdef Survey found = Survey(INFINITY, -INFINITY, INFINITY, False, True)
-    cdef Survey part
-    job.found = <Survey*>&memory[0]
-    for thread in range(threads):
-        job.found[thread] = found
-    for rows in matrices:
-        job.functions = functions_for(rows.dtype)
-        job.run_over(rows, rows.dtype, threads)
-    for thread in range(threads):
-        part = job.found[thread]
-        found.lowest = min(found.lowest, part.lowest)
-        found.highest = max(found.highest, part.highest)
-        found.smallest_nonzero = min(found.smallest_nonzero, part.smallest_nonzero)
-        found.has_nan = found.has_nan or part.has_nan
-        found.is_whole = found.is_whole and part.is_whole
-    return Values(
-        found.lowest, found.highest, found.smallest_nonzero, found.has_nan, found.is_whole
-    )

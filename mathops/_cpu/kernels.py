@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._measure import Measure
-from .dense_source import Values
+from .passes import Values
 
 # Metrics that do not change when all values are scaled, but whose sums can overflow.
 SCALE_FREE_CORES = ("canberra", "bray_curtis")

@@ -16,6 +16,7 @@ cpp_args = [
 extensions = [
   'dense_source',
   'engine',
+  'passes',
   'runtime',
   'search',
   'sparse_source',

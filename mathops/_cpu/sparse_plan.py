@@ -10,9 +10,9 @@ from .._problem import Problem
 from .._sparse_input import Compressed, from_canonical
 from .._threads import thread_count
 from .._validation import FLOAT32, FLOAT64
-from .dense_source import Values, survey
 from .engine import Kernel, Source
 from .kernels import SCALE_FREE_CORES, direct_options, is_binary, overflow_guard
+from .passes import Values, survey
 from .sparse_source import SparseSource, longest_row, row_totals
 
 SMALL_DENSE_VALUES = 2**20

@@ -1,7 +1,7 @@
 """Copies between condensed vectors and square matrices, blind to the values' meaning."""
 
 cimport numpy as cnp
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from mathops._cpu.runtime cimport Job, ceil_div
@@ -10,12 +10,12 @@ cnp.import_array()
 
 ctypedef fused word:
     uint8_t
-    uint16_t
     uint32_t
     uint64_t
 
 cdef enum:
-    BAND_ROWS = 64  # the lower triangle is transposed in squares of this side
+    BAND_ROWS = 64
+    STREAMS = 8  # rows of the lower triangle that are written side by side
     VALUES_PER_TASK = 65536
 
 
@@ -52,12 +52,12 @@ cdef class SquareCopy(Job):
                     memcpy(stored, diagonal + size, (n - i - 1) * size)
             if not self.expands:
                 continue
-            if size % 8 == 0:
+            if size == 8:  # a constant lets the compiler drop the innermost loop
+                fill_lower(<uint64_t*>condensed, square, n, 1, start, stop)
+            elif size == 4:
+                fill_lower(<uint32_t*>condensed, square, n, 1, start, stop)
+            elif size % 8 == 0:
                 fill_lower(<uint64_t*>condensed, square, n, size // 8, start, stop)
-            elif size % 4 == 0:
-                fill_lower(<uint32_t*>condensed, square, n, size // 4, start, stop)
-            elif size % 2 == 0:
-                fill_lower(<uint16_t*>condensed, square, n, size // 2, start, stop)
             else:
                 fill_lower(<uint8_t*>condensed, square, n, size, start, stop)
 
@@ -68,26 +68,23 @@ cdef inline Py_ssize_t condensed_index(
     return i * n + j - (i + 1) * (i + 2) // 2
 
 
-cdef void fill_lower(
+cdef inline void fill_lower(
     word* condensed, char* square, Py_ssize_t n, Py_ssize_t words, Py_ssize_t start,
     Py_ssize_t stop,
 ) noexcept nogil:
     """Fill rows [start, stop) left of the diagonal. A value is `words` words."""
-    cdef Py_ssize_t tile, i, j, k, source
-    cdef word* row
-    for tile in range(ceil_div(stop, BAND_ROWS)):
-        for i in range(start, stop):
-            row = <word*>square + i * n * words
-            source = condensed_index(n, tile * BAND_ROWS, i)
-            for j in range(tile * BAND_ROWS, min((tile + 1) * BAND_ROWS, i)):
-                if words == 1:
-                    memcpy(&row[j], &condensed[source], sizeof(word))
-                else:
-                    for k in range(words):
-                        memcpy(
-                            &row[j * words + k], &condensed[source * words + k], sizeof(word)
-                        )
-                source += n - j - 2
+    cdef Py_ssize_t band, first, last, i, j, k
+    cdef const word* column
+    cdef word* target
+    for band in range(ceil_div(stop - start, STREAMS)):
+        first = start + band * STREAMS
+        last = min(first + STREAMS, stop)
+        for j in range(last - 1):
+            column = condensed + condensed_index(n, j, j + 1) * words
+            for i in range(max(first, j + 1), last):
+                target = <word*>square + (i * n + j) * words
+                for k in range(words):
+                    memcpy(target + k, column + (i - j - 1) * words + k, sizeof(word))
 
 
 def copy_triangle(cnp.ndarray condensed, cnp.ndarray square, bint expands, int threads):

@@ -18,8 +18,8 @@ from .._progress import Report
 from .._sparse_input import Compressed, from_canonical
 from .._threads import thread_count
 from .dense_plan import as_rows
-from .dense_source import survey
 from .distance import store
+from .passes import survey
 
 T = TypeVar("T")
 

@@ -169,18 +169,22 @@ MATHOPS_INLINE typename C::Totals reduce_pair(const C& core, const Columns<T>& c
 constexpr Size kNarrowDepth = 8;
 
 template <class C, class T = typename C::Scalar>
-MATHOPS_INLINE void paired_narrow(const C& core, const Columns<T>& columns, Strided a, Strided b,
-                                  Size count, Size depth, SumsView view) {
+MATHOPS_INLINE void paired_narrow(const DistanceParams* params, const Columns<T>& columns,
+                                  Strided a, Strided b, Size count, Size depth, SumsView view) {
     using V = Vec<T>;
-    auto gather = [](Strided rows, Size column, PartialVector<T> pairs) {
-        const T* first = static_cast<const T*>(rows.data) + pairs.at * rows.stride + column;
-        return rows.stride ? load_strided(first, rows.stride, pairs.count) : splat<V>(*first);
-    };
+    const C core(*params);
+    V packed_a[kNarrowDepth], packed_b[kNarrowDepth];
     for (Size at = 0; at < count; at += kLanes<V>) {
         const PartialVector<T> pairs{at, minimum<Size>(count - at, kLanes<V>)};
+        auto pack_rows = [&](Strided rows, V* packed) {
+            rows.data = static_cast<const T*>(rows.data) + at * rows.stride;
+            if (rows.stride || at == 0) pack<T>(params, rows, pairs.count, 0, depth, kLanes<V>, packed);
+        };
+        pack_rows(a, packed_a);
+        pack_rows(b, packed_b);
         auto sums = empty_sums<typename C::Reduction, V, C::kSums>();
         for (Size k = 0; k < depth; ++k) {
-            core.step(sums, gather(a, k, pairs), gather(b, k, pairs), columns.read(OneColumn<T>{k}));
+            core.step(sums, packed_a[k], packed_b[k], columns.read(OneColumn<T>{k}));
         }
         for (int i = 0; i < C::kSums; ++i) {
             pairs.write(static_cast<T*>(view.data) + i * view.plane, C::close(sums[i]));
@@ -194,7 +198,7 @@ void paired(const DistanceParams* params, ColumnData data, Strided a, Strided b,
     using T = typename C::Scalar;
     const C core(*params);
     const Columns<T> columns(*params, data);
-    if (depth <= kNarrowDepth) return paired_narrow(core, columns, a, b, count, depth, sums);
+    if (depth <= kNarrowDepth) return paired_narrow<C>(params, columns, a, b, count, depth, sums);
     for (Size j = 0; j < count; ++j) {
         const T* row_a = static_cast<const T*>(a.data) + j * a.stride;
         const T* row_b = static_cast<const T*>(b.data) + j * b.stride;

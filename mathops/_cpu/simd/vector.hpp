@@ -148,16 +148,6 @@ template <class T> MATHOPS_INLINE Vec<T> load_first(const T* from, Size count) {
     }
 }
 
-// Read `count` >= 1 values, `stride` apart. The other lanes repeat the last.
-template <class T> Vec<T> load_strided(const T* from, Size stride, Size count) {
-    Vec<T> x = splat<Vec<T>>(*from);
-    if constexpr (kIsVector<Vec<T>>) {
-        MATHOPS_UNROLL
-        for (int i = 1; i < kLanes<Vec<T>>; ++i) x[i] = from[(i < count ? i : count - 1) * stride];
-    }
-    return x;
-}
-
 template <class T> MATHOPS_INLINE void store_first(T* to, Vec<T> x, Size count) {
     using V = Vec<T>;
 #if MATHOPS_AVX512

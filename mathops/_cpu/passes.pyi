@@ -1,0 +1,19 @@
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from .engine import Kernel
+
+class Values(NamedTuple):
+    lowest: float
+    highest: float
+    smallest_nonzero: float
+    has_nan: bool
+    is_whole: bool
+
+def prepare(
+    kernel: Kernel, preparation: str, rows: NDArray[Any], threads: int
+) -> tuple[NDArray[Any], NDArray[Any]]: ...
+def survey(matrices: Iterable[NDArray[Any]], threads: int) -> Values: ...
+def pack_bits(rows: NDArray[Any], threads: int) -> tuple[NDArray[Any], NDArray[Any]]: ...

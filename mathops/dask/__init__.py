@@ -1,0 +1,22 @@
+"""Lazy versions of the functions, for Dask arrays with any chunking.
+
+Each task calls the compiled kernels, and Dask does all scheduling and moving of data.
+"""
+
+import importlib.util
+
+if importlib.util.find_spec("dask") is None:
+    raise ImportError("mathops.dask needs Dask: install it, or mathops with the extra 'dask'")
+
+from ._distance import cdist, kneighbors, pdist, radius_neighbors
+from ._reductions import allclose, positive_negative_pair, unique
+
+__all__ = [
+    "allclose",
+    "cdist",
+    "kneighbors",
+    "pdist",
+    "positive_negative_pair",
+    "radius_neighbors",
+    "unique",
+]

@@ -1,0 +1,111 @@
+"""Building task graphs: inputs, tree merges, a shuffle and the lazy results."""
+
+import itertools
+import math
+import uuid
+from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.core import flatten
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Alias, Task, TaskRef
+from dask.utils import parse_bytes
+from numpy.typing import NDArray
+
+from .._validation import as_array, is_sparse
+
+# The result of a task, as an argument of another.
+Ref: TypeAlias = Any
+# Columns of equal length. In a shuffle the first says which part each row goes to.
+Table: TypeAlias = tuple[NDArray[Any], ...]
+
+FAN = 8  # the most inputs of one merge, and outputs of one split
+
+
+def chunk_bytes() -> int:
+    return int(parse_bytes(dask.config.get("array.chunk-size")))
+
+
+def as_dask(x: Any, name: str, *, needs_sizes: bool = True) -> Any:
+    if not isinstance(x, da.Array):
+        return da.from_array(x, asarray=False) if is_sparse(x) else da.asarray(as_array(x, name))
+    if needs_sizes and any(math.isnan(length) for length in x.shape):
+        raise ValueError(f"{name} has unknown chunk sizes; call {name}.compute_chunk_sizes() first")
+    return x
+
+
+def starts_of(chunks: Sequence[int]) -> list[int]:
+    """Return where each chunk starts, and where the last one ends."""
+    return [0, *itertools.accumulate(chunks)]
+
+
+class Graph:
+    """The tasks of one call."""
+
+    def __init__(self, label: str) -> None:
+        self.label, self.token = f"mathops-{label}", uuid.uuid4().hex
+        self.tasks: dict[Any, Any] = {}
+        self.inputs: list[Any] = []
+
+    def blocks(self, array: Any) -> list[Ref]:
+        self.inputs.append(array)
+        return [TaskRef(key) for key in flatten(array.__dask_keys__())]
+
+    def add(self, function: Callable[..., Any], *args: Any) -> Ref:
+        step = getattr(function, "__name__", "step").strip("_")
+        key = f"{self.label}-{step}-{self.token}", len(self.tasks)
+        self.tasks[key] = Task(key, function, *args)
+        return TaskRef(key)
+
+    def merge(self, function: Callable[..., Any], parts: list[Ref]) -> Ref:
+        """Reduce by a tree of calls to ``function(*neighbouring_parts)``, keeping their order."""
+        while len(parts) > 1:
+            parts = [self.add(function, *group) for group in _groups(parts, FAN)]
+        return parts[0]
+
+    def shuffle(self, tables: list[Ref], parts: range) -> list[list[Ref]]:
+        """Return, for each part, tables that together hold all its rows.
+
+        It goes in stages, so that tasks grow as ``tables * log(parts)``.
+        """
+        if len(parts) == 1:
+            return [tables]
+        ranges = _groups(parts, math.ceil(len(parts) / FAN))
+        result = []
+        for some in ranges:
+            selected = [self.add(_select, table, some.start, some.stop) for table in tables]
+            joined = [self.add(join_tables, *group) for group in _groups(selected, len(ranges))]
+            result += self.shuffle(joined, some)
+        return result
+
+    def to_array(self, blocks: list[Ref], chunks: tuple[tuple[Any, ...], ...], meta: Any) -> Any:
+        """Make an array of blocks in row-major order."""
+        name = f"{self.label}-{uuid.uuid4().hex}"
+        places = itertools.product(*(range(len(axis)) for axis in chunks))
+        aliases = {(name, *place): block for place, block in zip(places, blocks, strict=True)}
+        return da.Array(self._finish(name, aliases), name, chunks, meta=meta)
+
+    def to_delayed(self, result: Ref) -> Any:
+        name = f"{self.label}-{uuid.uuid4().hex}"
+        return Delayed(name, self._finish(name, {name: result}))
+
+    def _finish(self, name: str, results: dict[Any, Ref]) -> Any:
+        layer = self.tasks | {key: Alias(key, result.key) for key, result in results.items()}
+        return HighLevelGraph.from_collections(name, layer, dependencies=self.inputs)
+
+
+def _groups(items: Any, size: int) -> list[Any]:
+    return [items[start : start + size] for start in range(0, len(items), size)]
+
+
+def _select(table: Table, start: int, stop: int) -> Table:
+    is_selected = (table[0] >= start) & (table[0] < stop)
+    return tuple(column[is_selected] for column in table)
+
+
+def join_tables(*tables: Table) -> Table:
+    return tuple(np.concatenate(columns) for columns in zip(*tables, strict=True))

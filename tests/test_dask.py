@@ -1,0 +1,204 @@
+"""The lazy functions against the in-memory ones, on threads and on a two-process cluster."""
+
+import os
+import time
+from unittest import mock
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mathops
+
+dask = pytest.importorskip("dask")
+da = pytest.importorskip("dask.array")
+lazy = pytest.importorskip("mathops.dask")
+
+CHUNKINGS = [(-1, -1), (7, -1), (16, 2), ((1, 0, 30, 19), 3)]
+
+
+@pytest.fixture(params=["128MiB", "600B"])
+def chunk_size(request):
+    with dask.config.set({"array.chunk-size": request.param}):
+        yield
+
+
+def assert_same_graph(actual, expected):
+    assert (type(actual), actual.shape) == (sp.csr_array, expected.shape)
+    for part in ("indptr", "indices", "data"):
+        assert_array_equal(getattr(actual, part), getattr(expected, part))
+
+
+def fields(counts):
+    return counts.positive, counts.negative, counts.neutral
+
+
+@pytest.mark.parametrize("chunks", CHUNKINGS)
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "seuclidean", "mahalanobis"])
+def test_distances(chunk_size, rng, metric, chunks):
+    X = rng.standard_normal((50, 5)) + 1e6 * (metric != "cosine")
+    D = da.from_array(X, chunks)
+    assert_allclose(lazy.pdist(D, metric).compute(), mathops.pdist(X, metric), rtol=1e-12)
+    expected = mathops.cdist(X, X[:9] + 1, metric)
+    assert_allclose(lazy.cdist(D, X[:9] + 1, metric).compute(), expected, rtol=1e-12)
+
+
+@pytest.mark.parametrize("chunks", CHUNKINGS)
+@pytest.mark.parametrize("alone", [True, False])
+def test_neighbors_with_ties(chunk_size, rng, alone, chunks):
+    X = rng.integers(0, 2, (50, 5)).astype(np.float32)
+    X[3, 1] = np.nan
+    D = da.from_array(X, chunks)
+    sets, lazy_sets = ([X], [D]) if alone else ([X[:11], X], [D[:11], D])
+    for k in (3, 49):
+        actual = dask.compute(*lazy.kneighbors(*lazy_sets, k=k))
+        assert_array_equal(actual, mathops.kneighbors(*sets, k=k))
+        assert [x.dtype for x in actual] == [np.float32, np.intp]
+    graph = lazy.radius_neighbors(*lazy_sets, radius=1).compute()
+    assert (graph.data == 0).any()
+    assert_same_graph(graph, mathops.radius_neighbors(*sets, radius=1))
+
+
+def test_sparse_blocks_parameters_and_callables(rng):
+    X = rng.integers(0, 3, (20, 6))
+    D = da.from_array(X, (6, -1)).map_blocks(sp.csr_array)
+    for metric, params in [(3, {"w": np.arange(6)}), (lambda u, v: abs(u - v).max(), {})]:
+        expected = mathops.pdist(X, metric, **params)
+        assert_allclose(lazy.pdist(D, metric, **params).compute(), expected, rtol=1e-13)
+    assert_array_equal(lazy.kneighbors(D, k=2)[1].compute(), mathops.kneighbors(X, k=2)[1])
+
+
+def test_no_pairs():
+    assert lazy.pdist(da.ones((1, 3)), "seuclidean").compute().shape == (0,)
+    assert lazy.cdist(da.ones((0, 3)), da.ones((2, 3)), "seuclidean").compute().shape == (0, 2)
+
+
+def test_graphs_are_lazy_bounded_and_small():
+    def fail(block):
+        raise AssertionError("computed too early")
+
+    X = da.ones((200_000, 32), chunks=(50_000, -1)).map_blocks(fail, meta=np.empty((0, 0)))
+    for result in [lazy.pdist(X, "seuclidean"), lazy.cdist(X, X)]:
+        assert np.prod(result.chunksize) * 8 <= 2**27
+        assert len(result.dask) < 6 * result.npartitions
+    assert len(lazy.kneighbors(X, k=5)[0].dask) < 50
+
+
+def test_allclose(rng):
+    a = rng.standard_normal((20, 6)).astype(np.float32)
+    A = da.from_array(a, (7, 4))
+    off = a.copy()
+    off[19, 5] += 1e-3
+    for b, options in [(a, {}), (off, {}), (off, {"atol": np.arange(6) * 1e-3}), (a[0], {})]:
+        actual = lazy.allclose(A, da.from_array(b, 5), **options).compute()
+        assert actual == np.allclose(a, b, **options)
+    assert lazy.allclose(da.full(4, 0.1, dtype="f4"), 0.1, 0, 0).compute()
+    assert lazy.allclose(np.nan, np.nan, equal_nan=True).compute()
+
+
+@pytest.mark.parametrize("dtype", ["f8", "i2", "U3"])
+@pytest.mark.parametrize("equal_nan", [True, False])
+def test_unique(chunk_size, rng, dtype, equal_nan):
+    x = rng.integers(0, 400, (40, 30)).astype(dtype)
+    if dtype == "f8":
+        x[::7, 3] = np.nan
+    D = da.from_array(x, (6, 11))
+    expected = np.unique(x, return_counts=True, equal_nan=equal_nan)
+    actual = dask.compute(*lazy.unique(D, return_counts=True, equal_nan=equal_nan))
+    for found, wanted in zip(actual, expected, strict=True):
+        assert_array_equal(found, wanted, strict=True)
+    assert_array_equal(lazy.unique(D[x[1, 0] == D]).compute(), [x[1, 0]])
+
+
+@pytest.mark.parametrize("ids", [None, "i8", "U2", "O"])
+def test_pairs_of_queries_that_span_chunks(chunk_size, rng, ids):
+    score, label, weight = rng.integers(0, 9, (300, 2)), rng.integers(0, 3, 300), rng.random(300)
+    query = None if ids is None else rng.integers(0, 40, 300).astype("U2").astype(ids)
+    lazy_query = None if ids is None else da.from_array(query, 70)
+    inputs = da.from_array(score, (32, 1)), da.from_array(label[:, None], 50), lazy_query
+    for options in [
+        {"column": -1, "accumulate": (1, 2, 3)},
+        {"per_query": True},
+        {"weight": weight},
+    ]:
+        expected = mathops.positive_negative_pair(score, label, query, **options)
+        actual = lazy.positive_negative_pair(*inputs, **options).compute()
+        assert_allclose(fields(actual), fields(expected), rtol=1e-13)
+
+
+def test_errors():
+    X = da.arange(12.0, chunks=4).reshape(6, 2)
+    with pytest.raises(ValueError, match=r"X.compute_chunk_sizes\(\)"):
+        lazy.pdist(X[X[:, 0] > 2])
+    with pytest.raises(ValueError, match="2-dimensional"):
+        lazy.pdist(X[0])
+    with pytest.raises(ValueError, match="unknown metric"):
+        lazy.cdist(X, X, "nope")
+    with pytest.raises(ValueError, match="5 candidates"):
+        lazy.kneighbors(X, k=6)
+    with pytest.raises(ValueError, match="do not broadcast"):
+        lazy.allclose(X, X.T)
+    with pytest.raises(ValueError, match="one row for each"):
+        lazy.positive_negative_pair(X, X[:3, 0])
+    with pytest.raises(ValueError, match="score is NaN in row 5"):
+        lazy.positive_negative_pair(da.where(X == 10, np.nan, X), X[:, 0]).compute()
+
+
+@pytest.fixture(scope="module")
+def client(tmp_path_factory):
+    distributed = pytest.importorskip("distributed")
+    options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
+    with (
+        mock.patch.dict(os.environ),  # the cluster sets OMP_NUM_THREADS here
+        dask.config.set(temporary_directory=str(tmp_path_factory.mktemp("cluster"))),
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+@pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore:Port 8787:UserWarning")
+class TestCluster:
+    def test_every_function(self, client, rng):
+        X = rng.integers(0, 5, (90, 4))
+        D = da.from_array(X, (25, 3))
+        assert_allclose(lazy.cdist(D, D, "mahal").compute(), mathops.cdist(X, X, "mahal"), 1e-12)
+        assert_array_equal(dask.compute(*lazy.kneighbors(D, k=4)), mathops.kneighbors(X, k=4))
+        graph = lazy.radius_neighbors(D, radius=2).compute()
+        assert_same_graph(graph, mathops.radius_neighbors(X, radius=2))
+        assert lazy.allclose(D, X).compute()
+        assert_array_equal(lazy.unique(D).compute(), np.unique(X))
+        counts = lazy.positive_negative_pair(D, D[:, 1], D[:, 2].astype("U1")).compute()
+        assert fields(counts) == fields(mathops.positive_negative_pair(X, X[:, 1], X[:, 2]))
+
+    def test_condensed_result_goes_to_zarr(self, client, rng, tmp_path):
+        zarr = pytest.importorskip("zarr")
+        X = rng.standard_normal((300, 8))
+        condensed = lazy.pdist(da.from_array(X, (70, -1)))
+        assert condensed.npartitions > 4
+        condensed.to_zarr(tmp_path / "distances.zarr")
+        assert_array_equal(zarr.open(tmp_path / "distances.zarr")[:], mathops.pdist(X))
+
+    def test_survives_the_loss_of_a_worker(self, client, rng):
+        import distributed
+
+        def hold_last_block(block, block_id):
+            if block_id[0] == 7:
+                distributed.Event("worker closed").wait(timeout=60)
+            return block
+
+        X = rng.integers(0, 9, (400, 6))
+        held = da.from_array(X, (50, -1)).map_blocks(hold_last_block, meta=X[:0])
+        future = client.compute(lazy.kneighbors(held, k=5)[1])
+        deadline, busy = time.monotonic() + 60, []
+        while not busy and time.monotonic() < deadline:
+            time.sleep(0.05)
+            busy = [w for w, keys in client.has_what().items() if "nearest" in str(keys)]
+        assert not future.done()
+        # Closing its nanny takes the worker away at once, with the results that it holds.
+        doomed = [w for w in client.cluster.workers.values() if w.worker_address == busy[0]]
+        client.sync(doomed[0].close, timeout=1)
+        distributed.Event("worker closed").set()
+        assert_array_equal(future.result(timeout=60), mathops.kneighbors(X, k=5)[1])
+        assert len(client.nthreads()) == 1
