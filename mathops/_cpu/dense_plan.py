@@ -7,6 +7,7 @@ result is below `guard` times its rows' statistics, and a sample decides whether
 enough would be.
 """
 
+import contextlib
 import math
 from collections.abc import Callable
 from typing import Any
@@ -301,7 +302,10 @@ def _square_root_factor(matrix: NDArray[Any]) -> NDArray[Any] | None:
     """Return F with F' F = matrix, or None if the matrix is not positive semidefinite."""
     if not matrix.size or not np.isfinite(matrix).all():
         return None
-    values, vectors = np.linalg.eigh(matrix.astype(np.float64))
+    matrix = matrix.astype(np.float64)
+    with contextlib.suppress(np.linalg.LinAlgError):
+        return np.linalg.cholesky(matrix).T  # unlike eigh, it wakes no threads for a small matrix
+    values, vectors = np.linalg.eigh(matrix)
     if values[0] < -values[-1] * len(values) * np.finfo(np.float64).eps:
         return None
     return (vectors * np.sqrt(np.maximum(values, 0))).T

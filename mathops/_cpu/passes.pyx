@@ -7,7 +7,7 @@ import numpy as np
 cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 from mathops._cpu.api cimport DistanceFunctions, PrepareFunction, Strided, Survey
 from mathops._cpu.engine cimport Kernel, functions_for, rows_from, strided_rows
@@ -123,49 +123,49 @@ def survey(matrices, int threads):
     )
 
 
-cdef inline uint64_t nonzero_bytes(const uint8_t* values, Py_ssize_t count) noexcept nogil:
-    """Read up to 8 bytes as a word with 1 in each byte that is not 0."""
-    cdef uint64_t word = 0, low_bits = 0x7F * EACH_BYTE
-    cdef Py_ssize_t k
-    if count >= 8:
-        memcpy(&word, values, 8)
-    else:
-        for k in range(count):
-            word |= <uint64_t>values[k] << (8 * k)
-    return ((((word & low_bits) + low_bits) | word) >> 7) & EACH_BYTE
+cdef inline Py_ssize_t pack_word(const uint8_t* values, uint64_t* out) noexcept nogil:
+    """Pack 64 booleans, in an order of its own, and count the true ones."""
+    cdef uint64_t low_bits = 0x7F * EACH_BYTE, word = 0, byte_counts = 0, truths
+    cdef int k
+    for k in range(8):
+        memcpy(&truths, values + 8 * k, 8)
+        truths = ((((truths & low_bits) + low_bits) | truths) >> 7) & EACH_BYTE  # non-zero is 1
+        word |= truths << k
+        byte_counts += truths
+    out[0] = word
+    return (byte_counts * EACH_BYTE) >> 56  # the sum of the bytes
 
 
 cdef class BitPacker(RowPass):
-    cdef uint64_t[:, ::1] words
+    cdef uint64_t* words
     cdef double[::1] counts
 
     cdef void visit(
         self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
     ) noexcept nogil:
-        """The order of the bits is arbitrary, as long as it is the same for all rows."""
-        cdef Py_ssize_t depth = self.depth, i, w, k, column
-        cdef uint64_t word, truths, byte_counts, total
+        cdef Py_ssize_t depth = self.depth, i, w
+        cdef uint64_t* words
+        cdef Py_ssize_t total
         cdef const uint8_t* row
+        cdef uint8_t last[64]
+        memset(last, 0, 64)
         for i in range(count):
             row = <const uint8_t*>rows.data + i * rows.stride
+            words = self.words + (start + i) * ceil_div(depth, 64)
             total = 0
-            for w in range(self.words.shape[1]):
-                word = byte_counts = 0
-                for k in range(min(8, ceil_div(depth - 64 * w, 8))):
-                    column = 64 * w + 8 * k
-                    truths = nonzero_bytes(row + column, depth - column)
-                    word |= truths << k
-                    byte_counts += truths
-                self.words[start + i, w] = word
-                total += (byte_counts * EACH_BYTE) >> 56  # the sum of the bytes
+            for w in range(depth // 64):
+                total += pack_word(row + 64 * w, &words[w])
+            if depth % 64:
+                memcpy(last, row + depth // 64 * 64, depth % 64)
+                total += pack_word(last, &words[depth // 64])
             self.counts[start + i] = total
 
 
 def pack_bits(cnp.ndarray rows, int threads):
     """Return boolean rows with 64 columns in the bits of each float64, and their counts."""
     cdef BitPacker job = BitPacker()
-    words = np.empty((rows.shape[0], ceil_div(rows.shape[1], 64)))
+    cdef cnp.ndarray words = np.empty((rows.shape[0], ceil_div(rows.shape[1], 64)))
     counts = np.empty(rows.shape[0])
-    job.words, job.counts = words.view(np.uint64), counts
+    job.words, job.counts = <uint64_t*>words.data, counts
     job.run_over(rows, np.dtype(bool), threads)
     return words, counts

@@ -68,6 +68,9 @@ template <class V> MATHOPS_INLINE V times_power_of_two(V x, V n) {
     auto power = [](V exponent) MATHOPS_INLINE_LAMBDA {
         return V(Unsigned<V>(exponent + (kRounder<T> + kExponentBias<T>)) << kFractionBits<T>);
     };
+    if (lanes_at_most(absolute(n), splat<V>(kExponentBias<T> - 1)) == (1u << kLanes<V>) - 1) {
+        return x * power(n);
+    }
     // Two factors, so that a subnormal result is rounded once.
     V half = nearest_whole(n * T(0.5));
     V y = x * power(half) * power(n - half);
@@ -76,13 +79,26 @@ template <class V> MATHOPS_INLINE V times_power_of_two(V x, V n) {
 #endif
 }
 
-// x = 2^whole * 2^fraction with |fraction| <= 1/2, for x >= 0.
+// x = 2^whole * 2^fraction with |fraction| <= 1/2.
 template <class V> struct Log2 { V whole, fraction; };
 
+// For positive normal x. Anything else gives some finite value.
+template <class V> MATHOPS_INLINE Log2<V> split_normal_log2(V x) {
+    using T = Element<V>;
+    auto bits_of = [](T value) MATHOPS_INLINE_LAMBDA { return Unsigned<V>(splat<V>(value)); };
+    // The offset makes the exponent's field step at sqrt(2) instead of at 2.
+    const auto lowest = bits_of(T(kSqrt2 / 2));
+    const auto bits = Unsigned<V>(x) + (bits_of(1) - lowest);
+    const V mantissa = V((bits & (bits_of(kSmallestNormal<T>) - 1)) + lowest);
+    const V biased = V((bits >> kFractionBits<T>) | bits_of(kRounder<T>));
+    return {biased - (kRounder<T> + kExponentBias<T>), log2_near_one(mantissa)};
+}
+
+// For x >= 0 or NaN.
 template <class V> MATHOPS_INLINE Log2<V> split_log2(V x) {
     using T = Element<V>;
-    V exponent, mantissa;
 #if MATHOPS_AVX512
+    V exponent, mantissa;
     if constexpr (kIsNarrow<V>) {
         exponent = _mm512_getexp_ps(x);
         mantissa = _mm512_getmant_ps(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero);
@@ -90,18 +106,15 @@ template <class V> MATHOPS_INLINE Log2<V> split_log2(V x) {
         exponent = _mm512_getexp_pd(x);
         mantissa = _mm512_getmant_pd(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero);
     }
-#else
-    auto subnormal = x < kSmallestNormal<T>;
-    auto bits = Unsigned<V>(subnormal ? x * (1 / kEpsilon<T>) : x);
-    auto fraction_mask = Unsigned<V>(splat<V>(kSmallestNormal<T>)) - 1;
-    mantissa = V((bits & fraction_mask) | Unsigned<V>(splat<V>(1)));
-    exponent = V((bits >> kFractionBits<T>) | Unsigned<V>(splat<V>(kRounder<T>)));
-    exponent -= kRounder<T> + kExponentBias<T>;
-    exponent -= subnormal ? splat<V>(kFractionBits<T>) : V{};
-    exponent = x == 0 ? splat<V>(-kInfinity<T>) : x <= kLargest<T> ? exponent : x;
-#endif
     auto upper = mantissa > T(kSqrt2);
     return {upper ? exponent + 1 : exponent, log2_near_one(upper ? mantissa * T(0.5) : mantissa)};
+#else
+    const auto subnormal = x < kSmallestNormal<T>;
+    Log2<V> log = split_normal_log2(subnormal ? x * (1 / kEpsilon<T>) : x);
+    log.whole -= subnormal ? splat<V>(kFractionBits<T>) : V{};
+    log.whole = x == 0 ? splat<V>(-kInfinity<T>) : x <= kLargest<T> ? log.whole : x;
+    return log;
+#endif
 }
 
 template <class V> MATHOPS_INLINE V logarithm2(V x) {
@@ -113,9 +126,14 @@ template <class V> MATHOPS_INLINE V logarithm2(V x) {
     }
 }
 
-// x * log2(x), which is 0 at 0.
+// x * log2(x), which is 0 at 0. It is only roughly right for subnormal x, where it is tiny.
 template <class V> MATHOPS_INLINE V x_log2_x(V x) {
-    return x * logarithm2(maximum(splat<V>(kSmallestNormal<Element<V>>), x));
+    if constexpr (kIsVector<V>) {
+        Log2<V> parts = split_normal_log2(x);
+        return x * (parts.whole + parts.fraction);
+    } else {
+        return x == 0 ? 0 : x * logarithm2(x);
+    }
 }
 
 template <class V> MATHOPS_INLINE V exponential(V x) {
