@@ -12,10 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ._cpu import structure
+from . import _keys
+from ._cpu import radix, structure
 from ._threads import thread_count
 
 NANOSECONDS_PER_INDEX = 0.5
+NANOSECONDS_PER_SORTED_ENTRY = 20
 
 
 class Compressed(NamedTuple):
@@ -70,45 +72,81 @@ def read_compressed(
     With `copy_indices`, the result's indices share no memory with `x`.
     """
     shape = (1, *x.shape) if x.ndim == 1 else x.shape[::-1] if x.format == "csc" else x.shape
-    matrix, is_canonical = _check_compressed(x, shape, (), name, workers, copy_indices)
-    if is_canonical:
-        return matrix
-    summed = matrix.to_scipy().copy()
-    summed.sum_duplicates()
-    return from_canonical(summed)
+    return _read_compressed(x, shape, (), name, workers, copy_indices)
+
+
+def read_blocks(x: Any, name: str, workers: int | None) -> Compressed:
+    """Read BSR as a matrix whose entries are blocks. Its indices share no memory with `x`."""
+    block = np.shape(x.data)[1:]
+    if len(block) != 2 or 0 in block or x.shape[0] % block[0] or x.shape[1] % block[1]:
+        raise _corrupt(name, f"blocks of shape {block} do not tile shape {x.shape}")
+    shape = x.shape[0] // block[0], x.shape[1] // block[1]
+    return _read_compressed(x, shape, block, name, workers, copy_indices=True)
+
+
+def block_axis(blocks: Compressed, axis: int) -> NDArray[Any]:
+    """Return the row, or the column, of each value in the blocks, as a flat array."""
+    height, width = blocks.data.shape[1:]
+    side = (height, width)[axis]
+    dtype = np.int32 if blocks.shape[axis] * side < 2**31 else np.int64
+    corners = blocks.indices if axis else _row_numbers(blocks)
+    corners = np.multiply(corners, side, dtype=dtype)
+    within = np.indices((height, width), dtype)[axis].ravel()
+    return np.add.outer(corners, within).ravel()
+
+
+def read_diagonals(x: Any, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Return the data and the offsets of DIA."""
+    offsets = _index_array(x.offsets, "offsets", name)
+    if np.ndim(x.data) != 2 or len(x.data) != len(offsets):
+        raise _corrupt(name, "data must have one row for each offset")
+    if len(np.unique(offsets)) != len(offsets):
+        raise _corrupt(name, "an offset is repeated")
+    return _data_array(x, np.shape(x.data)[1:], name), offsets
+
+
+def diagonal_entries(
+    data: NDArray[Any], offsets: NDArray[Any], shape: tuple[int, int]
+) -> tuple[NDArray[np.bool_], tuple[NDArray[Any], NDArray[Any]]]:
+    """Mark the values that are not zero and lie inside the matrix. Also return their coordinates."""
+    width = min(data.shape[1], shape[1])
+    dtype = np.int32 if shape[0] + data.shape[1] < 2**31 else np.int64
+    columns = np.arange(data.shape[1], dtype=dtype)
+    # Clipping prevents overflow, and a diagonal outside the matrix stays outside.
+    rows = columns - offsets.astype(np.int64).clip(-shape[0], width).astype(dtype)[:, None]
+    present = (data != 0) & (rows >= 0) & (rows < shape[0])
+    present[:, width:] = False
+    return present, (rows[present], np.broadcast_to(columns, data.shape)[present])
 
 
 def read_rows(x: Any, name: str, workers: int | None) -> Compressed:
     """Read any format as rows. A vector is one row, and leading axes are flattened."""
-    import scipy.sparse
-
     if x.format == "csr":
         return read_compressed(x, name, workers)
     if x.format == "csc":
-        return from_canonical(read_compressed(x, name, workers).to_scipy().T.tocsr())
-    data, coords, shape = _check_coordinates(x, name, workers)
-    rows = np.ravel_multi_index(coords[:-1], shape[:-1]) if x.ndim > 2 else coords[0]
+        columns = read_compressed(x, name, workers)
+        # SciPy cannot transpose float16.
+        wide = columns.astype(np.dtype(np.float32)) if columns.dtype == np.float16 else columns
+        return from_canonical(wide.to_scipy().T.tocsr()).astype(columns.dtype)
+    data, coords, shape = read_coordinates(x, name, workers)
+    indptr = np.zeros(math.prod(shape[:-1]) + 1, np.int64)
     if x.ndim == 1:
-        rows = np.zeros_like(rows)
-    flat_shape = math.prod(shape[:-1]), shape[-1]
-    return from_canonical(scipy.sparse.coo_array((data, (rows, coords[-1])), flat_shape).tocsr())
+        indptr[1] = len(data)
+    else:
+        rows, row_count = _keys.flatten(coords[:-1], shape[:-1], workers)
+        np.cumsum(np.bincount(rows, minlength=row_count), out=indptr[1:])
+    return Compressed(data, coords[-1], indptr, (len(indptr) - 1, shape[-1]))
 
 
 def read_coordinates(x: Any, name: str, workers: int | None) -> Coordinates:
     """Read any format as coordinates in row-major order. Memory follows the stored entries."""
     data, coords, shape = _check_coordinates(x, name, workers)
-    rises, ties = _compare_neighbours(coords)
-    if not (rises | ties).all():
-        if math.prod(shape) < 2**63:
-            order = np.argsort(np.ravel_multi_index(coords, shape), kind="stable")
-        else:
-            order = np.lexsort(coords[::-1])
-        data, coords = data[order], tuple(axis[order] for axis in coords)
-        rises, ties = _compare_neighbours(coords)
-    if ties.any():
-        starts = np.flatnonzero(np.concatenate([[True], rises]))
-        data = np.add.reduceat(data, starts, dtype=data.dtype)
-        coords = tuple(axis[starts] for axis in coords)
+    # The flat indices are the columns of one long row.
+    keys, bound = _keys.flatten(coords, shape, workers)
+    indptr = np.array([0, len(keys)], np.int64)
+    threads = thread_count(workers, len(keys) * NANOSECONDS_PER_INDEX)
+    if not structure.check_indices(indptr, keys, bound, None, threads)[1]:
+        data, coords, _ = _canonicalise(keys, indptr, data, coords, workers)
     return Coordinates(data, coords, shape)
 
 
@@ -119,15 +157,36 @@ def from_canonical(matrix: Any) -> Compressed:
     return Compressed(matrix.data[stored], matrix.indices[stored], indptr, matrix.shape)
 
 
-def _compare_neighbours(
+def _canonicalise(
+    keys: NDArray[Any],
+    indptr: NDArray[np.int64],
+    data: NDArray[Any],
     coords: tuple[NDArray[Any], ...],
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
-    """Find where an entry comes after the one before it, and where it repeats it."""
-    rises, ties = coords[0][1:] > coords[0][:-1], coords[0][1:] == coords[0][:-1]
-    for axis in coords[1:]:
-        rises |= ties & (axis[1:] > axis[:-1])
-        ties &= axis[1:] == axis[:-1]
-    return rises, ties
+    workers: int | None,
+) -> tuple[NDArray[Any], tuple[NDArray[Any], ...], NDArray[np.int64]]:
+    """Sort each row by key and sum its duplicates, in the order given, into new arrays."""
+    threads = thread_count(workers, len(keys) * NANOSECONDS_PER_SORTED_ENTRY)
+    order = radix.order_of(keys, indptr, threads)
+    data = radix.reorder(data, order, threads)
+    coords = tuple(radix.reorder(axis, order, threads) for axis in coords)
+
+    is_first = np.empty(len(keys) + 1, bool)
+    np.not_equal(order[1:, 0], order[:-1, 0], out=is_first[1:-1])
+    is_first[indptr] = True
+    is_first = is_first[:-1]
+    repeats = np.flatnonzero(~is_first)
+    if len(repeats):
+        data, extra = np.compress(is_first, data, axis=0), data[repeats]
+        with np.errstate(over="ignore", invalid="ignore"):
+            np.add.at(data, repeats - np.arange(1, len(repeats) + 1), extra)
+        coords = tuple(axis[is_first] for axis in coords)
+        indptr = indptr - np.searchsorted(repeats, indptr)
+    return data, coords, indptr
+
+
+def _row_numbers(matrix: Compressed) -> NDArray[Any]:
+    dtype = matrix.indices.dtype if matrix.shape[0] < 2**31 else np.int64
+    return np.repeat(np.arange(matrix.shape[0], dtype=dtype), np.diff(matrix.indptr))
 
 
 def _corrupt(name: str, fault: str) -> ValueError:
@@ -155,15 +214,14 @@ def _data_array(x: Any, entry_shape: tuple[int, ...], name: str) -> NDArray[Any]
     return _native(data, data.dtype)
 
 
-def _check_compressed(
+def _read_compressed(
     x: Any,
     shape: tuple[int, int],
     entry_shape: tuple[int, ...],
     name: str,
     workers: int | None,
-    copy_indices: bool = False,
-) -> tuple[Compressed, bool]:
-    """Return a structure that is safe to walk, and whether it is also canonical."""
+    copy_indices: bool,
+) -> Compressed:
     data = _data_array(x, entry_shape, name)
     indices = _index_array(x.indices, "indices", name)
     given = _index_array(x.indptr, "indptr", name)
@@ -181,22 +239,35 @@ def _check_compressed(
     in_range, is_canonical = structure.check_indices(indptr, indices, shape[1], copy, threads)
     if not in_range:
         raise _corrupt(name, f"an index is out of range for an axis of length {shape[1]}")
-    return Compressed(data[:size], indices if copy is None else copy, indptr, shape), is_canonical
+    data = data[:size]
+    if not is_canonical:
+        data, (indices,), indptr = _canonicalise(indices, indptr, data, (indices,), workers)
+    elif copy is not None:
+        indices = copy
+    return Compressed(data, indices, indptr, shape)
 
 
 def _check_coordinates(x: Any, name: str, workers: int | None) -> Coordinates:
     """Return coordinates that are in range, in any order and perhaps repeated."""
     if x.format in ("csr", "csc"):
         matrix = read_compressed(x, name, workers)
-        narrow = matrix.shape[0] < 2**31
-        rows = np.arange(matrix.shape[0], dtype=matrix.indices.dtype if narrow else np.int64)
-        pair = np.repeat(rows, np.diff(matrix.indptr)), matrix.indices
-        return Coordinates(matrix.data, pair[::-1] if x.format == "csc" else pair[-x.ndim :], x.shape)
+        pair = _row_numbers(matrix), matrix.indices
+        coords = pair[::-1] if x.format == "csc" else pair[-x.ndim :]
+        return Coordinates(matrix.data, coords, x.shape)
+    if x.format == "bsr":
+        blocks = read_blocks(x, name, workers)
+        pair = block_axis(blocks, 0), block_axis(blocks, 1)
+        return Coordinates(blocks.data.ravel(), pair, x.shape)
+    if x.format == "dia":
+        data, offsets = read_diagonals(x, name)
+        present, pair = diagonal_entries(data, offsets, x.shape)
+        return Coordinates(data[present], pair, x.shape)
     if x.format != "coo":
-        _check_convertible(x, name, workers)
+        if x.format == "lil":
+            _check_lists(x, name)
         try:
             x = x.tocoo()
-        except (ValueError, TypeError, OverflowError) as error:
+        except (ValueError, TypeError, OverflowError, IndexError) as error:
             raise _corrupt(name, str(error)) from None
 
     data = _data_array(x, (), name)
@@ -209,19 +280,11 @@ def _check_coordinates(x: Any, name: str, workers: int | None) -> Coordinates:
     return Coordinates(data, coords, x.shape)
 
 
-def _check_convertible(x: Any, name: str, workers: int | None) -> None:
-    """Check what SciPy's conversion to COO relies on."""
-    if x.format == "bsr":
-        block = np.shape(x.data)[1:]
-        if len(block) != 2 or 0 in block or x.shape[0] % block[0] or x.shape[1] % block[1]:
-            raise _corrupt(name, f"blocks of shape {block} do not tile shape {x.shape}")
-        _check_compressed(x, (x.shape[0] // block[0], x.shape[1] // block[1]), block, name, workers)
-    elif x.format == "dia":
-        offsets = _index_array(x.offsets, "offsets", name)
-        if np.ndim(x.data) != 2 or len(x.data) != len(offsets):
-            raise _corrupt(name, "data must have one row for each offset")
-        if len(np.unique(offsets)) != len(offsets):
-            raise _corrupt(name, "an offset is repeated")
-    elif x.format == "lil":
-        if len(x.rows) != x.shape[0] or list(map(len, x.rows)) != list(map(len, x.data)):
-            raise _corrupt(name, "rows and data must have matching lists, one for each row")
+def _check_lists(x: Any, name: str) -> None:
+    """Check what SciPy's conversion of LIL relies on."""
+    if not (
+        len(x.rows) == len(x.data) == x.shape[0]
+        and set(map(type, x.rows)) | set(map(type, x.data)) <= {list}
+        and list(map(len, x.rows)) == list(map(len, x.data))
+    ):
+        raise _corrupt(name, "rows and data must have matching lists, one for each row")

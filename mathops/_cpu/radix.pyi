@@ -1,0 +1,13 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def sort_items(
+    items: NDArray[np.int64], spare: NDArray[np.int64], offsets: NDArray[np.int64], threads: int
+) -> None: ...
+def order_of(
+    numbers: NDArray[Any], offsets: NDArray[np.int64], threads: int
+) -> NDArray[np.int64]: ...
+def find_runs(numbers: NDArray[Any], threads: int) -> NDArray[np.int64] | None: ...
+def reorder(array: NDArray[Any], order: NDArray[np.int64], threads: int) -> NDArray[Any]: ...

@@ -1,0 +1,32 @@
+"""Turns values and coordinates into small integer keys that sort as they do."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def rank(values: NDArray[Any], workers: int | None) -> tuple[NDArray[Any], int]:
+    """Return each value's place among the distinct values, and how many those are."""
+    distinct, places = np.unique(values, return_inverse=True)
+    return places, len(distinct)
+
+
+def flatten(
+    coords: Sequence[NDArray[Any]], shape: Sequence[int], workers: int | None
+) -> tuple[NDArray[Any], int]:
+    """Return a key for each entry that rises in row-major order, and a bound on the keys.
+
+    The key is the flat index wherever that fits in int64.
+    """
+    keys, bound = coords[0], shape[0]
+    for axis, length in zip(coords[1:], shape[1:], strict=True):
+        if bound * length >= 2**63:
+            keys, bound = rank(keys, workers)
+        if bound * length >= 2**63:
+            axis, length = rank(axis, workers)
+        keys = np.multiply(keys, length, dtype=np.int64)
+        keys += axis
+        bound *= length
+    return keys, bound
