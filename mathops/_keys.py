@@ -6,6 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from ._cpu.items import combine
+from ._threads import thread_count
+
+NANOSECONDS_PER_KEY = 2
+
 
 def rank(values: NDArray[Any], workers: int | None) -> tuple[NDArray[Any], int]:
     """Return each value's place among the distinct values, and how many those are."""
@@ -26,7 +31,7 @@ def flatten(
             keys, bound = rank(keys, workers)
         if bound * length >= 2**63:
             axis, length = rank(axis, workers)
-        keys = np.multiply(keys, length, dtype=np.int64)
-        keys += axis
+        threads = thread_count(workers, len(keys) * NANOSECONDS_PER_KEY)
+        keys = combine(keys, length, axis, threads)
         bound *= length
     return keys, bound

@@ -29,6 +29,14 @@ class PairCounts(Generic[_Count]):
         For counts by query, the sorted ids that the three arrays follow. None for
         a total.
 
+    Attributes
+    ----------
+    ratio : float or ndarray
+        ``P / N``, the positive count over the negative one.
+    concordance : float or ndarray
+        ``(P + T/2) / (P + N + T)``, where ``T`` is the neutral count. Both are NaN
+        where there are no pairs.
+
     See Also
     --------
     positive_negative_pair : Count the pairs.
@@ -41,11 +49,8 @@ class PairCounts(Generic[_Count]):
     Examples
     --------
     >>> from mathops import PairCounts
-    >>> both = PairCounts(4, 1, 0) + PairCounts(2, 1, 2)
-    >>> both
+    >>> PairCounts(4, 1, 0) + PairCounts(2, 1, 2)
     PairCounts(positive=6, negative=2, neutral=2)
-    >>> both.ratio, both.concordance
-    (3.0, 0.7)
     """
 
     positive: _Count
@@ -55,12 +60,28 @@ class PairCounts(Generic[_Count]):
 
     @property
     def ratio(self) -> Any:
-        """The positive pairs for each negative one, ``P / N``; NaN if there are neither."""
+        """
+        The positive pairs for each negative one, ``P / N``; NaN if there are neither.
+
+        Examples
+        --------
+        >>> from mathops import PairCounts
+        >>> PairCounts(6, 2, 2).ratio
+        3.0
+        """
         return self._divide(self.positive, self.negative)
 
     @property
     def concordance(self) -> Any:
-        """The share ordered correctly, ``(P + T/2) / (P + N + T)``; NaN if there are no pairs."""
+        """
+        The share ordered correctly, ``(P + T/2) / (P + N + T)``; NaN if there are no pairs.
+
+        Examples
+        --------
+        >>> from mathops import PairCounts
+        >>> PairCounts(6, 2, 2).concordance
+        0.7
+        """
         positive, negative, neutral = self._counts()
         with np.errstate(all="ignore"):
             return self._divide(positive + neutral / 2, positive + negative + neutral)
@@ -88,8 +109,7 @@ class PairCounts(Generic[_Count]):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, PairCounts):
             return NotImplemented
-        fields = (*self._counts(), self.query_id), (*other._counts(), other.query_id)
-        return all(map(np.array_equal, *fields))
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
 
     def __repr__(self) -> str:
         shown = [f"{name}={value!r}" for name, value in vars(self).items() if value is not None]

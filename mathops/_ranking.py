@@ -169,7 +169,8 @@ def _starting_counts(accumulate: Any, per_query: bool) -> PairCounts[Any]:
             raise TypeError(f"{expected}, got {accumulate!r}") from None
         if len(values) != 3:
             raise ValueError(f"{expected}, got {len(values)} values")
-        accumulate = PairCounts(*map(_starting_count, values))
+        positive, negative, neutral = map(_starting_count, values)
+        accumulate = PairCounts(positive, negative, neutral)
     if per_query and accumulate.query_id is None:
         raise TypeError("with per_query=True, accumulate must hold counts by query, got a total")
     if not per_query and accumulate.query_id is not None:

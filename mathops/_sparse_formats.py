@@ -12,13 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import _keys, _sparse_input
-from ._cpu import radix
+from ._cpu.items import find_runs
 from ._threads import thread_count
 
 # With more lanes than this for each entry, the empty ones are dropped by renumbering.
 MOST_LANES_PER_ENTRY = 4
 FEW_LANES = 1024  # never worth renumbering
-NANOSECONDS_PER_KEY = 2
 
 
 class Runs(NamedTuple):
@@ -100,6 +99,14 @@ class BlockEntries(CompressedEntries):
         return self._groups(numbers[present], self.x.shape[1 - axis]), present
 
 
+class ListEntries(CompressedEntries):
+    def _read(self) -> _sparse_input.Compressed:
+        return _sparse_input.read_rows(self.x, "x", self.workers)
+
+    def with_data(self, data: NDArray[Any]) -> Any:
+        return type(self.x)(self.matrix._replace(data=data).to_scipy())
+
+
 class DiagonalEntries(Entries):
     def __init__(self, x: Any, workers: int | None) -> None:
         super().__init__(x, workers)
@@ -114,11 +121,12 @@ class DiagonalEntries(Entries):
 
 
 class CoordinateEntries(Entries):
-    """COO, and the formats that go through it: DOK and LIL."""
+    """COO, and DOK by way of it."""
 
     def __init__(self, x: Any, workers: int | None) -> None:
         super().__init__(x, workers)
-        self.data, self.coords, self.shape = _sparse_input.read_coordinates(x, "x", workers)
+        entries, self.is_sorted = _sparse_input.read_distinct(x, "x", workers)
+        self.data, self.coords, self.shape = entries
 
     def lanes(self, axis: int) -> tuple[Runs | Groups, NDArray[np.bool_] | None]:
         if len(self.shape) == 1:
@@ -128,7 +136,8 @@ class CoordinateEntries(Entries):
             self.shape[:axis] + self.shape[axis + 1 :],
             self.workers,
         )
-        indptr = radix.find_runs(keys, thread_count(self.workers, len(keys) * NANOSECONDS_PER_KEY))
+        threads = thread_count(self.workers, len(keys) * _keys.NANOSECONDS_PER_KEY)
+        indptr = find_runs(keys, threads)
         return (self._groups(keys, bound) if indptr is None else Runs(indptr)), None
 
     def with_data(self, data: NDArray[Any]) -> Any:
@@ -140,13 +149,14 @@ class CoordinateEntries(Entries):
             axis.copy() if np.may_share_memory(axis, given) else axis
             for axis, given in zip(self.coords, self.x.coords, strict=True)
         )
-        return self._copy_with(data=data, coords=coords, has_canonical_format=True)
+        return self._copy_with(data=data, coords=coords, has_canonical_format=self.is_sorted)
 
 
 _BY_FORMAT: dict[str, type[Entries]] = {
     "csr": CompressedEntries,
     "csc": CompressedEntries,
     "bsr": BlockEntries,
+    "lil": ListEntries,
     "dia": DiagonalEntries,
 }
 

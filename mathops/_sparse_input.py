@@ -14,10 +14,12 @@ from numpy.typing import NDArray
 
 from . import _keys
 from ._cpu import radix, structure
+from ._cpu.items import reorder
 from ._threads import thread_count
 
 NANOSECONDS_PER_INDEX = 0.5
 NANOSECONDS_PER_SORTED_ENTRY = 20
+SAMPLE_SIZE = 16
 
 
 class Compressed(NamedTuple):
@@ -71,7 +73,7 @@ def read_compressed(
 
     With `copy_indices`, the result's indices share no memory with `x`.
     """
-    shape = (1, *x.shape) if x.ndim == 1 else x.shape[::-1] if x.format == "csc" else x.shape
+    shape: Any = (1, *x.shape) if x.ndim == 1 else x.shape[::-1] if x.format == "csc" else x.shape
     return _read_compressed(x, shape, (), name, workers, copy_indices)
 
 
@@ -88,7 +90,7 @@ def block_axis(blocks: Compressed, axis: int) -> NDArray[Any]:
     """Return the row, or the column, of each value in the blocks, as a flat array."""
     height, width = blocks.data.shape[1:]
     side = (height, width)[axis]
-    dtype = np.int32 if blocks.shape[axis] * side < 2**31 else np.int64
+    dtype = _index_type(blocks.shape[axis] * side)
     corners = blocks.indices if axis else _row_numbers(blocks)
     corners = np.multiply(corners, side, dtype=dtype)
     within = np.indices((height, width), dtype)[axis].ravel()
@@ -108,9 +110,9 @@ def read_diagonals(x: Any, name: str) -> tuple[NDArray[Any], NDArray[Any]]:
 def diagonal_entries(
     data: NDArray[Any], offsets: NDArray[Any], shape: tuple[int, int]
 ) -> tuple[NDArray[np.bool_], tuple[NDArray[Any], NDArray[Any]]]:
-    """Mark the values that are not zero and lie inside the matrix. Also return their coordinates."""
+    """Return a mask of the non-zero values inside the matrix, and their coordinates."""
     width = min(data.shape[1], shape[1])
-    dtype = np.int32 if shape[0] + data.shape[1] < 2**31 else np.int64
+    dtype = _index_type(shape[0] + data.shape[1])
     columns = np.arange(data.shape[1], dtype=dtype)
     # Clipping prevents overflow, and a diagonal outside the matrix stays outside.
     rows = columns - offsets.astype(np.int64).clip(-shape[0], width).astype(dtype)[:, None]
@@ -121,6 +123,9 @@ def diagonal_entries(
 
 def read_rows(x: Any, name: str, workers: int | None) -> Compressed:
     """Read any format as rows. A vector is one row, and leading axes are flattened."""
+    if x.format == "lil":
+        _check_lists(x, name)
+        x = _convert(x, "csr", name)
     if x.format == "csr":
         return read_compressed(x, name, workers)
     if x.format == "csc":
@@ -140,14 +145,32 @@ def read_rows(x: Any, name: str, workers: int | None) -> Compressed:
 
 def read_coordinates(x: Any, name: str, workers: int | None) -> Coordinates:
     """Read any format as coordinates in row-major order. Memory follows the stored entries."""
-    data, coords, shape = _check_coordinates(x, name, workers)
-    # The flat indices are the columns of one long row.
-    keys, bound = _keys.flatten(coords, shape, workers)
-    indptr = np.array([0, len(keys)], np.int64)
-    threads = thread_count(workers, len(keys) * NANOSECONDS_PER_INDEX)
-    if not structure.check_indices(indptr, keys, bound, None, threads)[1]:
-        data, coords, _ = _canonicalise(keys, indptr, data, coords, workers)
-    return Coordinates(data, coords, shape)
+    entries = _check_coordinates(x, name, workers)
+    keys, _ = _keys.flatten(entries.coords, entries.shape, workers)
+    if _rises(keys, workers):
+        return entries
+    return _gather_coordinates(entries, _sort(keys, _one_row(len(keys)), workers), workers)
+
+
+def read_distinct(x: Any, name: str, workers: int | None) -> tuple[Coordinates, bool]:
+    """Read as `read_coordinates` does, but keep the order unless there are duplicates.
+
+    Also return whether the order is row-major.
+    """
+    entries = _check_coordinates(x, name, workers)
+    data, coords, shape = entries
+    keys, _ = _keys.flatten(coords, shape, workers)
+    if _rises(keys, workers):
+        return entries, True
+    may_be_column_major = (np.diff(coords[-1][:: len(data) // SAMPLE_SIZE + 1]) >= 0).all()
+    if may_be_column_major and _rises(
+        _keys.flatten(coords[::-1], shape[::-1], workers)[0], workers
+    ):
+        return entries, False
+    ordering = _sort(keys, _one_row(len(keys)), workers)
+    if ordering.starts is None:
+        return entries, False
+    return _gather_coordinates(entries, ordering, workers), True
 
 
 def from_canonical(matrix: Any) -> Compressed:
@@ -157,31 +180,59 @@ def from_canonical(matrix: Any) -> Compressed:
     return Compressed(matrix.data[stored], matrix.indices[stored], indptr, matrix.shape)
 
 
-def _canonicalise(
-    keys: NDArray[Any],
-    indptr: NDArray[np.int64],
-    data: NDArray[Any],
-    coords: tuple[NDArray[Any], ...],
-    workers: int | None,
-) -> tuple[NDArray[Any], tuple[NDArray[Any], ...], NDArray[np.int64]]:
-    """Sort each row by key and sum its duplicates, in the order given, into new arrays."""
+class _Ordering(NamedTuple):
+    """Entries in sorted order, and where each run of duplicates starts if there are any."""
+
+    order: NDArray[np.int64]
+    starts: NDArray[np.intp] | None
+
+
+def _sort(keys: NDArray[Any], indptr: NDArray[np.int64], workers: int | None) -> _Ordering:
+    """Sort each row by key."""
     threads = thread_count(workers, len(keys) * NANOSECONDS_PER_SORTED_ENTRY)
     order = radix.order_of(keys, indptr, threads)
-    data = radix.reorder(data, order, threads)
-    coords = tuple(radix.reorder(axis, order, threads) for axis in coords)
-
     is_first = np.empty(len(keys) + 1, bool)
     np.not_equal(order[1:, 0], order[:-1, 0], out=is_first[1:-1])
     is_first[indptr] = True
-    is_first = is_first[:-1]
-    repeats = np.flatnonzero(~is_first)
-    if len(repeats):
-        data, extra = np.compress(is_first, data, axis=0), data[repeats]
+    return _Ordering(order, None if is_first.all() else np.flatnonzero(is_first[:-1]))
+
+
+def _gather(
+    data: NDArray[Any], coords: tuple[NDArray[Any], ...], ordering: _Ordering, workers: int | None
+) -> tuple[NDArray[Any], tuple[NDArray[Any], ...]]:
+    """Put entries in order and sum the duplicates, into new arrays."""
+    threads = thread_count(workers, len(data) * NANOSECONDS_PER_SORTED_ENTRY)
+    order, starts = ordering
+    data = reorder(data, order, threads)
+    if starts is not None:
         with np.errstate(over="ignore", invalid="ignore"):
-            np.add.at(data, repeats - np.arange(1, len(repeats) + 1), extra)
-        coords = tuple(axis[is_first] for axis in coords)
-        indptr = indptr - np.searchsorted(repeats, indptr)
-    return data, coords, indptr
+            data = np.add.reduceat(data, starts, dtype=data.dtype)
+        order = order.take(starts, axis=0)
+    return data, tuple(reorder(axis, order, threads) for axis in coords)
+
+
+def _gather_coordinates(
+    entries: Coordinates, ordering: _Ordering, workers: int | None
+) -> Coordinates:
+    return Coordinates(*_gather(entries.data, entries.coords, ordering, workers), entries.shape)
+
+
+def _one_row(size: int) -> NDArray[np.int64]:
+    return np.array([0, size], np.int64)
+
+
+def _survey(indices: NDArray[Any], bound: int, workers: int | None) -> tuple[bool, bool]:
+    """Return whether the indices are in range, and whether they rise strictly."""
+    threads = thread_count(workers, len(indices) * NANOSECONDS_PER_INDEX)
+    return structure.check_indices(_one_row(len(indices)), indices, bound, None, threads)
+
+
+def _rises(keys: NDArray[Any], workers: int | None) -> bool:
+    return _survey(keys, 2**63, workers)[1]
+
+
+def _index_type(bound: int) -> np.dtype[Any]:
+    return np.dtype(np.int32 if bound < 2**31 else np.int64)
 
 
 def _row_numbers(matrix: Compressed) -> NDArray[Any]:
@@ -241,7 +292,10 @@ def _read_compressed(
         raise _corrupt(name, f"an index is out of range for an axis of length {shape[1]}")
     data = data[:size]
     if not is_canonical:
-        data, (indices,), indptr = _canonicalise(indices, indptr, data, (indices,), workers)
+        ordering = _sort(indices, indptr, workers)
+        data, (indices,) = _gather(data, (indices,), ordering, workers)
+        if ordering.starts is not None:
+            indptr = np.searchsorted(ordering.starts, indptr)
     elif copy is not None:
         indices = copy
     return Compressed(data, indices, indptr, shape)
@@ -262,22 +316,25 @@ def _check_coordinates(x: Any, name: str, workers: int | None) -> Coordinates:
         data, offsets = read_diagonals(x, name)
         present, pair = diagonal_entries(data, offsets, x.shape)
         return Coordinates(data[present], pair, x.shape)
-    if x.format != "coo":
-        if x.format == "lil":
-            _check_lists(x, name)
-        try:
-            x = x.tocoo()
-        except (ValueError, TypeError, OverflowError, IndexError) as error:
-            raise _corrupt(name, str(error)) from None
+    if x.format == "lil":
+        _check_lists(x, name)
+    x = _convert(x, "coo", name)
 
     data = _data_array(x, (), name)
     coords = tuple(_index_array(axis, "each array of coordinates", name) for axis in x.coords)
     if len(coords) != x.ndim or any(len(axis) != len(data) for axis in coords):
         raise _corrupt(name, "coords must have one array for each axis, as long as data")
     for axis, length in zip(coords, x.shape, strict=True):
-        if axis.size and (axis.min() < 0 or int(axis.max()) >= length):
+        if not _survey(axis, length, workers)[0]:
             raise _corrupt(name, f"an index is out of range for an axis of length {length}")
     return Coordinates(data, coords, x.shape)
+
+
+def _convert(x: Any, form: str, name: str) -> Any:
+    try:
+        return x.asformat(form)
+    except (ValueError, TypeError, OverflowError, IndexError) as error:
+        raise _corrupt(name, str(error)) from None
 
 
 def _check_lists(x: Any, name: str) -> None:

@@ -345,7 +345,8 @@ def _softmax(entries: Entries, axis: SupportsIndex, is_log: bool, workers: int |
 def _softmax_lanes(
     values: NDArray[Any], lanes: Runs | Groups, is_log: bool, workers: int | None
 ) -> NDArray[Any]:
-    threads = thread_count(workers, len(values) * _NANOSECONDS_PER_SOFTMAX_ENTRY)
+    lane_count = len(lanes.indptr) if isinstance(lanes, Runs) else lanes.bound
+    threads = thread_count(workers, (len(values) + lane_count) * _NANOSECONDS_PER_SOFTMAX_ENTRY)
     if isinstance(lanes, Runs):
         return activation.softmax_rows(values, lanes.indptr, is_log, threads)
     return activation.softmax_groups(values, lanes.numbers, lanes.bound, is_log, threads)

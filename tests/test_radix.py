@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mathops._cpu import radix
+from mathops._cpu import items, radix
 
 SIZE = 300_000
 PATTERNS = {
@@ -29,12 +29,12 @@ def test_is_a_stable_sort(pattern, threads, rng):
     right = np.lexsort([numbers, np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))])
     order = radix.order_of(numbers, offsets, threads)
     assert_array_equal(order[:, 1], right)
-    assert_array_equal(radix.reorder(numbers.copy(), order, threads), numbers[right])
+    assert_array_equal(items.reorder(numbers.copy(), order, threads), numbers[right])
 
 
 @pytest.mark.parametrize("size", [1, 2, 1024, 1025, 8193, 8194, 50_000])
 def test_finds_runs(size, rng):
     numbers = np.sort(rng.integers(0, size, size))
     right = np.append(np.unique(numbers, return_index=True)[1], size)
-    assert_array_equal(radix.find_runs(numbers, 3), right)
-    assert radix.find_runs(np.append(numbers, -1), 3) is None
+    assert_array_equal(items.find_runs(numbers, 3), right)
+    assert items.find_runs(np.append(numbers, -1), 3) is None

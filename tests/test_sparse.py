@@ -135,12 +135,15 @@ def test_rows_of_every_length(function, dtype, target, rng):
     assert_softmax_close(function, result[~single], right)
 
 
+@pytest.mark.parametrize(
+    ("offset", "spoilers"), [(0, [inf, nan]), (56, 56), (-56, -inf), (900, 900)]
+)
 @pytest.mark.parametrize("dtype", REALS)
 @pytest.mark.parametrize("function", SOFTMAXES)
-def test_columns_across_slabs(function, dtype, target, rng):
+def test_columns_across_slabs(function, dtype, offset, spoilers, target, rng):
     stored = rng.random((1500, 37)) < np.linspace(0, 1, 37)
-    dense = rng.uniform(-4, 4, stored.shape).astype(dtype)
-    dense[:, 20], dense[:1400, 21], dense[1200, 35:] = -inf, -inf, [inf, nan]
+    dense = (offset + rng.uniform(-4, 4, stored.shape)).astype(dtype)
+    dense[:, 20], dense[:1400, 21], dense[1200, 35:] = -inf, -inf, spoilers
     x = sp.csr_array((dense[stored], np.nonzero(stored)), shape=stored.shape)
     right = dense_softmax(function, dense, stored, 0)
     assert_softmax_close(function, function(x, 0).data, right[stored])
@@ -164,6 +167,15 @@ def test_exp_is_accurate_down_to_underflow(dtype, target):
     right = scipy.special.expit(x.astype(np.longdouble))
     right[x < -40] = np.exp(x[x < -40].astype(np.longdouble))
     assert (abs(found - right) <= 4 * np.spacing(right.astype(dtype))).all()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_unshifted_exp_is_accurate(dtype, target):
+    x = np.linspace(-60, 60, 20_000).astype(dtype)
+    found = sparse.softmax(sp.csr_array(np.stack([x, np.ones_like(x)])), axis=0).data[: len(x)]
+    right = scipy.special.expit(x.astype(np.longdouble) - 1)
+    assert_allclose(found, right, rtol=4 * np.finfo(dtype).eps)
+    assert_array_equal(sparse.softmax(sp.csr_array(x[None]), axis=0).data, 1)
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -256,6 +268,20 @@ def test_sums_duplicates_despite_a_stale_flag(form):
         assert_array_equal(array, copy)
 
 
+@pytest.mark.parametrize("order", ["rows", "columns", "shuffled"])
+@pytest.mark.parametrize("has_duplicates", [False, True])
+def test_coo_keeps_its_order_unless_it_has_duplicates(order, has_duplicates, rng):
+    places = np.sort(np.append(np.arange(60), [37] * has_duplicates)).astype(int)
+    places = rng.permutation(places) if order == "shuffled" else places
+    coords = np.unravel_index(places, (6, 10), order="F" if order == "columns" else "C")
+    x = sp.coo_array((rng.uniform(1, 2, len(places)), coords), shape=(6, 10))
+    for axis in (0, 1):
+        result = sparse.softmax(x, axis)
+        assert_array_equal(result.coords, x.toarray().nonzero() if has_duplicates else coords)
+        assert result.has_canonical_format == (has_duplicates or order == "rows")
+        assert_allclose(result.toarray(), scipy.special.softmax(x.toarray(), axis), rtol=1e-14)
+
+
 def test_values_outside_a_diagonal_matrix_take_no_part():
     data = np.array([[nan, 1, 1, 9], [1, 0, 1, nan], [7, 7, 7, 7]])
     x = sp.dia_array((data, [1, 0, -5]), shape=(3, 3))
@@ -289,11 +315,13 @@ def test_a_shape_whose_size_overflows():
 
 
 @pytest.mark.parametrize("columns", [3, 2000, 200_000, 2**40])
-@pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_same_bits_for_any_workers(columns, dtype, eager_threads, rng):
+@pytest.mark.parametrize(("dtype", "scale"), [(np.float32, 1), (np.float64, 1), (np.float64, 30)])
+def test_same_bits_for_any_workers(columns, dtype, scale, eager_threads, rng):
     rows = rng.integers(0, 30_000, 200_000) * (rng.random(200_000) < 0.5)
     coords = rows, rng.integers(0, columns, len(rows))
-    x = sp.csr_array((rng.normal(size=len(rows)).astype(dtype), coords), shape=(30_000, columns))
+    x = sp.csr_array(
+        (rng.normal(0, scale, len(rows)).astype(dtype), coords), shape=(30_000, columns)
+    )
     for function, options in [
         (sparse.relu, {}),
         *[(f, {"axis": a}) for f in SOFTMAXES for a in (0, 1)],

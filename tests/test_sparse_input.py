@@ -72,7 +72,7 @@ def test_nothing_stored(form, shape):
 def test_duplicates_in_any_order(shape, size, dtype, seed):
     rng = np.random.default_rng(seed)
     coords = tuple(rng.integers(0, length, size) for length in shape)
-    data = rng.normal(0, 9, size).astype(dtype)
+    data = rng.integers(-9, 9, size).astype(dtype)
     dense = np.zeros(shape, dtype)
     np.add.at(dense, coords, data)
     assert_reads_as(sp.coo_array((data, coords), shape=shape), dense)

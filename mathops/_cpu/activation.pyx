@@ -21,6 +21,11 @@ from mathops._cpu.runtime cimport Job, ceil_div, clamp, target
 
 cnp.import_array()
 
+
+cdef extern from "simd/prefetch.h" namespace "mathops" nogil:
+    void prefetch(const void* address)
+
+
 ctypedef long double long_double
 
 ctypedef fused real_t:
@@ -37,10 +42,11 @@ cdef enum:
     RUNS_PER_POLL = 64
     ENTRIES_PER_CELL = 8  # keeps the slabs' tables small beside the entries
     MOST_SLABS = 64
+    MOST_CACHED_CELLS = 1 << 18
     CELL_GAP = 16  # keeps the threads' sums on different cache lines
 
 cdef enum Stage:
-    WHOLE_ROWS, SUMMARISE, MERGE, NORMALISE
+    WHOLE_ROWS, SURVEY, SUMMARISE, MERGE, NORMALISE
 
 
 cdef class Activation(Job):
@@ -168,26 +174,41 @@ cdef class GroupSoftmax(Softmax):
 
     Many groups allow few slabs. Then the groups are cut into bands too, and a thread
     picks its band's entries out of a slab. That leaves the order of each sum unchanged.
+
+    The time goes into scattered reads of the tables, and most of those are for the
+    shifts. So a softmax of moderate values does without them.
     """
 
     cdef const void* groups
-    cdef bint has_wide_groups
+    cdef bint has_wide_groups, is_shifted
     cdef Py_ssize_t group_count, slab_count, slab_size, band_count, band_size
     cdef cnp.ndarray scratch  # for each thread, a sum of twice the precision per group of a band
     cdef char* wide_sums
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t start
-        if self.stage == MERGE:
-            start = task * SMALLEST_TASK
-            self.merge(
-                start, self.slab_count, self.group_count,
-                min(<Py_ssize_t>SMALLEST_TASK, self.group_count - start),
-            )
+        if self.stage == SURVEY:
+            self.survey(task * self.task_size)
+        elif self.stage == MERGE:
+            self.merge_slabs(task * SMALLEST_TASK)
         elif self.has_wide_groups:
             run_with_groups(self, <const int64_t*>self.groups, task, thread)
         else:
             run_with_groups(self, <const int32_t*>self.groups, task, thread)
+
+    cdef void survey(self, Py_ssize_t start) noexcept nogil:
+        cdef Py_ssize_t count = min(self.task_size, self.size - start)
+        if not self.loops.is_moderate(self.values + start * self.itemsize, count):
+            self.is_shifted = True
+            self.stop()
+
+    cdef void merge_slabs(self, Py_ssize_t first) noexcept nogil:
+        cdef Py_ssize_t count = min(<Py_ssize_t>SMALLEST_TASK, self.group_count - first)
+        if self.is_shifted:
+            self.merge(first, self.slab_count, self.group_count, count)
+        else:
+            self.loops.add_parts(
+                self.sums + first * self.itemsize, self.slab_count, self.group_count, count
+            )
 
 
 cdef void run_with_groups(
@@ -227,10 +248,11 @@ cdef void summarise_band(
     cdef const index_t* cells
     cdef Py_ssize_t sweep, run, start, count, i
 
-    for i in range(width):
-        shifts[i] = -numeric_limits[real_t].max()
+    if job.is_shifted:
+        for i in range(width):
+            shifts[i] = -numeric_limits[real_t].max()
     memset(wide_sums, 0, 2 * width * sizeof(real_t))
-    for sweep in range(2):  # the shifts, then the sums
+    for sweep in range(0 if job.is_shifted else 1, 2):  # the shifts, then the sums
         for run in range(ceil_div(slab_stop - slab_start, RUN_LENGTH)):
             if run % RUNS_PER_POLL == 0 and job.should_stop(thread):
                 return
@@ -242,12 +264,17 @@ cdef void summarise_band(
             if sweep == 0:
                 for i in range(count):
                     shifts[cells[i]] = max(shifts[cells[i]], x[i])
-            else:
+                continue
+            if width > MOST_CACHED_CELLS:
+                for i in range(count):
+                    prefetch(wide_sums + 2 * <Py_ssize_t>cells[i])
+            if job.is_shifted:
                 for i in range(count):
                     powers[i] = x[i] - shifts[cells[i]]
-                job.loops.exponentiate(powers, count)
-                for i in range(count):
-                    add_power(wide_sums + 2 * <Py_ssize_t>cells[i], powers[i])
+                x = powers
+            job.loops.exponentiate(x, count, powers)
+            for i in range(count):
+                add_power(wide_sums + 2 * <Py_ssize_t>cells[i], powers[i])
     for i in range(width):
         sums[i] = round_sum(wide_sums + 2 * i)
 
@@ -298,12 +325,16 @@ cdef void normalise_groups(
         if job.is_log:
             for at in range(start, stop):
                 out[at] = (values[at] - shifts[groups[at]]) - factors[groups[at]]
-        else:
+        elif job.is_shifted:
             for at in range(start, stop):
                 out[at] = values[at] - shifts[groups[at]]
-            job.loops.exponentiate(out + start, stop - start)
+            job.loops.exponentiate(out + start, stop - start, out + start)
             for at in range(start, stop):
                 out[at] *= factors[groups[at]]
+        else:  # dividing, unlike a reciprocal, gives a lone entry exactly 1
+            job.loops.exponentiate(values + start, stop - start, out + start)
+            for at in range(start, stop):
+                out[at] /= factors[groups[at]]
         start = stop
 
 
@@ -330,6 +361,10 @@ def softmax_groups(
     job.scratch = np.empty((threads, job.band_size + CELL_GAP, 2), values.dtype)
     job.wide_sums = job.scratch.data
 
+    job.is_shifted = is_log  # an unshifted logarithm would cancel
+    if not is_log:
+        job.stage = SURVEY
+        job.share_out(job.size)
     job.stage = SUMMARISE
     job.execute(job.slab_count * job.band_count, threads)
     job.stage = MERGE

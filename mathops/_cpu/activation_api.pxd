@@ -12,4 +12,6 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
         void (*merge)(void*, void*, Py_ssize_t, Py_ssize_t, Py_ssize_t, cpp_bool) noexcept nogil
         void (*normalise)(const void*, Py_ssize_t, const void*, const void*,
                           cpp_bool, void*) noexcept nogil
-        void (*exponentiate)(void*, Py_ssize_t) noexcept nogil
+        cpp_bool (*is_moderate)(const void*, Py_ssize_t) noexcept nogil
+        void (*add_parts)(void*, Py_ssize_t, Py_ssize_t, Py_ssize_t) noexcept nogil
+        void (*exponentiate)(const void*, Py_ssize_t, void*) noexcept nogil

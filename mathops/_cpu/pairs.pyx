@@ -14,7 +14,7 @@ from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memset
 
 from mathops._cpu.compressed cimport first_row_from
-from mathops._cpu.radix cimport Column, Item, column_of, items_of, read_keys, row_at
+from mathops._cpu.items cimport Column, Item, column_of, items_of, read_keys, row_at
 from mathops._cpu.ranking_api cimport (
     PairTotals,
     RankingFunctions,

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from .._threads import thread_count
 from . import pairs, radix, segments
+from .items import find_runs
 
 NANOSECONDS_PER_ROW = 20
 
@@ -57,9 +58,9 @@ def _group(
     everything = np.array([0, size] if size else [0], np.int64)
     if queries is None:
         return None, everything
-    order, offsets = None, radix.find_runs(queries, threads)
+    order, offsets = None, find_runs(queries, threads)
     if offsets is None:
         order = radix.order_of(queries, everything, threads)
-        offsets = radix.find_runs(order[:, 0], threads)
+        offsets = find_runs(order[:, 0], threads)
         assert offsets is not None
     return order, offsets

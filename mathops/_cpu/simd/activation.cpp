@@ -40,9 +40,34 @@ void rectify(const void* values, Size count, double slope, double ceiling, void*
     });
 }
 
-template <class T> void exponentiate(void* values, Size count) {
-    transform((T*)values, count, (T*)values,
+template <class T> void exponentiate(const void* values, Size count, void* out) {
+    transform((const T*)values, count, (T*)out,
               [](Vec<T> x) MATHOPS_INLINE_LAMBDA { return exponential(x); });
+}
+
+// Within this, every power is a normal float32, and so is the sum of 10^12 of them.
+constexpr int kModerate = 60;
+
+template <class T> bool is_moderate(const void* values, Size count) {
+    using V = Vec<T>;
+    V largest{};
+    for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const V x = cursor.read((const T*)values);
+        largest = Max::merge(largest, x == -kInfinity<T> ? V{} : absolute(x));
+    });
+    return lane(merge_lanes<Max>(largest), 0) <= kModerate;
+}
+
+template <class T> void add_parts(void* part_sums, Size parts, Size stride, Size count) {
+    using V = Vec<T>;
+    T* sums = (T*)part_sums;
+    for_vectors<T>(0, count, [=](auto cursor) MATHOPS_INLINE_LAMBDA {
+        V sum{}, carry{};
+        for (Size part = 0; part < parts; ++part) {
+            Sum::fold(sum, carry, cursor.read(sums + part * stride));
+        }
+        cursor.write(sums, sum == 0 ? splat<V>(1) : sum);
+    });
 }
 
 template <class T> T find_shift(const T* x, Size count) {
@@ -101,6 +126,7 @@ template <class T> void softmax_row(const T* x, Size count, bool is_log, T* out)
 
 // Short rows share one run of exponentials, so that no lanes are wasted on them.
 constexpr Size kRunLength = 1024;
+constexpr Size kLeap = 16;  // so many empty rows are passed at once
 template <class T> constexpr Size kLongestShortRow = 16 * kLanes<Vec<T>>;
 
 // Every lane of the result holds the answer. This reads up to a vector past `stop`.
@@ -134,7 +160,12 @@ void softmax_short_rows(const T* x, const int32_t* bounds, Size row_count, bool 
         }
     }
     store(shifted + size, V{});
-    for (Size at = 0; at < size; at += lanes) store(powers + at, exponential(load(shifted + at)));
+    for (Size at = 0; at < size; at += lanes) {
+        // Memory is otherwise idle here. The next run may not exist, so its address is an integer.
+        MATHOPS_PREFETCH((const void*)(uintptr_t(x + at) + size * sizeof(T)));
+        MATHOPS_PREFETCH(out + at);
+        store(powers + at, exponential(load(shifted + at)));
+    }
     store(powers + size, V{});
     for (Size row = 0; row < row_count; ++row) {
         const Size start = bounds[row], stop = bounds[row + 1];
@@ -165,14 +196,18 @@ void softmax_rows(const void* values, const int64_t* indptr, Size row_count, Siz
             if (length > kLongestShortRow<T>) break;
             bounds[filled + 1] = int32_t(indptr[row + 1] - start);
             filled += length > 0;
+            while (row + kLeap < row_count && indptr[row + 1 + kLeap] == indptr[row + 1]) {
+                row += kLeap;
+            }
         }
         softmax_short_rows(x, bounds, filled, is_log, out);
     }
 }
 
 template <class T>
-constexpr ActivationFunctions kFunctions = {rectify<T>, softmax_rows<T>, summarise<T>,
-                                            merge<T>,   normalise<T>,    exponentiate<T>};
+constexpr ActivationFunctions kFunctions = {
+    rectify<T>,   softmax_rows<T>, summarise<T>, merge<T>,
+    normalise<T>, is_moderate<T>,  add_parts<T>, exponentiate<T>};
 
 }  // namespace
 

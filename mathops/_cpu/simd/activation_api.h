@@ -25,7 +25,13 @@ struct ActivationFunctions {
     void (*normalise)(const void* x, Size count, const void* shift, const void* factor,
                       bool is_log, void* out);
 
-    void (*exponentiate)(void* x, Size count);  // in place, for x <= 0 or NaN
+    // Whether every value is -inf or so near 0 that a softmax needs no shift.
+    bool (*is_moderate)(const void* x, Size count);
+    // `merge` without shifts. The first part's sum is replaced by the divisor.
+    void (*add_parts)(void* sums, Size parts, Size stride, Size count);
+
+    // For x that is moderate, negative or NaN. `out` may be `x`.
+    void (*exponentiate)(const void* x, Size count, void* out);
 };
 
 }  // namespace mathops

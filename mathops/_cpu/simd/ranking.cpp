@@ -10,25 +10,63 @@ using Weights = Vec<double>;
 constexpr Size kKeyLanes = kLanes<Keys>;
 static_assert(kKeyLanes <= kKeyPadding);
 
-// Measured break-even with sorting, for each lane of a vector.
-constexpr Size kSmallRowsPerLane = 40;
+// About the break-even with sorting. SSE2 cannot compare vectors of 64-bit integers.
+#if MATHOPS_SSE2 || !MATHOPS_VECTORS
+constexpr Size kLargestSmallQuery = 16;
+#else
+constexpr Size kLargestSmallQuery = 40 * kKeyLanes;
+#endif
 
-// Lanes hold the row with the higher label, so each pair is counted once.
-template <bool IsWeighted>
-MATHOPS_INLINE PairTotals compare_query(const int64_t* scores, const int64_t* labels,
-                                        const double* half_weights, Size start, Size stop) {
-    using Total = std::conditional_t<IsWeighted, Weights, Keys>;
+// Lanes past `stop` get a label that is above no other.
+MATHOPS_INLINE Keys load_labels(const int64_t* labels, Size start, Size stop) {
     constexpr int64_t lowest_key = std::numeric_limits<int64_t>::min();
-    Total positive{}, negative{}, neutral{};
+    const auto inside = first_lanes<Keys>(minimum(stop - start, kKeyLanes));
+    return inside ? load(labels + start) : splat<Keys>(lowest_key);
+}
+
+template <class V> MATHOPS_INLINE Element<V> add_lanes(V x) { return lane(merge_lanes<Sum>(x), 0); }
+
+// The three counts share one integer, so that a pair costs one addition.
+constexpr int64_t kField = 1 << 20, kHigher = 1, kLower = kField, kTied = kField * kField;
+static_assert(kLargestSmallQuery * kLargestSmallQuery < kField);
+
+MATHOPS_INLINE PairTotals count_query(const int64_t* scores, const int64_t* labels, Size start,
+                                      Size stop) {
+    Keys above{}, below{};  // by whether the lane has the higher label or the lower
     for (Size i = start; i < stop; i += kKeyLanes) {
-        const auto inside = first_lanes<Keys>(minimum(stop - i, kKeyLanes));
-        const Keys label = inside ? load(labels + i) : splat<Keys>(lowest_key);
-        const Keys score = load(scores + i);
-        Total higher{}, lower{}, tied{};  // short sums keep the rounding error small
+        const Size count = minimum(stop - i, kKeyLanes);
+        const Keys label = load_labels(labels, i, stop), score = load(scores + i);
+        auto compare_scores = [&](Size j) MATHOPS_INLINE_LAMBDA {
+            const Keys unless_higher = score < scores[j] ? splat<Keys>(kLower) : splat<Keys>(kTied);
+            return score > scores[j] ? splat<Keys>(kHigher) : unless_higher;
+        };
+        Keys next_below = below;
+        for (Size j = start; j < i; ++j) {
+            const Keys outcome = compare_scores(j);
+            above = label > labels[j] ? above + outcome : above;
+            next_below = label < labels[j] ? next_below + outcome : next_below;
+        }
+        below = first_lanes<Keys>(count) ? next_below : below;
+        for (Size j = i; j < i + count; ++j) {  // these pairs come up from both ends
+            above = label > labels[j] ? above + compare_scores(j) : above;
+        }
+    }
+    const uint64_t up = add_lanes(above), down = add_lanes(below);
+    auto field = [](uint64_t counts, int64_t unit) { return int32_t(counts / unit % kField); };
+    return {double(field(up, kHigher) + field(down, kLower)),
+            double(field(up, kLower) + field(down, kHigher)), double(field(up + down, kTied))};
+}
+
+// Lanes hold the row with the higher label, so each pair is weighed once.
+MATHOPS_INLINE PairTotals weigh_query(const int64_t* scores, const int64_t* labels,
+                                      const double* half_weights, Size start, Size stop) {
+    Weights positive{}, negative{}, neutral{};
+    for (Size i = start; i < stop; i += kKeyLanes) {
+        const Keys label = load_labels(labels, i, stop), score = load(scores + i);
+        const Weights half_weight = load(half_weights + i);
+        Weights higher{}, lower{}, tied{};  // short sums keep the rounding error small
         for (Size j = start; j < stop; ++j) {
-            Total amount = splat<Total>(1);
-            if constexpr (IsWeighted) amount = load(half_weights + i) + half_weights[j];
-            amount = label > labels[j] ? amount : Total{};
+            const Weights amount = label > labels[j] ? half_weight + half_weights[j] : Weights{};
             higher = score > scores[j] ? higher + amount : higher;
             lower = score < scores[j] ? lower + amount : lower;
             tied = score == scores[j] ? tied + amount : tied;
@@ -37,19 +75,15 @@ MATHOPS_INLINE PairTotals compare_query(const int64_t* scores, const int64_t* la
         negative += lower;
         neutral += tied;
     }
-    auto close = [](Total total) MATHOPS_INLINE_LAMBDA {
-        return double(lane(merge_lanes<Sum>(total), 0));
-    };
-    return {close(positive), close(negative), close(neutral)};
+    return {add_lanes(positive), add_lanes(negative), add_lanes(neutral)};
 }
 
 void compare_all(const int64_t* scores, const int64_t* labels, const double* half_weights,
                  const int64_t* offsets, Size query_count, PairTotals* totals) {
     for (Size query = 0; query < query_count; ++query) {
         const Size start = offsets[query] - offsets[0], stop = offsets[query + 1] - offsets[0];
-        totals[query] = half_weights
-                            ? compare_query<true>(scores, labels, half_weights, start, stop)
-                            : compare_query<false>(scores, labels, nullptr, start, stop);
+        totals[query] = half_weights ? weigh_query(scores, labels, half_weights, start, stop)
+                                     : count_query(scores, labels, start, stop);
     }
 }
 
@@ -136,7 +170,7 @@ void count_negatives(RankSet set, Size seen, const int64_t* ranks, const Span* s
 }  // namespace
 
 void fill_ranking(Target& target) {
-    target.ranking = {kSmallRowsPerLane * kKeyLanes, compare_all, index_ranks, count_negatives};
+    target.ranking = {kLargestSmallQuery, compare_all, index_ranks, count_negatives};
 }
 
 }  // namespace mathops::MATHOPS_TARGET

@@ -1,5 +1,11 @@
 from libc.stdint cimport int64_t
 
+from mathops._cpu.runtime cimport Job
+
+
+cdef enum:
+    TASKS_PER_THREAD = 4
+
 
 cdef struct Item:  # a row of an (n, 2) array of int64
     int64_t key, value
@@ -9,6 +15,14 @@ cdef struct Column:
     const char* data
     Py_ssize_t stride, itemsize
     char kind
+
+
+cdef class RangeJob(Job):
+    cdef Py_ssize_t size, task_size, task_count
+    cdef int threads
+
+    cdef int run_all(self) except -1
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
 
 
 cdef Column column_of(array) except *
