@@ -1,0 +1,75 @@
+"""Sparse activations, beside what NumPy can do on the stored values."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+import mathops
+
+ENTRIES = 2_000_000
+
+
+def random_matrix(per_row: int, dtype: str) -> Any:
+    rng = np.random.default_rng(0)
+    shape = ENTRIES // per_row, max(100_000, 4 * per_row)
+    coords = tuple(rng.integers(0, length, ENTRIES, np.int32) for length in shape)
+    return scipy.sparse.csr_array((rng.standard_normal(ENTRIES, dtype), coords), shape=shape)
+
+
+def numpy_softmax(x: Any, axis: int, is_log: bool) -> Any:
+    result = x.copy() if axis == 1 else x.tocsc()
+    sizes = np.diff(result.indptr)
+    starts, sizes = result.indptr[:-1][sizes > 0], sizes[sizes > 0]
+    shifted = result.data - np.maximum.reduceat(result.data, starts).repeat(sizes)
+    powers = np.exp(shifted)
+    sums = np.add.reduceat(powers, starts)
+    result.data = shifted - np.log(sums).repeat(sizes) if is_log else powers / sums.repeat(sizes)
+    return result.tocsr()
+
+
+class Softmax:
+    params = (["mathops", "numpy"], [4, 50, 500_000], [0, 1], ["float32", "float64"])
+    param_names = ("library", "per_row", "axis", "dtype")
+
+    def setup(self, library: str, per_row: int, axis: int, dtype: str) -> None:
+        self.x = random_matrix(per_row, dtype)
+
+    def time_softmax(self, library: str, per_row: int, axis: int, dtype: str) -> None:
+        if library == "mathops":
+            mathops.sparse.softmax(self.x, axis)
+        else:
+            numpy_softmax(self.x, axis, is_log=False)
+
+    def time_log_softmax(self, library: str, per_row: int, axis: int, dtype: str) -> None:
+        if library == "mathops":
+            mathops.sparse.log_softmax(self.x, axis)
+        else:
+            numpy_softmax(self.x, axis, is_log=True)
+
+    def peakmem_softmax(self, library: str, per_row: int, axis: int, dtype: str) -> None:
+        self.time_softmax(library, per_row, axis, dtype)
+
+
+class Rectifiers:
+    params = (["mathops", "numpy"], ["relu", "relu6", "leaky_relu"])
+    param_names = ("library", "function")
+
+    def setup(self, library: str, function: str) -> None:
+        self.x = random_matrix(50, "float32")
+        self.on_values = {
+            "relu": lambda values: np.maximum(values, 0),
+            "relu6": lambda values: np.clip(values, 0, 6),
+            "leaky_relu": lambda values: np.maximum(values, 0.01 * values),
+        }[function]
+
+    def time_rectify(self, library: str, function: str) -> None:
+        x = self.x
+        if library == "mathops":
+            getattr(mathops.sparse, function)(x)
+        else:
+            parts = self.on_values(x.data), x.indices.copy(), x.indptr.copy()
+            scipy.sparse.csr_array(parts, shape=x.shape)
+
+    def peakmem_rectify(self, library: str, function: str) -> None:
+        self.time_rectify(library, function)
