@@ -43,6 +43,11 @@ py.install_sources(
   '__init__.py',
   'dense_plan.py',
   'distance.py',
+  'kernels.py',
+  'neighbors.py',
+  'products.py',
+  'small.py',
   'sparse_plan.py',
+  'tree.py',
   subdir: 'mathops/_cpu',
 )

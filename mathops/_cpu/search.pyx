@@ -45,7 +45,7 @@ cdef class Search(Sink):
 
     cdef Py_ssize_t band_rows, band_count, part_columns, part_count
     cdef Py_ssize_t result_itemsize, own_offset
-    cdef bint skips_own
+    cdef bint skips_own, is_upper_triangle
 
     cdef int set_up(
         self, Source source, result_type, own_offset, int threads, report
@@ -72,7 +72,7 @@ cdef class Search(Sink):
 
     cdef void scan(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Block region
-        region.above_diagonal = False
+        region.above_diagonal = self.is_upper_triangle
         region.a_start = task // self.part_count * self.band_rows
         region.a_stop = min(region.a_start + self.band_rows, self.source.count_a)
         region.b_start = task % self.part_count * self.part_columns
@@ -195,25 +195,28 @@ cdef void merge_and_sort(Nearest job, real* heaps, Py_ssize_t i) noexcept nogil:
         replace_last(distances, indices, n, distance, index)
 
 
-def nearest(Source source, Py_ssize_t k, result_type, own_offset, int threads, report):
-    """Return the distances and indices of each row's `k` nearest, for k >= 1.
+def nearest(Source source, distances, indices, own_offset, int threads, report):
+    """Fill `distances` and `indices` with each row's nearest, one for each of their columns.
 
     Row i does not get row i + own_offset, unless that is None.
     """
     cdef Nearest job = Nearest()
-    job.set_up(source, result_type, own_offset, threads, report)
-    shape = job.part_count, source.count_a, k
-    cdef cnp.ndarray distances = np.full(shape, NAN, source.kernel.dtype)
-    indices = np.full(shape, INT64_MAX, np.int64)
-    job.distances, job.indices, job.k = distances.data, indices, k
+    cdef cnp.ndarray heap_distances = distances[None]
+    heap_indices = indices[None]
+    job.set_up(source, distances.dtype, own_offset, threads, report)
+    shape = job.part_count, *indices.shape
+    if job.part_count > 1 or distances.dtype != source.dtype:
+        heap_distances = np.empty(shape, source.dtype)
+    if job.part_count > 1 or indices.dtype != np.int64:
+        heap_indices = np.empty(shape, np.int64)
+    heap_distances[...] = NAN
+    heap_indices[...] = INT64_MAX
+    job.distances, job.indices, job.k = heap_distances.data, heap_indices, indices.shape[1]
     job.execute(job.band_count * job.part_count, threads)
     job.is_sorting = True
     job.execute(ceil_div(source.count_a, ROWS_PER_SORT), threads)
-    has_parts = job.part_count > 1
-    return (
-        distances[0].astype(result_type, copy=has_parts),
-        indices[0].astype(np.intp, copy=has_parts),
-    )
+    distances[...] = heap_distances[0]  # NumPy skips a copy onto itself
+    indices[...] = heap_indices[0]
 
 
 # The pairs that one task has found. A place is (row of B) * band_rows + (row in band).
@@ -325,9 +328,12 @@ cdef void deal_band(Within job, real* distances, Py_ssize_t band) noexcept nogil
         release(found)
 
 
-def within(Source source, radius, result_type, own_offset, int threads, report):
+def within(
+    Source source, radius, result_type, own_offset, bint is_upper_triangle, int threads, report
+):
     """Return the data, indices and indptr of the pairs within `radius`, a result_type."""
     cdef Within job = Within()
+    job.is_upper_triangle = is_upper_triangle
     cdef cnp.ndarray exact_radius = np.array(radius, np.longdouble)
     cdef Py_ssize_t task
     job.set_up(source, result_type, own_offset, threads, report)

@@ -43,6 +43,8 @@ CoreKernel select_core(Core core, Gap gap, bool weighted) {
     case CORE_CONTINGENCY: return core_kernel<Contingency<T>>();
     case CORE_DIVERGENCE: return core_kernel<Divergence<T>>();
     case CORE_ENTROPY: return core_kernel<Entropy<T>>();
+    case CORE_MINIMUM: return core_kernel<Minimum<T>>();
+    case CORE_FINITE_LARGEST: return core_kernel<FiniteLargest<T>>();
     case CORE_DOT: return core_kernel<Dot<T>>();
     default:
         return with_norm(core, gap, [](auto term, auto kind) {
@@ -52,14 +54,15 @@ CoreKernel select_core(Core core, Gap gap, bool weighted) {
 }
 
 FinishFunction select_finish(Form form, Value value) {
-    const bool is_norm = value == VALUE_NORM;
+    // Where all pairs are left to `exact`, FORM_GUARDED comes with any value, and none is used.
+    const bool is_quotient = value == VALUE_QUOTIENT;
     switch (form) {
     case FORM_GUARDED:
-        if (is_norm) return finish<T, FORM_GUARDED, NormValue<T>>;
-        return finish<T, FORM_GUARDED, QuotientValue<T>>;
+        if (is_quotient) return finish<T, FORM_GUARDED, QuotientValue<T>>;
+        return finish<T, FORM_GUARDED, NormValue<T>>;
     case FORM_OVERLAP:
-        if (is_norm) return finish<T, FORM_OVERLAP, NormValue<T>>;
-        return finish<T, FORM_OVERLAP, QuotientValue<T>>;
+        if (is_quotient) return finish<T, FORM_OVERLAP, QuotientValue<T>>;
+        return finish<T, FORM_OVERLAP, NormValue<T>>;
     case FORM_COSINE: return finish<T, FORM_COSINE, AngleValue<T>>;
     case FORM_ENTROPY: return finish<T, FORM_ENTROPY, NormValue<T>>;
     case FORM_COUNTS: return finish<T, FORM_COUNTS, BooleanValue<T>>;
@@ -97,6 +100,7 @@ ExactFunction select_exact(Core core, Gap gap) {
 PrepareFunction select_prepare(Preparation preparation) {
     switch (preparation) {
     case PREPARE_SUM: return prepare<T, prepare_sum<T>>;
+    case PREPARE_ABSOLUTE_SUM: return prepare<T, prepare_absolute_sum<T>>;
     case PREPARE_SQUARED_NORM: return prepare<T, prepare_squared_norm<T>>;
     case PREPARE_UNIT: return prepare<T, prepare_unit<T>>;
     case PREPARE_CENTRED_UNIT: return prepare<T, prepare_centred_unit<T>>;
