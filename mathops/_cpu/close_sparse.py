@@ -1,0 +1,183 @@
+"""Closeness where `a` or `b` is sparse.
+
+The entries that either side stores are compared as dense vectors. At all the other entries
+a sparse side is zero. If the other operands are scalars, one comparison decides them all.
+If not, zero is compared with those operands as they lie, and the stored entries discounted.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .._sparse_input import Coordinates, read_compressed, read_coordinates
+from .._validation import allocate_result, is_sparse
+from . import close, compare, unique
+from .close import Misses, Problem
+from .groups import Request
+
+INT64 = np.dtype(np.int64)
+
+
+class _Pattern(NamedTuple):
+    """The entries that either side stores, in C order."""
+
+    indices: NDArray[np.int64]  # flat; or, if those would overflow, a row of coordinates each
+    shape: tuple[int, ...]
+
+    def index(self, entry: int) -> tuple[int, ...]:
+        if self.indices.ndim == 1:
+            return close.unravel(int(self.indices[entry]), self.shape)
+        return tuple(self.indices[entry].tolist())
+
+    def first_absent(self) -> tuple[int, ...]:
+        low, high = 0, len(self.indices)
+        while low < high:  # up to the first absent entry, the nth stored one is the nth of all
+            middle = (low + high) // 2
+            if self.index(middle) == close.unravel(middle, self.shape):
+                low = middle + 1
+            else:
+                high = middle
+        return close.unravel(low, self.shape)
+
+    def pick(self, operand: Any) -> Any:
+        if np.ndim(operand) == 0:
+            return operand
+        whole = np.broadcast_to(operand, self.shape)
+        if whole.flags.c_contiguous:
+            return whole.ravel()[self.indices]
+        return whole[np.unravel_index(self.indices, self.shape)]
+
+
+def all_close(problem: Problem) -> bool:
+    absent = _with_zeros(problem)
+    if (stored := _same_pattern(problem)) and not absent.shape:
+        is_full = stored.shape[0] == math.prod(problem.shape)
+        return not close.count_misses(stored) and (is_full or not close.count_misses(absent))
+    pattern, stored = _stored_entries(problem)
+    if close.count_misses(stored):
+        return False
+    if stored.shape[0] == math.prod(problem.shape):
+        return True
+    covered = _covered_misses(absent, pattern)
+    return close.count_misses(absent, covered) <= covered
+
+
+def find_misses(problem: Problem) -> Misses:
+    pattern, stored = _stored_entries(problem)
+    inside = close.find_misses(stored)
+    if inside.worst is not None:
+        inside = inside._replace(worst=pattern.index(inside.worst[0]))
+    absent, absent_count = _with_zeros(problem), math.prod(problem.shape) - stored.shape[0]
+    if absent_count == 0:
+        return inside
+    if absent.shape:
+        outside = close.find_misses(absent, pattern.indices)
+        outside = outside._replace(total=outside.total - _covered_misses(absent, pattern))
+    else:
+        outside = close.find_misses(absent)
+        outside = outside._replace(total=outside.total * absent_count, worst=pattern.first_absent())
+    if not (inside.total and outside.total):
+        return outside if outside.total else inside
+    in_order = sorted([inside, outside], key=lambda misses: misses.worst or ())
+    worst = in_order[np.argmax([misses.excess for misses in in_order])]  # a NaN wins
+    return worst._replace(
+        total=inside.total + outside.total,
+        max_abs=float(np.maximum(inside.max_abs, outside.max_abs)),
+        max_rel=float(np.maximum(inside.max_rel, outside.max_rel)),
+    )
+
+
+def _with_zeros(problem: Problem) -> Problem:
+    """Put zero for each sparse side. The shape is empty if only scalars are left."""
+    operands = tuple(np.zeros((), x.dtype) if is_sparse(x) else x for x in problem.operands)
+    shape = problem.shape if any(np.ndim(x) for x in operands) else ()
+    return problem._replace(operands=operands, shape=shape)
+
+
+def _covered_misses(absent: Problem, pattern: _Pattern) -> int:
+    """Count the misses of `absent` that lie on stored entries, and so are none."""
+    if not absent.shape:
+        return 0
+    size = len(pattern.indices)
+    operands = tuple(map(pattern.pick, absent.operands))
+    return close.count_misses(absent._replace(operands=operands, shape=(size,)), size)
+
+
+def _same_pattern(problem: Problem) -> Problem | None:
+    """Pair up the data of two CSR or two CSC matrices, if they store the same entries."""
+    a, b, *tolerances = problem.operands
+    if not (is_sparse(a) and is_sparse(b) and a.shape == b.shape):
+        return None
+    if a.format != b.format or a.format not in ("csr", "csc") or len(a.data) != len(b.data):
+        return None
+    a, b = read_compressed(a, "a", problem.workers), read_compressed(b, "b", problem.workers)
+    if np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices):
+        return problem._replace(operands=(a.data, b.data, *tolerances), shape=a.data.shape)
+    return None
+
+
+def _stored_entries(problem: Problem) -> tuple[_Pattern, Problem]:
+    sides = {
+        role: _read(x, "ab"[role], problem)
+        for role, x in enumerate(problem.operands)
+        if is_sparse(x)
+    }
+    pattern, places = _union(list(sides.values()), problem)
+    size = len(pattern.indices)
+    operands = [x if is_sparse(x) else pattern.pick(x) for x in problem.operands]
+    for (role, side), place in zip(sides.items(), places, strict=True):
+        operands[role] = side.data
+        if len(side.data) < size:
+            operands[role] = np.zeros(size, side.data.dtype)
+            operands[role][place] = side.data
+    return pattern, problem._replace(operands=tuple(operands), shape=(size,))
+
+
+def _read(x: Any, name: str, problem: Problem) -> Coordinates:
+    """Read the stored entries in C order, repeated along the axes where `x` broadcasts."""
+    entries, shape = read_coordinates(x, name, problem.workers), problem.shape
+    if entries.shape == shape:
+        return entries
+    import scipy.sparse
+
+    added = len(shape) - x.ndim
+    own_shape, coords = (1,) * added + x.shape, [0] * added + [c[:, None] for c in entries.coords]
+    axes = [axis for axis, length in enumerate(shape) if own_shape[axis] != length]
+    copies = math.prod(shape[axis] for axis in axes) if len(entries.data) else 0
+    advice = f"{name} is sparse and is repeated to broadcast; compare a part at a time"
+    repeated = allocate_result((len(shape), len(entries.data), copies), INT64, advice)
+    for axis, positions in enumerate(coords):
+        if axis in axes:
+            inner = math.prod(shape[other] for other in axes if other > axis)
+            positions = np.arange(copies) // inner % shape[axis] if copies else 0
+        repeated[axis] = positions
+    parts = np.repeat(entries.data, copies), tuple(repeated.reshape(len(shape), -1))
+    return read_coordinates(scipy.sparse.coo_array(parts, shape=shape), name, problem.workers)
+
+
+def _union(sides: list[Coordinates], problem: Problem) -> tuple[_Pattern, list[Any]]:
+    """Return the entries that any side stores, and the places of each side's among them."""
+    shape = problem.shape
+    if math.prod(shape) >= 2**63:
+        rows = np.concatenate([np.stack(side.coords, axis=1, dtype=INT64) for side in sides])
+        groups = unique.unique(rows, Request(inverse=True, workers=problem.workers))
+        places = np.split(groups.inverse, [len(sides[0].data)])
+        return _Pattern(groups.values, shape), places[: len(sides)]
+    flat = [_flat_indices(side) for side in sides]
+    if len(flat) == 1 or np.array_equal(*flat):
+        return _Pattern(flat[0], shape), [slice(None)] * len(flat)
+    left, right = flat
+    merged = np.empty(len(left) + len(right), INT64)
+    left_places, right_places = np.empty(len(left) + 1, INT64), np.empty(len(right) + 1, INT64)
+    size = compare.merge_indices(left, right, merged, left_places, right_places)
+    return _Pattern(merged[:size], shape), [left_places[:-1], right_places[:-1]]
+
+
+def _flat_indices(entries: Coordinates) -> NDArray[np.int64]:
+    flat = entries.coords[0].astype(INT64)
+    for positions, length in zip(entries.coords[1:], entries.shape[1:], strict=True):
+        flat *= length
+        flat += positions
+    return flat
