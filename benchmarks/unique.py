@@ -1,0 +1,45 @@
+"""unique, beside NumPy, on inputs that reach each of its algorithms."""
+
+import numpy as np
+
+import mathops
+
+LIBRARIES = {"mathops": mathops, "numpy": np}
+SIZE = 500_000
+INPUTS = {
+    "tiny": lambda rng: rng.integers(0, 5, 10),
+    "sorted": lambda rng: np.arange(SIZE) // 3,
+    "labels": lambda rng: rng.integers(0, 1000, SIZE),
+    "few keys": lambda rng: rng.choice(rng.integers(0, 2**62, 1000), SIZE),
+    "distinct": lambda rng: rng.standard_normal(SIZE),
+    "skewed": lambda rng: rng.zipf(1.2, SIZE),
+    "strings": lambda rng: rng.choice(rng.integers(0, 2**62, 10_000).astype("U19"), SIZE // 5),
+    "narrow rows": lambda rng: rng.integers(0, 60, (SIZE // 5, 3)),
+    "wide rows": lambda rng: rng.choice(rng.standard_normal((10_000, 8)), SIZE // 10),
+}
+
+
+class Unique:
+    param_names = ("library", "input")
+    params = (list(LIBRARIES), list(INPUTS))
+
+    def setup(self, library, name):
+        self.unique = LIBRARIES[library].unique
+        self.x = INPUTS[name](np.random.default_rng(0))
+
+    def first_appearance(self, library):
+        if library == "mathops":
+            return mathops.unique(self.x, axis=0, sorted=False)
+        return self.x[np.sort(np.unique(self.x, return_index=True, axis=0)[1])]
+
+    def time_values(self, *_):
+        self.unique(self.x, axis=0)
+
+    def time_inverse_and_counts(self, *_):
+        self.unique(self.x, return_inverse=True, return_counts=True, axis=0)
+
+    def time_first_appearance(self, library, _):
+        self.first_appearance(library)
+
+    def peakmem_inverse_and_counts(self, *_):
+        self.unique(self.x, return_inverse=True, return_counts=True, axis=0)

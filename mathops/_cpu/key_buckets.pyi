@@ -1,0 +1,28 @@
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Labels: TypeAlias = tuple[NDArray[Any], NDArray[Any] | None, NDArray[Any] | None]
+
+def draw_sample(
+    array: NDArray[Any], size: int, seed: int
+) -> tuple[NDArray[np.uint64], bool, int]: ...
+def group_few(
+    array: NDArray[Any],
+    is_sorted: bool,
+    wants_inverse: bool,
+    wants_counts: bool,
+    dtype: np.dtype[Any],
+) -> _Labels: ...
+
+class Buckets:
+    def __init__(
+        self, array: NDArray[Any], sample: NDArray[np.uint64], bucket_count: int, threads: int
+    ) -> None: ...
+    def values_and_counts(
+        self, wants_counts: bool, dtype: np.dtype[Any]
+    ) -> tuple[NDArray[Any], NDArray[Any] | None]: ...
+    def labels(
+        self, is_sorted: bool, wants_inverse: bool, wants_counts: bool, dtype: np.dtype[Any]
+    ) -> _Labels: ...

@@ -1,0 +1,23 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Table:
+    def __init__(self, array: NDArray[Any], threads: int) -> None: ...
+
+class DirectTable(Table):
+    def tally(
+        self, lowest: int, shift: int, slot_count: int
+    ) -> tuple[NDArray[np.int64], NDArray[np.int64]]: ...
+    def label(self, labels: NDArray[Any], inverse: NDArray[Any]) -> None: ...
+
+class HashTable(Table):
+    def tally(
+        self, seed: int, most_keys: int
+    ) -> tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int64]] | None: ...
+    def label(self, labels: NDArray[Any], inverse: NDArray[Any]) -> None: ...
+
+def find_runs(
+    array: NDArray[Any], wants_inverse: bool, dtype: np.dtype[Any], threads: int
+) -> tuple[NDArray[Any], NDArray[Any] | None] | None: ...

@@ -1,0 +1,23 @@
+# Declarations of simd/keys_api.h, which documents them.
+from libc.stdint cimport uint64_t, uintptr_t
+
+
+cdef extern from "simd/api.h" namespace "mathops" nogil:
+    struct Column:
+        const char* data
+        Py_ssize_t stride
+        char kind
+        int itemsize
+
+    struct KeySurvey:
+        uint64_t lowest, highest, bits_in_any, bits_in_all
+
+    struct KeyFunctions:
+        void (*encode)(const Column*, Py_ssize_t, Py_ssize_t, uint64_t*) noexcept nogil
+        void (*decode)(const Column*, const uint64_t*, Py_ssize_t, void*) noexcept nogil
+        void (*survey)(const uint64_t*, Py_ssize_t, KeySurvey*) noexcept nogil
+        void (*hash)(const uint64_t*, Py_ssize_t, uint64_t, uint64_t*) noexcept nogil
+
+    uint64_t mix_bits(uint64_t)
+    int bit_length(uint64_t)
+    void prefetch(uintptr_t)
