@@ -8,13 +8,14 @@ from numpy.typing import NDArray
 
 from ._cpu.items import combine
 from ._threads import thread_count
+from ._unique import unique
 
 NANOSECONDS_PER_KEY = 2
 
 
 def rank(values: NDArray[Any], workers: int | None) -> tuple[NDArray[Any], int]:
     """Return each value's place among the distinct values, and how many those are."""
-    distinct, places = np.unique(values, return_inverse=True)
+    distinct, places = unique(values, return_inverse=True, workers=workers)
     return places, len(distinct)
 
 

@@ -6,6 +6,8 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ._unique import unique
+
 _Count = TypeVar("_Count", covariant=True)
 
 
@@ -95,7 +97,7 @@ class PairCounts(Generic[_Count]):
             )
         if self.query_id is None or other.query_id is None:
             raise TypeError("counts by query cannot be added to a total; use the same per_query")
-        ids, places = np.unique(_join_ids(self.query_id, other.query_id), return_inverse=True)
+        ids, places = unique(_join_ids(self.query_id, other.query_id), return_inverse=True)
         merged = np.zeros((3, len(ids)), np.result_type(*self._counts(), *other._counts()))
         merged[:, places[: len(self.query_id)]] = self._counts()
         with np.errstate(over="ignore", invalid="ignore"):

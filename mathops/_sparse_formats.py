@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from . import _keys, _sparse_input
 from ._cpu.items import find_runs
 from ._threads import thread_count
+from ._unique import unique
 
 # With more lanes than this for each entry, the empty ones are dropped by renumbering.
 MOST_LANES_PER_ENTRY = 4
@@ -51,7 +52,8 @@ class Entries(ABC):
 
     def _groups(self, numbers: NDArray[Any], bound: int) -> Groups:
         if bound > MOST_LANES_PER_ENTRY * len(numbers) + FEW_LANES:
-            numbers, bound = _keys.rank(numbers, self.workers)
+            used, numbers = unique(numbers, return_inverse=True, sorted=False, workers=self.workers)
+            bound = len(used)
         return Groups(numbers, bound)
 
     def _copy_with(self, **attributes: Any) -> Any:

@@ -1,5 +1,6 @@
 // Implements activation_api.h.
 #include "elementary.hpp"
+#include "prefetch.h"
 #include "reduce.hpp"
 #include "target.hpp"
 
@@ -162,8 +163,8 @@ void softmax_short_rows(const T* x, const int32_t* bounds, Size row_count, bool 
     store(shifted + size, V{});
     for (Size at = 0; at < size; at += lanes) {
         // Memory is otherwise idle here. The next run may not exist, so its address is an integer.
-        MATHOPS_PREFETCH((const void*)(uintptr_t(x + at) + size * sizeof(T)));
-        MATHOPS_PREFETCH(out + at);
+        prefetch((const void*)(uintptr_t(x + at) + size * sizeof(T)));
+        prefetch(out + at);
         store(powers + at, exponential(load(shifted + at)));
     }
     store(powers + size, V{});
