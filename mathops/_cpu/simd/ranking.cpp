@@ -1,4 +1,5 @@
 // Implements ranking_api.h.
+#include "prefetch.h"
 #include "reduce.hpp"
 #include "target.hpp"
 
@@ -131,6 +132,14 @@ public:
         }
     }
 
+    // The upper levels are small enough to stay in cache.
+    MATHOPS_INLINE void expect(uint64_t rank) const {
+        const uint64_t node = rank / 64;
+        prefetch(words + node);
+        prefetch(levels[0] + node);
+        if (depth > 1) prefetch(levels[1] + node / kFan);
+    }
+
     MATHOPS_INLINE int64_t count_below(uint64_t rank) const {
         uint64_t node = rank / 64;
         int64_t count = count_bits(words[node] & ((uint64_t(1) << rank % 64) - 1));
@@ -158,8 +167,10 @@ void index_ranks(RankSet set) { CountTree(set).index(); }
 // Tied scores come in rising order of label, so a tie is neither of the two kinds counted here.
 void count_negatives(RankSet set, Size seen, const int64_t* ranks, const Span* spans, Size count,
                      int64_t* negatives) {
+    constexpr Size lookahead = 12;
     CountTree tree(set);
     for (Size i = 0; i < count; ++i) {
+        if (i + lookahead < count) tree.expect(ranks[i + lookahead]);
         const int64_t earlier_and_higher = seen + i - tree.count_below(spans[i].stop);
         const int64_t later_and_lower = spans[i].start - tree.count_below(spans[i].start);
         negatives[i] = earlier_and_higher + later_and_lower;
