@@ -18,6 +18,8 @@ class Mismatch:
     """
     How two arrays differ, as `mismatch` reports it.
 
+    The fields are read-only, and ``str`` gives a summary for people to read.
+
     Parameters
     ----------
     count : int

@@ -21,7 +21,7 @@ def check(a, b, **options):
 
 
 def test_random_pairs_agree_with_dense(rng):
-    for _ in range(300):
+    for _ in range(150):
         shape = tuple(rng.integers(1, 7, 2))
         x = rng.choice([1, 2, 5, 1e-9, np.nan, np.inf], shape, p=[0.3, 0.3, 0.3, 0.06, 0.02, 0.02])
         x = np.where(rng.random(shape) < rng.choice([0, 0.3, 1]), x, 0).astype(

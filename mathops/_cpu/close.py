@@ -90,8 +90,11 @@ def _threads(problem: Problem) -> int:
 
 
 def _comparison(problem: Problem) -> compare.Comparison:
-    plan = _plan(*[getattr(x, "dtype", type(x)) for x in problem.operands])
     a, b, rtol, atol = problem.operands
+    if type(b) is not np.ndarray:
+        b, rtol, atol = _fold_bound(a, b, rtol, atol)
+    types: list[Any] = [getattr(x, "dtype", type(x)) for x in (a, b, rtol, atol)]
+    plan = _plan(*types)
     if rtol_bits := plan.tolerance_bits[0]:
         rtol = _round(rtol, *rtol_bits)
     if atol_bits := plan.tolerance_bits[1]:
@@ -105,6 +108,16 @@ def _comparison(problem: Problem) -> compare.Comparison:
         arrays += [x.imag if x.dtype.kind == "c" else ZERO for x in arrays[:2]]
         arrays[:2] = [x.real for x in arrays[:2]]
     return compare.Comparison(rule, tuple(arrays), problem.shape, problem.equal_nan)
+
+
+def _fold_bound(a: Any, b: Any, rtol: Any, atol: Any) -> tuple[Any, Any, Any]:
+    """Work out once the float64 bound of a Python `b`, so that the rest can run in float32."""
+    is_single = type(a) is np.ndarray and a.dtype.char in "fF"
+    if is_single and type(rtol) is type(atol) is float and type(b) is not complex:
+        bound = atol + rtol * abs(float(b))
+        if abs(b) + abs(bound) < FLOAT32_LARGEST:
+            return np.array(b, np.float32), 0.0, bound
+    return b, rtol, atol
 
 
 def _round(value: float, digits: int, lowest_exponent: int) -> float:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .._sparse_input import Coordinates, read_compressed, read_coordinates
+from .._sparse_input import Coordinates, read_compressed, read_coordinates, read_rows
 from .._validation import allocate_result, is_sparse
 from . import close, compare, unique
 from .close import Misses, Problem
@@ -20,13 +20,18 @@ from .groups import Request
 INT64 = np.dtype(np.int64)
 
 
+class _Side(NamedTuple):
+    data: NDArray[Any]
+    indices: NDArray[np.int64]  # as in `_Pattern`
+
+
 class _Pattern(NamedTuple):
     """The entries that either side stores, in C order."""
 
     indices: NDArray[np.int64]  # flat; or, if those would overflow, a row of coordinates each
     shape: tuple[int, ...]
 
-    def index(self, entry: int) -> tuple[int, ...]:
+    def position(self, entry: int) -> tuple[int, ...]:
         if self.indices.ndim == 1:
             return close.unravel(int(self.indices[entry]), self.shape)
         return tuple(self.indices[entry].tolist())
@@ -35,7 +40,7 @@ class _Pattern(NamedTuple):
         low, high = 0, len(self.indices)
         while low < high:  # up to the first absent entry, the nth stored one is the nth of all
             middle = (low + high) // 2
-            if self.index(middle) == close.unravel(middle, self.shape):
+            if self.position(middle) == close.unravel(middle, self.shape):
                 low = middle + 1
             else:
                 high = middle
@@ -68,7 +73,7 @@ def find_misses(problem: Problem) -> Misses:
     pattern, stored = _stored_entries(problem)
     inside = close.find_misses(stored)
     if inside.worst is not None:
-        inside = inside._replace(worst=pattern.index(inside.worst[0]))
+        inside = inside._replace(worst=pattern.position(inside.worst[0]))
     absent, absent_count = _with_zeros(problem), math.prod(problem.shape) - stored.shape[0]
     if absent_count == 0:
         return inside
@@ -135,7 +140,28 @@ def _stored_entries(problem: Problem) -> tuple[_Pattern, Problem]:
     return pattern, problem._replace(operands=tuple(operands), shape=(size,))
 
 
-def _read(x: Any, name: str, problem: Problem) -> Coordinates:
+def _read(x: Any, name: str, problem: Problem) -> _Side:
+    if math.prod(problem.shape) >= 2**63:
+        data, coords, _ = _read_broadcast(x, name, problem)
+        return _Side(data, np.stack(coords, axis=1, dtype=INT64))
+    # Reading by rows needs no sort, but takes memory for each row, stored or not.
+    has_few_rows = (
+        x.format in ("csr", "csc", "coo") and x.ndim == 2 and x.shape[0] <= np.size(x.data)
+    )
+    if x.shape == problem.shape and has_few_rows:
+        rows = read_rows(x, name, problem.workers)
+        flat = np.repeat(np.arange(x.shape[0], dtype=INT64) * x.shape[1], np.diff(rows.indptr))
+        flat += rows.indices
+        return _Side(rows.data, flat)
+    data, coords, shape = _read_broadcast(x, name, problem)
+    flat = coords[0].astype(INT64)
+    for positions, length in zip(coords[1:], shape[1:], strict=True):
+        flat *= length
+        flat += positions
+    return _Side(data, flat)
+
+
+def _read_broadcast(x: Any, name: str, problem: Problem) -> Coordinates:
     """Read the stored entries in C order, repeated along the axes where `x` broadcasts."""
     entries, shape = read_coordinates(x, name, problem.workers), problem.shape
     if entries.shape == shape:
@@ -157,27 +183,17 @@ def _read(x: Any, name: str, problem: Problem) -> Coordinates:
     return read_coordinates(scipy.sparse.coo_array(parts, shape=shape), name, problem.workers)
 
 
-def _union(sides: list[Coordinates], problem: Problem) -> tuple[_Pattern, list[Any]]:
+def _union(sides: list[_Side], problem: Problem) -> tuple[_Pattern, list[Any]]:
     """Return the entries that any side stores, and the places of each side's among them."""
     shape = problem.shape
-    if math.prod(shape) >= 2**63:
-        rows = np.concatenate([np.stack(side.coords, axis=1, dtype=INT64) for side in sides])
-        groups = unique.unique(rows, Request(inverse=True, workers=problem.workers))
-        places = np.split(groups.inverse, [len(sides[0].data)])
-        return _Pattern(groups.values, shape), places[: len(sides)]
-    flat = [_flat_indices(side) for side in sides]
-    if len(flat) == 1 or np.array_equal(*flat):
-        return _Pattern(flat[0], shape), [slice(None)] * len(flat)
-    left, right = flat
+    left, right = sides[0].indices, sides[-1].indices
+    if left is right or np.array_equal(left, right):
+        return _Pattern(left, shape), [slice(None)] * len(sides)
+    if left.ndim == 2:
+        request = Request(inverse=True, workers=problem.workers)
+        groups = unique.unique(np.concatenate([left, right]), request)
+        return _Pattern(groups.values, shape), np.split(groups.inverse, [len(left)])
     merged = np.empty(len(left) + len(right), INT64)
     left_places, right_places = np.empty(len(left) + 1, INT64), np.empty(len(right) + 1, INT64)
     size = compare.merge_indices(left, right, merged, left_places, right_places)
     return _Pattern(merged[:size], shape), [left_places[:-1], right_places[:-1]]
-
-
-def _flat_indices(entries: Coordinates) -> NDArray[np.int64]:
-    flat = entries.coords[0].astype(INT64)
-    for positions, length in zip(entries.coords[1:], entries.shape[1:], strict=True):
-        flat *= length
-        flat += positions
-    return flat
