@@ -205,14 +205,17 @@ def unique(
     length = array.size if axis is None else array.shape[axis]
     dtype = _check_index_type(index_dtype, length)
     has_extras = return_index or return_inverse or return_counts
-    if not has_extras and length < 2**31:
-        dtype = INT32  # for scratch only
+    is_plain = type(array) is np.ndarray
+    if not has_extras:
+        if sorted and is_plain and (few := compiled.shortcut(array)) is not None:
+            return few
+        if length < 2**31:
+            dtype = INT32  # for scratch only
     request = Request(
         return_index, return_inverse, return_counts, sorted, equal_nan, dtype, workers
     )
 
-    is_compiled = type(array) is np.ndarray and compiled.is_compiled(array.dtype)
-    back_end = compiled if is_compiled else unique_rare
+    back_end = compiled if is_plain and compiled.is_compiled(array.dtype) else unique_rare
     values, index, inverse, counts = back_end.unique_along(array, axis, request)
 
     if not has_extras:

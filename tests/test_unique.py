@@ -98,6 +98,8 @@ def test_each_algorithm(monkeypatch, eager_threads, rng, name):
         x = draw(rng, dtype, size, rng.choice([3, 100, size]))
         if name == "by_runs":
             x.sort()
+            if trial % 3 == 0 and x[-1] == x[-1]:
+                x = x[::-1]
         elif name == "by_direct_table" and x.itemsize > 2:
             x = (rng.integers(4096, 4500, size) * rng.choice([1, 4])).astype(dtype)
         options = {"index_dtype": rng.choice([np.int32, np.int64]), "workers": 1 + trial % 3}
@@ -124,10 +126,7 @@ def test_random_shapes_and_options(monkeypatch, eager_threads, rng, dtype):
             x = [x, np.asfortranarray(x), x[::-1], np.broadcast_to(x[:1], x.shape)][rng.integers(4)]
         axis = rng.integers(-x.ndim, x.ndim) if x.ndim and rng.random() < 0.6 else None
         equal_nan, is_sorted = rng.random(2) < 0.6
-        if dtype == "g" and x.ndim > 1 and axis is not None:
-            equal_nan = True
-        flags = FLAGS[rng.integers(8)] if x.dtype.kind != "c" else (True, True, True)
-        check(x, flags, axis, equal_nan, is_sorted, workers=1 + trial % 3)
+        check(x, FLAGS[rng.integers(8)], axis, equal_nan, is_sorted, workers=1 + trial % 3)
 
 
 PATTERNS = {
@@ -142,6 +141,9 @@ PATTERNS = {
     "heavy top key": lambda rng, n: (
         ~(rng.integers(0, 2, n) * rng.integers(0, 2**63, n)).astype("u8")
     ),
+    "one stray in a run": lambda rng, n: np.insert(np.ones(n), n // 2, 0),
+    "top of the range": lambda rng, n: ~rng.integers(0, 50, n, "u8"),
+    "near the sample's range": lambda rng, n: np.insert(rng.integers(0, 9, n) * 4, 77, [1, 900]),
     "zipf": lambda rng, n: rng.zipf(1.2, n),
     "every scale": lambda rng, n: rng.integers(0, 2**63, n) >> rng.integers(0, 63, n),
     "many labels": lambda rng, n: rng.integers(0, n // 5, n),
@@ -178,6 +180,12 @@ def test_rows_whose_hashes_collide(monkeypatch, rng):
 
     monkeypatch.setattr(key_rows, "Words", Colliding)
     check(rng.choice(rng.standard_normal(5), (200, 3)), axis=0)
+
+
+@pytest.mark.parametrize("dtype", TYPES)
+def test_values_of_short_vectors(rng, dtype):
+    for size, equal_nan in itertools.product([1, 5, 128, 129, 1000], [True, False]):
+        check(draw(rng, dtype, size, 9)[::-1], FLAGS[0], equal_nan=equal_nan)
 
 
 def test_slices_without_entries():

@@ -55,7 +55,7 @@ class Groups(NamedTuple):
 
 class Sample(NamedTuple):
     keys: NDArray[np.uint64]  # sorted
-    came_sorted: bool
+    came_sorted: bool  # rising or falling
     distinct: int  # an estimate for the whole input
 
 
@@ -75,7 +75,12 @@ def group(array: NDArray[Any], request: Request) -> Groups:
 def draw_sample(array: NDArray[Any]) -> Sample:
     bucket_count = 1 << (len(array) // KEYS_PER_BUCKET).bit_length()
     bucket_count = min(max(bucket_count, BUCKET_COUNTS[0]), BUCKET_COUNTS[1])
-    return Sample(*key_buckets.draw_sample(array, bucket_count * SAMPLES_PER_BUCKET, SEED))
+    size = bucket_count * SAMPLES_PER_BUCKET
+    return Sample(*key_buckets.draw_sample(array[::-1] if _falls(array) else array, size, SEED))
+
+
+def _falls(array: NDArray[Any]) -> bool:
+    return bool(array[0] > array[-1])
 
 
 def by_one_sort(array: NDArray[Any], request: Request) -> Groups:
@@ -86,29 +91,28 @@ def by_one_sort(array: NDArray[Any], request: Request) -> Groups:
 
 
 def by_runs(array: NDArray[Any], request: Request) -> Groups | None:
-    threads = lookup_threads(len(array), request)
-    found = key_tables.find_runs(array, request.inverse, request.dtype, threads)
-    if found is None:
-        return None
-    first, inverse = found
-    counts = np.empty_like(first) if request.counts else None
-    if counts is not None:
-        np.subtract(first[1:], first[:-1], out=counts[:-1])
-        counts[-1] = len(array) - first[-1]
-    return Groups(None, first, inverse, counts)
+    runs = key_tables.Runs(array, _falls(array), lookup_threads(len(array), request))
+    labels = runs.labels(request.is_sorted, request.inverse, request.counts, request.dtype)
+    return None if labels is None else Groups(None, *labels)
 
 
 def by_direct_table(array: NDArray[Any], request: Request, sample: Sample) -> Groups | None:
     threads = lookup_threads(len(array), request)
     most_slots = min(len(array) // KEYS_PER_DIRECT_SLOT, MOST_DIRECT_SLOTS)
     most_slots //= (threads + 1) // 2
-    if key_rows.Columns(sample.keys[:, None], 1).first_range()[2] > most_slots:
-        return None
-    lowest, shift, slot_count = key_rows.Columns(array[:, None], threads).first_range()
+    lowest, shift, slot_count = key_rows.Columns(sample.keys[:, None], 1).first_range()
     if slot_count > most_slots:
         return None
+    # The sample's range, with a margin, usually holds every key and so saves a pass.
+    margin = slot_count // 8 + 16
+    below = min(margin, lowest >> shift)
+    slot_count = min(below + slot_count + margin, ((2**64 - 1 - lowest) >> shift) + below + 1)
     table = key_tables.DirectTable(array, threads)
-    first, counts = table.tally(lowest, shift, slot_count)
+    if (found := table.tally(lowest - (below << shift), shift, slot_count)) is None:
+        lowest, shift, slot_count = key_rows.Columns(array[:, None], threads).first_range()
+        if slot_count > most_slots or (found := table.tally(lowest, shift, slot_count)) is None:
+            return None
+    first, counts = found
     return _finish(table, None if request.is_sorted else first, first, counts, array, request)
 
 
@@ -172,5 +176,7 @@ def lookup_threads(size: int, request: Request) -> int:
 
 def take(source: NDArray[Any], rows: NDArray[Any], request: Request) -> NDArray[Any]:
     """Return ``source[rows]`` for a vector or a matrix."""
-    size = len(rows) * (source.shape[1] if source.ndim == 2 else 1)
-    return key_rows.take_rows(source, rows, lookup_threads(size, request))
+    threads = 1
+    if source.size > FEW or len(rows) > FEW:
+        threads = lookup_threads(len(rows) * (source.size // len(source)), request)
+    return key_rows.take_rows(source, rows, threads)

@@ -8,6 +8,7 @@ _Labels: TypeAlias = tuple[NDArray[Any], NDArray[Any] | None, NDArray[Any] | Non
 def draw_sample(
     array: NDArray[Any], size: int, seed: int
 ) -> tuple[NDArray[np.uint64], bool, int]: ...
+def values_of_few(array: NDArray[Any], most: int) -> NDArray[Any] | None: ...
 def group_few(
     array: NDArray[Any],
     is_sorted: bool,

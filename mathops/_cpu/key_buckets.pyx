@@ -7,8 +7,8 @@ from libc.stdint cimport UINT64_MAX, int64_t, uint16_t, uint32_t, uint64_t, uint
 from libc.string cimport memcpy
 
 from mathops._cpu.keys cimport (
-    BLOCK, TASK_SIZE, Entry, Indices, cell_count, column_of, indices_of, new_vector, put,
-    sort_items,
+    BLOCK, TASK_SIZE, Entry, Indices, cell_count, column_of, indices_of, new_vector,
+    prefetch_next_block, put, sort_items,
 )
 from mathops._cpu.keys_api cimport Column, mix_bits, prefetch
 from mathops._cpu.runtime cimport Job, ceil_div, round_up, target
@@ -114,6 +114,25 @@ def group_few(cnp.ndarray array, bint is_sorted, bint wants_inverse, bint wants_
     for group in range(distinct if wants_counts else 0):
         put(out, labels[group], starts[group + 1] - starts[group])
     return first, inverse, counts
+
+
+def values_of_few(cnp.ndarray array, Py_ssize_t most):
+    """Return the sorted distinct values of a short, native vector of integers; else None."""
+    if not (
+        array.ndim == 1 and 0 < array.shape[0] <= most and cnp.PyArray_ISNOTSWAPPED(array)
+        and cnp.PyArray_ISINTEGER(array)
+    ):
+        return None
+    cdef Column column = column_of(array)
+    cdef Py_ssize_t size = array.shape[0], distinct
+    cdef cnp.ndarray room = new_vector(room_to_sort(size), cnp.NPY_UINT8)
+    cdef uint64_t* keys = <uint64_t*>room.data
+    with nogil:
+        target().keys.encode(&column, 0, size, keys)
+        distinct = drop_repeats(keys, size, NULL, keys + size)
+    cdef cnp.ndarray values = new_vector(distinct, cnp.PyArray_TYPE(array))
+    target().keys.decode(&column, keys, distinct, values.data)
+    return values
 
 
 cdef class Buckets(Job):
@@ -271,11 +290,13 @@ cdef class Buckets(Job):
         cdef uint64_t keys[BLOCK]
         cdef uint16_t* bucket_of = self.bucket_of + start
         cdef uint16_t found[BLOCK]
+        cdef Column column = self.column
         cdef Py_ssize_t i
         target().keys.encode(&self.column, start, count, keys)
         for i in range(count, round_up(count, SEARCHES)):
             keys[i] = 0
         for i in range(ceil_div(count, SEARCHES)):
+            prefetch_next_block(column, start + i * SEARCHES)
             search(self.lowest, self.bucket_count, keys + i * SEARCHES, found + i * SEARCHES)
         for i in range(count):
             bucket_of[i] = found[i]
@@ -283,15 +304,16 @@ cdef class Buckets(Job):
 
     cdef void scatter(self, Py_ssize_t start, Py_ssize_t count, int64_t* cursors) noexcept nogil:
         cdef uint64_t keys[BLOCK]
-        cdef const uint16_t* bucket_of = self.bucket_of + start
+        cdef int64_t places[BLOCK]
         cdef uint64_t* scattered = self.keys
-        cdef Py_ssize_t i, place
-        target().keys.encode(&self.column, start, count, keys)
+        cdef Column column = self.column
+        cdef Py_ssize_t i
+        target().keys.encode(&column, start, count, keys)
+        advance(cursors, self.bucket_of + start, count, places)
         for i in range(count):
-            place = cursors[bucket_of[i]]
-            cursors[bucket_of[i]] = place + 1
-            scattered[place] = keys[i]
-            prefetch(<uintptr_t>(scattered + place) + CACHE_LINE)
+            prefetch_next_block(column, start + i)
+            prefetch(<uintptr_t>(scattered + places[i]) + CACHE_LINE)
+            scattered[places[i]] = keys[i]
 
     cdef Py_ssize_t sort_bucket(self, Py_ssize_t bucket, int thread) noexcept nogil:
         cdef Py_ssize_t start = self.places[bucket], size = self.bucket_size(bucket), i
@@ -344,16 +366,17 @@ cdef class Buckets(Job):
         cdef int firsts[BLOCK]
         cdef const int64_t* bases = self.group_starts if self.is_sorted else self.places
         cdef const uint16_t* bucket_of = self.bucket_of + start
-        cdef const uint32_t* ranks = self.ranks
+        cdef uint32_t ranks[BLOCK]
         cdef Indices first = self.first, inverse = self.inverse
-        cdef Py_ssize_t i, place, first_count = 0
+        cdef Py_ssize_t i, first_count = 0
+        advance(cursors, bucket_of, count, groups)
         for i in range(count):
-            place = cursors[bucket_of[i]]
-            cursors[bucket_of[i]] = place + 1
-            prefetch(<uintptr_t>(ranks + place) + CACHE_LINE)
-            groups[i] = bases[bucket_of[i]] + (ranks[place] & RANK_MASK)
+            prefetch(<uintptr_t>(self.ranks + groups[i]) + CACHE_LINE)
+            ranks[i] = self.ranks[groups[i]]
+        for i in range(count):
+            groups[i] = bases[bucket_of[i]] + (ranks[i] & RANK_MASK)
             firsts[first_count] = i
-            first_count += ranks[place] >> RANK_BITS
+            first_count += ranks[i] >> RANK_BITS
 
         if self.is_sorted:
             for i in range(first_count):
@@ -370,6 +393,17 @@ cdef class Buckets(Job):
             for i in range(count):
                 put(inverse, start + i, self.keys[groups[i]])
         return next_label + first_count
+
+
+cdef inline void advance(
+    int64_t* cursors, const uint16_t* bucket_of, Py_ssize_t count, int64_t* places
+) noexcept nogil:
+    """Give each key of a block the next place in its bucket."""
+    cdef Py_ssize_t i, bucket, place
+    for i in range(count):
+        bucket = bucket_of[i]
+        place = cursors[bucket]
+        cursors[bucket], places[i] = place + 1, place
 
 
 cdef inline void accumulate(int64_t* starts, Py_ssize_t count) noexcept:

@@ -55,7 +55,9 @@ cdef class Columns(Job):
         self.matrix, self.first_column = matrix, column_of(matrix)
         self.row_count, self.column_count = matrix.shape[0], matrix.shape[1]
         self.column_stride = matrix.strides[1]
-        self.block_rows = clamp(BLOCK_ENTRIES // max(self.column_count, 1), FEWEST_BLOCK_ROWS, BLOCK)
+        self.block_rows = clamp(
+            BLOCK_ENTRIES // max(self.column_count, 1), FEWEST_BLOCK_ROWS, BLOCK
+        )
         self.task_rows = max(self.block_rows, TASK_SIZE // max(self.column_count, 1))
         self.threads = clamp(self.row_count // self.task_rows, 1, threads)
         self.survey_memory = new_vector(self.threads * stride * sizeof(KeySurvey), cnp.NPY_UINT8)

@@ -1,4 +1,4 @@
-"""Groups keys in one pass, with a table for each thread: direct, or hashed.
+"""Groups keys without sorting: by a direct or hashed table for each thread, or by their runs.
 
 A thread takes its tasks in rising order, so the first time that it sees a key is its earliest.
 """
@@ -6,14 +6,16 @@ A thread takes its tasks in rising order, so the first time that it sees a key i
 import numpy as np
 
 cimport numpy as cnp
-from libc.stdint cimport INT64_MAX, int64_t, uint64_t, uintptr_t
+from libc.stdint cimport INT64_MAX, UINT64_MAX, int64_t, uint64_t, uintptr_t
 from libc.stdlib cimport calloc, free, malloc
+from libc.string cimport memcmp
 from libcpp.vector cimport vector
 
 from mathops._cpu.keys cimport (
-    BLOCK, TASK_SIZE, Indices, column_of, get, indices_of, put, writing_task_size,
+    BLOCK, TASK_SIZE, Indices, column_of, get, indices_of, prefetch_next_block, put,
+    writing_task_size,
 )
-from mathops._cpu.keys_api cimport Column, bit_length, mix_bits, prefetch
+from mathops._cpu.keys_api cimport Column, KeyRange, bit_length, mix_bits, prefetch
 from mathops._cpu.runtime cimport Job, ceil_div, round_up, target
 
 cnp.import_array()
@@ -59,21 +61,18 @@ cdef class Table(Job):
             start += count
 
     cdef void tally_block(
-        self, const uint64_t* keys, Py_ssize_t start, Py_ssize_t count, int thread
+        self, uint64_t* keys, Py_ssize_t start, Py_ssize_t count, int thread
     ) noexcept nogil:
         pass
 
-    cdef void label_block(
-        self, const uint64_t* keys, Py_ssize_t start, Py_ssize_t count
-    ) noexcept nogil:
+    cdef void label_block(self, uint64_t* keys, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         pass
 
 
 cdef class DirectTable(Table):
     """For keys of the form ``lowest + (slot << shift)``, with few possible slots."""
 
-    cdef uint64_t lowest, last_slot
-    cdef int shift
+    cdef KeyRange range
     cdef Py_ssize_t width
     cdef int64_t* counts
     cdef int64_t* firsts
@@ -81,13 +80,15 @@ cdef class DirectTable(Table):
     cdef object used
 
     def tally(self, uint64_t lowest, int shift, Py_ssize_t slot_count):
-        """Return the first position and the count of each distinct key, in sorted order."""
-        self.lowest, self.shift, self.last_slot = lowest, shift, slot_count - 1
+        """Return each distinct key's first position and count, or None if one has no slot."""
+        self.range = KeyRange(lowest, slot_count - 1, shift)
         self.width = round_up(slot_count, COUNTS_PER_LINE) + COUNTS_PER_LINE
         cdef cnp.ndarray counts = np.zeros((self.threads, self.width), np.int64)
         cdef cnp.ndarray firsts = np.full((self.threads, self.width), INT64_MAX, np.int64)
         self.counts, self.firsts = <int64_t*>counts.data, <int64_t*>firsts.data
         self.read_all(None)
+        if self.stopped.load():
+            return None
         counts = counts.sum(axis=0)
         self.used = np.flatnonzero(counts != 0)
         return firsts.min(axis=0)[self.used], counts[self.used]
@@ -100,43 +101,34 @@ cdef class DirectTable(Table):
         self.read_all(inverse)
 
     cdef void tally_block(
-        self, const uint64_t* keys, Py_ssize_t start, Py_ssize_t count, int thread
+        self, uint64_t* keys, Py_ssize_t start, Py_ssize_t count, int thread
     ) noexcept nogil:
         cdef int64_t* counts = self.counts + thread * self.width
         cdef int64_t* firsts = self.firsts + thread * self.width
-        cdef uint64_t slots[BLOCK]
+        cdef Column column = self.column
         cdef int news[BLOCK]
         cdef Py_ssize_t i, new_count = 0
         cdef int64_t seen
-        self.find_slots(keys, count, slots)
+        if not target().keys.to_slots(keys, count, self.range):
+            self.stop()
         for i in range(count):
-            seen = counts[slots[i]]
-            counts[slots[i]] = seen + 1
+            prefetch_next_block(column, start + i)
+            seen = counts[keys[i]]
+            counts[keys[i]] = seen + 1
             if seen == 0:
                 news[new_count] = i
                 new_count += 1
         for i in range(new_count):
-            firsts[slots[news[i]]] = start + news[i]
+            firsts[keys[news[i]]] = start + news[i]
 
-    cdef void label_block(
-        self, const uint64_t* keys, Py_ssize_t start, Py_ssize_t count
-    ) noexcept nogil:
+    cdef void label_block(self, uint64_t* keys, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         cdef Indices inverse = self.inverse, labels = self.labels
-        cdef uint64_t slots[BLOCK]
+        cdef Column column = self.column
         cdef Py_ssize_t i
-        self.find_slots(keys, count, slots)
+        target().keys.to_slots(keys, count, self.range)
         for i in range(count):
-            put(inverse, start + i, get(labels, slots[i]))
-
-    cdef inline void find_slots(
-        self, const uint64_t* keys, Py_ssize_t count, uint64_t* slots
-    ) noexcept nogil:
-        cdef uint64_t lowest = self.lowest, last_slot = self.last_slot
-        cdef int shift = self.shift
-        cdef Py_ssize_t i
-        for i in range(count):
-            # Only a write from another thread can put a key outside its surveyed range.
-            slots[i] = min((keys[i] - lowest) >> shift, last_slot)
+            prefetch_next_block(column, start + i)
+            put(inverse, start + i, get(labels, keys[i]))
 
 
 cdef struct Slot:
@@ -258,9 +250,10 @@ cdef class HashTable(Table):
             prefetch(<uintptr_t>(table.slots + (hashes[i] >> table.shift)))
 
     cdef void tally_block(
-        self, const uint64_t* keys, Py_ssize_t start, Py_ssize_t count, int thread
+        self, uint64_t* keys, Py_ssize_t start, Py_ssize_t count, int thread
     ) noexcept nogil:
         cdef uint64_t hashes[BLOCK]
+        cdef Column column = self.column
         cdef Slot* slot
         cdef Py_ssize_t i
         if not self.reserve(&self.tables[thread], count):
@@ -269,6 +262,7 @@ cdef class HashTable(Table):
         cdef Slots table = self.tables[thread]
         self.hash_block(&table, keys, count, hashes)
         for i in range(count):
+            prefetch_next_block(column, start + i)
             slot = find(&table, keys[i], hashes[i])
             if slot.count == 0:
                 slot.key, table.firsts[slot - table.slots] = keys[i], start + i
@@ -280,72 +274,106 @@ cdef class HashTable(Table):
             self.is_overfull = True
             self.stop()
 
-    cdef void label_block(
-        self, const uint64_t* keys, Py_ssize_t start, Py_ssize_t count
-    ) noexcept nogil:
+    cdef void label_block(self, uint64_t* keys, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
         cdef uint64_t hashes[BLOCK]
+        cdef Column column = self.column
         cdef Slots table = self.tables[0]
         cdef Indices inverse = self.inverse
         cdef Py_ssize_t i
         self.hash_block(&table, keys, count, hashes)
         for i in range(count):
+            prefetch_next_block(column, start + i)
             put(inverse, start + i, find(&table, keys[i], hashes[i]).count - 1)
 
 
-cdef class Runs(Job):
-    """For keys that are sorted already: counts the runs of each task, then labels them."""
+cdef inline bint are_all_equal(const uint64_t* keys, Py_ssize_t count) noexcept nogil:
+    return memcmp(keys, keys + 1, (count - 1) * sizeof(uint64_t)) == 0
 
+
+cdef class Runs(Job):
+    """For keys that are sorted already: counts the runs, labels them, then measures them."""
+
+    cdef cnp.ndarray array
     cdef Column column
     cdef Py_ssize_t size, task_size
+    cdef int threads
+    cdef uint64_t flip  # makes falling keys rise
     cdef vector[int64_t] run_starts  # the number of runs before each task
-    cdef Indices first, inverse
+    cdef int64_t origin, step  # a run's label is origin + step * its number
+    cdef Indices first, inverse, counts
     cdef bint is_unsorted
 
+    def __init__(self, cnp.ndarray array, bint falls, int threads):
+        self.array, self.column, self.size = array, column_of(array), array.shape[0]
+        self.flip, self.threads = UINT64_MAX if falls else 0, threads
+        self.task_size = writing_task_size(self.size, sizeof(int64_t), threads)
+
+    def labels(self, bint is_sorted, bint wants_inverse, bint wants_counts, dtype):
+        """Return first, inverse and counts (None for the unwanted); or None if the keys turn."""
+        cdef Py_ssize_t task, task_count = ceil_div(self.size, self.task_size)
+        self.run_starts.assign(task_count + 1, 0)
+        self.execute(task_count, self.threads)
+        if self.is_unsorted:
+            return None
+        for task in range(task_count):
+            self.run_starts[task + 1] += self.run_starts[task]
+        self.step = -1 if self.flip and is_sorted else 1
+        self.origin = self.run_starts.back() - 1 if self.step < 0 else 0
+        first = np.empty(self.run_starts.back(), dtype)
+        inverse = np.empty(self.size, dtype) if wants_inverse else None
+        counts = np.empty_like(first) if wants_counts else None
+        self.first, self.inverse = indices_of(first), indices_of(inverse)
+        self.execute(task_count, self.threads)
+        if self.is_unsorted:
+            return None
+        if wants_counts:
+            self.counts = indices_of(counts)
+            self.execute(task_count, self.threads)
+        return first, inverse, counts
+
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef int64_t run, label, end
+        if self.counts.data == NULL:
+            self.scan(task)
+            return
+        for run in range(self.run_starts[task], self.run_starts[task + 1]):
+            label = self.origin + self.step * run
+            end = self.size
+            if run + 1 < self.run_starts.back():
+                end = get(self.first, label + self.step)
+            put(self.counts, label, end - get(self.first, label))
+
+    cdef void scan(self, Py_ssize_t task) noexcept nogil:
         cdef uint64_t keys[BLOCK + 1]  # starts with the key before the block
         cdef int64_t starts[BLOCK]
         cdef Py_ssize_t start = task * self.task_size, count, i, new_count
         cdef Py_ssize_t stop = min(start + self.task_size, self.size)
-        cdef bint is_counting = self.first.data == NULL, falls = False
+        cdef bint is_counting = self.first.data == NULL, turns = False
         cdef int64_t runs = 0 if is_counting else self.run_starts[task]
+        cdef int64_t origin = self.origin, step = self.step
         cdef Indices first = self.first, inverse = self.inverse
-        while start < stop:
+        cdef uint64_t flip = self.flip
+        while start < stop and not turns:
             count, new_count = min(BLOCK, stop - start), 0
             target().keys.encode(&self.column, max(start - 1, 0), 1, keys)
             target().keys.encode(&self.column, start, count, keys + 1)
+            if start > 0 and inverse.data == NULL and are_all_equal(keys, count + 1):
+                start += count
+                continue
             for i in range(count):
-                falls |= keys[i + 1] < keys[i]
+                turns |= (keys[i + 1] ^ flip) < (keys[i] ^ flip)
                 starts[new_count] = start + i
                 new_count += (keys[i + 1] != keys[i]) | (start + i == 0)
                 if inverse.data != NULL:
-                    put(inverse, start + i, runs + new_count - 1)
+                    put(inverse, start + i, origin + step * (runs + new_count - 1))
             if not is_counting:
-                falls |= runs + new_count > self.run_starts[task + 1]  # changed by another thread
-                for i in range(0 if falls else new_count):
-                    put(first, runs + i, starts[i])
+                turns |= runs + new_count > self.run_starts[task + 1]  # changed by another thread
+                for i in range(0 if turns else new_count):
+                    put(first, origin + step * (runs + i), starts[i])
             runs += new_count
             start += count
         if is_counting:
             self.run_starts[task + 1] = runs
-        if falls or runs != self.run_starts[task + 1]:
+        if turns or runs != self.run_starts[task + 1]:
             self.is_unsorted = True
             self.stop()
-
-
-def find_runs(cnp.ndarray array, bint wants_inverse, dtype, int threads):
-    """Return where each run starts, and the inverse or None; or None if the keys ever fall."""
-    cdef Runs job = Runs()
-    job.column, job.size = column_of(array), array.shape[0]
-    job.task_size = writing_task_size(job.size, sizeof(int64_t), threads)
-    cdef Py_ssize_t task, task_count = ceil_div(job.size, job.task_size)
-    job.run_starts.assign(task_count + 1, 0)
-    job.execute(task_count, threads)
-    if job.is_unsorted:
-        return None
-    for task in range(task_count):
-        job.run_starts[task + 1] += job.run_starts[task]
-    first = np.empty(job.run_starts[task_count], dtype)
-    inverse = np.empty(job.size, dtype) if wants_inverse else None
-    job.first, job.inverse = indices_of(first), indices_of(inverse)
-    job.execute(task_count, threads)
-    return None if job.is_unsorted else (first, inverse)

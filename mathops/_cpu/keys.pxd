@@ -1,9 +1,9 @@
 # What the kernels of `unique` share: reading keys, writing indices, and a sort in cache.
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from mathops._cpu.keys_api cimport Column, bit_length
+from mathops._cpu.keys_api cimport Column, bit_length, prefetch
 
 cdef enum:
     BLOCK = 512  # keys that are encoded together, into the first-level cache
@@ -16,6 +16,11 @@ cdef enum:
 cdef inline Column column_of(cnp.ndarray array) noexcept:
     """View a vector, or the first column of a matrix. The caller keeps it alive."""
     return Column(array.data, array.strides[0], array.descr.kind, array.descr.itemsize)
+
+
+cdef inline void prefetch_next_block(Column column, Py_ssize_t at) noexcept nogil:
+    """Called for each key of a block, so that memory keeps streaming between two encodings."""
+    prefetch(<uintptr_t>column.data + <uintptr_t>(at + BLOCK) * <uintptr_t>column.stride)
 
 
 cdef inline cnp.ndarray new_vector(cnp.npy_intp size, int type_number):
@@ -78,8 +83,12 @@ cdef inline void sort_items(
     item_t* items, Py_ssize_t size, item_t* spare, uint32_t* cells
 ) noexcept nogil:
     """Sort stably, in linear time. `spare` has room for `size` < 2^32 items."""
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i = 1, j
     cdef item_t item
+    while i < size and key_of(items[i - 1]) <= key_of(items[i]):
+        i += 1
+    if i >= size:
+        return
     if size > INSERTION_SIZE:
         distribute(items, size, spare, cells)
     for i in range(1, size):

@@ -1,5 +1,6 @@
 # Declarations of simd/keys_api.h, which documents them.
 from libc.stdint cimport uint64_t, uintptr_t
+from libcpp cimport bool as cpp_bool
 
 
 cdef extern from "simd/api.h" namespace "mathops" nogil:
@@ -12,11 +13,16 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
     struct KeySurvey:
         uint64_t lowest, highest, bits_in_any, bits_in_all
 
+    struct KeyRange:
+        uint64_t lowest, last_slot
+        int shift
+
     struct KeyFunctions:
         void (*encode)(const Column*, Py_ssize_t, Py_ssize_t, uint64_t*) noexcept nogil
         void (*decode)(const Column*, const uint64_t*, Py_ssize_t, void*) noexcept nogil
         void (*survey)(const uint64_t*, Py_ssize_t, KeySurvey*) noexcept nogil
         void (*hash)(const uint64_t*, Py_ssize_t, uint64_t, uint64_t*) noexcept nogil
+        cpp_bool (*to_slots)(uint64_t*, Py_ssize_t, KeyRange) noexcept nogil
 
     uint64_t mix_bits(uint64_t)
     int bit_length(uint64_t)

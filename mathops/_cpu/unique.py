@@ -12,14 +12,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._validation import allocate_result
-from . import groups, key_rows
+from . import groups, key_buckets, key_rows
 from .groups import Groups, Request, group, lookup_threads, take
 
+TINY = 128  # so few entries are sorted by NumPy in less time than it takes to pack them
 SLAB = 2**16  # entries that NumPy handles at a time: in cache, and between chances for Ctrl-C
 
 
 def is_compiled(dtype: np.dtype[Any]) -> bool:
     return dtype.kind in "biufcmMSU" and dtype.char not in "gG"
+
+
+def shortcut(array: NDArray[Any]) -> NDArray[Any] | None:
+    """Return the sorted values of a vector so short that a plan costs more than the work."""
+    if array.dtype.kind in "iu":
+        return key_buckets.values_of_few(array, groups.FEW)
+    if array.ndim != 1 or not 0 < len(array) <= TINY or array.dtype.kind not in "fcSU":
+        return None
+    ordered, is_new = array.copy(), np.empty(len(array), bool)
+    ordered.sort(kind="stable")
+    if ordered[-1] != ordered[-1]:
+        return None
+    is_new[0], is_new[1:] = True, ordered[1:] != ordered[:-1]
+    return ordered[is_new]
 
 
 def unique_along(array: NDArray[Any], axis: int | None, request: Request) -> Groups:

@@ -22,7 +22,14 @@ def unique_along(array: NDArray[Any], axis: int | None, request: Request) -> Gro
         )
     if axis is None and request.is_sorted and not np.ma.isMaskedArray(array):
         return _by_numpy(array, request)
-    codes = _codes(array.ravel(), request._replace(first=False, inverse=True, counts=False))
+    coding = request._replace(first=False, inverse=True, counts=False)
+    codes: NDArray[Any]
+    if axis is not None and array.dtype.kind in "fc" and not np.ma.isMaskedArray(array):
+        # NaNs that must stay apart still tie in the order of slices, as the kernels know.
+        codes = _codes(array.ravel(), coding._replace(equal_nan=True))
+        codes = np.where(np.isnan(array).ravel(), np.nan, codes)
+    else:
+        codes = _codes(array.ravel(), coding)
     found = unique.unique_along(codes.reshape(array.shape), axis, request._replace(first=True))
     values = array.ravel()[found.first] if axis is None else array.take(found.first, axis)
     return found._replace(values=values)

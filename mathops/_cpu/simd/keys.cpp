@@ -94,8 +94,18 @@ void hash(const uint64_t* keys, Size count, uint64_t seed, uint64_t* __restrict 
     for (Size i = 0; i < count; ++i) hashes[i] = mix_bits(keys[i] + seed);
 }
 
+bool to_slots(uint64_t* keys, Size count, KeyRange range) {
+    uint64_t strays = 0;
+    for (Size i = 0; i < count; ++i) {
+        const uint64_t offset = keys[i] - range.lowest;
+        keys[i] = minimum(offset >> range.shift, range.last_slot);
+        strays |= offset ^ keys[i] << range.shift;
+    }
+    return strays == 0;
+}
+
 }  // namespace
 
-KeyFunctions key_functions() { return {encode, decode, survey, hash}; }
+KeyFunctions key_functions() { return {encode, decode, survey, hash, to_slots}; }
 
 }  // namespace mathops::MATHOPS_TARGET

@@ -18,12 +18,20 @@ struct KeySurvey {
     uint64_t lowest, highest, bits_in_any, bits_in_all;
 };
 
+// The keys lowest + (slot << shift), for slots up to last_slot.
+struct KeyRange {
+    uint64_t lowest, last_slot;
+    int shift;
+};
+
 struct KeyFunctions {
     void (*encode)(const Column*, Size start, Size count, uint64_t* keys);
     // Write the values, contiguously, in the type of the column.
     void (*decode)(const Column*, const uint64_t* keys, Size count, void* values);
     void (*survey)(const uint64_t* keys, Size count, KeySurvey*);  // updates the survey
     void (*hash)(const uint64_t* keys, Size count, uint64_t seed, uint64_t* hashes);
+    // Replace keys by their slots, and tell whether all have one. The others get some valid slot.
+    bool (*to_slots)(uint64_t* keys, Size count, KeyRange);
 };
 
 // A bijection whose top bits depend on all of x, so that evenly spaced keys scatter.
