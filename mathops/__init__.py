@@ -11,21 +11,34 @@ except ModuleNotFoundError as error:
         "or use the editable install that `make` creates in .venv."
     ) from None
 
+from . import sparse
+from ._close import Mismatch, allclose, isclose, mismatch
 from ._condensed import condensed_index, condensed_pair, squareform
 from ._config import show_config
 from ._distance import cdist, pairwise_distance, pdist, rowdist
 from ._neighbors import kneighbors, radius_neighbors
+from ._pair_counts import PairCounts
+from ._ranking import positive_negative_pair
+from ._unique import unique
 
 __all__ = [
+    "Mismatch",
+    "PairCounts",
     "__version__",
+    "allclose",
     "cdist",
     "condensed_index",
     "condensed_pair",
+    "isclose",
     "kneighbors",
+    "mismatch",
     "pairwise_distance",
     "pdist",
+    "positive_negative_pair",
     "radius_neighbors",
     "rowdist",
     "show_config",
+    "sparse",
     "squareform",
+    "unique",
 ]

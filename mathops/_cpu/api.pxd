@@ -2,6 +2,11 @@
 from libc.stdint cimport int32_t, int64_t
 from libcpp cimport bool as cpp_bool
 
+from mathops._cpu.activation_api cimport ActivationFunctions
+from mathops._cpu.close_api cimport CloseFunctions
+from mathops._cpu.keys_api cimport KeyFunctions
+from mathops._cpu.ranking_api cimport RankingFunctions
+
 
 cdef extern from "simd/half.h" namespace "mathops" nogil:
     double nearest_half(double)
@@ -109,6 +114,10 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
         const char* name
         DistanceFunctions distance[3]
         CoreKernel common_bits
+        CloseFunctions close
+        KeyFunctions keys
+        ActivationFunctions activation[3]
+        RankingFunctions ranking
 
     int supported_target_count()
     const Target* supported_target(int)

@@ -14,9 +14,17 @@ cpp_args = [
 ]
 
 extensions = [
+  'activation',
+  'compare',
   'dense_source',
   'engine',
+  'items',
+  'key_buckets',
+  'key_rows',
+  'key_tables',
+  'pairs',
   'passes',
+  'radix',
   'runtime',
   'search',
   'sparse_source',
@@ -42,13 +50,20 @@ endforeach
 
 py.install_sources(
   '__init__.py',
+  'close.py',
+  'close_sparse.py',
   'dense_plan.py',
   'distance.py',
+  'groups.py',
   'kernels.py',
   'neighbors.py',
   'products.py',
+  'ranking.py',
+  'segments.py',
   'small.py',
   'sparse_plan.py',
   'tree.py',
+  'unique.py',
+  'unique_rare.py',
   subdir: 'mathops/_cpu',
 )

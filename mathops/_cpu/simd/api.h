@@ -8,7 +8,11 @@ namespace mathops {
 using Size = ptrdiff_t;
 }
 
+#include "activation_api.h"
+#include "close_api.h"
 #include "distance_api.h"
+#include "keys_api.h"
+#include "ranking_api.h"
 
 namespace mathops {
 
@@ -19,6 +23,10 @@ struct Target {
     const char* name;
     DistanceFunctions distance[3];  // by Real
     CoreKernel common_bits;
+    CloseFunctions close;
+    KeyFunctions keys;
+    ActivationFunctions activation[3];  // by Real
+    RankingFunctions ranking;
 };
 
 // The targets that this CPU can run, from the most portable to the fastest.

@@ -22,10 +22,14 @@ endif
 # Each entry: library name, target, sources, flags.
 parts = [
   ['distance_long_double', 'baseline', ['distance.cpp'], ['-DMATHOPS_REAL=long double']],
-  ['dispatch', 'baseline', ['dispatch.cpp'], ['-DMATHOPS_X86_TARGETS=@0@'.format(has_x86_targets.to_int())]],
+  ['dispatch', 'baseline', ['dispatch.cpp'], has_x86_targets ? ['-DMATHOPS_X86_TARGETS=1'] : []],
 ]
 foreach target, flags : target_flags
-  parts += [['shared', target, ['target.cpp', 'popcount.cpp'], flags]]
+  sources = ['target.cpp', 'activation.cpp', 'close.cpp', 'popcount.cpp', 'ranking.cpp']
+  parts += [['operators', target, sources, flags]]
+  # These two leave their loops to the vectoriser.
+  vectorise = cpp.get_supported_arguments('-ftree-vectorize')
+  parts += [['plain', target, ['gather.cpp', 'keys.cpp'], flags + vectorise]]
   foreach real : ['float', 'double']
     parts += [['distance_' + real, target, ['distance.cpp'], flags + ['-DMATHOPS_REAL=' + real]]]
   endforeach

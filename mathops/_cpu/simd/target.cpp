@@ -7,6 +7,10 @@ void fill_target(Target& target) {
     target.distance[FLOAT32] = distance_functions<float>();
     target.distance[FLOAT64] = distance_functions<double>();
     target.common_bits = common_bits_kernel();
+    target.close = {gather_tile, compare_closeness};
+    target.keys = key_functions();
+    fill_activations(target);
+    fill_ranking(target);
 }
 
 }  // namespace mathops::MATHOPS_TARGET
