@@ -52,10 +52,10 @@ def test_layers(module):
     part, used = part_of(module), {part_of(name) for name in GRAPH[module]}
     if part != "dask":
         assert "dask" not in used
-    if part not in (None, "dask", *PUBLIC):
-        assert not used & PUBLIC
+    if part not in (None, "dask", *PUBLIC):  # shared modules may group keys with `unique`
+        assert not used & (PUBLIC - {"_unique"})
     if part in ("_cpu", "_cuda"):
-        assert not used & ({"_cpu", "_cuda"} - {part})
+        assert not used & ({"_cpu", "_cuda", "_unique"} - {part})
 
 
 def test_no_cycles():

@@ -11,9 +11,11 @@ from .._sparse_input import Compressed, from_canonical
 from .._threads import thread_count
 from .._validation import FLOAT32, FLOAT64
 from .engine import Kernel, Source
+from .groups import Request
 from .kernels import SCALE_FREE_CORES, direct_options, is_binary, overflow_guard
 from .passes import Values, survey
 from .sparse_source import SparseSource, longest_row, row_totals
+from .unique import unique_along
 
 SMALL_DENSE_VALUES = 2**20
 MOST_INDEXED_QUERIES = 256  # this many rows of A are indexed, so that a long B need not be
@@ -157,7 +159,7 @@ def _add_index(
 
     a, b = problem.a, problem.b
     if a.shape[1] > 4 * (len(a.data) + len(b.data)) and problem.measure.weights is None:
-        a, b = _drop_empty_columns(a, b)
+        a, b = _drop_empty_columns(a, b, threads)
     scans_a = problem.count_a > MOST_INDEXED_QUERIES or problem.count_a >= problem.count_b
     scanned, indexed = (a, b) if scans_a else (b, a)
     postings = from_canonical(indexed.to_scipy().T.tocsr())
@@ -198,11 +200,14 @@ def _to_simplex(rows: Compressed, kernel: Kernel, threads: int) -> Compressed:
     return rows._replace(data=shares)
 
 
-def _drop_empty_columns(a: Compressed, b: Compressed) -> tuple[Compressed, Compressed]:
+def _drop_empty_columns(
+    a: Compressed, b: Compressed, threads: int
+) -> tuple[Compressed, Compressed]:
     """Renumber the columns, so that the index's size follows the stored entries."""
     indices = a.indices if b is a else np.concatenate([a.indices, b.indices])
-    used, renumbered = np.unique(indices, return_inverse=True)
-    width, split = max(len(used), 1), len(indices) - len(b.indices)
+    used = unique_along(indices, None, Request(inverse=True, workers=threads))
+    renumbered = used.inverse
+    width, split = max(len(used.values), 1), len(indices) - len(b.indices)
     return (
         a._replace(indices=renumbered[: len(a.indices)], shape=(a.shape[0], width)),
         b._replace(indices=renumbered[split:], shape=(b.shape[0], width)),

@@ -252,7 +252,7 @@ template <class T> struct Divergence : CoreBase<T, 1, kHeavy> {
         V term = mean * maximum(V{}, x_log2_x(larger) + x_log2_x(2 - larger));
         term = mean == 0 ? V{} : term;
         // A negative entry makes the divergence infinite, as in SciPy.
-        term = (a < 0) | (b < 0) ? absolute(mean) + kInfinity<T> : term;
+        term = ((a < 0) | (b < 0)) ? absolute(mean) + kInfinity<T> : term;
         sums[0] += term;
     }
 };
