@@ -21,9 +21,9 @@ from mathops._cpu.runtime cimport Job, ceil_div, round_up, target
 cnp.import_array()
 
 cdef enum:
-    CACHED_SLOTS = 1 << 14  # up to here, empty slots are cheap and prefetching is not needed
+    CACHED_SLOTS = 1 << 15  # up to here, empty slots are cheap and prefetching is not needed
     SLOTS_PER_KEY = 4
-    CACHED_SLOTS_PER_KEY = 16  # a collision is a mispredicted branch
+    CACHED_SLOTS_PER_KEY = 32  # a collision is a mispredicted branch
     COUNTS_PER_LINE = 16  # keeps the tables of two threads off each other's cache lines
 
 
