@@ -1,6 +1,6 @@
 project(
   'mathops',
-  'cpp', 'cython',
+  'c', 'cpp', 'cython',
   version: '0.1.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.4.0',

@@ -22,7 +22,7 @@ ctypedef fused real:
 
 cdef enum:
     TASKS_PER_THREAD = 4
-    MOST_BAND_ROWS = 512  # a band's rows and heaps stay in cache
+    MOST_BAND_ROWS = 1024  # a band's rows and heaps stay in cache
     FEWEST_BAND_ROWS = 128  # and share the cost of packing B
     ROWS_PER_SORT = 256
 

@@ -12,10 +12,19 @@ constexpr long double kLn2 = 0.693147180559945309417232121458176568L;
 constexpr long double kPi = 3.141592653589793238462643383279502884L;
 constexpr double kSqrt2 = 1.4142135623730951;
 
+// Horner's rule. A long polynomial starts as two interleaved chains in x^2, which halves the
+// wait for each result. The last terms, which set the error, go one by one.
 template <class V, int N> MATHOPS_INLINE V polynomial(V x, const double (&coefficients)[N]) {
-    V y = splat<V>(coefficients[0]);
+    constexpr int paired_terms = N >= 8 ? (N - 2) / 2 * 2 : 2;
+    V y = splat<V>(coefficients[0]), other = splat<V>(coefficients[1]);
     MATHOPS_UNROLL
-    for (int i = 1; i < N; ++i) y = multiply_add(y, x, splat<V>(coefficients[i]));
+    for (int i = 2; i < paired_terms; i += 2) {
+        y = multiply_add(y, x * x, splat<V>(coefficients[i]));
+        other = multiply_add(other, x * x, splat<V>(coefficients[i + 1]));
+    }
+    y = multiply_add(y, x, other);
+    MATHOPS_UNROLL
+    for (int i = paired_terms; i < N; ++i) y = multiply_add(y, x, splat<V>(coefficients[i]));
     return y;
 }
 

@@ -4,6 +4,8 @@
 // float share a key, and all NaNs (or NaTs) share the highest.
 #pragma once
 
+#include "prefetch.h"
+
 namespace mathops {
 
 // A vector of native booleans, integers, floats or times, at any stride and alignment.
@@ -45,13 +47,6 @@ static inline int bit_length(uint64_t x) {
     return x ? 64 - __builtin_clzll(x) : 0;
 #else
     return x ? 1 + bit_length(x >> 1) : 0;
-#endif
-}
-
-// The address is a number, since it may lie past the end of an array.
-static inline void prefetch([[maybe_unused]] uintptr_t address) {
-#if defined(__GNUC__)
-    __builtin_prefetch(reinterpret_cast<const void*>(address));
 #endif
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <stdint.h>
+
 namespace mathops {
 
 // Ask for a cache line. The address need not be valid.
@@ -9,5 +11,8 @@ static inline void prefetch([[maybe_unused]] const void* address) {
     __asm__ __volatile__("");  // or GCC drops calls to a function that only prefetches
 #endif
 }
+
+// The same for an address that may lie past the end of an array.
+static inline void prefetch(uintptr_t address) { prefetch(reinterpret_cast<const void*>(address)); }
 
 }  // namespace mathops

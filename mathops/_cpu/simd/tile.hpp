@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cores.hpp"
-#include "prefetch.h"
 
 namespace mathops::MATHOPS_TARGET {
 
@@ -145,21 +144,12 @@ void fold(void* totals, void* carries, const void* sums, Size count) {
     });
 }
 
-// The hardware's prefetcher stops at the end of each page.
-MATHOPS_INLINE void prefetch_ahead(const void* address) {
-    prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(address) + 1024));
-}
-
-// The sums of one pair, in every lane. `Streams` says that the next rows follow in memory.
-template <bool Streams = false, class C, class T = typename C::Scalar>
+// The sums of one pair, in every lane.
+template <class C, class T = typename C::Scalar>
 MATHOPS_INLINE typename C::Totals reduce_pair(const C& core, const Columns<T>& columns, const T* a,
                                               const T* b, Size depth) {
     return reduce<T, typename C::Reduction, C::kSums, C>(
         depth, [&](auto& sums, auto cursor) MATHOPS_INLINE_LAMBDA {
-            if constexpr (Streams) {
-                prefetch_ahead(a + cursor.at);
-                prefetch_ahead(b + cursor.at);
-            }
             core.step(sums, cursor.read(a), cursor.read(b), columns.read(cursor));
         });
 }
@@ -202,7 +192,7 @@ void paired(const DistanceParams* params, ColumnData data, Strided a, Strided b,
     for (Size j = 0; j < count; ++j) {
         const T* row_a = static_cast<const T*>(a.data) + j * a.stride;
         const T* row_b = static_cast<const T*>(b.data) + j * b.stride;
-        const auto totals = reduce_pair<true>(core, columns, row_a, row_b, depth);
+        const auto totals = reduce_pair(core, columns, row_a, row_b, depth);
         for (int i = 0; i < C::kSums; ++i) {
             static_cast<T*>(sums.data)[i * sums.plane + j] = lane(totals[i], 0);
         }
