@@ -41,15 +41,21 @@ class Measure(NamedTuple):
 
     @property
     def fits_float32(self) -> bool:
-        for values in (self.weights, self.matrix_scale):
-            if values is not None and values.size:
-                extreme = max(values.max(), 1 / values.min())
-                if extreme > FLOAT32_WEIGHT_RANGE:
-                    return False
+        arrays = [x for x in (self.weights, self.matrix_scale, self.half_box) if x is not None]
+        for values in arrays:
+            values = values[:1] if values.strides == (0,) else values
+            is_large = (values > FLOAT32_WEIGHT_RANGE) & np.isfinite(values)
+            if (is_large | (values < 1 / FLOAT32_WEIGHT_RANGE)).any():
+                return False
         return True
 
     def total_weight(self, column_count: int) -> float:
-        return column_count if self.weights is None else math.fsum(self.weights)
+        if self.weights is None:
+            return column_count
+        try:
+            return math.fsum(self.weights)
+        except OverflowError:
+            return math.inf
 
     def power_core(self, dtype: np.dtype[Any]) -> tuple[str, float]:
         """Name the core for this p-norm, and the root to take of its sum."""
@@ -144,7 +150,7 @@ def with_inverse_covariance(measure: Measure, matrix: NDArray[Any]) -> Measure:
     scale[~(scale > 0)] = 1
     with np.errstate(invalid="ignore"):
         scaled = matrix / scale / scale[:, np.newaxis]
-    return measure._replace(matrix=(scaled + scaled.T) / 2, matrix_scale=scale)
+        return measure._replace(matrix=(scaled + scaled.T) / 2, matrix_scale=scale)
 
 
 def _with_weights(measure: Measure, weights: NDArray[Any]) -> Measure:
@@ -182,11 +188,10 @@ def _read_matrix(values: Any, column_count: int) -> NDArray[Any]:
 
 def _read_half_box(values: Any, column_count: int) -> NDArray[Any]:
     box = _read_floats(values, "boxsize")
-    if box.size == 1:
-        box = np.full(column_count, box.ravel()[0])
-    box = _read_vector(box, "boxsize", column_count)
+    box = box.ravel() if box.size == 1 else _read_vector(box, "boxsize", column_count)
     _refuse(box, ~(box >= 0), "boxsize must be positive, or 0 for a column that is not periodic")
-    return np.where(box == 0, np.inf, box / 2)
+    # One period for all stays a single value, as sparse rows may have very many columns.
+    return np.broadcast_to(np.where(box == 0, np.inf, box / 2), column_count)
 
 
 def _refuse(values: NDArray[Any], is_bad: NDArray[np.bool_], rule: str) -> None:

@@ -91,9 +91,14 @@ def _rows_of_distances(
     problem: Problem, own_offset: int | None, report: Report
 ) -> Iterator[tuple[int, NDArray[np.intp], NDArray[Any]]]:
     """Yield each query's number, its candidates and their distances."""
-    everyone = np.arange(problem.count_b)
+    count = problem.count_b
     for i in range(problem.count_a):
-        row = np.empty((1, problem.count_b), problem.result_type)
-        store_distances(problem._replace(a=slice_rows(problem.a, i, 1), count_a=1), row, 1, report)
-        candidates = everyone if own_offset is None else everyone[everyone != i + own_offset]
-        yield i, candidates, row[0, candidates]
+        # A function need not be defined for a row and itself, so that pair is never computed.
+        own = count if own_offset is None else i + own_offset
+        parts = []
+        for start, stop in [(0, own), (min(own + 1, count), count)]:
+            a, b = slice_rows(problem.a, i, 1), slice_rows(problem.b, start, stop - start)
+            parts.append(np.empty((1, stop - start), problem.result_type))
+            run = problem._replace(a=a, b=b, count_a=1, count_b=stop - start)
+            store_distances(run, parts[-1], 1, report)
+        yield i, np.r_[:own, own + 1 : count], np.hstack(parts)[0]

@@ -50,7 +50,8 @@ def as_real_array(x: Any, name: str) -> NDArray[Any]:
         if any(isinstance(value, str | bytes | None) for value in array.flat):
             raise TypeError(f"{name} must hold real numbers, got text or None")
         try:
-            return array.astype(np.float64)
+            is_long = any(isinstance(value, np.longdouble) for value in array.flat)
+            return array.astype(np.longdouble if is_long else np.float64)
         except (TypeError, ValueError, OverflowError) as error:
             raise TypeError(f"{name} must hold real numbers: {error}") from None
     require_real(array.dtype, name)
@@ -80,9 +81,13 @@ def as_real_number(value: Any, name: str) -> float:
         is_fraction = array.dtype.kind == "O" and hasattr(value, "__float__")
         if array.ndim or not (array.dtype.kind in "biuf" or is_fraction):
             raise TypeError(f"{name} must be a real number, got {value!r}")
-    if math.isnan(value):
+    try:
+        number = float(value)
+    except OverflowError:
+        raise ValueError(f"{name} is too large for a float; use inf") from None
+    if math.isnan(number):
         raise ValueError(f"{name} must be a real number, got NaN")
-    return float(value)
+    return number
 
 
 @functools.lru_cache(maxsize=256)

@@ -69,6 +69,37 @@ def test_sparse_blocks_parameters_and_callables(rng):
     assert_array_equal(lazy.kneighbors(D, k=2)[1].compute(), mathops.kneighbors(X, k=2)[1])
 
 
+@pytest.mark.parametrize("kind", [sp.coo_matrix, sp.dia_array, sp.bsr_array])
+def test_sparse_formats_that_cannot_be_sliced(chunk_size, kind):
+    X = np.tri(14, 3)
+    for rows in (kind(X), da.from_array(X, (9, -1)).map_blocks(kind, meta=kind((0, 0)))):
+        assert_array_equal(lazy.pdist(rows).compute(), mathops.pdist(X))
+
+
+def test_wide_sparse_rows_need_few_tasks():
+    S = da.from_array(sp.eye_array(2000, 10**6, format="csr"), (1000, 500_000), asarray=False)
+    assert len(lazy.kneighbors(S, k=1)[0].dask) < 50
+
+
+def test_a_function_gets_only_the_pairs_asked_for():
+    def metric(u, v):
+        assert u[0] < v[0]
+        return v[0] - u[0]
+
+    X = np.arange(40.0)[:, None]
+    assert_array_equal(lazy.pdist(da.from_array(X, 3), metric).compute(), mathops.pdist(X))
+
+
+def test_masks_objects_and_empty_chunks():
+    x = np.ma.array([1, 2, 3, 1], mask=[0, 1, 0, 0])
+    assert lazy.unique(da.from_array(x, 2)).compute().tolist() == [1, 3, None]
+    assert lazy.allclose(x, [1, 9, 3, 1]).compute()
+    assert lazy.unique(np.array(list("aba"), object)).compute().tolist() == ["a", "b"]
+    assert lazy.allclose(da.ones((1, 3), chunks=((0, 1), 3)), np.ones((6, 3))).compute()
+    nothing = da.zeros((0, 0), chunks=((0, 0), (0, 0)))
+    assert lazy.cdist(nothing, nothing).compute().shape == (0, 0)
+
+
 def test_no_pairs():
     assert lazy.pdist(da.ones((1, 3)), "seuclidean").compute().shape == (0,)
     assert lazy.cdist(da.ones((0, 3)), da.ones((2, 3)), "seuclidean").compute().shape == (0, 2)

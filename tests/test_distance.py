@@ -56,6 +56,13 @@ def test_indefinite_and_asymmetric_vi(rng):
     assert_allclose(pdist(X, "mahalanobis", VI=VI), expected, rtol=1e-10)
 
 
+def test_parameters_outside_float32():
+    X = np.float32([[0, 0], [3, 4]])
+    assert pdist(X, w=[1e-320, 1])[0] == 4
+    assert pdist(X, boxsize=1e300)[0] == 5
+    assert pdist(X, boxsize=1e-300)[0] == 0
+
+
 def test_spellings_of_p(rng):
     X = rng.standard_normal((6, 4))
     for actual in [pdist(X, 3), pdist(X, p=3), pdist(X, np.float32(3)), pdist(X, "m", p=3.0)]:
@@ -294,6 +301,14 @@ class TestSparse:
         exact = reference.pdist(S.toarray(), "mahalanobis", **params)
         assert_accurate(pdist(S, "mahalanobis", **params), exact, "mahalanobis", **params)
 
+    def test_one_period_for_very_many_columns(self):
+        S = sp.csr_array(([7.0, 4], ([0, 1], [0, 10**11])), shape=(2, 10**12))
+        assert pdist(S, boxsize=10)[0] == 5
+
+    def test_a_nan_variance_reaches_every_pair(self):
+        S = sp.csr_array([[1, np.nan, 0], [2, 0, 0], [4, 0, 1], [0, 0, 0]])
+        assert np.isnan(pdist(S, "seuclidean")).all()
+
     def test_duplicates_add_up_on_a_copy(self):
         S = sp.csr_array(([4.0, 1, 2, 0], [1, 0, 0, 1], [0, 3, 4]), shape=(2, 2))
         assert pdist(S)[0] == 5
@@ -353,6 +368,7 @@ X3 = np.array([[1.0, 7], [3, 2], [9, 4]])
         (lambda: pdist(X3, [2]), TypeError, "metric must be"),
         (lambda: pdist(X3, 2, p=3), TypeError, "p was given twice"),
         (lambda: pdist(X3, p=np.nan), ValueError, "p must be a real number"),
+        (lambda: pdist(X3, p=10**400), ValueError, "p is too large"),
         (lambda: pdist(X3, p="2"), TypeError, "p must be a real number"),
         (lambda: pdist(X3, "cosine", p=3), TypeError, "'cosine' does not take.*'p'"),
         (lambda: pdist(X3, "js", w=[1, 1]), TypeError, "does not take.*'w'"),

@@ -63,6 +63,25 @@ def test_ties_across_threads_and_blocks(eager_threads, rng, m, n, d, dtype):
     check_search(A.astype(dtype), B.astype(dtype), 7, matrix, metric="sqeuclidean", workers=3)
 
 
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_equal_angles_of_whole_numbers_tie(rng, storage, dtype):
+    X = rng.integers(0, 4, (120, 3))
+    X = X[X.any(axis=1)]
+    squared_cosines = (X @ X.T) ** 2 / (X * X).sum(axis=1)  # times a constant for each row
+    expected = np.argsort(-squared_cosines, axis=1, kind="stable")
+    for queries in (X, X[:1]):
+        found = kneighbors(
+            *(storage(x.astype(dtype)) for x in (queries, X)), k=len(X), metric="cos"
+        )
+        assert_array_equal(found[1], expected[: len(queries)])
+
+
+def test_a_function_never_gets_a_row_and_itself():
+    indices = kneighbors([[0], [1], [5]], k=1, metric=lambda u, v: 1 / abs(int(u[0] - v[0])))[1]
+    assert_array_equal(indices, [[2], [2], [0]])
+
+
 def test_order_is_judged_after_rounding(rng):
     check_search(rng.uniform(0, 100, (600, 12)).astype(np.float16), None, 300)
 
@@ -116,6 +135,10 @@ class TestTree:
         X = rng.standard_normal((100, 2))
         X[:30] *= value
         check_search(X, None, 4)
+        assert not trees
+
+    def test_leaves_heavy_duplicates_alone(self, trees, rng):
+        check_search(rng.random((20, 1)), np.repeat([[0.0], [1.0]], 5000, axis=0), 2)
         assert not trees
 
     def test_progress(self, rng, capsys):

@@ -21,7 +21,7 @@ from .._threads import thread_count
 from .._validation import FLOAT64
 from .dense_source import RowSource, TileSource
 from .engine import Kernel, Source
-from .kernels import direct_options, is_binary, overflow_guard
+from .kernels import direct_options, has_exact_cosines, is_binary, overflow_guard
 from .passes import Values, pack_bits, prepare, survey
 from .products import row_products
 from .store import store_all_pairs
@@ -257,6 +257,10 @@ def _plan_angle(plan: Plan) -> None:
     if not is_unit:  # plain cosine can use the rows as they are, unless a norm is extreme
         plan.prepare("squared_norm")
         norms = survey([stats[np.newaxis] for stats in plan.stats], 1)
+        if has_exact_cosines(norms, plan.survey):
+            plan.convert(np.promote_types(plan.dtype, FLOAT64))
+            plan.options.update(core="dot", form="cosine", guard=0)
+            return
         is_unit = (
             not 1 / LARGEST_SQUARED_NORM < norms.lowest <= norms.highest < LARGEST_SQUARED_NORM
         )

@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,15 @@ def overflow_guard(values: Values, dtype: np.dtype[Any], terms: int) -> float:
     factor = 2.0 ** -(terms.bit_length() + 1)
     limit = float(min(np.finfo(dtype).max, np.finfo(float).max)) * factor
     return factor if max(values.highest, -values.lowest) > limit else 1.0
+
+
+def has_exact_cosines(squared_norms: Values, survey_rows: Callable[[], Values]) -> bool:
+    """Tell whether the rows are whole numbers so small that the cosine form needs no guard.
+
+    In float64 their dot products are exact, so equal angles get equal distances. A distance
+    is then 0 or above 1 / (2 |x|^2 |y|^2), where one rounding of 1 is within the tolerance.
+    """
+    return squared_norms.is_whole and squared_norms.highest <= 800 and survey_rows().is_whole
 
 
 def is_binary(values: Values) -> bool:

@@ -1,5 +1,6 @@
 """Chooses how to compute a metric on sparse rows. ``sparse_source.pyx`` has the method."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._threads import thread_count
 from .._validation import FLOAT32, FLOAT64
 from .engine import Kernel, Source
 from .groups import Request
-from .kernels import SCALE_FREE_CORES, direct_options, is_binary, overflow_guard
+from .kernels import SCALE_FREE_CORES, direct_options, has_exact_cosines, is_binary, overflow_guard
 from .passes import Values, survey
 from .sparse_source import SparseSource, longest_row, row_totals
 from .unique import unique_along
@@ -89,6 +90,10 @@ def sparse_source(problem: Problem, workers: int | None) -> Source:
         if factor != 1:
             problem = problem.map_rows(lambda rows: rows._replace(data=rows.data * factor))
 
+    half_box = options.get("half_box")
+    if half_box is not None and options["weights"] is None and half_box.strides == (0,):
+        a, b = _drop_empty_columns(problem.a, problem.b, threads)  # all have the same period
+        problem, options["half_box"] = problem._replace(a=a, b=b), half_box[: a.shape[1]]
     weights = options["weights"]
     least_weight = 1 if weights is None else float(weights.min(initial=np.inf))
     preparation = "wrap" if options.get("half_box") is not None else metric.preparation
@@ -99,6 +104,12 @@ def sparse_source(problem: Problem, workers: int | None) -> Source:
         return SparseSource(kernel, problem.a, problem.b, width, least_weight, preparation)
 
     kernel = Kernel(FLOAT64, **{**options, **_overlap_form(problem, overlap)})
+    if (
+        metric.preparation == "unit"
+        and weights is None
+        and _has_exact_cosines(problem, kernel, threads)
+    ):
+        kernel = Kernel(FLOAT64, **options, form="cosine", guard=0)
     source = SparseSource(kernel, problem.a, problem.b, width, least_weight, preparation)
     _add_index(source, problem, kernel, overlap, options["total"], threads)
     return source
@@ -118,11 +129,21 @@ def _survey(problem: Problem, threads: int) -> Values:
     return survey([rows.data[np.newaxis] for rows in (problem.a, problem.b)], threads)
 
 
+def _has_exact_cosines(problem: Problem, kernel: Kernel, threads: int) -> bool:
+    if not survey([rows.data[np.newaxis, :64] for rows in (problem.a, problem.b)], 1).is_whole:
+        return False
+    norms = [row_totals(kernel, "product", rows, threads)[0] for rows in (problem.a, problem.b)]
+    squared_norms = survey([values[np.newaxis] for values in norms], threads)
+    return has_exact_cosines(squared_norms, lambda: _survey(problem, threads))
+
+
 def _choose_overlap(problem: Problem, options: dict[str, Any], values: Values | None) -> str | None:
     """Name the metric's overlap, or None if its rows must be merged."""
     measure = problem.measure
     core = options["core"] if measure.metric.core == "power" else measure.metric.core
     if problem.layout == "paired" or measure.half_box is not None or measure.p < 0:
+        return None
+    if math.isnan(options["total"]):  # a NaN variance spoils even pairs that lack its column
         return None
     if core == "contingency" and measure.weights is not None:  # its counts would cancel
         return None

@@ -28,6 +28,8 @@ LARGEST_P = 8
 SAFE_RANGE = 2.0**60  # the tree's sums of p-th powers neither overflow nor underflow within it
 CANDIDATES_PER_CHUNK = 2**16
 QUERIES_PER_RADIUS_CHUNK = 1024
+MOST_DUPLICATES = 2000  # equal points share one leaf, which the tree scans slowly
+SAMPLE_ROWS = 512
 WIDENINGS = (1, 4)  # times as many candidates; a tie wider than that goes to the blocked search
 
 # Rough costs in nanoseconds, for choosing between the tree and the blocked search.
@@ -62,9 +64,17 @@ def tree_repays(problem: Problem, neighbors: float, workers: int | None) -> bool
     values = survey([as_rows(rows, problem.arithmetic) for rows in (problem.a, problem.b)], threads)
     return (
         not values.has_nan
+        and _most_duplicates(problem.b) <= MOST_DUPLICATES
         and max(values.highest, -values.lowest) < SAFE_RANGE
         and values.smallest_nonzero > 1 / SAFE_RANGE
     )
+
+
+def _most_duplicates(points: NDArray[Any]) -> float:
+    """Estimate how often the commonest point occurs, if a sample shows it at all."""
+    sample = points[np.random.default_rng(0).integers(0, len(points), SAMPLE_ROWS)]
+    most = np.unique(sample, axis=0, return_counts=True)[1].max()
+    return float(most * len(points) / SAMPLE_ROWS) if most > 3 else 0
 
 
 def _build(points: NDArray[Any]) -> Any:

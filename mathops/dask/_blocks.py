@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._measure import MetricLike
+from .._measure import CustomMeasure, MetricLike
 from .._moments import Moments, apply_estimate, merge_moments, moments_of
 from .._problem import Problem, apply_parameters, read_problem, scale_columns
 from .._search import find_nearest, find_within, neighbor_graph
@@ -55,22 +55,31 @@ def estimate(recipe: Recipe, overall: Moments) -> Recipe:
     return dataclasses.replace(recipe, estimate=apply_estimate(measure, overall))
 
 
-def distances(recipe: Recipe, a: Any, b: Any, first_of_b: int = 0) -> NDArray[Any]:
-    problem = recipe.problem(a, _slice(b, first_of_b, None) if first_of_b else b)
+def distances(recipe: Recipe, a: Any, b: Any) -> NDArray[Any]:
+    problem = recipe.problem(a, b)
     out = np.empty(problem.shape, problem.result_type)
     store_distances(problem, out, recipe.workers, None)
     return out
 
 
-def _slice(rows: Any, start: int, stop: int | None) -> Any:
-    return rows.tocsr()[start:stop] if is_sparse(rows) else rows[start:stop]
+def later_distances(recipe: Recipe, a: Any, b: Any, first: int) -> NDArray[Any]:
+    """Compare with the rows of `b` from `first`. Row i needs only those from ``first + i``."""
+    skipped = max(first, 0)
+    b = b[skipped:]
+    if not isinstance(recipe.problem(a, b).measure, CustomMeasure):
+        return distances(recipe, a, b)
+    out = np.zeros((a.shape[0], b.shape[0]), recipe.dtype)
+    for i in range(len(out)):  # a function need not be defined for the other pairs
+        start = max(first + i - skipped, 0)
+        out[i, start:] = distances(recipe, a[i : i + 1], b[start:])[0]
+    return out
 
 
 def band(start: int, stop: int, *blocks: Any) -> Any:
     """Cut rows [start, stop) out of consecutive blocks."""
     parts = []
     for block in blocks:
-        parts.append(_slice(block, max(start, 0), stop))
+        parts.append(block[max(start, 0) : stop])
         start, stop = start - block.shape[0], stop - block.shape[0]
     if is_sparse(parts[0]):
         import scipy.sparse

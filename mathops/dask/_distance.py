@@ -14,9 +14,9 @@ from .._measure import Measure, MetricLike
 from .._problem import read_problem
 from .._search import read_k, read_radius
 from .._threads import thread_count
-from .._validation import arithmetic_type
+from .._validation import arithmetic_type, is_sparse
 from . import _blocks
-from ._graph import Graph, Ref, as_dask, chunk_bytes, starts_of
+from ._graph import Graph, Ref, as_dask, as_sliceable, chunk_bytes, starts_of
 
 # A condensed chunk also computes the ends of the two rows that it cuts through.
 FEWEST_ROWS_PER_CHUNK = 16
@@ -55,8 +55,9 @@ def _whole_rows(x: Any, name: str) -> Any:
     """Rechunk so that each block has all columns, some rows, and no more than a chunk's bytes."""
     if x.ndim != 2:
         raise ValueError(f"{name} must be 2-dimensional, with shape (n, d); got shape {x.shape}")
-    most = len(x)
-    if x.numblocks[1] > 1:
+    meta = as_sliceable(x._meta, name)  # which may not reveal that the blocks are sparse
+    x, most = x.map_blocks(as_sliceable, name, meta=meta), len(x)
+    if x.numblocks[1] > 1 and not is_sparse(meta):
         most = chunk_bytes() // max(x.shape[1] * x.dtype.itemsize, 1)
     return x.rechunk((_split(x.chunks[0], most), -1))
 
@@ -139,7 +140,7 @@ def pdist(
             _blocks.band, first - starts[low], last + 1 - starts[low], *blocks[low:high]
         )
         pieces = [
-            graph.add(_blocks.distances, call.recipe, band, block, max(first + 1 - start, 0))
+            graph.add(_blocks.later_distances, call.recipe, band, block, first + 1 - start)
             for block, start, stop in zip(wide_blocks, wide_starts, wide_starts[1:], strict=False)
             if stop > first + 1
         ]

@@ -16,6 +16,7 @@ from dask.task_spec import Alias, Task, TaskRef
 from dask.utils import parse_bytes
 from numpy.typing import NDArray
 
+from .._sparse_input import read_rows
 from .._validation import as_array, is_sparse
 
 # The result of a task, as an argument of another.
@@ -30,12 +31,27 @@ def chunk_bytes() -> int:
     return int(parse_bytes(dask.config.get("array.chunk-size")))
 
 
-def as_dask(x: Any, name: str, *, needs_sizes: bool = True) -> Any:
+def as_dask(x: Any, name: str, *, needs_sizes: bool = True, keeps_mask: bool = False) -> Any:
+    """Return a Dask array with no empty chunks, if their sizes are known."""
+    if is_sparse(x):
+        return da.from_array(as_sliceable(x, name), chunks=-1, asarray=False)
     if not isinstance(x, da.Array):
-        return da.from_array(x, asarray=False) if is_sparse(x) else da.asarray(as_array(x, name))
-    if needs_sizes and any(math.isnan(length) for length in x.shape):
-        raise ValueError(f"{name} has unknown chunk sizes; call {name}.compute_chunk_sizes() first")
-    return x
+        x = x if keeps_mask and np.ma.isMaskedArray(x) else as_array(x, name)
+        return da.from_array(x, chunks=-1 if x.dtype.hasobject or not x.size else "auto")
+    if math.isnan(x.size):
+        if needs_sizes:
+            raise ValueError(
+                f"{name} has unknown chunk sizes; call {name}.compute_chunk_sizes() first"
+            )
+        return x
+    if not x.size:
+        return da.from_array(np.empty(x.shape, x.dtype), chunks=-1)
+    return x.rechunk(tuple(tuple(filter(None, axis)) for axis in x.chunks))
+
+
+def as_sliceable(block: Any, name: str) -> Any:
+    """Convert a sparse matrix to CSR. Dask slices its blocks, which not every format allows."""
+    return read_rows(block, name, 1).to_scipy() if is_sparse(block) and block.ndim == 2 else block
 
 
 def starts_of(chunks: Sequence[int]) -> list[int]:
@@ -108,4 +124,7 @@ def _select(table: Table, start: int, stop: int) -> Table:
 
 
 def join_tables(*tables: Table) -> Table:
-    return tuple(np.concatenate(columns) for columns in zip(*tables, strict=True))
+    return tuple(
+        (np.ma if any(map(np.ma.isMaskedArray, columns)) else np).concatenate(columns)
+        for columns in zip(*tables, strict=True)
+    )

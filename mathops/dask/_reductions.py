@@ -8,6 +8,7 @@ from typing import Any
 
 import dask.array as da
 import numpy as np
+from dask.array.utils import meta_from_array
 from numpy.typing import DTypeLike, NDArray
 
 from .. import _close, _ranking, _unique
@@ -52,7 +53,9 @@ def allclose(
     given = {"a": a, "b": b, "rtol": rtol, "atol": atol}
     # Python numbers stay as they are, since as arrays they would widen float32.
     numbers = {name: x for name, x in given.items() if type(x) in (bool, int, float, complex)}
-    arrays = {name: as_dask(x, name) for name, x in given.items() if name not in numbers}
+    arrays = {
+        name: as_dask(x, name, keeps_mask=True) for name, x in given.items() if name not in numbers
+    }
     try:
         aligned = da.broadcast_arrays(*arrays.values())
     except ValueError:
@@ -111,7 +114,7 @@ def unique(
     >>> dask.compute(*mathops.dask.unique(x, return_counts=True))
     (array([1, 2, 3]), array([1, 1, 3]))
     """
-    ar = as_dask(ar, "ar", needs_sizes=False)
+    ar = as_dask(ar, "ar", needs_sizes=False, keeps_mask=True)
     options = {"equal_nan": equal_nan, "workers": workers}
     metas = _unique.unique(
         np.empty(0, ar.dtype), return_counts=True, index_dtype=index_dtype, **options
@@ -123,7 +126,7 @@ def unique(
 
     # Ranges of values are merged separately, so that no task need hold all distinct values.
     count = len(tallies) if math.isnan(ar.size) else math.ceil(ar.nbytes / chunk_bytes())
-    count = max(min(count, len(tallies)), 1)
+    count = 1 if np.ma.isMaskedArray(meta_from_array(ar)) else max(min(count, len(tallies)), 1)
     samples = [graph.add(_sample_of_tally, tally, count * SAMPLES_PER_PART) for tally in tallies]
     sample = graph.merge(functools.partial(_merge_samples, count * SAMPLES_PER_PART), samples)
     tables = [graph.add(_assign_ranges, tally, sample, count) for tally in tallies]
@@ -152,7 +155,7 @@ def _evenly_spaced(values: NDArray[Any], most: int) -> NDArray[Any]:
 
 
 def _sample_of_tally(tally: Table, size: int) -> NDArray[Any]:
-    sample = _evenly_spaced(tally[0], size)
+    sample = np.asarray(_evenly_spaced(tally[0], size))
     return sample[sample == sample]  # all NaNs must go to the last range
 
 
