@@ -1,11 +1,95 @@
-"""Decides whether a call runs on the CPU or on a GPU."""
+"""Decides whether a call runs on the CPU or on a GPU, without importing a GPU library."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+_HOST_TYPES = frozenset([np.ndarray, type(None), float, int, bool, list, tuple])
+
+
+def on_gpu(device: str | None, *arrays: object) -> bool:
+    """Tell where a call runs. Numbers and None, among `arrays`, suit either place."""
+    if device is None:
+        for array in arrays:
+            if type(array) not in _HOST_TYPES:
+                break
+        else:
+            return False
+    elif not (isinstance(device, str) and device in ("cpu", "cuda")):
+        raise ValueError(f"device must be None, 'cpu' or 'cuda', got {device!r}")
+
+    if not any(map(gpu_library, arrays)):
+        return device == "cuda"
+    places = [place for place in map(_place, arrays) if place is not None]
+    if len(set(places)) > 1:
+        raise ValueError(
+            "the arrays must be on one device and of one kind, "
+            f"got {' and '.join(dict.fromkeys(places))}"
+        )
+    if device == "cpu":
+        raise ValueError(f"device is 'cpu', but got {places[0]}; copy it to the host first")
+    return True
 
 
 def check_device(device: str | None, *arrays: object) -> None:
-    """Refuse anything but the CPU."""
-    if device is not None and device != "cpu":
-        raise ValueError(f"device must be None or 'cpu', got {device!r}")
+    """Refuse the GPU, for a function that runs only on the CPU."""
+    if on_gpu(device, *arrays):
+        raise ValueError(
+            "this function has no GPU path: it needs arrays on the host, and device=None or "
+            "'cpu'. For distances on a GPU, use cdist"
+        )
+
+
+def gpu_library(x: Any) -> str | None:
+    """Return "cupy" or "torch" for an array on a GPU, and None for anything on the host."""
+    if type(x) in _HOST_TYPES:
+        return None
+    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
+    if (cupy is not None and isinstance(x, cupy.ndarray)) or is_cupy_sparse(x):
+        return "cupy"
+    if torch is not None and isinstance(x, torch.Tensor):
+        return "torch" if x.is_cuda else None
+    if hasattr(x, "__cuda_array_interface__"):
+        raise TypeError(
+            f"an array on a GPU must be CuPy's or torch's, got {type(x).__name__}; "
+            "wrap it with cupy.asarray"
+        )
+    return None
+
+
+def is_cupy_sparse(x: object) -> bool:
+    sparse = sys.modules.get("cupyx.scipy.sparse")
+    return sparse is not None and sparse.issparse(x)
+
+
+def gpu_index(x: Any) -> int:
+    """Return the number of the GPU that holds an array."""
+    if gpu_library(x) == "torch":
+        return x.device.index
+    return (x.data if is_cupy_sparse(x) else x).device.id
+
+
+def _place(x: Any) -> str | None:
+    library = gpu_library(x)
+    if library is not None:
+        return f"a {library} array on cuda:{gpu_index(x)}"
+    is_number = x is None or np.isscalar(x) or getattr(x, "ndim", None) == 0
+    return None if is_number else "an array on the host"
+
+
+def missing_extra(package: str) -> ImportError:
+    return ImportError(
+        f"the GPU path needs {package}, which cannot be imported: install mathops with the "
+        "extra 'cuda', as in pip install \".[cuda]\""
+    )
 
 
 def describe_cuda() -> str:
-    return "not supported by this version"
+    """Say which GPU a call would use, or why none."""
+    try:
+        from ._cuda.arrays import describe_gpu
+
+        return describe_gpu()
+    except (ImportError, RuntimeError) as error:
+        return f"not available: {error}"

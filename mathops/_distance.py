@@ -1,13 +1,15 @@
 """Distances between rows: `pdist`, `cdist`, `rowdist` and `pairwise_distance`."""
 
+import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._cpu.small import small_distances
-from ._device import check_device
+from ._device import gpu_library, on_gpu
 from ._measure import MetricLike
 from ._problem import Problem, read_problem
 from ._progress import progress_bar
@@ -51,7 +53,7 @@ def pdist(
         The most threads to use. The default is every available core, and a negative
         number counts back from that. The result does not depend on it.
     device : {None, "cpu", "cuda"}, optional
-        Where to compute. The default is where the data are.
+        Where to compute. The default is where the data are; see :doc:`/guide/gpu`.
     progress : bool, optional
         Show a progress bar. This needs tqdm.
     **params
@@ -99,9 +101,8 @@ def pdist(
         result = small_distances("condensed", X, X, metric, params)
         if result is not None:
             return result
-    check_device(device, X)
-    problem = read_problem("condensed", {"X": X}, metric, params, dtype, workers)
-    return _compute(problem, problem.shape, out, (X,), workers, progress)
+    read = functools.partial(_read, "condensed", metric, dtype, workers)
+    return _distances(read, {"X": X}, params, out, workers, device, progress)
 
 
 def cdist(
@@ -153,9 +154,8 @@ def cdist(
         result = small_distances("matrix", XA, XB, metric, params)
         if result is not None:
             return result
-    check_device(device, XA, XB)
-    problem = read_problem("matrix", {"XA": XA, "XB": XB}, metric, params, dtype, workers)
-    return _compute(problem, problem.shape, out, (XA, XB), workers, progress)
+    read = functools.partial(_read, "matrix", metric, dtype, workers)
+    return _distances(read, {"XA": XA, "XB": XB}, params, out, workers, device, progress)
 
 
 def rowdist(
@@ -197,11 +197,9 @@ def rowdist(
     >>> rowdist([[0, 0], [1, 1]], [2, 5], "chebyshev")
     array([5., 4.])
     """
-    check_device(device, XA, XB)
-    problem = read_problem("paired", {"XA": XA, "XB": XB}, metric, params, dtype, workers)
-    shape = () if problem.shape == (1,) and np.ndim(XA) == np.ndim(XB) == 1 else problem.shape
-    result = _compute(problem, shape, out, (XA, XB), workers, progress)
-    return result[()] if out is None and not shape else result
+    read = functools.partial(_read, "paired", metric, dtype, workers)
+    result = _distances(read, {"XA": XA, "XB": XB}, params, out, workers, device, progress)
+    return result[()] if out is None and not result.ndim else result
 
 
 def pairwise_distance(
@@ -251,16 +249,38 @@ def pairwise_distance(
     >>> pairwise_distance([[1, 3], [3, 5]], [[5, 6], [7, 8]])
     array([4.9999986, 4.9999986])
     """
-    check_device(device, x, y)
-    first, second = _broadcast_columns(as_real_array(x, "x"), as_real_array(y, "y"))
-    problem = read_problem(
-        "paired", {"x": first, "y": second}, "minkowski", {"p": p}, None, workers
-    )
+    read = functools.partial(_read_shifted, epsilon, keepdim, workers)
+    result = _distances(read, {"x": x, "y": y}, {"p": p}, None, workers, device, False)
+    return result if result.ndim else result[()]
+
+
+def _read(
+    layout: str,
+    metric: MetricLike,
+    dtype: DTypeLike | None,
+    workers: int | None,
+    inputs: dict[str, Any],
+    params: dict[str, Any],
+) -> tuple[Problem, tuple[int, ...]]:
+    """Return the problem and the result's shape, which may differ by axes of length 1."""
+    problem = read_problem(layout, inputs, metric, params, dtype, workers)
+    shape = problem.shape
+    if layout == "paired" and shape == (1,) and all(np.ndim(x) == 1 for x in inputs.values()):
+        shape = ()
+    return problem, shape
+
+
+def _read_shifted(
+    epsilon: float,
+    keepdim: bool,
+    workers: int | None,
+    inputs: dict[str, Any],
+    params: dict[str, Any],
+) -> tuple[Problem, tuple[int, ...]]:
+    x, y = _broadcast_columns(as_real_array(inputs["x"], "x"), as_real_array(inputs["y"], "y"))
+    problem, shape = _read("paired", "minkowski", None, workers, {"x": x, "y": y}, params)
     measure = problem.measure._replace(epsilon=as_real_number(epsilon, "epsilon"))
-    shape = () if first.ndim == second.ndim == 1 else problem.shape
-    shape += (1,) if keepdim else ()
-    result = _compute(problem._replace(measure=measure), shape, None, (), workers, False)
-    return result if shape else result[()]
+    return problem._replace(measure=measure), (*shape, 1) if keepdim else shape
 
 
 def _broadcast_columns(x: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -271,25 +291,34 @@ def _broadcast_columns(x: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], 
     return x, y
 
 
-def _compute(
-    problem: Problem,
-    shape: tuple[int, ...],
+def _distances(
+    read: Callable[[dict[str, Any], dict[str, Any]], tuple[Problem, tuple[int, ...]]],
+    inputs: dict[str, Any],
+    params: dict[str, Any],
     out: NDArray[Any] | None,
-    inputs: tuple[Any, ...],
     workers: int | None,
+    device: str | None,
     progress: bool,
 ) -> Any:
-    """Return the distances in `shape`, which may differ from the problem's by axes of length 1."""
+    store = store_distances
+    if on_gpu(device, out, *inputs.values()):
+        from . import _solve_gpu
+
+        if any(map(gpu_library, inputs.values())):
+            return _solve_gpu.resident_distances(read, inputs, params, out, workers, progress)
+        store = _solve_gpu.store_from_host
+
+    problem, shape = read(inputs, params)
     if out is None:
         out = target = allocate_result(shape, problem.result_type, _SMALLER_RESULTS)
     else:
-        _check_out(out, shape, problem, inputs)
+        _check_out(out, shape, problem, tuple(inputs.values()))
         target = np.asarray(out).view(out.dtype.newbyteorder("="))
         problem = problem._replace(arithmetic=np.promote_types(problem.arithmetic, target.dtype))
     if problem.layout == "paired":
         target = target.reshape(problem.shape)
     with progress_bar(progress, math.prod(shape)) as report:
-        store_distances(problem, target, workers, report)
+        store(problem, target, workers, report)
     if not out.dtype.isnative:
         target.byteswap(inplace=True)
     return out

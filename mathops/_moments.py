@@ -121,7 +121,7 @@ def _partial_moments(
             yield _dense_moments(rows, is_full, workers)
 
 
-def _exponent_of(largest: NDArray[Any]) -> NDArray[Any]:
+def exponent_of(largest: NDArray[Any]) -> NDArray[Any]:
     return np.where(largest == 0, EXPONENT_OF_ZERO, np.frexp(largest)[1])
 
 
@@ -129,7 +129,7 @@ def _dense_moments(rows: NDArray[Any], is_full: bool, workers: int | None) -> Mo
     # NumPy sums pairwise only along contiguous memory, so the columns become rows.
     columns = np.array(rows.T, np.promote_types(rows.dtype, np.float64), order="C")
     with np.errstate(invalid="ignore", over="ignore", under="ignore"):
-        exponent = _exponent_of(np.abs(columns).max(axis=1))
+        exponent = exponent_of(np.abs(columns).max(axis=1))
         np.ldexp(columns, -exponent[:, np.newaxis], out=columns)
         origin = columns[:, 0].copy()
         columns -= origin[:, np.newaxis]
@@ -151,7 +151,7 @@ def _sparse_moments(matrix: Compressed) -> Moments:
         return result
 
     with np.errstate(invalid="ignore", over="ignore", under="ignore"):
-        exponent = _exponent_of(reduce_columns(np.maximum, np.abs(by_column.data)))
+        exponent = exponent_of(reduce_columns(np.maximum, np.abs(by_column.data)))
         values = np.ldexp(by_column.data, -exponent.repeat(stored))
         origin = np.where(stored == count, reduce_columns(np.maximum, values), 0)
         values -= origin.repeat(stored)
