@@ -30,7 +30,7 @@ REGISTERS = 2**16  # in a multiprocessor
 # What kernels call. The simulator runs them as Python, where `math` would raise on
 # log(0) and return float64.
 _functions: Any = np if SIMULATED else math
-exp, fmod, frexp, hypot = _functions.exp, _functions.fmod, _functions.frexp, _functions.hypot
+exp, fmod, frexp = _functions.exp, _functions.fmod, _functions.frexp
 ldexp, log1p, log2 = _functions.ldexp, _functions.log1p, _functions.log2
 atan2, power, sqrt = _functions.atan2, _functions.pow, _functions.sqrt
 

@@ -15,13 +15,14 @@ from .finish import make_finish
 # Columns in shared memory at once. Each slab is summed apart and then added to the total
 # with compensation, so that the error does not grow with the width.
 SLAB = 4 if compiler.SIMULATED else 32
+MOST_RESULTS_PER_SIDE = 2 if compiler.SIMULATED else 4
 
 
 def results_per_side(recipe: Recipe) -> int:
     """Size the square of results that one thread keeps in registers."""
     core = make_core(recipe.real, recipe.core, recipe.gap)
     is_light = core.sum_count == 1 and not core.is_heavy and recipe.value != "root"
-    return 4 if is_light and not compiler.SIMULATED else 2
+    return MOST_RESULTS_PER_SIDE if is_light else 2
 
 
 def tile_size(recipe: Recipe) -> int:
