@@ -36,7 +36,8 @@ def choose_rule(operands: tuple[Any, ...]) -> Rule:
     """Each of a, b, rtol and atol is an array or a Python number."""
     numbers = [x for x in operands if not hasattr(x, "dtype")]
     is_huge = any(max(abs(x.real), abs(x.imag)) > FLOAT32_LARGEST for x in numbers)
-    return _rule_for(is_huge, *[getattr(x, "dtype", type(x)) for x in operands])
+    types: list[Any] = [getattr(x, "dtype", type(x)) for x in operands]
+    return _rule_for(is_huge, *types)
 
 
 @functools.lru_cache(maxsize=256, typed=True)

@@ -5,6 +5,7 @@ import functools
 import importlib
 import math
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -12,13 +13,26 @@ import numpy as np
 
 from .._device import missing_extra
 
-try:
-    from numba import cuda
-except ImportError as error:
-    raise missing_extra("numba-cuda") from error
-if getattr(cuda, "implementation", None) != "NVIDIA":  # plain Numba has an older numba.cuda
-    raise missing_extra("numba-cuda")
 
+def _load_numba() -> Any:
+    """Import Numba-CUDA, which refers to things that NumPy 2.5 deprecates or has removed."""
+    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        try:
+            from numba import cuda
+        except ImportError as error:
+            raise missing_extra("numba-cuda") from error
+        if getattr(cuda, "implementation", None) != "NVIDIA":  # plain Numba has an older one
+            raise missing_extra("numba-cuda")
+        if not (cuda.config.ENABLE_CUDASIM or hasattr(np, "row_stack")):
+            vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
+            try:
+                importlib.import_module("numba.cuda.np.arrayobj")  # else the first compile would
+            finally:
+                del vars(np)["row_stack"]
+    return cuda
+
+
+cuda = _load_numba()
 SIMULATED = bool(cuda.config.ENABLE_CUDASIM)
 
 # The simulator starts a Python thread for each CUDA thread, so it gets a small grid.
@@ -40,20 +54,6 @@ def unfused_multiply(real: type) -> Any:
     if SIMULATED:
         return np.multiply
     return cuda.libdevice.fmul_rn if real is np.float32 else cuda.libdevice.dmul_rn
-
-
-def _load_array_support() -> None:
-    """Import the part of Numba-CUDA that refers to ``np.row_stack``, gone in NumPy 2.5."""
-    if not hasattr(np, "row_stack"):
-        vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
-        try:
-            importlib.import_module("numba.cuda.np.arrayobj")
-        finally:
-            del vars(np)["row_stack"]
-
-
-if not SIMULATED:
-    _load_array_support()
 
 
 def gpu_context(index: int) -> contextlib.AbstractContextManager[Any]:

@@ -19,6 +19,10 @@ FIRST, SIZE, NOT_MONOTONE, OUT_OF_RANGE, NOT_CANONICAL = range(5)
 class ResidentEntries:
     """The checked entries of `x`, with duplicates summed. `indptr` is int64."""
 
+    data: Any
+    indices: Any
+    indptr: Any
+
     def __init__(self, x: Any) -> None:
         if getattr(x, "format", None) not in ("csr", "csc"):
             raise TypeError(

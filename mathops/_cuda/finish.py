@@ -89,7 +89,9 @@ def _values(recipe: Recipe) -> dict[str, Callable[..., Any]]:
 
     def yule(sums, at, parameters):
         crossed = sums[at + 1] * sums[at + 2]
-        return zero if crossed == zero else two * crossed / cuda.fma(sums[at], sums[at + 3], crossed)
+        return (
+            zero if crossed == zero else two * crossed / cuda.fma(sums[at], sums[at + 3], crossed)
+        )
 
     values = [total, mean, square_root, root_mean, root, nan_norm, quotient, angle, arc]
     values += [dice, jaccard, rogerstanimoto, russellrao, sokalsneath, yule]

@@ -49,11 +49,12 @@ class Plan:
             with np.errstate(over="ignore", under="ignore"):
                 self.tables[name] = to_gpu(values.astype(self.dtype))
 
-    def sides(self, starts: tuple[Any, Any], *spans: tuple[int, int]) -> list[Side]:
+    def sides(self, starts: tuple[Any, Any], *spans: tuple[int, int]) -> tuple[Side, Side]:
         """Describe each side, given the first row of each set and an (offset, size) in it."""
         rows = self.a, self.b
-        fields = zip(rows, self.originals or rows, self.norms or rows, starts, spans, strict=True)
-        return [Side(*arrays, *span) for *arrays, span in fields]
+        originals, norms = self.originals or rows, self.norms or rows
+        a, b = (Side(rows[i], originals[i], norms[i], starts[i], *spans[i]) for i in range(2))
+        return a, b
 
     def launch(self, layout: str, a: Side, b: Side, out: Any) -> None:
         """Fill `out`, a contiguous array of the rows' type, with the results of each set."""

@@ -109,7 +109,7 @@ def _count_large_queries(
     width = 1
     while width < longest:
         _merge()(blocks, *state, *queries, width, *spare)
-        state, spare, width = spare, state, 2 * width  # type: ignore[assignment]
+        state, spare, width = spare, state, 2 * width
     _finish_counts()(blocks, *state, *queries, len(scores), partners)
 
 

@@ -67,9 +67,12 @@ def all_pairs(recipe: Recipe) -> Any:
         column, own_row = cuda.threadIdx.x % slab, cuda.threadIdx.x // slab
         # Past an edge the last row or column repeats. With no branch, the loads overlap.
         start = first_row * depth + min(first_column + column, depth - 1)
+        position, last = start + own_row * depth, start + (row_count - 1) * depth
         loaded = cuda.local.array(turns, real)
         for turn in range(turns):
-            loaded[turn] = rows[start + min(own_row + turn * rows_per_turn, row_count - 1) * depth]
+            position = min(position, last)
+            loaded[turn] = rows[position]
+            position += rows_per_turn * depth
         has_tiny = False
         for turn in range(turns):
             panel[np.uint32(column * pitch + own_row + turn * rows_per_turn)] = loaded[turn]

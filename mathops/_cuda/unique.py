@@ -9,6 +9,8 @@ from . import sorting
 from .arrays import kernel, to_gpu, xp
 from .blocks import blocks_for, thread_range
 
+MOST_COLUMNS = 8  # to sort by one at a time
+
 
 class Groups(NamedTuple):
     """The results of `unique`. The inverse is flat, and what was not asked for may be None."""
@@ -98,6 +100,14 @@ def _keys_and_order(items: Any, is_sorted: bool) -> tuple[Any, Any]:
 
 
 def _order_of_rows(keys: Any) -> Any:
+    """Sort by each column in turn, after halving wide rows by ranking their pairs of columns."""
+    while keys.shape[1] > MOST_COLUMNS:
+        if keys.shape[1] % 2:
+            keys = xp.concatenate([keys, keys[:, -1:]], axis=1)
+        left, right = keys[:, 0::2].reshape(-1), keys[:, 1::2].reshape(-1)
+        order = sorting.stable_order(left, right)
+        ranks = sorting.run_numbers(sorting.run_heads(left[order], right[order]))
+        keys = _scatter(ranks, order, ranks.dtype).reshape(len(keys), -1)
     return sorting.stable_order(*[keys[:, column] for column in range(keys.shape[1])])
 
 

@@ -38,7 +38,7 @@ def check(X, metric, params):
     return square
 
 
-@pytest.mark.parametrize("dtype, weighted", [(np.float32, False), (np.float64, True)])
+@pytest.mark.parametrize(("dtype", "weighted"), [(np.float32, False), (np.float64, True)])
 @pytest.mark.parametrize("metric", METRICS)
 def test_every_metric(rng, shape, metric, dtype, weighted):
     X = rows_for(metric, rng, *shape, dtype)
@@ -109,7 +109,7 @@ def test_wide_rows(rng, simulated, metric):
     assert_accurate(mathops.rowdist(X[:1], X[1:], metric, **CUDA), exact, metric)
 
 
-@pytest.mark.parametrize("p, dtype", [(1, np.float32), (2, np.float64), (np.inf, np.float32)])
+@pytest.mark.parametrize(("p", "dtype"), [(1, np.float32), (2, np.float64), (np.inf, np.float32)])
 def test_periodic_box(rng, shape, p, dtype):
     box = np.array([10, 0, 0.75, 3, 1024], dtype)
     X = (rng.uniform(-2, 3, (shape[0], 5)) * (box + 1)).astype(dtype)
