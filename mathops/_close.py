@@ -121,7 +121,10 @@ def allclose(
     >>> mathops.allclose([2**60 + 1], [2**60], rtol=0, atol=0)
     False
     """
-    _device.check_device(device, a, b)
+    if _device.on_gpu(device, a, b, rtol, atol):
+        from . import _close_gpu
+
+        return _close_gpu.all_close((a, b, rtol, atol), equal_nan, workers)
     if (
         workers is None
         and (plain := close.all_close_if_plain(a, b, rtol, atol, equal_nan)) is not None
@@ -187,16 +190,21 @@ def isclose(
     >>> mathops.isclose([1.0, np.inf, np.nan], [1.000001, np.inf, np.nan])
     array([ True,  True, False])
     """
-    _device.check_device(device, a, b)
+    on_gpu = _device.on_gpu(device, a, b, rtol, atol)
     if is_sparse(a) or is_sparse(b):
         raise TypeError(
             f"isclose would give a dense result for the sparse {'a' if is_sparse(a) else 'b'}; "
             "use allclose or mismatch, or call toarray() first"
         )
-    if defers_to_numpy(a, b):
+    if on_gpu:
+        from . import _close_gpu
+
+        result, mask = _close_gpu.is_close((a, b, rtol, atol), equal_nan, workers)
+    elif defers_to_numpy(a, b):
         return np.isclose(a, b, rtol, atol, equal_nan)
-    problem, mask = read_problem((a, b, rtol, atol), equal_nan, workers)
-    result = close.is_close(problem)
+    else:
+        problem, mask = read_problem((a, b, rtol, atol), equal_nan, workers)
+        result = close.is_close(problem)
     if mask is not None:
         return np.ma.MaskedArray(result, mask)[()]
     for x in a, b:
@@ -258,16 +266,21 @@ def mismatch(
     Largest absolute difference: 1
     Largest relative difference: 0.25
     """
-    _device.check_device(device, a, b)
+    on_gpu = _device.on_gpu(device, a, b, rtol, atol)
     if defers_to_numpy(a, b):
         raise TypeError(
             f"a and b must have plain arithmetic, got {type(a).__name__} and {type(b).__name__}; "
             "convert them with np.asarray, in the same units"
         )
-    problem, mask = read_problem((a, b, rtol, atol), equal_nan, workers)
-    if mask is not None:
-        problem = drop_masked(problem, mask)
-    misses = (close_sparse if is_sparse(a) or is_sparse(b) else close).find_misses(problem)
+    if on_gpu:
+        from . import _close_gpu
+
+        misses, problem, mask = _close_gpu.find_misses((a, b, rtol, atol), equal_nan, workers)
+    else:
+        problem, mask = read_problem((a, b, rtol, atol), equal_nan, workers)
+        if mask is not None:
+            problem = drop_masked(problem, mask)
+        misses = (close_sparse if is_sparse(a) or is_sparse(b) else close).find_misses(problem)
     worst = misses.worst
     if mask is not None and worst is not None:
         worst = close.unravel(int(np.flatnonzero(~mask)[worst[0]]), mask.shape)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ._close_input import NAMES, defers_to_numpy, drop_masked, read_problem
 from ._cpu.close import Misses, Problem, unravel
 from ._cuda import arrays, close
-from ._device import gpu_library
+from ._resident import gpu_library
 from ._threads import thread_count
 from ._validation import is_sparse
 

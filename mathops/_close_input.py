@@ -133,5 +133,7 @@ def _extreme(tolerance: Any) -> float:
     """Return an entry that is not finite if there is one, without a temporary array."""
     if type(tolerance) is float or tolerance.ndim == 0:
         return float(tolerance)
+    if tolerance.size and not any(tolerance.strides):  # one value, broadcast
+        return float(tolerance.flat[0])
     lowest = float(tolerance.min(initial=0))
     return float(tolerance.max(initial=0)) if math.isfinite(lowest) else lowest

@@ -1,18 +1,17 @@
 """Decides whether a call runs on the CPU or on a GPU, without importing a GPU library."""
 
-import sys
 from typing import Any
 
 import numpy as np
 
-_HOST_TYPES = frozenset([np.ndarray, type(None), float, int, bool, list, tuple])
+from ._resident import HOST_TYPES, gpu_index, gpu_library
 
 
 def on_gpu(device: str | None, *arrays: object) -> bool:
     """Tell where a call runs. Numbers and None, among `arrays`, suit either place."""
     if device is None:
         for array in arrays:
-            if type(array) not in _HOST_TYPES:
+            if type(array) not in HOST_TYPES:
                 break
         else:
             return False
@@ -41,48 +40,12 @@ def check_device(device: str | None, *arrays: object) -> None:
         )
 
 
-def gpu_library(x: Any) -> str | None:
-    """Return "cupy" or "torch" for an array on a GPU, and None for anything on the host."""
-    if type(x) in _HOST_TYPES:
-        return None
-    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
-    if (cupy is not None and isinstance(x, cupy.ndarray)) or is_cupy_sparse(x):
-        return "cupy"
-    if torch is not None and isinstance(x, torch.Tensor):
-        return "torch" if x.is_cuda else None
-    if hasattr(x, "__cuda_array_interface__"):
-        raise TypeError(
-            f"an array on a GPU must be CuPy's or torch's, got {type(x).__name__}; "
-            "wrap it with cupy.asarray"
-        )
-    return None
-
-
-def is_cupy_sparse(x: object) -> bool:
-    sparse = sys.modules.get("cupyx.scipy.sparse")
-    return sparse is not None and sparse.issparse(x)
-
-
-def gpu_index(x: Any) -> int:
-    """Return the number of the GPU that holds an array."""
-    if gpu_library(x) == "torch":
-        return x.device.index
-    return (x.data if is_cupy_sparse(x) else x).device.id
-
-
 def _place(x: Any) -> str | None:
     library = gpu_library(x)
     if library is not None:
         return f"a {library} array on cuda:{gpu_index(x)}"
     is_number = x is None or np.isscalar(x) or getattr(x, "ndim", None) == 0
     return None if is_number else "an array on the host"
-
-
-def missing_extra(package: str) -> ImportError:
-    return ImportError(
-        f"the GPU path needs {package}, which cannot be imported: install mathops with the "
-        "extra 'cuda', as in pip install \".[cuda]\""
-    )
 
 
 def describe_cuda() -> str:

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._cpu.small import small_distances
-from ._device import gpu_library, on_gpu
+from ._device import on_gpu
 from ._measure import MetricLike
 from ._problem import Problem, read_problem
 from ._progress import progress_bar
+from ._resident import gpu_library
 from ._solve import store_distances
 from ._sparse_input import Compressed
 from ._validation import MatrixLike, allocate_result, as_real_array, as_real_number

@@ -139,25 +139,32 @@ def positive_negative_pair(
     >>> positive_negative_pair(score, label, query, per_query=True).negative
     array([0, 1])
     """
-    _device.check_device(device, score, label, query_id, weight)
+    given = score, label, query_id, weight
+    on_gpu = _device.on_gpu(device, *given)
     start = None if accumulate is None else _starting_counts(accumulate, per_query)
-    scores = _ranking_input.read_scores(score, column, workers)
-    size = len(scores)
-    labels = _ranking_input.read_labels(label, size, workers)
-    weights = None if weight is None else _ranking_input.read_weights(weight, size)
-    ids = queries = None
-    if query_id is not None:
-        ids, queries = _ranking_input.read_queries(query_id, size, workers)
+    if on_gpu:
+        from . import _ranking_gpu
 
-    totals, first_rows = ranking.count_pairs(scores, labels, queries, weights, per_query, workers)
-
+        totals, ids = _ranking_gpu.count_pairs(given, column, per_query, workers)
+    else:
+        totals, ids = _count_on_cpu(given, column, per_query, workers)
     counts: PairCounts[Any]
-    if first_rows is None:
+    if ids is None:
         counts = PairCounts(*totals.tolist())
     else:
-        found_ids = np.zeros_like(first_rows) if ids is None else ids[first_rows]
-        counts = PairCounts(totals[0], totals[1], totals[2], found_ids)
+        counts = PairCounts(totals[0], totals[1], totals[2], ids)
     return counts if start is None else start + counts
+
+
+def _count_on_cpu(
+    given: tuple[Any, Any, Any, Any], column: SupportsIndex, per_query: bool, workers: int | None
+) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """Return the totals, and the queries' ids if `per_query`."""
+    scores, labels, queries, weights, ids = _ranking_input.read_rows(*given, column, workers)
+    totals, first_rows = ranking.count_pairs(scores, labels, queries, weights, per_query, workers)
+    if first_rows is None:
+        return totals, None
+    return totals, np.zeros_like(first_rows) if ids is None else ids[first_rows]
 
 
 def _starting_counts(accumulate: Any, per_query: bool) -> PairCounts[Any]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from . import _ranking_input
 from ._cuda import arrays, ranking
-from ._device import gpu_library
+from ._resident import gpu_library
 from ._threads import thread_count
 from ._validation import FLOAT64, as_array, require_real
 

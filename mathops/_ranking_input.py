@@ -12,8 +12,20 @@ from ._validation import as_array, as_integer, as_real_array
 LARGEST_EXACT_FLOAT = 2**53  # larger integers may round to the same float64
 
 
-def read_scores(score: Any, column: Any, workers: int | None) -> NDArray[Any]:
-    array, column = _as_exact_array(score, "score"), as_integer(column, "column")
+def read_rows(
+    score: Any, label: Any, query_id: Any, weight: Any, column: Any, workers: int | None
+) -> tuple[Any, ...]:
+    """Return the scores, labels, queries and weights for a kernel, and each row's query id."""
+    scores = _comparable(select_column(_as_exact_array(score, "score"), column), "score", workers)
+    size = len(scores)
+    labels = read_labels(label, size, workers)
+    weights = None if weight is None else read_weights(weight, size)
+    ids, queries = (None, None) if query_id is None else read_queries(query_id, size, workers)
+    return scores, labels, queries, weights, ids
+
+
+def select_column(array: NDArray[Any], column: Any) -> NDArray[Any]:
+    column = as_integer(column, "column")
     if array.ndim not in (1, 2):
         raise ValueError(f"score must have shape (n,) or (n, depth), got {array.shape}")
     depth = array.shape[1] if array.ndim == 2 else 1
@@ -22,15 +34,15 @@ def read_scores(score: Any, column: Any, workers: int | None) -> NDArray[Any]:
             f"column must be in [{-depth}, {depth}) for a score of shape {array.shape}, "
             f"got {column}"
         )
-    return _comparable(array[:, column] if array.ndim == 2 else array, "score", workers)
+    return array[:, column] if array.ndim == 2 else array
 
 
 def read_labels(label: Any, size: int, workers: int | None) -> NDArray[Any]:
-    return _comparable(_vector(_as_exact_array(label, "label"), size, "label"), "label", workers)
+    return _comparable(as_vector(_as_exact_array(label, "label"), size, "label"), "label", workers)
 
 
 def read_weights(weight: Any, size: int) -> NDArray[np.float64]:
-    weights = _vector(as_real_array(weight, "weight"), size, "weight")
+    weights = as_vector(as_real_array(weight, "weight"), size, "weight")
     _refuse_nan(weights, "weight")
     return _native(weights, np.dtype(np.float64))
 
@@ -39,7 +51,7 @@ def read_queries(
     query_id: Any, size: int, workers: int | None
 ) -> tuple[NDArray[Any], NDArray[Any]]:
     """Return each row's id, and an integer for it that sorts as the ids do."""
-    ids = _vector(_as_exact_array(query_id, "query_id"), size, "query_id")
+    ids = as_vector(_as_exact_array(query_id, "query_id"), size, "query_id")
     if ids.dtype.kind in "OT":
         return _read_object_ids(ids.astype(object, copy=False))
     if ids.dtype.kind in "SU":
@@ -49,9 +61,7 @@ def read_queries(
         with np.errstate(invalid="ignore"):
             whole = ids.astype(np.int64)
         if (wrong := np.flatnonzero(whole != ids)).size:
-            raise TypeError(
-                f"query_id must hold integers or strings, got {ids[wrong[0]]} in row {wrong[0]}"
-            )
+            raise id_error(ids[wrong[0]], wrong[0])
         ids = whole
     if ids.dtype.kind not in "biu":
         raise TypeError(f"query_id must hold integers or strings, got values of type {ids.dtype}")
@@ -68,9 +78,9 @@ def _read_object_ids(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
             return ids, np.fromiter(map(places.__getitem__, values), np.int64, len(values))
     for row, value in enumerate(values):
         if isinstance(value, float | np.floating) and np.isnan(value):
-            raise _nan_error("query_id", row)
+            raise nan_error("query_id", row)
         if not isinstance(value, numbers.Integral | str | bytes):
-            raise TypeError(f"query_id must hold integers or strings, got {value!r} in row {row}")
+            raise id_error(repr(value), row)
     names = " and ".join(sorted(found.__name__ for found in types))
     raise TypeError(f"query_id must hold only integers or only strings, got a mix of {names}")
 
@@ -91,7 +101,7 @@ def _may_be_rounded(floats: NDArray[Any]) -> bool:
     return bool(((sizes >= np.float64(LARGEST_EXACT_FLOAT)) & (sizes < np.inf)).any())
 
 
-def _vector(array: NDArray[Any], size: int, name: str) -> NDArray[Any]:
+def as_vector(array: NDArray[Any], size: int, name: str) -> NDArray[Any]:
     if array.shape not in ((size,), (size, 1)):
         raise ValueError(
             f"{name} must have shape ({size},) or ({size}, 1), as score has length {size}; "
@@ -119,8 +129,12 @@ def _native(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
 
 def _refuse_nan(values: NDArray[Any], name: str) -> None:
     if values.dtype.kind == "f" and (is_nan := np.isnan(values)).any():
-        raise _nan_error(name, int(is_nan.argmax()))
+        raise nan_error(name, int(is_nan.argmax()))
 
 
-def _nan_error(name: str, row: int) -> ValueError:
+def nan_error(name: str, row: int) -> ValueError:
     return ValueError(f"{name} is NaN in row {row}; drop that row or fill it first")
+
+
+def id_error(value: object, row: int) -> TypeError:
+    return TypeError(f"query_id must hold integers or strings, got {value} in row {row}")

@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 
 from ._cuda import arrays
 from ._cuda import distance as gpu
-from ._device import gpu_library
 from ._measure import CustomMeasure
 from ._moments import Moments, apply_estimate, exponent_of, merge_moments
 from ._problem import Problem
 from ._progress import Report, progress_bar
+from ._resident import gpu_library
 from ._sparse_input import Compressed
 from ._threads import thread_count
 from ._validation import FLOAT64

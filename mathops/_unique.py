@@ -1,5 +1,6 @@
 """The distinct values of an array."""
 
+import math
 import operator
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
 
@@ -10,6 +11,7 @@ from . import _device
 from ._cpu import unique as compiled
 from ._cpu import unique_rare
 from ._cpu.groups import Request
+from ._resident import gpu_library
 from ._threads import thread_count
 from ._validation import as_array
 
@@ -196,16 +198,16 @@ def unique(
     array([[0, 7],
            [1, 5]])
     """
-    _device.check_device(device, ar)
-    array = ar if type(ar) is np.ndarray else _read(ar)
+    on_gpu = _device.on_gpu(device, ar)
+    array: Any = ar if type(ar) is np.ndarray or gpu_library(ar) else _read(ar)
     if axis is not None:
         axis = _check_axis(axis, array.ndim)
     if workers is not None:
         thread_count(workers, 0)
-    length = array.size if axis is None else array.shape[axis]
+    length = math.prod(array.shape) if axis is None else array.shape[axis]
     dtype = _check_index_type(index_dtype, length)
     has_extras = return_index or return_inverse or return_counts
-    is_plain = type(array) is np.ndarray
+    is_plain = type(array) is np.ndarray and not on_gpu
     if not has_extras:
         if sorted and is_plain and (few := compiled.shortcut(array)) is not None:
             return few
@@ -215,8 +217,13 @@ def unique(
         return_index, return_inverse, return_counts, sorted, equal_nan, dtype, workers
     )
 
-    back_end = compiled if is_plain and compiled.is_compiled(array.dtype) else unique_rare
-    values, index, inverse, counts = back_end.unique_along(array, axis, request)
+    if on_gpu:
+        from . import _unique_gpu
+
+        values, index, inverse, counts = _unique_gpu.unique_along(array, axis, request)
+    else:
+        back_end = compiled if is_plain and compiled.is_compiled(array.dtype) else unique_rare
+        values, index, inverse, counts = back_end.unique_along(array, axis, request)
 
     if not has_extras:
         return values

@@ -6,7 +6,7 @@ import numpy as np
 
 from ._cpu.groups import Request
 from ._cuda import arrays, unique
-from ._device import gpu_library
+from ._resident import gpu_library
 
 
 def unique_along(array: Any, axis: int | None, request: Request) -> list[Any]:
@@ -24,7 +24,9 @@ def unique_along(array: Any, axis: int | None, request: Request) -> list[Any]:
             dtype=request.dtype,
         )
         is_wanted = True, request.first, request.inverse, request.counts
-        results = [give_back(x) if wanted else None for x, wanted in zip(found, is_wanted, strict=True)]
+        results = [
+            give_back(x) if wanted else None for x, wanted in zip(found, is_wanted, strict=True)
+        ]
     if not gpu_library(array):
         results[0] = results[0].astype(array.dtype, copy=False)  # its byte order
     return results

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from . import _device
 from ._cpu import activation
+from ._resident import is_cupy_sparse
 from ._sparse_formats import Entries, Groups, Runs, read_entries
 from ._threads import thread_count
 from ._validation import (
@@ -80,8 +81,8 @@ def relu(x: _Sparse, *, workers: int | None = None, device: str | None = None) -
     >>> y.nnz
     2
     """
-    entries = _read(x, "np.maximum(x, 0)", workers, device)
-    return _rectify(entries, 0.0, math.inf, workers)
+    on_gpu = _check(x, "np.maximum(x, 0)", workers, device)
+    return _rectify(x, 0.0, math.inf, workers, on_gpu)
 
 
 def relu6(x: _Sparse, *, workers: int | None = None, device: str | None = None) -> _Sparse:
@@ -128,8 +129,8 @@ def relu6(x: _Sparse, *, workers: int | None = None, device: str | None = None) 
     >>> mathops.sparse.relu6(csr_array([[-2.0, 3.0, 8.0]])).toarray()
     array([[0., 3., 6.]])
     """
-    entries = _read(x, "np.clip(x, 0, 6)", workers, device)
-    return _rectify(entries, 0.0, 6.0, workers)
+    on_gpu = _check(x, "np.clip(x, 0, 6)", workers, device)
+    return _rectify(x, 0.0, 6.0, workers, on_gpu)
 
 
 def leaky_relu(
@@ -182,8 +183,8 @@ def leaky_relu(
     array([[-0.5,  0. ,  3. ]])
     """
     slope = as_real_number(negative_slope, "negative_slope")
-    entries = _read(x, "np.where(x < 0, negative_slope * x, x)", workers, device)
-    return _rectify(entries, slope, math.inf, workers)
+    on_gpu = _check(x, "np.where(x < 0, negative_slope * x, x)", workers, device)
+    return _rectify(x, slope, math.inf, workers, on_gpu)
 
 
 def softmax(
@@ -249,8 +250,8 @@ def softmax(
            [0. , 0. , 0. ],
            [0. , 1. , 0.5]])
     """
-    entries = _read(x, "scipy.special.softmax", workers, device)
-    return _softmax(entries, axis, False, workers)
+    on_gpu = _check(x, "scipy.special.softmax", workers, device)
+    return _softmax(x, axis, False, workers, on_gpu)
 
 
 def log_softmax(
@@ -307,44 +308,67 @@ def log_softmax(
     >>> mathops.sparse.log_softmax(csr_array([[1.0, 0.0, 901.0]])).data
     array([-900.,    0.])
     """
-    entries = _read(x, "scipy.special.log_softmax", workers, device)
-    return _softmax(entries, axis, True, workers)
+    on_gpu = _check(x, "scipy.special.log_softmax", workers, device)
+    return _softmax(x, axis, True, workers, on_gpu)
 
 
-def _read(x: Any, dense_function: str, workers: int | None, device: str | None) -> Entries:
-    _device.check_device(device, x)
-    if not is_sparse(x):
+def _check(x: Any, dense_function: str, workers: int | None, device: str | None) -> bool:
+    """Refuse dense input, and tell whether to run on a GPU."""
+    on_gpu = _device.on_gpu(device, x)
+    if on_gpu:
+        thread_count(workers, 0)
+    if not (is_sparse(x) or is_cupy_sparse(x)):
         raise TypeError(
             f"x must be a scipy.sparse array or matrix, got {type(x).__name__}; "
             f"for dense input use {dense_function}"
         )
+    return on_gpu
+
+
+def _gpu() -> Any:
+    from . import _sparse_gpu
+
+    return _sparse_gpu
+
+
+def _read(x: Any, workers: int | None) -> Entries:
     entries = read_entries(x, workers)
     require_real(entries.data.dtype, "x")
     return entries
 
 
-def _rectify(entries: Entries, slope: float, ceiling: float, workers: int | None) -> Any:
+def _rectify(x: Any, slope: float, ceiling: float, workers: int | None, on_gpu: bool) -> Any:
+    if on_gpu and not is_sparse(x):
+        return _gpu().rectify_resident(x, slope, ceiling)
+    entries = _read(x, workers)
     values = _values(entries)
+    if on_gpu:
+        return _result(entries, _gpu().rectify(values, slope, ceiling))
     threads = thread_count(workers, len(values) * _NANOSECONDS_PER_RECTIFIED_ENTRY)
     return _result(entries, activation.rectify(values, slope, ceiling, threads))
 
 
-def _softmax(entries: Entries, axis: SupportsIndex, is_log: bool, workers: int | None) -> Any:
-    axis, ndim = as_integer(axis, "axis"), entries.x.ndim
+def _softmax(x: Any, axis: SupportsIndex, is_log: bool, workers: int | None, on_gpu: bool) -> Any:
+    axis, ndim = as_integer(axis, "axis"), len(x.shape)
     if not -ndim <= axis < ndim:
         raise np.exceptions.AxisError(axis, ndim)
+    if on_gpu and not is_sparse(x):
+        return _gpu().softmax_resident(x, axis % ndim, is_log)
+    entries = _read(x, workers)
     values = _values(entries)
     lanes, present = entries.lanes(axis % ndim)
     if present is None:
-        return _result(entries, _softmax_lanes(values, lanes, is_log, workers))
+        return _result(entries, _softmax_lanes(values, lanes, is_log, workers, on_gpu))
     padded = np.zeros_like(values)
-    padded[present] = _softmax_lanes(values[present], lanes, is_log, workers)
+    padded[present] = _softmax_lanes(values[present], lanes, is_log, workers, on_gpu)
     return _result(entries, padded)
 
 
 def _softmax_lanes(
-    values: NDArray[Any], lanes: Runs | Groups, is_log: bool, workers: int | None
+    values: NDArray[Any], lanes: Runs | Groups, is_log: bool, workers: int | None, on_gpu: bool
 ) -> NDArray[Any]:
+    if on_gpu:
+        return _gpu().softmax(values, lanes, is_log)
     lane_count = len(lanes.indptr) if isinstance(lanes, Runs) else lanes.bound
     threads = thread_count(workers, (len(values) + lane_count) * _NANOSECONDS_PER_SOFTMAX_ENTRY)
     if isinstance(lanes, Runs):

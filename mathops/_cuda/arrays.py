@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._device import gpu_index, gpu_library, is_cupy_sparse, missing_extra
+from .._resident import gpu_index, gpu_library, is_cupy_sparse
 from .._validation import FLOAT32, FLOAT64
 from . import compiler
 from .blocks import blocks_for, thread_range
@@ -25,7 +25,7 @@ _TORCH_TYPES = frozenset(
 try:
     xp: Any = np if SIMULATED else importlib.import_module("cupy")
 except ImportError as error:
-    raise missing_extra("CuPy") from error
+    raise compiler.missing_extra("CuPy") from error
 
 
 @functools.cache

@@ -11,7 +11,12 @@ from typing import Any
 
 import numpy as np
 
-from .._device import missing_extra
+
+def missing_extra(package: str) -> ImportError:
+    return ImportError(
+        f"the GPU path needs {package}, which cannot be imported: install mathops with the "
+        "extra 'cuda', as in pip install \".[cuda]\""
+    )
 
 
 def _load_numba() -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy import inf, nan
-from numpy.testing import assert_array_equal, assert_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 from test_close import near_bound
 
 from mathops import Mismatch, allclose, isclose, mismatch
@@ -19,8 +19,10 @@ def check(a, b, expected=None, **options):
         expected = np.isclose(a, b, **options)
     assert_array_equal(isclose(a, b, device="cuda", **options), expected, strict=True)
     assert allclose(a, b, device="cuda", **options) is bool(np.all(expected))
-    report = mismatch(a, b, device="cuda", **options)
-    assert_equal(dataclasses.astuple(report), dataclasses.astuple(mismatch(a, b, **options)))
+    report, on_cpu = mismatch(a, b, device="cuda", **options), mismatch(a, b, **options)
+    assert_equal(dataclasses.astuple(report)[:-1], dataclasses.astuple(on_cpu)[:-1])
+    # The CPU may round a Python number b to float32 before dividing by it.
+    assert_allclose(report.max_rel, on_cpu.max_rel, rtol=2.0**-24 if type(b) is float else 0)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "c16", "u1"])
@@ -95,7 +97,7 @@ def test_resident(cupy):
     assert cupy.asnumpy(found).tolist() == [[True, True], [False, True]]
     assert allclose(a, a) is True
     assert allclose(a, np.float64(1)) is False
-    assert mismatch(a.T, b).worst_index == (0, 1)
+    assert mismatch(a.T, b).worst_index == (1, 0)
     with pytest.raises(ValueError, match="one device"):
         allclose(a, b, atol=np.zeros(2))
 
