@@ -28,7 +28,7 @@ def has_gpu():
     return not (driver.cuInit(0) or driver.cuDeviceGetCount(ctypes.byref(count))) and count.value
 
 
-@pytest.fixture(scope="package", autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def simulated():
     """Load the back end, and tell whether it is simulated."""
     if not HAS_EXTRA:
