@@ -19,12 +19,14 @@ def count_pairs(
     thread_count(workers, 0)
     with arrays.working_for(*given):
         if any(map(gpu_library, given)):
-            rows = _read_resident(*given, column)
-            ids = rows[2]
+            scores, labels, queries, weights = _read_resident(*given, column)
+            ids = queries
         else:
             *on_host, ids = _ranking_input.read_rows(*given, column, workers)
-            rows = tuple(None if x is None else arrays.to_gpu(x) for x in on_host)
-        totals, first_rows = ranking.count_pairs(*rows, per_query=per_query)
+            scores, labels, queries, weights = (
+                None if x is None else arrays.to_gpu(x) for x in on_host
+            )
+        totals, first_rows = ranking.count_pairs(scores, labels, queries, weights, per_query)
         if first_rows is None:
             return totals, None
         if ids is None:

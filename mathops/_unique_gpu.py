@@ -24,7 +24,7 @@ def unique_along(array: Any, axis: int | None, request: Request) -> list[Any]:
             dtype=request.dtype,
         )
         is_wanted = True, request.first, request.inverse, request.counts
-        results = [
+        results: list[Any] = [
             give_back(x) if wanted else None for x, wanted in zip(found, is_wanted, strict=True)
         ]
     if not gpu_library(array):
