@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -18,12 +18,38 @@ from ._solve import store_distances
 from ._sparse_input import Compressed
 from ._validation import MatrixLike, allocate_result, as_real_array, as_real_number
 
+Float = TypeVar("Float", bound=np.floating[Any])
+Whole = NDArray[np.integer[Any] | np.bool_]
+
 _SMALLER_RESULTS = (
     "use kneighbors or radius_neighbors to keep only near pairs, pass a np.memmap as out, "
     "ask for dtype=np.float32, or use mathops.dask"
 )
 
 
+@overload
+def pdist(
+    X: MatrixLike, metric: MetricLike = ..., *, out: NDArray[Float], **params: Any
+) -> NDArray[Float]: ...
+@overload
+def pdist(
+    X: MatrixLike, metric: MetricLike = ..., *, out: None = ..., dtype: type[Float], **params: Any
+) -> NDArray[Float]: ...
+@overload
+def pdist(
+    X: NDArray[Float],
+    metric: MetricLike = ...,
+    *,
+    out: None = ...,
+    dtype: None = ...,
+    **params: Any,
+) -> NDArray[Float]: ...
+@overload
+def pdist(
+    X: Whole, metric: MetricLike = ..., *, out: None = ..., dtype: None = ..., **params: Any
+) -> NDArray[np.float64]: ...
+@overload
+def pdist(X: MatrixLike, metric: MetricLike = ..., **params: Any) -> NDArray[np.floating[Any]]: ...
 def pdist(
     X: MatrixLike,
     metric: MetricLike = None,
@@ -106,6 +132,44 @@ def pdist(
     return _distances(read, {"X": X}, params, out, workers, device, progress)
 
 
+@overload
+def cdist(
+    XA: MatrixLike, XB: MatrixLike, metric: MetricLike = ..., *, out: NDArray[Float], **params: Any
+) -> NDArray[Float]: ...
+@overload
+def cdist(
+    XA: MatrixLike,
+    XB: MatrixLike,
+    metric: MetricLike = ...,
+    *,
+    out: None = ...,
+    dtype: type[Float],
+    **params: Any,
+) -> NDArray[Float]: ...
+@overload
+def cdist(
+    XA: NDArray[Float],
+    XB: NDArray[Float],
+    metric: MetricLike = ...,
+    *,
+    out: None = ...,
+    dtype: None = ...,
+    **params: Any,
+) -> NDArray[Float]: ...
+@overload
+def cdist(
+    XA: Whole,
+    XB: Whole,
+    metric: MetricLike = ...,
+    *,
+    out: None = ...,
+    dtype: None = ...,
+    **params: Any,
+) -> NDArray[np.float64]: ...
+@overload
+def cdist(
+    XA: MatrixLike, XB: MatrixLike, metric: MetricLike = ..., **params: Any
+) -> NDArray[np.floating[Any]]: ...
 def cdist(
     XA: MatrixLike,
     XB: MatrixLike,
@@ -198,6 +262,10 @@ def rowdist(
     >>> rowdist([[0, 0], [1, 1]], [2, 5], "chebyshev")
     array([5., 4.])
     """
+    if out is dtype is workers is device is None and not progress:
+        result = small_distances("paired", XA, XB, metric, params)
+        if result is not None:
+            return result
     read = functools.partial(_read, "paired", metric, dtype, workers)
     result = _distances(read, {"XA": XA, "XB": XB}, params, out, workers, device, progress)
     return result[()] if out is None and not result.ndim else result
@@ -250,6 +318,11 @@ def pairwise_distance(
     >>> pairwise_distance([[1, 3], [3, 5]], [[5, 6], [7, 8]])
     array([4.9999986, 4.9999986])
     """
+    if workers is device is None and not keepdim:
+        shift = as_real_number(epsilon, "epsilon")
+        result = small_distances("paired", x, y, "minkowski", {"p": p}, shift)
+        if result is not None:
+            return result
     read = functools.partial(_read_shifted, epsilon, keepdim, workers)
     result = _distances(read, {"x": x, "y": y}, {"p": p}, None, workers, device, False)
     return result if result.ndim else result[()]

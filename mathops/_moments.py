@@ -1,5 +1,6 @@
 """Estimates V and VI from the rows, at any offset and scale."""
 
+import contextlib
 import functools
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
@@ -93,6 +94,11 @@ def _constant_column(column: int, is_full: bool) -> ValueError:
 def _invert_correlation(correlation: NDArray[Any]) -> NDArray[Any]:
     if not np.isfinite(correlation).all():
         return np.full_like(correlation, np.nan)
+    with contextlib.suppress(np.linalg.LinAlgError):
+        inverse = np.linalg.inv(correlation)  # unlike eigh, it wakes no threads for a small matrix
+        # The eigenvalues are at most d, and at least 1 / (d * this).
+        if np.abs(inverse).max(initial=0) * len(inverse) ** 3 * np.finfo(float).eps < 1e-3:
+            return inverse
     values, vectors = np.linalg.eigh(correlation)
     is_null = values <= values.max(initial=0) * len(values) * np.finfo(float).eps
     if is_null.any():

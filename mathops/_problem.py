@@ -98,6 +98,8 @@ def read_problem(
     fewest_axes = 1 if layout == "paired" else 2
     sides = [_read_side(x, name, fewest_axes, is_custom, workers) for name, x in inputs.items()]
     (a, shape_a), (b, shape_b) = sides[0], sides[-1]
+    if b is a and len(inputs) == 2:  # its rows count twice when V or VI is estimated
+        b = a.view()
     if shape_a[-1] != shape_b[-1]:
         raise ValueError(
             f"{' and '.join(inputs)} must have the same number of columns, "

@@ -34,6 +34,12 @@ def test_agrees_with_scipy_under_every_name(rng, metric, weighted):
     assert_allclose(cdist(X[:7], X[7:], metric, **params), expected, rtol=1e-11)
 
 
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_a_set_given_twice_counts_twice(rng, metric):
+    X = rng.standard_normal((9, 3))
+    assert_allclose(cdist(X, X, metric), scipy_distance.cdist(X, X, metric), rtol=1e-12)
+
+
 @pytest.mark.parametrize("metric", [*reference.BOOLEAN, "hamming"])
 def test_boolean_metrics_on_other_values(metric):
     X = np.array([[0, 0, 0], [0, 0, 0], [2, -1, 0], [2, 3, 0.5], [1, 1, 1], [np.nan, 0, 1]])
@@ -75,6 +81,8 @@ def test_small_calls_equal_the_general_path(rng, metric, n, d):
     X = rows_for(metric, rng, n, d, np.float32)
     params = params_for(metric, rng, d)
     assert_array_equal(pdist(X, metric, **params), pdist(X, metric, workers=1, **params))
+    paired = functools.partial(rowdist, X, X[::-1], metric, **params)
+    assert_array_equal(paired(), paired(workers=1))
     assert_array_equal(
         cdist(X, X[:2], metric, **params), cdist(X, X[:2], metric, workers=1, **params)
     )

@@ -115,7 +115,7 @@ def unique(
     (array([1, 2, 3]), array([1, 1, 3]))
     """
     ar = as_dask(ar, "ar", needs_sizes=False, keeps_mask=True)
-    options = {"equal_nan": equal_nan, "workers": workers}
+    options: dict[str, Any] = {"equal_nan": equal_nan, "workers": workers}
     metas = _unique.unique(
         np.empty(0, ar.dtype), return_counts=True, index_dtype=index_dtype, **options
     )
@@ -218,7 +218,7 @@ def positive_negative_pair(
     """
     given = {"score": score, "label": label, "query_id": query_id, "weight": weight}
     arrays = {name: as_dask(x, name) for name, x in given.items() if x is not None}
-    options = {"per_query": per_query, "workers": workers}
+    options: dict[str, Any] = {"per_query": per_query, "workers": workers}
     for name, x in arrays.items():
         if not x.ndim or len(x) != len(arrays["score"]):
             raise ValueError(
@@ -226,7 +226,9 @@ def positive_negative_pair(
                 f"got shapes {x.shape} and {arrays['score'].shape}"
             )
     # With no rows this checks the other arguments, and gives the starting value.
-    no_rows = {name: np.empty((0, *x.shape[1:]), x.dtype) for name, x in arrays.items()}
+    no_rows: dict[str, Any] = {
+        name: np.empty((0, *x.shape[1:]), x.dtype) for name, x in arrays.items()
+    }
     start = _ranking.positive_negative_pair(
         **no_rows, column=column, accumulate=accumulate, **options
     )
@@ -268,7 +270,8 @@ def _hash(ids: NDArray[Any]) -> NDArray[np.uint64]:
 
 
 def _count_pairs(names: list[str], options: dict[str, Any], table: Table) -> Any:
-    return _ranking.positive_negative_pair(**dict(zip(names, table[1:], strict=True)), **options)
+    arguments: dict[str, Any] = dict(zip(names, table[1:], strict=True))
+    return _ranking.positive_negative_pair(**arguments, **options)
 
 
 def _add_all(*parts: Any) -> Any:
