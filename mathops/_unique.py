@@ -52,6 +52,15 @@ def unique(
 ) -> _Values: ...
 @overload
 def unique(
+    ar: NDArray[_Scalar],
+    return_index: _Yes,
+    return_inverse: _No = False,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices]: ...
+@overload
+def unique(
     ar: ArrayLike,
     return_index: _Yes,
     return_inverse: _No = False,
@@ -59,6 +68,16 @@ def unique(
     axis: int | None = None,
     **options: Unpack[_Options],
 ) -> tuple[_Values, _Indices]: ...
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _No = False,
+    *,
+    return_inverse: _Yes,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices]: ...
 @overload
 def unique(
     ar: ArrayLike,
@@ -71,6 +90,16 @@ def unique(
 ) -> tuple[_Values, _Indices]: ...
 @overload
 def unique(
+    ar: NDArray[_Scalar],
+    return_index: _No = False,
+    return_inverse: _No = False,
+    *,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices]: ...
+@overload
+def unique(
     ar: ArrayLike,
     return_index: _No = False,
     return_inverse: _No = False,
@@ -79,6 +108,15 @@ def unique(
     axis: int | None = None,
     **options: Unpack[_Options],
 ) -> tuple[_Values, _Indices]: ...
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _Yes,
+    return_inverse: _Yes,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices, _Indices]: ...
 @overload
 def unique(
     ar: ArrayLike,
@@ -90,6 +128,16 @@ def unique(
 ) -> tuple[_Values, _Indices, _Indices]: ...
 @overload
 def unique(
+    ar: NDArray[_Scalar],
+    return_index: _Yes,
+    return_inverse: _No = False,
+    *,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices, _Indices]: ...
+@overload
+def unique(
     ar: ArrayLike,
     return_index: _Yes,
     return_inverse: _No = False,
@@ -100,6 +148,16 @@ def unique(
 ) -> tuple[_Values, _Indices, _Indices]: ...
 @overload
 def unique(
+    ar: NDArray[_Scalar],
+    return_index: _No = False,
+    *,
+    return_inverse: _Yes,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices, _Indices]: ...
+@overload
+def unique(
     ar: ArrayLike,
     return_index: _No = False,
     *,
@@ -108,6 +166,15 @@ def unique(
     axis: int | None = None,
     **options: Unpack[_Options],
 ) -> tuple[_Values, _Indices, _Indices]: ...
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _Yes,
+    return_inverse: _Yes,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices, _Indices, _Indices]: ...
 @overload
 def unique(
     ar: ArrayLike,
