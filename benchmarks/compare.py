@@ -26,7 +26,7 @@ from mathops._cpu.runtime import COMPILER, target_name
 from mathops._threads import available_threads
 
 OUTPUT = Path(__file__).parents[1] / "doc" / "performance"
-PACKAGES = ["numpy", "scipy", "scikit-learn", "torch", "faiss-cpu", "pandas"]
+PACKAGES = ["numpy", "scipy", "scikit-learn", "torch", "faiss-cpu", "numkong", "pandas"]
 
 Call = Callable[[], Any]
 # A title, the call to mathops, and the peers' calls, starting with the usual choice.
@@ -43,6 +43,7 @@ def sparse_rows(rows: int, columns: int, per_row: int, dtype: str) -> Any:
 
 
 def pdist_case(title: str, X: np.ndarray, metric: str, p: float | None = None) -> Case:
+    import numkong
     import torch
     from sklearn.metrics import pairwise_distances
 
@@ -54,10 +55,13 @@ def pdist_case(title: str, X: np.ndarray, metric: str, p: float | None = None) -
         peers["torch.cdist"] = lambda: torch.cdist(tensor, tensor)
     if metric in ("euclidean", "cosine"):
         peers["scikit-learn"] = lambda: pairwise_distances(X, metric=metric)
+    if metric == "jaccard":
+        peers["NumKong"] = lambda: numkong.jaccards_symmetric(np.packbits(X, axis=1), dtype="uint1")
     return f"pdist, {title}", lambda: mathops.pdist(X, metric, **options), peers
 
 
 def distance_cases() -> Iterator[Case]:
+    import numkong
     import torch
     from sklearn.metrics import pairwise_distances
 
@@ -80,6 +84,7 @@ def distance_cases() -> Iterator[Case]:
     peers = {
         "NumPy": lambda: np.linalg.norm(x - y + 1e-6, axis=-1),
         "torch": lambda: torch.pairwise_distance(*tensors),
+        "NumKong": lambda: numkong.euclidean(x, y),
     }
     yield "pairwise_distance, 300,000 x 128 float32", lambda: mathops.pairwise_distance(x, y), peers
 

@@ -170,8 +170,10 @@ def condensed_pair(n: int, k: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.
 
     Returns
     -------
-    i, j : ndarray of int64
-        The row numbers, with ``i < j``. A scalar gives scalars.
+    i : ndarray of int64
+        The lower row numbers. A scalar `k` gives scalars.
+    j : ndarray of int64
+        The higher row numbers.
 
     See Also
     --------

@@ -218,8 +218,10 @@ def kneighbors(
 
     Returns
     -------
-    distances, indices : dask.array.Array, shape (m, k)
-        Pass both to one `dask.compute`, so that the search runs once.
+    distances : dask.array.Array, shape (m, k)
+        The neighbours' distances.
+    indices : dask.array.Array, shape (m, k)
+        Their row numbers. Pass both to one `dask.compute`, so that the search runs once.
 
     Examples
     --------
