@@ -99,8 +99,7 @@ _TABLE = [
     ),
     Metric(
         "haversine",
-        r"2 \arcsin \sqrt{\sin^2 \frac{u_1 - v_1}{2}"
-        r" + \cos u_1 \cos v_1 \sin^2 \frac{u_2 - v_2}{2}}",
+        r"2 \arcsin \sqrt{h}",
         "chords",
         "arc",
         "sphere",
