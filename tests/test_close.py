@@ -2,6 +2,7 @@ import itertools
 import math
 import signal
 import tracemalloc
+import warnings
 from fractions import Fraction
 
 import numpy as np
@@ -193,9 +194,13 @@ def test_timedeltas_objects_and_subclasses():
     assert isclose(1, 1) is np.True_
 
 
-def test_infinite_tolerance_warns_and_spares_infinities():
-    with pytest.warns(RuntimeWarning, match="not valid"):
-        assert isclose([5, inf, inf], [0, 0, inf], atol=inf).tolist() == [True, False, True]
+def test_infinite_tolerance_warns_as_numpy_does_and_spares_infinities(recwarn):
+    warnings.simplefilter("always")
+    np.isclose(1.0, 1.0, atol=inf)  # only newer versions warn
+    expected = [(warning.category, "not valid" in str(warning.message)) for warning in recwarn]
+    recwarn.clear()
+    assert isclose([5, inf, inf], [0, 0, inf], atol=inf).tolist() == [True, False, True]
+    assert [(w.category, "not valid" in str(w.message)) for w in recwarn] == expected
 
 
 @pytest.mark.parametrize("function", [allclose, isclose, mismatch])

@@ -6,6 +6,7 @@ import itertools
 import numpy as np
 import pytest
 import reference
+import scipy
 import scipy.sparse as sp
 import scipy.spatial.distance as scipy_distance
 from hypothesis import given
@@ -24,6 +25,8 @@ SCIPY_METRICS = [name for name in METRICS if name not in ("nan_euclidean", "have
 @pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("metric", SCIPY_METRICS)
 def test_agrees_with_scipy_under_every_name(rng, metric, weighted):
+    if metric == "yule" and weighted and scipy.__version__.startswith("1.15."):
+        pytest.skip("this SciPy gets weighted yule wrong (its gh-23109)")
     X = rows_for(metric, rng, 30, 16)
     params = params_for(metric, rng, 16, weighted) if weighted else {}
     expected = scipy_distance.pdist(X, metric, **params)
