@@ -33,6 +33,7 @@ fi
 
 cat > "$work/cross.ini" <<END
 [binaries]
+c = 'aarch64-linux-gnu-gcc'
 cpp = 'aarch64-linux-gnu-g++'
 ar = 'aarch64-linux-gnu-ar'
 python = '$work/python'
