@@ -163,7 +163,8 @@ struct Norm : CoreBase<T, 1, Kind == GAP_PLAIN ? TermType::kEffort : kHeavy,
 template <class T> struct Dot : CoreBase<T> {
     using CoreBase<T>::CoreBase;
     static constexpr int kTileVectors = 3;  // it needs no temporary
-    template <class V> MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
         sums[0] = multiply_add(a, b, sums[0]);
     }
 };
@@ -217,7 +218,8 @@ template <class T> struct NanSquare : CoreBase<T, 2> {
     template <class V> static MATHOPS_INLINE auto is_missing(V a, V b) {
         return is_nan(a) | is_nan(b);
     }
-    template <class V> MATHOPS_INLINE void step(Sums<V, 2>& sums, V a, V b, const Column<V>&) const {
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 2>& sums, V a, V b, const Column<V>&) const {
         auto missing = is_missing(a, b);
         sums[0] = missing ? sums[0] : multiply_add(a - b, a - b, sums[0]);
         sums[1] = missing ? sums[1] + 1 : sums[1];
@@ -226,7 +228,8 @@ template <class T> struct NanSquare : CoreBase<T, 2> {
 
 template <class T> struct Chords : CoreBase<T, 2> {
     using CoreBase<T, 2>::CoreBase;
-    template <class V> MATHOPS_INLINE void step(Sums<V, 2>& sums, V a, V b, const Column<V>&) const {
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 2>& sums, V a, V b, const Column<V>&) const {
         sums[0] = multiply_add(a - b, a - b, sums[0]);
         sums[1] = multiply_add(a + b, a + b, sums[1]);
     }
@@ -245,7 +248,8 @@ template <class T> struct Contingency : CoreBase<T, 4> {
 
 template <class T> struct Divergence : CoreBase<T, 1, kHeavy> {
     using CoreBase<T, 1, kHeavy>::CoreBase;
-    template <class V> MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
         // The two ratios to the mean add up to exactly 2, so their first-order errors cancel.
         V mean = (a + b) * T(0.5);
         V larger = minimum(splat<V>(2), maximum(a, b) / mean);
@@ -259,7 +263,8 @@ template <class T> struct Divergence : CoreBase<T, 1, kHeavy> {
 
 template <class T> struct Entropy : CoreBase<T, 1, kHeavy> {
     using CoreBase<T, 1, kHeavy>::CoreBase;
-    template <class V> MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
         sums[0] += x_log2_x((a + b) * T(0.5));
     }
 };

@@ -29,9 +29,10 @@ template <class T> struct Pair {
 template <class T, T (*Distance)(const Pair<T>&)>
 void exact(const DistanceParams* params, ColumnData data, const void* a, const void* b,
            const void* stat_a, const void* stat_b, Size depth, void* scratch, void* out) {
-    *static_cast<T*>(out) = Distance({*params, data, static_cast<const T*>(a),
-                                      static_cast<const T*>(b), static_cast<const T*>(stat_a),
-                                      static_cast<const T*>(stat_b), depth, static_cast<T*>(scratch)});
+    *static_cast<T*>(out) =
+        Distance({*params, data, static_cast<const T*>(a), static_cast<const T*>(b),
+                  static_cast<const T*>(stat_a), static_cast<const T*>(stat_b), depth,
+                  static_cast<T*>(scratch)});
 }
 
 // For cores whose sums cannot leave the type's range.

@@ -80,7 +80,9 @@ template <class T> struct NormValue : ValueBase<T, 1> {
     MATHOPS_INLINE V operator()(const Table<T>& sums) const {
         V sum = sums[0];
         if (divisor != 1) sum /= divisor;
-        return root == 2 ? square_root(sum) : root == 1 ? sum : general_root(sum, root, inverse_root);
+        return root == 2   ? square_root(sum)
+               : root == 1 ? sum
+                           : general_root(sum, root, inverse_root);
     }
 
     static V general_root(V sum, double root, const double* inverse_root) {

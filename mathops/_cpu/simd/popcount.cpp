@@ -20,11 +20,13 @@ MATHOPS_INLINE Words count_bits(Words x) {
     const Words low = x & nibbles, high = (x >> 4) & nibbles;
 #    if MATHOPS_AVX512
     const __m512i table = _mm512_broadcast_i32x4(counts);
-    const __m512i bytes = _mm512_shuffle_epi8(table, __m512i(low)) + _mm512_shuffle_epi8(table, __m512i(high));
+    const __m512i bytes =
+        _mm512_shuffle_epi8(table, __m512i(low)) + _mm512_shuffle_epi8(table, __m512i(high));
     return Words(_mm512_sad_epu8(bytes, __m512i{}));
 #    else
     const __m256i table = _mm256_broadcastsi128_si256(counts);
-    const __m256i bytes = _mm256_shuffle_epi8(table, __m256i(low)) + _mm256_shuffle_epi8(table, __m256i(high));
+    const __m256i bytes =
+        _mm256_shuffle_epi8(table, __m256i(low)) + _mm256_shuffle_epi8(table, __m256i(high));
     return Words(_mm256_sad_epu8(bytes, __m256i{}));
 #    endif
 #  else

@@ -48,7 +48,8 @@ template <class T> void copy_at_safe_scale(const Row<T>& row, const T* from) {
 // Scale `out` by the roots of the weights and then to length 1. Return its squared norm.
 template <class T> T normalise(const Row<T>& row) {
     if (row.columns.weights) {
-        row.map(row.out, [&](auto x, auto cursor) { return x * square_root(row.columns.weight(cursor)); });
+        row.map(row.out,
+                [&](auto x, auto cursor) { return x * square_root(row.columns.weight(cursor)); });
         copy_at_safe_scale(row, row.out);
     }
     auto squared_norm = [&] { return row.total(row.out, [](auto x, auto) { return x * x; }); };
@@ -87,7 +88,8 @@ template <class T> T prepare_centred_unit(const Row<T>& row) {
     // The second round removes the rounding error of the first mean, which is as large as the
     // spread when the offset is huge.
     const T first = row.depth ? row.out[0] : 0;
-    const T spread = row.template total<Max>(row.out, [&](auto x, auto) { return absolute(x - first); });
+    const T spread =
+        row.template total<Max>(row.out, [&](auto x, auto) { return absolute(x - first); });
     for (int round = 0; round < 2; ++round) {
         const T mean = spread == 0 ? kNaN<T> : weighted_sum(row, row.out) / T(row.params.total);
         row.map(row.out, [&](auto x, auto) { return x - mean; });
@@ -97,7 +99,8 @@ template <class T> T prepare_centred_unit(const Row<T>& row) {
 
 template <class T> T prepare_simplex(const Row<T>& row) {
     copy_at_safe_scale(row, row.in);
-    const T scale = T(row.params.total) / row.total(row.out, [](auto x, auto) { return absolute(x); });
+    const T scale =
+        T(row.params.total) / row.total(row.out, [](auto x, auto) { return absolute(x); });
     row.map(row.out, [&](auto x, auto) { return x * scale; });
     return row.total(row.out, [](auto x, auto) { return x < 0 ? x + kNaN<T> : x_log2_x(x); });
 }
@@ -156,7 +159,8 @@ template <class T> void survey(const void* values, Size count, Survey* found) {
     found->has_nan |= nan_lanes != 0;
 }
 
-template <class T> void convert(const void* values, Size count, Size itemsize, void* out, Size stride) {
+template <class T>
+void convert(const void* values, Size count, Size itemsize, void* out, Size stride) {
     auto store_each = [&](auto round) {
         for (Size i = 0; i < count; ++i) {
             const auto rounded = round(static_cast<const T*>(values)[i]);

@@ -75,12 +75,13 @@ MATHOPS_INLINE Sums<Vec<T>, N> reduce(Size length, Step step) {
     constexpr Size run_length = 16 * kLanes<V>;
     auto reduce_run = [&](Size start) MATHOPS_INLINE_LAMBDA {
         auto run = empty_sums<Reduction, V, N>();
-        for_vectors<T>(start, minimum(start + run_length, length), [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-            auto next = run;
-            step(next, cursor);
-            MATHOPS_UNROLL
-            for (int i = 0; i < N; ++i) run[i] = cursor.keep(next[i], run[i]);
-        });
+        for_vectors<T>(start, minimum(start + run_length, length),
+                       [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+                           auto next = run;
+                           step(next, cursor);
+                           MATHOPS_UNROLL
+                           for (int i = 0; i < N; ++i) run[i] = cursor.keep(next[i], run[i]);
+                       });
         MATHOPS_UNROLL
         for (int i = 0; i < N; ++i) run[i] = Format::close(run[i]);
         return run;

@@ -16,7 +16,8 @@ template <class T> struct RowReader {
 
     RowReader(const DistanceParams& params, Size first)
         : centre(params.centre ? static_cast<const T*>(params.centre) + first : nullptr),
-          scale(params.column_scale ? static_cast<const T*>(params.column_scale) + first : nullptr) {}
+          scale(params.column_scale ? static_cast<const T*>(params.column_scale) + first
+                                    : nullptr) {}
 
     template <class Cursor> MATHOPS_INLINE Vec<T> operator()(const T* row, Cursor cursor) const {
         Vec<T> x = cursor.read(row);
@@ -109,7 +110,9 @@ MATHOPS_INLINE void tile(const C& core, const Columns<T>& columns, const T* stag
         }
     };
     if (start == 0) write([](const T*, V run) MATHOPS_INLINE_LAMBDA { return run; });
-    else write([](const T* sum, V run) MATHOPS_INLINE_LAMBDA { return Reduction::merge(load(sum), run); });
+    else
+        write([](const T* sum, V run)
+                  MATHOPS_INLINE_LAMBDA { return Reduction::merge(load(sum), run); });
 }
 
 template <class C> constexpr Size kPanelWidth = C::kTileVectors * kLanes<typename C::V>;
@@ -168,7 +171,8 @@ MATHOPS_INLINE void paired_narrow(const DistanceParams* params, const Columns<T>
         const PartialVector<T> pairs{at, minimum<Size>(count - at, kLanes<V>)};
         auto pack_rows = [&](Strided rows, V* packed) {
             rows.data = static_cast<const T*>(rows.data) + at * rows.stride;
-            if (rows.stride || at == 0) pack<T>(params, rows, pairs.count, 0, depth, kLanes<V>, packed);
+            if (rows.stride || at == 0)
+                pack<T>(params, rows, pairs.count, 0, depth, kLanes<V>, packed);
         };
         pack_rows(a, packed_a);
         pack_rows(b, packed_b);
