@@ -15,7 +15,7 @@ cdef extern from "threading.h" nogil:
     const char* MATHOPS_COMPILER
     const char* MATHOPS_VERSION
     int openmp_thread_limit()
-    void make_fork_safe()
+    bint make_fork_safe()
     double seconds_now()
     void wait_briefly(double seconds_waited)
 
@@ -27,6 +27,9 @@ OPENMP = MATHOPS_OPENMP
 cdef double POLL_SECONDS = 0.05
 cdef const Target* current_target = NULL
 cdef unsigned long main_thread = 0
+cdef bint threads_survive_fork = make_fork_safe()
+cdef bint has_used_threads = False
+cdef bint must_stay_serial = False
 
 
 cdef const Target* target() noexcept nogil:
@@ -56,7 +59,7 @@ def use_target(name):
 
 def thread_limit():
     """Return OpenMP's limit, which OMP_NUM_THREADS and threadpoolctl set."""
-    return openmp_thread_limit()
+    return 1 if must_stay_serial else openmp_thread_limit()
 
 
 cdef class Job:
@@ -73,8 +76,10 @@ cdef class Job:
 
     cdef int execute(self, Py_ssize_t task_count, int threads) except -1:
         """Run the tasks, starting them in order. Thread numbers are below `threads`."""
+        global has_used_threads
         cdef int thread
-        threads = <int>min(<Py_ssize_t>threads, task_count)
+        threads = 1 if must_stay_serial else <int>min(<Py_ssize_t>threads, task_count)
+        has_used_threads |= threads > 1
         self.next_task.store(0)
         self.stopped.store(False)
         # Signals reach the main thread only.
@@ -145,13 +150,14 @@ cdef class Job:
             self.stop()
 
 
-def _note_main_thread():
-    global main_thread
+def _start_process():
+    """Run at import, and again in a forked child."""
+    global main_thread, must_stay_serial
     main_thread = threading.main_thread().ident
+    must_stay_serial = has_used_threads and not threads_survive_fork
 
 
-_note_main_thread()
+_start_process()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_note_main_thread)
-make_fork_safe()
+    os.register_at_fork(after_in_child=_start_process)
 use_target(os.environ.get("MATHOPS_CPU_TARGET") or supported_targets().pop())

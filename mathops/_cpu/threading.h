@@ -17,11 +17,12 @@ static inline int openmp_thread_limit() { return 1; }
 #  include <pthread.h>
 // A forked child inherits libgomp's record of its threads but not the threads, and would wait
 // for them for ever. So stop them before a fork; the next parallel region starts new ones.
-static inline void make_fork_safe() {
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+static inline bool make_fork_safe() {
+    return !pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
 }
 #else
-static inline void make_fork_safe() {}
+// Other runtimes have no cure that can be relied on, so a forked child must keep out of them.
+static inline bool make_fork_safe() { return false; }
 #endif
 
 static inline double seconds_now() {
