@@ -42,8 +42,8 @@ class Problem(NamedTuple):
 
     @property
     def item_shape(self) -> tuple[int, ...]:
-        if self.layout == "condensed":  # `a` may be only the first rows of `b`
-            return (self.count_a * self.count_b - self.count_a * (self.count_a + 1) // 2,)
+        if self.layout == "condensed":
+            return (self.count_a * (self.count_a - 1) // 2,)
         if self.layout == "paired":
             return (self.count_b if self.count_a == 1 else self.count_a,)
         return self.count_a, self.count_b

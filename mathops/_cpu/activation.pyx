@@ -17,13 +17,9 @@ from libcpp.limits cimport numeric_limits
 from mathops._cpu.activation_api cimport ActivationFunctions
 from mathops._cpu.api cimport FLOAT32, FLOAT64, LONG_DOUBLE, Real
 from mathops._cpu.compressed cimport first_row_from, index_t
-from mathops._cpu.runtime cimport Job, ceil_div, clamp, target
+from mathops._cpu.runtime cimport Job, ceil_div, clamp, prefetch, target
 
 cnp.import_array()
-
-
-cdef extern from "simd/prefetch.h" namespace "mathops" nogil:
-    void prefetch(const void* address)
 
 
 ctypedef long double long_double

@@ -1,9 +1,10 @@
 # Declarations of simd/api.h, which documents them.
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libcpp cimport bool as cpp_bool
 
 from mathops._cpu.activation_api cimport ActivationFunctions
-from mathops._cpu.close_api cimport CloseFunctions
+from mathops._cpu.close_api cimport CompareFunction
+from mathops._cpu.gather_api cimport GatherFunction
 from mathops._cpu.keys_api cimport KeyFunctions
 from mathops._cpu.ranking_api cimport RankingFunctions
 
@@ -27,7 +28,8 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
         CORE_FINITE_LARGEST, CORE_MINIMUM, CORE_UNIT_SQUARE, CORE_QUADRATIC
 
     enum Form:
-        FORM_DIRECT, FORM_GUARDED, FORM_OVERLAP, FORM_COSINE, FORM_ENTROPY, FORM_COUNTS
+        FORM_DIRECT, FORM_GUARDED, FORM_OVERLAP, FORM_COSINE, FORM_SCALED_DOT, FORM_ENTROPY
+        FORM_COUNTS
 
     enum Value:
         VALUE_NORM, VALUE_NAN_NORM, VALUE_QUOTIENT, VALUE_ANGLE, VALUE_ARC
@@ -47,7 +49,7 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
     struct DistanceParams:
         double p, root
         double inverse_root[2]
-        double divisor, total, guard, floor, underflow_margin
+        double divisor, result_scale, total, guard, floor, underflow_margin
         cpp_bool checks_range
         double epsilon, unit_weight
         Formula formula
@@ -70,6 +72,13 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
         void* data
         Size stride, plane
 
+    enum Upcoming:
+        UPCOMING_RESULTS, UPCOMING_A, UPCOMING_B, UPCOMING_COUNT
+
+    struct Patch:
+        uintptr_t address
+        Size rows, row_bytes, stride, done
+
     struct Findings:
         int32_t* doubtful
         Size doubtful_count
@@ -82,7 +91,7 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
         void (*stage)(const DistanceParams*, Strided, Size, Size, Size, void*) noexcept nogil
         void (*pack)(const DistanceParams*, Strided, Size, Size, Size, Size, void*) noexcept nogil
         void (*strip)(const DistanceParams*, ColumnData, const void*, Size,
-                      const void*, Size, Size, Size, SumsView) noexcept nogil
+                      const void*, Size, Size, Size, SumsView, Patch*) noexcept nogil
         void (*fold)(void*, void*, const void*, Size) noexcept nogil
         void (*paired)(const DistanceParams*, ColumnData, Strided, Strided,
                        Size, Size, SumsView) noexcept nogil
@@ -114,7 +123,8 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
         const char* name
         DistanceFunctions distance[3]
         CoreKernel common_bits
-        CloseFunctions close
+        GatherFunction gather
+        CompareFunction compare
         KeyFunctions keys
         ActivationFunctions activation[3]
         RankingFunctions ranking

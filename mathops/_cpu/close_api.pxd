@@ -2,22 +2,14 @@
 from libc.stdint cimport uint8_t
 from libcpp cimport bool as cpp_bool
 
+from mathops._cpu.gather_api cimport Lane
+
 
 cdef extern from "simd/api.h" namespace "mathops" nogil:
     const Py_ssize_t kConstantLength
 
     enum Role:
         ROLE_A, ROLE_B, ROLE_RTOL, ROLE_ATOL, ROLE_A_IMAG, ROLE_B_IMAG, ROLE_COUNT
-
-    enum Lane:
-        LANE_FLOAT, LANE_DOUBLE, LANE_LONG_DOUBLE, LANE_INTEGER
-
-    struct Tile:
-        const char* data
-        Py_ssize_t rows, columns, row_stride, column_stride
-        char kind
-        int itemsize
-        cpp_bool is_swapped
 
     struct Operand:
         const void* values
@@ -35,8 +27,6 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
         Py_ssize_t at
         double absolute, relative, excess
 
-    struct CloseFunctions:
-        void (*gather)(const Tile*, Lane, void*) noexcept nogil
-        Py_ssize_t (*compare)(
-            const CloseRule*, const Operand*, Py_ssize_t, uint8_t*, Miss*
-        ) noexcept nogil
+    ctypedef Py_ssize_t (*CompareFunction)(
+        const CloseRule*, const Operand*, Py_ssize_t, uint8_t*, Miss*
+    ) noexcept nogil

@@ -13,10 +13,12 @@ from libcpp.atomic cimport atomic
 from libcpp.vector cimport vector
 
 from mathops._cpu.close_api cimport (
-    LANE_DOUBLE, LANE_FLOAT, LANE_INTEGER, LANE_LONG_DOUBLE, ROLE_A, ROLE_ATOL, ROLE_B,
-    ROLE_RTOL, CloseRule, Lane, Miss, Operand, Precision, Tile, kConstantLength,
+    ROLE_A, ROLE_ATOL, ROLE_B, ROLE_RTOL, CloseRule, Miss, Operand, Precision, kConstantLength,
 )
-from mathops._cpu.runtime cimport Job, ceil_div, round_up, target
+from mathops._cpu.gather_api cimport (
+    LANE_DOUBLE, LANE_FLOAT, LANE_INTEGER, LANE_LONG_DOUBLE, Lane, Tile,
+)
+from mathops._cpu.runtime cimport CACHE_LINE, HUGE_PAGE, Job, ceil_div, round_up, target
 from mathops._cpu.tiling cimport (
     Place, Tiling, add_array, add_flat_index, arrange, begin_tiling, cut, locate,
 )
@@ -29,9 +31,7 @@ cdef enum:
     FLAT_INDEX = 7
     TILE_SIZE = 1024  # the converted tiles of all operands stay in the first-level cache
     TILES_PER_TASK = 128
-    ENTRIES_PER_PAGE = 1 << 21  # threads that share a fresh huge page wait for each other
     MOST_SCRATCH = 900_000  # bytes, for all threads together
-    CACHE_LINE = 64
     SMALL_SIZE = 1 << 15  # too little work for a second thread, or to release the GIL for
 
 
@@ -130,8 +130,8 @@ cdef class Comparison(Job):
         """Write whether each entry is close into a boolean array of the whole shape."""
         self.result = <uint8_t*>result.data
         add_array(&self.tiling, RESULT, result)
-        if cnp.PyArray_SIZE(result) >= 4 * threads * <Py_ssize_t>ENTRIES_PER_PAGE:
-            self.tiles_per_task = ENTRIES_PER_PAGE // TILE_SIZE
+        if cnp.PyArray_SIZE(result) >= 4 * threads * <Py_ssize_t>HUGE_PAGE:
+            self.tiles_per_task = HUGE_PAGE // TILE_SIZE
         self.start(threads, TILE_SIZE)
 
     def summarise(self, const int64_t[::1] ignored, int threads):
@@ -224,7 +224,7 @@ cdef class Comparison(Job):
         cdef Py_ssize_t miss_count
         if self.result != NULL:
             close = self.result + place.offsets[RESULT] if is_in_place else <uint8_t*>buffer
-        miss_count = target().close.compare(
+        miss_count = target().compare(
             &self.rule, operands, place.rows * place.columns, close, misses
         )
         if close != NULL and not is_in_place:
@@ -276,7 +276,7 @@ cdef inline Operand read(
         return Operand(tile.data, False)
     tile.rows = 1 if source.is_constant else place.rows
     tile.columns = kConstantLength if source.is_constant else place.columns
-    target().close.gather(&tile, source.lane, scratch + source.buffer)
+    target().gather(&tile, source.lane, scratch + source.buffer)
     return Operand(scratch + source.buffer, source.is_constant)
 
 
@@ -310,9 +310,9 @@ def all_close_if_plain(a, b, rtol, atol, bint equal_nan):
     operands[<int>ROLE_A], operands[<int>ROLE_B] = Operand(x.data, False), Operand(y.data, False)
     for i in range(2):
         tile.data = <const char*>&tolerances[i]
-        target().close.gather(&tile, rule.lane, repeated[i])
+        target().gather(&tile, rule.lane, repeated[i])
         operands[<int>ROLE_RTOL + i] = Operand(&repeated[i][0], True)
-    return target().close.compare(&rule, operands, cnp.PyArray_SIZE(x), NULL, NULL) == 0
+    return target().compare(&rule, operands, cnp.PyArray_SIZE(x), NULL, NULL) == 0
 
 
 cdef class Union(Job):

@@ -21,8 +21,8 @@ from .._threads import thread_count
 from .._validation import FLOAT64
 from .dense_source import RowSource, TileSource
 from .engine import Kernel, Source
-from .kernels import direct_options, has_exact_cosines, is_binary, overflow_guard
-from .passes import Values, pack_bits, prepare, survey
+from .kernels import direct_options, has_exact_cosines, inverse_roots, is_binary, overflow_guard
+from .passes import Values, convert, pack_bits, prepare, survey
 from .products import row_products
 from .store import store_all_pairs
 
@@ -43,6 +43,9 @@ SQUARED_DOT_GUARDS = {4: 1 / 2, 8: 1 / 4}
 MINIMUM_GUARD = 1 / 3  # twice that error, of sum(|x|) + sum(|y|)
 # The same error over twice the tolerance: the smallest safe distance per unit of entropy.
 ENTROPY_GUARDS = {4: 1 / 6, 8: 1 / 20}
+# Rows average 1 and x log2(x) > -0.54. So, per column, the sizes of the terms that make up a
+# divergence exceed its two entropies by less than this.
+ENTROPY_FLOOR = 4 * 0.54
 # Whitened rows are off by a few roundings of their own length.
 WHITENED_GUARDS = {4: 2.0**-6, 8: 2.0**-10}
 # The cosine form multiplies two squared norms, which must stay in range.
@@ -75,11 +78,11 @@ def _uses_tiles(problem: Problem, depth: int) -> bool:
     return problem.layout != "paired" and repays_packing(problem.count_a, problem.count_b, depth)
 
 
-def as_rows(rows: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+def as_rows(rows: NDArray[Any], dtype: np.dtype[Any], threads: int = 1) -> NDArray[Any]:
     """Return a matrix of `dtype` with each row contiguous, copying only if need be."""
     if rows.dtype == dtype and rows.strides[1] == dtype.itemsize and rows.flags.aligned:
         return rows
-    return np.array(rows, dtype, order="C")
+    return np.array(rows, order="C") if dtype.kind == "b" else convert(rows, dtype, threads)
 
 
 class Plan:
@@ -93,12 +96,14 @@ class Plan:
         self.options = direct_options(self.measure, self.dtype, self.a.shape[1])
         self.stats: tuple[Any, Any] = None, None
         self.originals: tuple[NDArray[Any], NDArray[Any]] | None = None
+        self.original_stats: tuple[NDArray[Any], NDArray[Any]] | None = None
 
     def source(self) -> Source:
         kind = TileSource if _uses_tiles(self.problem, self.a.shape[1]) else RowSource
         counts = self.problem.count_a, self.problem.count_b
         kernel = Kernel(self.dtype, **self.options)
-        return kind(kernel, self.a, self.b, *counts, *self.stats, self.originals)
+        for_redoing = self.originals, self.original_stats
+        return kind(kernel, self.a, self.b, *counts, *self.stats, *for_redoing)
 
     def both(self, function: Callable[[NDArray[Any]], Any]) -> tuple[Any, Any]:
         first = function(self.a)
@@ -106,7 +111,8 @@ class Plan:
 
     def convert(self, dtype: np.dtype[Any]) -> None:
         self.dtype = dtype
-        self.a, self.b = self.both(lambda rows: as_rows(rows, dtype))
+        threads = self.pass_threads(passes=4)
+        self.a, self.b = self.both(lambda rows: as_rows(rows, dtype, threads))
 
     def pass_threads(self, passes: float = 1) -> int:
         size = self.a.nbytes + self.b.nbytes
@@ -132,10 +138,13 @@ class Plan:
         rows_a, rows_b = spread[:size] * len(self.a), spread[size:] * len(self.b)
         return rows_a.astype(np.intp), rows_b.astype(np.intp)
 
+    def sample_rows(self) -> NDArray[Any]:
+        rows_a, rows_b = self.sample()
+        return np.concatenate([self.a[rows_a], self.b[rows_b]])
+
     def centre(self) -> NDArray[Any]:
         """Find a point among the rows, made of their own values: whole numbers then stay whole."""
-        rows_a, rows_b = self.sample()
-        rows = np.concatenate([self.a[rows_a], self.b[rows_b]])
+        rows = self.sample_rows()
         with np.errstate(all="ignore"):
             nearest = np.abs(rows - rows.mean(axis=0)).argmin(axis=0)
         centre = rows[nearest, np.arange(rows.shape[1])]
@@ -172,7 +181,10 @@ def _plan_power(plan: Plan) -> None:
     if not (_repays_survey(plan.problem) or is_large(plan.problem)):
         return
     values = plan.survey()
-    if options["underflow_margin"] and _cannot_underflow(plan, values):
+    needs_margin = options["underflow_margin"] and (
+        _try_rescaling(plan, values) or not _cannot_underflow(plan, values)
+    )
+    if options["underflow_margin"] and not needs_margin:
         options["underflow_margin"] = 0.0  # equal rows then need not be redone
     if options["half_box"] is not None or not is_large(plan.problem):
         return
@@ -186,6 +198,27 @@ def _plan_power(plan: Plan) -> None:
 
 def _is_finite(values: Values) -> bool:
     return not values.has_nan and math.isfinite(values.highest - values.lowest)
+
+
+def _try_rescaling(plan: Plan, values: Values) -> bool:
+    """Bring typical rows to a size near 1, if most sums would otherwise leave the type's range."""
+    options, info = plan.options, np.finfo(plan.dtype)
+    p, largest = options["p"], max(values.highest, -values.lowest)
+    if not (p == options["root"] > 1 and options["half_box"] is None and 0 < largest < math.inf):
+        return False
+    safe_exponent = info.maxexp / 2 / p
+    if abs(math.log2(largest)) < safe_exponent:
+        return False
+    sizes = np.abs(plan.sample_rows()).max(axis=1)
+    exponent = math.frexp(np.sort(sizes)[len(sizes) // 2])[1]
+    limit = min(info.maxexp, np.finfo(float).maxexp) - 2  # for the factor and the scaled rows
+    if not safe_exponent <= abs(exponent) < limit or math.log2(largest) - exponent >= limit:
+        return False
+    plan.originals = plan.a, plan.b
+    with np.errstate(under="ignore"):
+        plan.a, plan.b = plan.both(lambda rows: rows * 2.0**-exponent)
+    options["result_scale"] = 2.0**exponent
+    return True
 
 
 def _cannot_underflow(plan: Plan, values: Values) -> bool:
@@ -210,7 +243,7 @@ def _try_dot_form(plan: Plan, values: Values) -> None:
     if values.is_whole and 2 * max(map(np.max, plan.stats)) > 2 ** np.finfo(plan.dtype).nmant:
         return
     guard = plan.guard(SQUARED_DOT_GUARDS if plan.measure.metric.is_squared else DOT_GUARDS)
-    if plan.seldom_below(lambda norms: guard * norms, root=1):
+    if plan.seldom_below(lambda norms: guard * norms, root=1, result_scale=1):
         scale = None if weights is None else np.sqrt(weights)
         plan.options.update(core="dot", exact="square", form="overlap", guard=guard)
         plan.options.update(centre=centre, column_scale=scale)
@@ -271,8 +304,14 @@ def _plan_angle(plan: Plan) -> None:
         return
     guard = plan.guard(DOT_GUARDS)
     cosine_form = {"core": "dot", "form": "cosine", "guard": guard}
-    if not is_large(plan.problem) or plan.seldom_below(lambda _: guard, **cosine_form):
+    if not is_large(plan.problem):
         plan.options.update(cosine_form)
+    elif plan.seldom_below(lambda _: guard, **cosine_form):
+        plan.options.update(cosine_form)
+        if is_unit or not norms.is_whole:
+            plan.original_stats = plan.stats
+            plan.stats = inverse_roots(plan.stats[0]), inverse_roots(plan.stats[1])
+            plan.options["form"] = "scaled_dot"
     elif not is_unit:
         plan.prepare(preparation)
 
@@ -346,10 +385,11 @@ def _plan_divergence(plan: Plan) -> None:
     if not is_large(plan.problem):
         return
     guard, total = plan.guard(ENTROPY_GUARDS), plan.options["total"]
-    # The kernel's test, in simd/finish.hpp, in terms of the distance.
+    # The form's test, in terms of the distance.
     scale = guard * math.sqrt(total / plan.options["divisor"])
-    if plan.seldom_below(lambda entropies: scale * (entropies / total + 4 * 0.54)):
-        plan.options.update(core="entropy", exact="divergence", form="entropy", guard=guard)
+    if plan.seldom_below(lambda entropies: scale * (entropies / total + ENTROPY_FLOOR)):
+        plan.options.update(core="entropy", exact="divergence", form="entropy")
+        plan.options.update(guard=guard, floor=ENTROPY_FLOOR)
 
 
 def _plan_chords(plan: Plan) -> None:

@@ -15,6 +15,7 @@ class DenseSource(Source):
         stats_a: NDArray[Any] | None = ...,
         stats_b: NDArray[Any] | None = ...,
         originals: tuple[NDArray[Any], NDArray[Any]] | None = ...,
+        original_stats: tuple[NDArray[Any], NDArray[Any]] | None = ...,
     ) -> None: ...
 
 class RowSource(DenseSource): ...

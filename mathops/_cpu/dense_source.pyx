@@ -1,11 +1,14 @@
 """Dense rows as a source of distances."""
 
 cimport numpy as cnp
+from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
-from mathops._cpu.api cimport Strided, SumsView, kSlabDepth, kStagedStride, kStripRows
+from mathops._cpu.api cimport (
+    UPCOMING_A, UPCOMING_B, Patch, Strided, SumsView, kSlabDepth, kStagedStride, kStripRows,
+)
 from mathops._cpu.engine cimport Block, Kernel, Source, Workspace, rows_from, strided_rows
-from mathops._cpu.runtime cimport Job, ceil_div, clamp, round_up
+from mathops._cpu.runtime cimport CACHE_LINE, Job, ceil_div, clamp, round_up
 
 cnp.import_array()
 
@@ -24,16 +27,18 @@ cdef double READ_NANOSECONDS_PER_BYTE = 0.03
 cdef class DenseSource(Source):
     """What the two dense sources share.
 
-    The core reads `a` and `b`. A doubtful pair is redone from `originals`, if given.
+    The core reads `a` and `b`, and the form their statistics. A doubtful pair is redone
+    from `originals` and `original_stats`, where those are given.
     """
 
     cdef tuple arrays
-    cdef Strided a, b, original_a, original_b
+    cdef Strided a, b, original_a, original_b, original_stats_a, original_stats_b
     cdef Py_ssize_t depth, original_depth, redo_bytes
 
     def __init__(
         self, Kernel kernel, cnp.ndarray a, cnp.ndarray b, Py_ssize_t count_a,
         Py_ssize_t count_b, stats_a=None, stats_b=None, tuple originals=None,
+        tuple original_stats=None,
     ):
         cdef cnp.ndarray first = a, second = b
         if originals is not None:
@@ -46,8 +51,13 @@ cdef class DenseSource(Source):
         self.original_a = strided_rows(first, kernel.dtype)
         self.original_b = strided_rows(second, kernel.dtype)
         self.depth, self.original_depth = a.shape[1], first.shape[1]
-        self.set_stats(stats_a, stats_b)
-        self.redo_bytes = round_up(2 * kernel.params.matrix_size * kernel.itemsize, 64)
+        exact_stats = original_stats or (stats_a, stats_b)
+        self.set_stats(exact_stats[0], exact_stats[1])
+        self.original_stats_a, self.original_stats_b = self.stats_a, self.stats_b
+        if original_stats is not None:
+            self.arrays += self.stat_array_a, self.stat_array_b
+            self.set_stats(stats_a, stats_b)
+        self.redo_bytes = round_up(2 * kernel.params.matrix_size * kernel.itemsize, CACHE_LINE)
         self.scratch_bytes = self.redo_bytes
         self.pair_cost = PAIR_NANOSECONDS + self.depth * kernel.column_cost
         if self.depth < self.original_depth:  # every pair is left to `redo`
@@ -66,8 +76,8 @@ cdef class DenseSource(Source):
             self.kernel.columns,
             rows_from(self.original_a, i, 0, itemsize).data,
             rows_from(self.original_b, j, 0, itemsize).data,
-            rows_from(self.stats_a, i, 0, itemsize).data,
-            rows_from(self.stats_b, j, 0, itemsize).data,
+            rows_from(self.original_stats_a, i, 0, itemsize).data,
+            rows_from(self.original_stats_b, j, 0, itemsize).data,
             self.original_depth,
             w.scratch,
             out,
@@ -162,6 +172,7 @@ cdef class TileSource(DenseSource):
         if w.staged_start != block.a_start:
             w.staged_start = block.a_start
             self.stage(w, block.a_start, block.a_stop, 0, self.depth)
+            self.expect_next_group(w, block)
         self.strip(
             w, block.a_stop - block.a_start, block.b_start - w.group_start,
             block.b_stop - block.b_start, 0, self.depth, w.sums,
@@ -215,6 +226,26 @@ cdef class TileSource(DenseSource):
             &self.kernel.params, rows_from(self.a, start, 1, self.kernel.itemsize),
             stop - start, first, depth, self.staged(w),
         )
+        w.upcoming[<int>UPCOMING_A] = self.patch_of(
+            self.a, stop, min(stop + kStripRows, w.region.a_stop), first, depth
+        )
+
+    cdef void expect_next_group(self, Workspace* w, const Block* block) noexcept nogil:
+        """Give each strip of the region an equal share of the next group's rows to ask for."""
+        cdef Py_ssize_t strips = ceil_div(w.region.a_stop - w.region.a_start, kStripRows)
+        cdef Py_ssize_t share = ceil_div(self.group_columns, strips)
+        cdef Py_ssize_t strip = (block.a_start - w.region.a_start) // kStripRows
+        cdef Py_ssize_t start = w.group_stop + strip * share
+        w.upcoming[<int>UPCOMING_B] = self.patch_of(
+            self.b, start, min(start + share, w.region.b_stop), 0, self.depth
+        )
+
+    cdef inline Patch patch_of(
+        self, Strided rows, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t depth
+    ) noexcept nogil:
+        cdef Py_ssize_t itemsize = self.kernel.itemsize
+        cdef uintptr_t address = <uintptr_t>rows.data + (start * rows.stride + first) * itemsize
+        return Patch(address, stop - start, depth * itemsize, rows.stride * itemsize, 0)
 
     cdef void pack(
         self, Workspace* w, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first,
@@ -232,5 +263,5 @@ cdef class TileSource(DenseSource):
         self.kernel.core.strip(
             &self.kernel.params, self.kernel.columns, self.staged(w), rows,
             self.packed(w) + packed_row * depth * self.kernel.itemsize, columns,
-            first, depth, sums,
+            first, depth, sums, w.upcoming,
         )

@@ -3,7 +3,7 @@ from libc.stdint cimport int32_t
 
 from mathops._cpu.api cimport (
     ColumnData, CoreKernel, DistanceFunctions, DistanceParams, ExactFunction,
-    Findings, FinishFunction, Gap, PrepareFunction, Strided, SumsView,
+    Findings, FinishFunction, Gap, Patch, PrepareFunction, Strided, SumsView,
 )
 from mathops._cpu.runtime cimport Job
 
@@ -40,6 +40,8 @@ cdef struct Workspace:
     Findings findings
     int32_t* selected
     char* scratch  # the source's own
+    Block region  # that is being swept
+    Patch upcoming[3]  # by Upcoming
     Py_ssize_t group_start, group_stop  # the rows of B that are packed together
     Py_ssize_t packed_start, staged_start  # what `scratch` holds already, or -1
     double unpolled_cost  # estimated nanoseconds since the last check for Ctrl-C
@@ -78,6 +80,7 @@ cdef class Sink(Job):
 
     cdef int attach(self, Source source, int threads, report) except -1
     cdef void sweep(self, Workspace* w, Block region) noexcept nogil
+    cdef void announce(self, Workspace* w, const Block* block) noexcept nogil
     cdef void take(
         self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j,
         Py_ssize_t count,

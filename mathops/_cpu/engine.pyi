@@ -27,6 +27,7 @@ class Kernel:
         column_scale: NDArray[Any] | None = ...,
         matrix: NDArray[Any] | None = ...,
         matrix_scale: NDArray[Any] | None = ...,
+        result_scale: float = ...,
     ) -> None: ...
 
 class Source:

@@ -11,10 +11,11 @@ import numpy as np
 cimport numpy as cnp
 from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport fma
+from libc.string cimport memset
 
 cimport mathops._cpu.api as api
 from mathops._cpu.api cimport Core
-from mathops._cpu.runtime cimport round_up, target
+from mathops._cpu.runtime cimport CACHE_LINE, round_up, target
 
 cnp.import_array()
 
@@ -51,6 +52,7 @@ cdef dict FORMS = {
     "guarded": api.FORM_GUARDED,
     "overlap": api.FORM_OVERLAP,
     "cosine": api.FORM_COSINE,
+    "scaled_dot": api.FORM_SCALED_DOT,
     "entropy": api.FORM_ENTROPY,
     "counts": api.FORM_COUNTS,
 }
@@ -83,7 +85,6 @@ cdef dict FORMULAS = {
 }
 
 cdef enum:
-    CACHE_LINE = 64
     REDOS_PER_POLL = 32
     POLL_NANOSECONDS = 50000
 
@@ -128,7 +129,7 @@ cdef class Kernel:
         str exact=None, double p=1, double root=1, double divisor=1, double total=1,
         double guard=0, double floor=0, underflow_margin=None, double epsilon=0,
         weights=None, half_box=None, centre=None, column_scale=None, matrix=None,
-        matrix_scale=None,
+        matrix_scale=None, double result_scale=1,
     ):
         cdef Core core_code
         self.dtype = dtype
@@ -141,6 +142,7 @@ cdef class Kernel:
         self.params.inverse_root[0] = 1 / root
         self.params.inverse_root[1] = fma(-1 / root, root, 1) / root
         self.params.divisor = divisor
+        self.params.result_scale = result_scale
         self.params.total = total
         self.params.guard = guard
         self.params.floor = floor
@@ -292,6 +294,7 @@ cdef class Sink(Job):
             w.scratch = w.values + 3 * row_bytes
             w.packed_start = w.staged_start = -1
             w.unpolled_cost = 0
+            memset(w.upcoming, 0, sizeof(w.upcoming))
         return 0
 
     cdef void sweep(self, Workspace* w, Block region) noexcept nogil:
@@ -302,6 +305,7 @@ cdef class Sink(Job):
         cdef Py_ssize_t step = self.source.column_step
         cdef Py_ssize_t i, j, position, pairs
         cdef Block block = region
+        w.region = region
         w.group_stop = region.b_start
         while w.group_stop < region.b_stop:
             w.group_start = w.group_stop
@@ -319,6 +323,7 @@ cdef class Sink(Job):
                     block.b_stop = min(
                         block.b_start + self.source.block_columns, w.group_stop
                     )
+                    self.announce(w, &block)
                     self.source.accumulate(self, w, &block)
                     for i in range(block.a_start, block.a_stop):
                         j = block.b_start
@@ -336,6 +341,9 @@ cdef class Sink(Job):
                     w.unpolled_cost = 0
                     if self.should_stop(w.thread):
                         return
+
+    cdef void announce(self, Workspace* w, const Block* block) noexcept nogil:
+        """Say in `w.upcoming` where a block's distances will go, if that is worth knowing."""
 
     cdef void take(
         self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j,

@@ -122,7 +122,7 @@ def by_hash_table(array: NDArray[Any], request: Request, sample: Sample) -> Grou
     if sample.distinct > most_keys:
         return None
     table = key_tables.HashTable(array, threads)
-    if (found := table.tally(SEED, most_keys)) is None:
+    if (found := table.tally(SEED, most_keys, request.counts)) is None:
         return None
     keys, first, counts = found
     return _finish(table, keys if request.is_sorted else first, first, counts, array, request)

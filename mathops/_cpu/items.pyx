@@ -18,13 +18,9 @@ from libc.stdint cimport (
 )
 from libc.string cimport memcpy
 
-from mathops._cpu.runtime cimport ceil_div, clamp
+from mathops._cpu.runtime cimport ceil_div, clamp, prefetch
 
 cnp.import_array()
-
-
-cdef extern from "simd/prefetch.h" namespace "mathops" nogil:
-    void prefetch(const void* address)
 
 
 ctypedef fused number_t:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._measure import Measure
 from .passes import Values
@@ -81,6 +82,12 @@ def has_exact_cosines(squared_norms: Values, survey_rows: Callable[[], Values]) 
     is then 0 or above 1 / (2 |x|^2 |y|^2), where one rounding of 1 is within the tolerance.
     """
     return squared_norms.is_whole and squared_norms.highest <= 800 and survey_rows().is_whole
+
+
+def inverse_roots(squared_norms: NDArray[Any]) -> NDArray[Any]:
+    """Return the statistics of the form "scaled_dot"."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return 1 / np.sqrt(squared_norms)
 
 
 def is_binary(values: Values) -> bool:

@@ -10,8 +10,8 @@ from mathops._cpu.keys cimport (
     BLOCK, TASK_SIZE, Entry, Indices, cell_count, column_of, indices_of, new_vector,
     prefetch_next_block, put, sort_items,
 )
-from mathops._cpu.keys_api cimport Column, mix_bits, prefetch
-from mathops._cpu.runtime cimport Job, ceil_div, round_up, target
+from mathops._cpu.keys_api cimport Column, mix_bits
+from mathops._cpu.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, round_up, target
 
 cnp.import_array()
 
@@ -21,7 +21,6 @@ cdef enum:
     SEARCHES = 8  # binary searches that run side by side, to hide each other's latency
     RANK_BITS = 31  # the bit above them marks the first key of a group
     RANK_MASK = 0x7fff_ffff
-    CACHE_LINE = 64
 
 cdef enum Stage:
     CLASSIFY, SCATTER, SORT, EMIT, COUNT_FIRSTS, LABEL, RELABEL

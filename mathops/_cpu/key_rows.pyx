@@ -10,8 +10,8 @@ from mathops._cpu.keys cimport (
     BLOCK, TASK_SIZE, Indices, cell_count, column_of, get, indices_of, new_vector, put,
     sort_items, writing_task_size,
 )
-from mathops._cpu.keys_api cimport Column, KeySurvey, bit_length, mix_bits, prefetch
-from mathops._cpu.runtime cimport Job, ceil_div, clamp, target
+from mathops._cpu.keys_api cimport Column, KeySurvey, bit_length, mix_bits
+from mathops._cpu.runtime cimport Job, ceil_div, clamp, prefetch, target
 
 cnp.import_array()
 

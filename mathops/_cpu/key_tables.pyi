@@ -14,7 +14,7 @@ class DirectTable(Table):
 
 class HashTable(Table):
     def tally(
-        self, seed: int, most_keys: int
+        self, seed: int, most_keys: int, wants_counts: bool
     ) -> tuple[NDArray[np.uint64], NDArray[np.int64], NDArray[np.int64]] | None: ...
     def label(self, labels: NDArray[Any], inverse: NDArray[Any]) -> None: ...
 

@@ -15,8 +15,8 @@ from mathops._cpu.keys cimport (
     BLOCK, TASK_SIZE, Indices, column_of, get, indices_of, prefetch_next_block, put,
     writing_task_size,
 )
-from mathops._cpu.keys_api cimport Column, KeyRange, bit_length, mix_bits, prefetch
-from mathops._cpu.runtime cimport Job, ceil_div, round_up, target
+from mathops._cpu.keys_api cimport Column, KeyRange, bit_length, mix_bits
+from mathops._cpu.runtime cimport Job, ceil_div, prefetch, round_up, target
 
 cnp.import_array()
 
@@ -162,17 +162,20 @@ cdef class HashTable(Table):
     cdef vector[Slots] tables
     cdef uint64_t seed
     cdef Py_ssize_t most_keys
-    cdef bint is_overfull
+    cdef bint wants_counts, is_overfull
 
     def __dealloc__(self):
         cdef size_t i
         for i in range(self.tables.size()):
             release(&self.tables[i])
 
-    def tally(self, uint64_t seed, Py_ssize_t most_keys):
-        """Return each distinct key, its first position and its count; or None if too many."""
+    def tally(self, uint64_t seed, Py_ssize_t most_keys, bint wants_counts):
+        """Return each distinct key, its first position and its count; or None if too many.
+
+        Unless they are wanted, the counts mean nothing.
+        """
         cdef Py_ssize_t i, at, size = 0
-        self.seed, self.most_keys = seed, most_keys
+        self.seed, self.most_keys, self.wants_counts = seed, most_keys, wants_counts
         self.tables.assign(self.threads, Slots(NULL, NULL, 0, 0, 0))
         self.read_all(None)
         cdef Slots* total = &self.tables[0]
@@ -254,6 +257,7 @@ cdef class HashTable(Table):
     ) noexcept nogil:
         cdef uint64_t hashes[BLOCK]
         cdef Column column = self.column
+        cdef bint wants_counts = self.wants_counts
         cdef Slot* slot
         cdef Py_ssize_t i
         if not self.reserve(&self.tables[thread], count):
@@ -265,9 +269,10 @@ cdef class HashTable(Table):
             prefetch_next_block(column, start + i)
             slot = find(&table, keys[i], hashes[i])
             if slot.count == 0:
-                slot.key, table.firsts[slot - table.slots] = keys[i], start + i
+                slot[0], table.firsts[slot - table.slots] = Slot(keys[i], 1), start + i
                 table.used += 1
-            slot.count += 1
+            elif wants_counts:  # a store here makes later lookups wait for its address
+                slot.count += 1
         if table.used != self.tables[thread].used:  # a needless write would evict the neighbours
             self.tables[thread].used = table.used
         if table.used > self.most_keys:

@@ -3,12 +3,12 @@ cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from mathops._cpu.keys_api cimport Column, bit_length, prefetch
+from mathops._cpu.keys_api cimport Column, bit_length
+from mathops._cpu.runtime cimport HUGE_PAGE, prefetch
 
 cdef enum:
     BLOCK = 512  # keys that are encoded together, into the first-level cache
     TASK_SIZE = 1 << 16
-    HUGE_PAGE = 1 << 21
     INSERTION_SIZE = 16  # a sort leaves runs this short to insertion
     MOST_CELLS = 1 << 17  # the counters of a sort stay in the second-level cache
 

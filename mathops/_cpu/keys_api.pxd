@@ -1,5 +1,5 @@
 # Declarations of simd/keys_api.h, which documents them.
-from libc.stdint cimport uint64_t, uintptr_t
+from libc.stdint cimport uint64_t
 from libcpp cimport bool as cpp_bool
 
 
@@ -26,4 +26,3 @@ cdef extern from "simd/api.h" namespace "mathops" nogil:
 
     uint64_t mix_bits(uint64_t)
     int bit_length(uint64_t)
-    void prefetch(uintptr_t)

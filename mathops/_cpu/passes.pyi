@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from .engine import Kernel
@@ -12,6 +13,7 @@ class Values(NamedTuple):
     has_nan: bool
     is_whole: bool
 
+def convert(rows: NDArray[Any], dtype: np.dtype[Any], threads: int) -> NDArray[Any]: ...
 def prepare(
     kernel: Kernel, preparation: str, rows: NDArray[Any], threads: int
 ) -> tuple[NDArray[Any], NDArray[Any]]: ...

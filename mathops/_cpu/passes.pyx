@@ -1,4 +1,4 @@
-"""Passes over dense rows that come before the pairs: preparing, surveying and bit-packing."""
+"""Passes over dense rows that come before the pairs: converting, preparing, surveying and packing."""
 
 from collections import namedtuple
 
@@ -11,7 +11,8 @@ from libc.string cimport memcpy, memset
 
 from mathops._cpu.api cimport DistanceFunctions, PrepareFunction, Strided, Survey
 from mathops._cpu.engine cimport Kernel, functions_for, rows_from, strided_rows
-from mathops._cpu.runtime cimport Job, ceil_div
+from mathops._cpu.gather_api cimport LANE_DOUBLE, LANE_FLOAT, LANE_LONG_DOUBLE, Lane, Tile, tile_of
+from mathops._cpu.runtime cimport HUGE_PAGE, Job, ceil_div, clamp, target
 
 cnp.import_array()
 
@@ -19,6 +20,32 @@ cdef enum:
     VALUES_PER_TASK = 32768
 
 cdef uint64_t EACH_BYTE = 0x0101010101010101ULL
+
+
+cdef class Converter(Job):
+    cdef Tile whole
+    cdef Lane lane
+    cdef char* out
+    cdef Py_ssize_t itemsize, rows_per_task
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t start = task * self.rows_per_task
+        cdef Tile part = self.whole
+        part.data += start * part.row_stride
+        part.rows = min(self.rows_per_task, part.rows - start)
+        target().gather(&part, self.lane, self.out + start * part.columns * self.itemsize)
+
+
+def convert(cnp.ndarray rows, cnp.dtype dtype, int threads):
+    """Return a contiguous copy of any real matrix, in float32, float64 or longdouble."""
+    cdef Converter job = Converter()
+    cdef Py_ssize_t count = rows.shape[0], row_bytes = max(rows.shape[1] * dtype.itemsize, 1)
+    cdef cnp.ndarray out = np.empty((count, rows.shape[1]), dtype)
+    job.whole, job.out, job.itemsize = tile_of(rows), out.data, dtype.itemsize
+    job.lane = {"f": LANE_FLOAT, "d": LANE_DOUBLE, "g": LANE_LONG_DOUBLE}[dtype.char]
+    job.rows_per_task = clamp(count // (4 * threads), 1, HUGE_PAGE // row_bytes)
+    job.execute(ceil_div(count, job.rows_per_task), threads)
+    return out
 
 
 cdef class RowPass(Job):

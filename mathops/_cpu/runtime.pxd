@@ -1,7 +1,17 @@
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uintptr_t
 from libcpp.atomic cimport atomic
 
 from mathops._cpu.api cimport Target
+
+
+cdef extern from "simd/prefetch.h" namespace "mathops" nogil:
+    void prefetch(const void* address)
+    void prefetch(uintptr_t address)
+
+
+cdef enum:
+    CACHE_LINE = 64
+    HUGE_PAGE = 1 << 21  # two threads that first touch the same one wait for each other
 
 
 cdef const Target* target() noexcept nogil

@@ -19,11 +19,7 @@ from mathops._cpu.compressed cimport (
     CompressedView, compressed_view, first_row_from, index_at, value_at,
 )
 from mathops._cpu.engine cimport Block, Kernel, Source, Workspace
-from mathops._cpu.runtime cimport Job, ceil_div, clamp
-
-
-cdef extern from "simd/prefetch.h" namespace "mathops" nogil:
-    void prefetch(const void* address)
+from mathops._cpu.runtime cimport Job, ceil_div, clamp, prefetch
 
 
 cdef enum Overlap:

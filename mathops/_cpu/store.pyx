@@ -1,7 +1,10 @@
 """Sinks that store every distance: condensed, as a matrix, or row against row."""
 
+cimport cython
 cimport numpy as cnp
+from libc.stdint cimport uintptr_t
 
+from mathops._cpu.api cimport UPCOMING_RESULTS, Patch
 from mathops._cpu.engine cimport Block, Sink, Source, Workspace
 from mathops._cpu.runtime cimport ceil_div, clamp, round_up
 
@@ -83,6 +86,7 @@ cdef class Store(Sink):
             )
 
 
+@cython.final
 cdef class AllPairs(Store):
     """A task is a band of A's rows against one group of B's, or several small items.
 
@@ -144,27 +148,34 @@ cdef class AllPairs(Store):
             )
             self.sweep(w, region)
 
+    cdef inline Py_ssize_t place_of(self, Workspace* w, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t row = i - w.first_a, column = j - w.first_b
+        cdef Py_ssize_t place = (
+            w.item * self.item_size + row * self.row_stride + column * self.column_stride
+        )
+        return place - (row + 1) * (row + 2) // 2 if self.is_condensed else place
+
+    cdef void announce(self, Workspace* w, const Block* block) noexcept nogil:
+        cdef Py_ssize_t first = self.place_of(w, block.a_start, block.b_start)
+        cdef Py_ssize_t second = self.place_of(w, block.a_start + 1, block.b_start)
+        cdef Py_ssize_t size = self.out_itemsize
+        if self.column_stride == 1:
+            w.upcoming[<int>UPCOMING_RESULTS] = Patch(
+                <uintptr_t>self.out + first * size, block.a_stop - block.a_start,
+                (block.b_stop - block.b_start) * size, (second - first) * size, 0,
+            )
+
     cdef void take(
         self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j,
         Py_ssize_t count,
     ) noexcept nogil:
-        cdef Py_ssize_t row = i - w.first_a, column = j - w.first_b
-        cdef Py_ssize_t start = (
-            w.item * self.item_size + row * self.row_stride + column * self.column_stride
-        )
-        if self.is_condensed:
-            start -= (row + 1) * (row + 2) // 2
-        self.write(w, position, i, 0, j, 1, count, start, self.column_stride)
+        self.write(w, position, i, 0, j, 1, count, self.place_of(w, i, j), self.column_stride)
 
 
 def store_all_pairs(
     Source source, cnp.ndarray out, str layout, tuple axes, int threads, report=None
 ):
-    """Fill `out`. Its layout is "condensed", "matrix", or "transposed" for B by A.
-
-    A condensed source may have fewer rows in A than in B. They are B's first rows, and
-    `out` is then the start of the condensed vector.
-    """
+    """Fill `out`. Its layout is "condensed", "matrix", or "transposed" for B by A."""
     cdef AllPairs job = AllPairs.__new__(AllPairs)
     cdef Py_ssize_t count_a = source.count_a, count_b = source.count_b
     job.is_condensed = layout == "condensed"

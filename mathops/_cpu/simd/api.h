@@ -11,6 +11,7 @@ using Size = ptrdiff_t;
 #include "activation_api.h"
 #include "close_api.h"
 #include "distance_api.h"
+#include "gather_api.h"
 #include "keys_api.h"
 #include "ranking_api.h"
 
@@ -23,7 +24,8 @@ struct Target {
     const char* name;
     DistanceFunctions distance[3];  // by Real
     CoreKernel common_bits;
-    CloseFunctions close;
+    GatherFunction gather;
+    CompareFunction compare;
     KeyFunctions keys;
     ActivationFunctions activation[3];  // by Real
     RankingFunctions ranking;

@@ -1,25 +1,15 @@
 // The loops behind allclose, isclose and mismatch. Included by api.h.
 #pragma once
 
+#include "gather_api.h"
+
 namespace mathops {
 
 // What a comparison reads. A complex operand arrives as two real ones.
 enum Role { ROLE_A, ROLE_B, ROLE_RTOL, ROLE_ATOL, ROLE_A_IMAG, ROLE_B_IMAG, ROLE_COUNT };
 
-// The types that a comparison reads. LANE_INTEGER holds int64 and uint64 alike.
-enum Lane { LANE_FLOAT, LANE_DOUBLE, LANE_LONG_DOUBLE, LANE_INTEGER };
-
 // A constant operand is repeated this often, which fills a vector of any target.
 constexpr Size kConstantLength = 16;
-
-// A rectangle of a NumPy array of real numbers, at any alignment. Strides are in bytes.
-struct Tile {
-    const char* data;
-    Size rows, columns, row_stride, column_stride;
-    char kind;  // NumPy's letter: b, i, u or f
-    int itemsize;
-    bool is_swapped;
-};
 
 struct Operand {
     const void* values;
@@ -47,13 +37,9 @@ struct Miss {
     double absolute, relative, excess;  // |a - b|, that over |b|, and that minus the bound
 };
 
-struct CloseFunctions {
-    // Convert a tile, row after row, into `out`.
-    void (*gather)(const Tile*, Lane, void* out);
-    // Count the entries that are not close. `operands` is indexed by Role. `close` gets a 0 or
-    // 1 for each entry and `misses` an item for each one counted; either may be null.
-    Size (*compare)(const CloseRule*, const Operand* operands, Size count, uint8_t* close,
-                    Miss* misses);
-};
+// Count the entries that are not close. `operands` is indexed by Role. `close` gets a 0 or 1 for
+// each entry and `misses` an item for each one counted; either may be null.
+using CompareFunction = Size (*)(const CloseRule*, const Operand* operands, Size count,
+                                 uint8_t* close, Miss* misses);
 
 }  // namespace mathops

@@ -64,6 +64,7 @@ FinishFunction select_finish(Form form, Value value) {
         if (is_quotient) return finish<T, FORM_OVERLAP, QuotientValue<T>>;
         return finish<T, FORM_OVERLAP, NormValue<T>>;
     case FORM_COSINE: return finish<T, FORM_COSINE, AngleValue<T>>;
+    case FORM_SCALED_DOT: return finish<T, FORM_SCALED_DOT, AngleValue<T>>;
     case FORM_ENTROPY: return finish<T, FORM_ENTROPY, NormValue<T>>;
     case FORM_COUNTS: return finish<T, FORM_COUNTS, BooleanValue<T>>;
     case FORM_DIRECT: break;

@@ -44,12 +44,14 @@ enum Core {
 
 // `s` is the core's first sum; `sa` and `sb` are statistics of the two rows.
 enum Form {
-    FORM_DIRECT,   // the sums as they are
-    FORM_GUARDED,  // s, sa + sb; doubtful if s < guard * (sa + sb) + floor
-    FORM_OVERLAP,  // the same for sa + sb - 2s
-    FORM_COSINE,   // 2 - 2s / sqrt(sa * sb); doubtful if below 2 * guard
-    FORM_ENTROPY,  // sa + sb - 2s; doubtful if its root is small beside the entropies
-    FORM_COUNTS,   // the contingency table, from s, sa and sb
+    FORM_DIRECT,      // the sums as they are
+    FORM_GUARDED,     // s, sa + sb; doubtful if s < guard * (sa + sb) + floor
+    FORM_OVERLAP,     // the same for sa + sb - 2s
+    FORM_COSINE,      // 2 - 2s / sqrt(sa * sb); doubtful if below 2 * guard
+    FORM_SCALED_DOT,  // the same for 2 - 2s * sa * sb, which is faster but rounds ties apart
+    FORM_ENTROPY,     // sa + sb - 2s; doubtful if the root of that over `total` is below
+                      // guard * ((sa + sb) / total + floor)
+    FORM_COUNTS,      // the contingency table, from s, sa and sb
 };
 
 enum Value {
@@ -76,6 +78,7 @@ struct DistanceParams {
     double root;                // 1 for none
     double inverse_root[2];     // 1 / root, as a sum of two doubles
     double divisor;
+    double result_scale;        // undoes a scaling of the rows; not for `exact`
     double total;               // the weight of all columns
     double guard, floor;
     double underflow_margin;    // sums below this many smallest normals are doubtful
@@ -109,6 +112,17 @@ struct SumsView {
     Size stride, plane;
 };
 
+// Memory that the engine will need soon. Unlike the rest, it is counted in bytes. It is only a
+// hint, and need not be valid.
+struct Patch {
+    uintptr_t address;
+    Size rows, row_bytes, stride;
+    Size done;  // of the first row
+};
+
+// The patches that `strip` asks for while it computes, the most urgent first.
+enum Upcoming { UPCOMING_RESULTS, UPCOMING_A, UPCOMING_B, UPCOMING_COUNT };
+
 // What `finish` reports: ascending positions within its row of pairs.
 struct Findings {
     int32_t* doubtful;
@@ -130,7 +144,8 @@ struct CoreKernel {
                  Size panel_width, void* packed);
     // The sums of all staged rows against all packed rows. Lanes hold different pairs.
     void (*strip)(const DistanceParams*, ColumnData, const void* staged, Size count_a,
-                  const void* packed, Size count_b, Size first, Size depth, SumsView);
+                  const void* packed, Size count_b, Size first, Size depth, SumsView,
+                  Patch* upcoming);
     // Add one slab's sums to the total of those before. `carry` starts as zeros.
     void (*fold)(void* total, void* carry, const void* sums, Size count);
     // The sums of row i of A against row i of B, with no packing.

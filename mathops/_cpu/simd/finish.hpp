@@ -26,9 +26,11 @@ template <class T, Form Kind> struct FormOf {
             V size = square_root(sums[0] * sums[0] / (stat_a * stat_b));
             sums[0] = 2 * (sums[0] < 0 ? 1 + size : 1 - size);
             return splat<V>(2 * guard);
+        } else if constexpr (Kind == FORM_SCALED_DOT) {
+            sums[0] = multiply_add(sums[0] * (stat_a * stat_b), splat<V>(-2), splat<V>(2));
+            return splat<V>(2 * guard);
         } else if constexpr (Kind == FORM_ENTROPY) {
-            // The rows average 1, and x log2(x) > -0.54, which bounds the sum of the terms' sizes.
-            V magnitude = guard * (both / total + T(4 * 0.54));
+            V magnitude = guard * (both / total + floor);
             sums[0] = multiply_add(sums[0], splat<V>(-2), both);
             return magnitude * magnitude * total;
         } else {
@@ -164,6 +166,7 @@ void finish(const DistanceParams* params, SumsView view, Strided stats_a, Stride
     using V = Vec<T>;
     const FormOf<T, Kind> form(*params);
     const ValueType value(*params);
+    const T scale = T(params->result_scale);
     int32_t* const doubtful = findings->doubtful;
     int32_t* const selected = findings->selected;
     Size doubtful_count = 0, selected_count = 0;
@@ -195,11 +198,11 @@ void finish(const DistanceParams* params, SumsView view, Strided stats_a, Stride
             const V trusted = read_sums(cursor, sums);
             const unsigned doubts = doubts_of(sums, trusted) & ((1u << cursor.count) - 1);
             append_lanes(doubts, cursor.at, doubtful, doubtful_count);
-            cursor.write(static_cast<T*>(out), value(sums));
+            cursor.write(static_cast<T*>(out), value(sums) * scale);
         });
     } else {
         const T bound = T(findings->bound);
-        const V limit = splat<V>(maximum(value.lowest, value.sum_limit(bound)));
+        const V limit = splat<V>(maximum(value.lowest, value.sum_limit(bound / scale)));
         const V highest = splat<V>(value.highest);
         for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
             const unsigned lanes = (1u << cursor.count) - 1;
@@ -209,7 +212,7 @@ void finish(const DistanceParams* params, SumsView view, Strided stats_a, Stride
             const unsigned far = lanes_below(least, sums[0]) & lanes_at_most(sums[0], highest);
             if ((far & lanes) == lanes) return;
 
-            const V distances = value(sums);
+            const V distances = value(sums) * scale;
             const unsigned doubts = doubts_of(sums, trusted) & lanes;
             const unsigned within = ~lanes_below(splat<V>(bound), distances) & lanes;
             cursor.write(static_cast<T*>(out), distances);

@@ -4,8 +4,6 @@
 // float share a key, and all NaNs (or NaTs) share the highest.
 #pragma once
 
-#include "prefetch.h"
-
 namespace mathops {
 
 // A vector of native booleans, integers, floats or times, at any stride and alignment.

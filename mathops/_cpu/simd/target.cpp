@@ -7,7 +7,8 @@ void fill_target(Target& target) {
     target.distance[FLOAT32] = distance_functions<float>();
     target.distance[FLOAT64] = distance_functions<double>();
     target.common_bits = common_bits_kernel();
-    target.close = {gather_tile, compare_closeness};
+    target.gather = gather_tile;
+    target.compare = compare_closeness;
     target.keys = key_functions();
     fill_activations(target);
     fill_ranking(target);

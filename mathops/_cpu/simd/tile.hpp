@@ -2,12 +2,19 @@
 #pragma once
 
 #include "cores.hpp"
+#include "lookahead.hpp"
 
 namespace mathops::MATHOPS_TARGET {
 
 // Columns that a tile sums in its registers before adding to memory. With the 16 runs of a
 // slab, this bounds the relative error of a sum by 80 roundings in float32, at any width.
 template <class T> constexpr Size kRunLength = sizeof(T) == 4 ? 64 : 128;
+
+// Rows this narrow would leave most lanes of the row loop idle, and give a tile no time to wait.
+constexpr Size kNarrowDepth = 8;
+
+// A tile's columns that take about as long as one cache line takes to come from memory.
+constexpr Size kColumnsPerLine = 3;
 
 // Reads part of a row as the tile is to see it: centred and scaled, if the plan asks for that.
 template <class T> struct RowReader {
@@ -119,7 +126,8 @@ template <class C> constexpr Size kPanelWidth = C::kTileVectors * kLanes<typenam
 
 template <class C>
 void strip(const DistanceParams* params, ColumnData data, const void* staged, Size count_a,
-           const void* packed, Size count_b, Size first, Size depth, SumsView sums) {
+           const void* packed, Size count_b, Size first, Size depth, SumsView sums,
+           Patch* upcoming) {
     using T = typename C::Scalar;
     const C core(*params);
     const Columns<T> columns(*params, data);
@@ -127,6 +135,7 @@ void strip(const DistanceParams* params, ColumnData data, const void* staged, Si
         const T* panel = static_cast<const T*>(packed) + j * depth;
         for (Size start = 0; start < depth; start += kRunLength<T>) {
             const Size stop = minimum(start + kRunLength<T>, depth);
+            if (depth > kNarrowDepth) request_upcoming(upcoming, (stop - start) / kColumnsPerLine);
             for (Size i = 0; i < count_a; i += C::kTileRows) {
                 const T* rows = static_cast<const T*>(staged) + i * kStagedStride;
                 T* out = static_cast<T*>(sums.data) + i * sums.stride + j;
@@ -157,10 +166,7 @@ MATHOPS_INLINE typename C::Totals reduce_pair(const C& core, const Columns<T>& c
         });
 }
 
-// Rows this narrow would leave most lanes idle, so there lanes hold different pairs. The sums
-// then have the same bits as the tile's.
-constexpr Size kNarrowDepth = 8;
-
+// Lanes hold different pairs, so the sums have the same bits as the tile's.
 template <class C, class T = typename C::Scalar>
 MATHOPS_INLINE void paired_narrow(const DistanceParams* params, const Columns<T>& columns,
                                   Strided a, Strided b, Size count, Size depth, SumsView view) {
@@ -170,9 +176,13 @@ MATHOPS_INLINE void paired_narrow(const DistanceParams* params, const Columns<T>
     for (Size at = 0; at < count; at += kLanes<V>) {
         const PartialVector<T> pairs{at, minimum<Size>(count - at, kLanes<V>)};
         auto pack_rows = [&](Strided rows, V* packed) {
-            rows.data = static_cast<const T*>(rows.data) + at * rows.stride;
-            if (rows.stride || at == 0)
+            const T* data = static_cast<const T*>(rows.data);
+            if (depth == 1 && rows.stride == 1) {
+                packed[0] = pairs.read(data);
+            } else if (rows.stride || at == 0) {
+                rows.data = data + at * rows.stride;
                 pack<T>(params, rows, pairs.count, 0, depth, kLanes<V>, packed);
+            }
         };
         pack_rows(a, packed_a);
         pack_rows(b, packed_b);

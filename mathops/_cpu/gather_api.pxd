@@ -1,0 +1,25 @@
+# Declarations of simd/gather_api.h, which documents them.
+cimport numpy as cnp
+from libcpp cimport bool as cpp_bool
+
+
+cdef extern from "simd/api.h" namespace "mathops" nogil:
+    enum Lane:
+        LANE_FLOAT, LANE_DOUBLE, LANE_LONG_DOUBLE, LANE_INTEGER
+
+    struct Tile:
+        const char* data
+        Py_ssize_t rows, columns, row_stride, column_stride
+        char kind
+        int itemsize
+        cpp_bool is_swapped
+
+    ctypedef void (*GatherFunction)(const Tile*, Lane, void*) noexcept nogil
+
+
+cdef inline Tile tile_of(cnp.ndarray matrix) noexcept:
+    """View a whole matrix. The caller keeps it alive."""
+    return Tile(
+        matrix.data, matrix.shape[0], matrix.shape[1], matrix.strides[0], matrix.strides[1],
+        matrix.descr.kind, matrix.descr.itemsize, cnp.PyArray_ISBYTESWAPPED(matrix),
+    )
