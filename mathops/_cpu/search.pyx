@@ -2,6 +2,7 @@
 
 import numpy as np
 
+cimport cython
 cimport numpy as cnp
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawRealloc
 from libc.math cimport INFINITY, NAN
@@ -13,6 +14,11 @@ from mathops._cpu.runtime cimport ceil_div, clamp, round_up
 
 cnp.import_array()
 
+
+cdef extern from "<math.h>" nogil:
+    bint islessgreater(...)
+
+
 ctypedef long double long_double
 
 ctypedef fused real:
@@ -23,7 +29,8 @@ ctypedef fused real:
 cdef enum:
     TASKS_PER_THREAD = 4
     MOST_BAND_ROWS = 1024  # a band's rows and heaps stay in cache
-    FEWEST_BAND_ROWS = 128  # and share the cost of packing B
+    AMPLE_BAND_ROWS = 512  # each band packs all of B, which shorter ones feel
+    FEWEST_BAND_ROWS = 128
     ROWS_PER_SORT = 256
 
 
@@ -52,7 +59,10 @@ cdef class Search(Sink):
     ) except -1:
         cdef Py_ssize_t tasks = 1 if threads == 1 else threads * TASKS_PER_THREAD
         cdef Py_ssize_t count_a = max(source.count_a, 1), count_b = max(source.count_b, 1)
-        cdef Py_ssize_t bands = round_up(ceil_div(count_a, MOST_BAND_ROWS), tasks)
+        cdef Py_ssize_t bands
+        if count_a < tasks * AMPLE_BAND_ROWS:
+            tasks = ceil_div(tasks, 2)
+        bands = round_up(ceil_div(count_a, MOST_BAND_ROWS), tasks)
         self.attach(source, threads, report)
         self.result_itemsize = result_type.itemsize
         self.skips_own = own_offset is not None
@@ -88,10 +98,8 @@ cdef inline bint comes_before(
     real distance, int64_t index, real other, int64_t other_index
 ) noexcept nogil:
     """Order by distance, with NaN last, and then by index."""
-    if distance < other:
-        return True
-    if distance > other:
-        return False
+    if islessgreater(distance, other):  # unlike a test of which is less, this is predictable
+        return distance < other
     if (distance != distance) == (other != other):
         return index < other_index
     return other != other
@@ -121,6 +129,7 @@ cdef inline void offer(
         replace_last(distances, indices, size, distance, index)
 
 
+@cython.final
 cdef class Nearest(Search):
     """Each part keeps a heap for each query. A second pass merges and sorts them."""
 

@@ -153,7 +153,8 @@ struct CoreKernel {
                    Size depth, SumsView);
 };
 
-// Store the distances of one row of pairs. When selecting, only the selected are sure to be stored.
+// Store the distances of one row of pairs. When selecting, all pairs must share one row of A,
+// and only the selected are sure to be stored.
 using FinishFunction = void (*)(const DistanceParams*, SumsView, Strided stat_a, Strided stat_b,
                                 Size count, void* out, Findings*);
 

@@ -42,6 +42,24 @@ template <class T, Form Kind> struct FormOf {
     }
 };
 
+// Finds, in two operations, pairs whose sa + sb - 2s is sure to be above a limit. A sum at the
+// guard is within the tolerance, so even a doubtful one is off by far less than kSlack times that.
+template <class T> struct OverlapScreen {
+    using V = Vec<T>;
+    static constexpr T kSlack = T(0x1p-10), kSafeSize = kLargest<T> / 16;
+    T share, threshold;
+
+    OverlapScreen(const DistanceParams& params, T stat_a, T limit)
+        : share((1 - kSlack * T(params.guard)) / 2),
+          threshold(share * stat_a - (limit + kSlack * (limit + T(params.floor))) / 2) {
+        // Only beside such sizes can a row whose statistic has overflowed be near.
+        if (!(stat_a < kSafeSize && limit < kSafeSize)) threshold = -kInfinity<T>;
+    }
+    MATHOPS_INLINE unsigned operator()(V sum, V stat_b) const {
+        return lanes_below(multiply_add(stat_b, splat<V>(-share), sum), splat<V>(threshold));
+    }
+};
+
 // A value has `kSums` inputs. A first sum outside [lowest, highest] may have left the type's
 // range. Above `sum_limit`, the distance is sure to exceed a bound.
 template <class T, int SumCount> struct ValueBase {
@@ -202,16 +220,27 @@ void finish(const DistanceParams* params, SumsView view, Strided stats_a, Stride
         });
     } else {
         const T bound = T(findings->bound);
-        const V limit = splat<V>(maximum(value.lowest, value.sum_limit(bound / scale)));
+        const T sum_bound = scale == 1 ? bound : bound / scale;
+        const T limit = maximum(value.lowest, value.sum_limit(sum_bound));
         const V highest = splat<V>(value.highest);
+        const OverlapScreen<T> screen(*params, *static_cast<const T*>(stats_a.data), limit);
+        auto far_lanes = [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+            if constexpr (Kind == FORM_OVERLAP) {
+                return screen(cursor.read(static_cast<const T*>(view.data)), stat_b(cursor));
+            } else {
+                Table<T> sums{};
+                const V trusted = read_sums(cursor, sums);
+                V least = splat<V>(limit);
+                if constexpr (Kind != FORM_DIRECT) least = maximum(trusted, least);
+                return lanes_below(least, sums[0]) & lanes_at_most(sums[0], highest);
+            }
+        };
         for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
             const unsigned lanes = (1u << cursor.count) - 1;
+            if (MATHOPS_LIKELY((far_lanes(cursor) & lanes) == lanes)) return;
+
             Table<T> sums{};
             const V trusted = read_sums(cursor, sums);
-            const V least = Kind == FORM_DIRECT ? limit : maximum(trusted, limit);
-            const unsigned far = lanes_below(least, sums[0]) & lanes_at_most(sums[0], highest);
-            if ((far & lanes) == lanes) return;
-
             const V distances = value(sums) * scale;
             const unsigned doubts = doubts_of(sums, trusted) & lanes;
             const unsigned within = ~lanes_below(splat<V>(bound), distances) & lanes;

@@ -41,6 +41,13 @@
 #endif
 
 #if defined(__GNUC__)
+#  define MATHOPS_LIKELY(condition) __builtin_expect(condition, 1)
+#else
+#  define MATHOPS_LIKELY(condition) (condition)
+#endif
+
+// Under AddressSanitizer, forced inlining and unrolling would only slow the build severalfold.
+#if defined(__GNUC__) && !defined(__SANITIZE_ADDRESS__)
 #  define MATHOPS_INLINE inline __attribute__((always_inline))
 #  define MATHOPS_INLINE_LAMBDA __attribute__((always_inline))
 #  define MATHOPS_UNROLL _Pragma("GCC unroll 16")
