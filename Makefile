@@ -9,7 +9,7 @@ PYTEST_ARGS ?=
 CPU_TESTS := $(CURDIR)/tests --ignore=$(CURDIR)/tests/cuda
 
 .PHONY: demo test test-cuda test-large test-wheel test-sanitize test-portable test-qemu \
-	lint doc examples bench bench-quick clean
+	lint doc bench bench-quick clean
 
 demo: $(VENV)/demo.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/python examples/quickstart.py

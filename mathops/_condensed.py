@@ -96,7 +96,8 @@ def _to_vector(square: NDArray[Any], checks: bool) -> NDArray[Any]:
 
 
 def _contiguous(array: NDArray[Any]) -> NDArray[Any]:
-    return array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
 
 
 def _copy(vector: NDArray[Any], square: NDArray[Any], expands: bool) -> None:

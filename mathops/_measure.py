@@ -16,6 +16,11 @@ MetricLike: TypeAlias = str | float | Callable[..., Any] | None
 # Larger whole powers take more multiplications than exp and log do.
 LARGEST_WHOLE_POWER = 64
 
+# The root multiplies a sum's error by 1 / p. Below the first of these, that outweighs what a
+# smaller p changes in the distance. Below the second, it takes too many of float32's digits.
+SMALLEST_POWER = 2.0**-26
+SMALLEST_FLOAT32_POWER = 2.0**-4
+
 # Beyond this range, weights could take float32 sums out of range on their own.
 FLOAT32_WEIGHT_RANGE = 2.0**40
 
@@ -41,6 +46,8 @@ class Measure(NamedTuple):
 
     @property
     def fits_float32(self) -> bool:
+        if 0 < abs(self.p) < SMALLEST_FLOAT32_POWER:
+            return False
         arrays = [x for x in (self.weights, self.matrix_scale, self.half_box) if x is not None]
         for values in arrays:
             values = values[:1] if values.strides == (0,) else values
@@ -53,7 +60,7 @@ class Measure(NamedTuple):
         if self.weights is None:
             return column_count
         try:
-            return math.fsum(self.weights)
+            return math.fsum(self.weights.tolist())
         except OverflowError:
             return math.inf
 
@@ -128,7 +135,10 @@ def make_measure(metric: Metric, params: dict[str, Any], column_count: int) -> M
     if not params:
         return measure
     if "p" in params:
-        measure = measure._replace(p=as_real_number(params["p"], "p"))
+        p = as_real_number(params["p"], "p")
+        if 0 < abs(p) < SMALLEST_POWER:
+            p = math.copysign(SMALLEST_POWER, p)
+        measure = measure._replace(p=p)
     if "VI" in params:
         measure = with_inverse_covariance(measure, _read_matrix(params["VI"], column_count))
     if params.get("boxsize") is not None:
@@ -195,6 +205,6 @@ def _read_half_box(values: Any, column_count: int) -> NDArray[Any]:
 
 
 def _refuse(values: NDArray[Any], is_bad: NDArray[np.bool_], rule: str) -> None:
-    if is_bad.any():
+    if np.count_nonzero(is_bad):
         column = int(is_bad.argmax())
         raise ValueError(f"{rule}; got {values[column]} for column {column}")

@@ -8,11 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ._cpu.columns import centre_columns
 from ._cpu.products import row_products
 from ._measure import Measure, with_inverse_covariance
 from ._sparse_input import Compressed
+from ._threads import thread_count
 
 VALUES_PER_CHUNK = 2**18
+NANOSECONDS_PER_VALUE = 2
 
 # Columns beyond 2^±400 have variances near the limits of float64, so their data are rescaled.
 LARGEST_FOLDED_EXPONENT = 400
@@ -68,12 +71,14 @@ def apply_estimate(measure: Measure, moments: Moments) -> tuple[Measure, NDArray
             f"{column_count} columns need at least {column_count + 1} rows; or pass VI"
         )
     spread = np.diagonal(moments.scatter) if is_full else moments.scatter
-    if (spread == 0).any():
+    if np.count_nonzero(spread) < column_count:
         raise _constant_column(int((spread == 0).argmax()), is_full)
 
     is_extreme = np.abs(moments.exponent) > LARGEST_FOLDED_EXPONENT
-    folded = np.where(is_extreme, 0, moments.exponent)
-    rescale = folded - moments.exponent if is_extreme.any() else None
+    folded, rescale = moments.exponent, None
+    if np.count_nonzero(is_extreme):
+        folded = np.where(is_extreme, 0, moments.exponent)
+        rescale = folded - moments.exponent
     weights = np.ldexp((moments.row_count - 1) / spread, -2 * folded)
     if not is_full:
         return measure._replace(weights=weights), rescale
@@ -132,16 +137,11 @@ def exponent_of(largest: NDArray[Any]) -> NDArray[Any]:
 
 
 def _dense_moments(rows: NDArray[Any], is_full: bool, workers: int | None) -> Moments:
-    # NumPy sums pairwise only along contiguous memory, so the columns become rows.
     columns = np.array(rows.T, np.promote_types(rows.dtype, np.float64), order="C")
-    with np.errstate(invalid="ignore", over="ignore", under="ignore"):
-        exponent = exponent_of(np.abs(columns).max(axis=1))
-        np.ldexp(columns, -exponent[:, np.newaxis], out=columns)
-        origin = columns[:, 0].copy()
-        columns -= origin[:, np.newaxis]
-        offset = columns.mean(axis=1)
-        columns -= offset[:, np.newaxis]
-        scatter = row_products(columns, columns, workers) if is_full else np.square(columns).sum(1)
+    threads = thread_count(workers, columns.size * NANOSECONDS_PER_VALUE)
+    exponent, origin, offset, scatter = centre_columns(columns, EXPONENT_OF_ZERO, threads)
+    if is_full:
+        scatter = row_products(columns, columns, workers)
     return Moments(len(rows), exponent, origin, offset, scatter)
 
 

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from . import _keys
 from ._cpu import radix, structure
-from ._cpu.items import reorder
+from ._cpu.permute import take_rows
 from ._threads import thread_count
 
 NANOSECONDS_PER_INDEX = 0.5
@@ -202,13 +202,15 @@ def _gather(
 ) -> tuple[NDArray[Any], tuple[NDArray[Any], ...]]:
     """Put entries in order and sum the duplicates, into new arrays."""
     threads = thread_count(workers, len(data) * NANOSECONDS_PER_SORTED_ENTRY)
-    order, starts = ordering
-    data = reorder(data, order, threads)
+    order, starts = ordering.order[:, 1], ordering.starts
+    entry_shape = data.shape[1:]
+    entries = data.reshape(len(data), math.prod(entry_shape))
+    data = take_rows(entries, order, threads).reshape(len(order), *entry_shape)
     if starts is not None:
         with np.errstate(over="ignore", invalid="ignore"):
             data = np.add.reduceat(data, starts, dtype=data.dtype)
-        order = order.take(starts, axis=0)
-    return data, tuple(reorder(axis, order, threads) for axis in coords)
+        order = order[starts]
+    return data, tuple(take_rows(axis, order, threads) for axis in coords)
 
 
 def _gather_coordinates(

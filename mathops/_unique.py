@@ -276,7 +276,8 @@ def unique(
     has_extras = return_index or return_inverse or return_counts
     is_plain = type(array) is np.ndarray and not on_gpu
     if not has_extras:
-        if sorted and is_plain and (few := compiled.shortcut(array)) is not None:
+        is_flat = axis is None or array.ndim == 1
+        if sorted and is_plain and is_flat and (few := compiled.shortcut(array)) is not None:
             return few
         if length < 2**31:
             dtype = INT32  # for scratch only

@@ -10,7 +10,6 @@ from numpy.testing import assert_array_equal
 from reference import HARD_KINDS, assert_accurate, hard_rows, params_for, rows_for
 
 import mathops
-from mathops._cpu import dense_plan
 from mathops._metrics import METRICS
 
 FLOATS = [np.float32, np.float64]
@@ -19,15 +18,6 @@ SCALED = [name for name in METRICS if name not in [*reference.BOOLEAN, "hamming"
 
 # Rows and columns on both sides of the lanes, strips, panels, runs and slabs.
 RAGGED = [(2, 1), (3, 9), (5, 17), (13, 2), (17, 8), (25, 15), (33, 31), (49, 65), (41, 129)]
-
-
-@pytest.fixture
-def fast_forms(monkeypatch):
-    """Plan small problems as large ones, and take the fast forms whatever the sample says."""
-    monkeypatch.setattr(dense_plan, "LARGE_WORK", 0)
-    monkeypatch.setattr(dense_plan, "FEWEST_LARGE_ROWS", 0)
-    monkeypatch.setattr(dense_plan, "FEWEST_DOT_COLUMNS", 0)
-    monkeypatch.setattr(dense_plan, "MOST_REDONE", 1)
 
 
 def check_all_functions(X, metric, params, exact, storage=np.asarray):
@@ -218,6 +208,17 @@ def test_extreme_weights(rng, scale, metric, dtype):
     X = (rng.standard_normal((15, 6)) / np.sqrt(scale)).astype(dtype)
     params = {**params_for(metric, rng, 6), "w": rng.uniform(1, 2, 6) * scale}
     check_all_functions(X, metric, params, reference.cdist(X, X, metric, **params))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("exponent", [-0.85, 0.85])
+@pytest.mark.parametrize("p", [2, 3.5])
+def test_ordinary_rows_among_extreme_ones(target, fast_forms, rng, p, exponent, dtype):
+    X = rng.standard_normal((60, 30))
+    X[6:] *= float(np.finfo(dtype).max) ** exponent
+    X[7], X[9, 0], X[11] = X[8], np.nan, 0
+    X = X.astype(dtype)
+    check_all_functions(X, "minkowski", {"p": p}, reference.cdist(X, X, "minkowski", p=p))
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

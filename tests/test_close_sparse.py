@@ -39,6 +39,16 @@ def test_random_pairs_agree_with_dense(rng):
             check(b, a, **options)
 
 
+@pytest.mark.parametrize("dtype", ["?", "f4", "f8", "c16"])
+@pytest.mark.parametrize("density", [0, 0.01, 0.5])
+def test_patterns_merged_by_several_threads(eager_threads, rng, density, dtype):
+    x = (rng.integers(1, 3, (700, 900)) * (rng.random((700, 900)) < 0.6)).astype(dtype)
+    y = rng.integers(1, 3, x.shape) * (rng.random(x.shape) < density)
+    found = mismatch(sp.csr_array(x), sp.csc_array(y), workers=3)
+    assert found.count == np.count_nonzero(x != y)
+    assert_equal(dataclasses.astuple(found), dataclasses.astuple(mismatch(x, y)))
+
+
 def test_same_pattern_with_other_values():
     a = sp.csr_array(np.float32([[1, 0], [0, 2]]))
     assert allclose(a, a * (1 + 1e-6))

@@ -9,7 +9,7 @@ from mathops import condensed_index, condensed_pair, squareform
 
 
 @pytest.mark.parametrize("dtype", ["?", "i2", "f4", ">f8", "g", "c16", "m8[s]", "S3", "U3", "O"])
-@pytest.mark.parametrize("n", [1, 2, 63, 64, 65, 300])
+@pytest.mark.parametrize("n", [1, 2, 63, 64, 65, 66, 129, 300])
 def test_squareform_round_trip(eager_threads, rng, n, dtype):
     vector = rng.integers(0, 99, n * (n - 1) // 2).astype(dtype)
     expected = np.zeros((n, n), dtype)

@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_accurate, params_for, rows_for
 from sklearn.metrics import pairwise
 
-from mathops import cdist, pairwise_distance, pdist, rowdist, squareform
+from mathops import cdist, kneighbors, pairwise_distance, pdist, rowdist, squareform
 from mathops._metrics import METRICS
 
 SCIPY_METRICS = [name for name in METRICS if name not in ("nan_euclidean", "haversine")]
@@ -72,17 +72,30 @@ def test_parameters_outside_float32():
     assert pdist(X, boxsize=1e-300)[0] == 0
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("p", [1e-5, 1e-12, 1e-50, 5e-324])
+def test_powers_near_zero(p, dtype):
+    X = np.array([[0, 0], [0, 2], [2, 8]], dtype)
+    assert_allclose(cdist(X[:1], X, p=p), [[0, 2, np.inf]], rtol=1e-6)
+    assert_array_equal(cdist(X[:1], X, p=-p), [[0, 0, 0]])
+    geometric_mean = cdist(X[:1], X[2:], p=p, w=[0.5, 0.5])
+    assert_allclose(geometric_mean, [[4]], rtol=max(p, 1e-6))
+
+
 def test_spellings_of_p(rng):
     X = rng.standard_normal((6, 4))
     for actual in [pdist(X, 3), pdist(X, p=3), pdist(X, np.float32(3)), pdist(X, "m", p=3.0)]:
         assert_allclose(actual, scipy_distance.pdist(X, "minkowski", p=3), rtol=1e-14)
 
 
+@pytest.mark.parametrize("weighted", [False, True])
 @pytest.mark.parametrize("metric", METRICS)
 @pytest.mark.parametrize("n, d", [(3, 2), (20, 3), (13, 70)])
-def test_small_calls_equal_the_general_path(rng, metric, n, d):
+def test_small_calls_equal_the_general_path(rng, metric, n, d, weighted):
     X = rows_for(metric, rng, n, d, np.float32)
-    params = params_for(metric, rng, d)
+    params = params_for(metric, rng, d, weighted)
+    if metric in ("seuclidean", "mahalanobis") and n > d and not weighted:
+        params = {}
     assert_array_equal(pdist(X, metric, **params), pdist(X, metric, workers=1, **params))
     paired = functools.partial(rowdist, X, X[::-1], metric, **params)
     assert_array_equal(paired(), paired(workers=1))
@@ -177,6 +190,18 @@ class TestTypes:
         assert_array_equal(np.fromfile(tmp_path / "distances"), pdist(X))
 
 
+def test_weights_changed_between_calls():
+    X, w = np.array([[0.0, 0.0], [3.0, 4.0]]), np.ones(2)
+    assert pdist(X, "cityblock", w=w) == 7
+    w[0] = 2
+    assert pdist(X, "cityblock", w=w) == 10
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
+def test_one_row_needs_no_estimate(metric):
+    assert pdist(np.ones((1, 3)), metric).shape == (0,)
+
+
 def layouts(X):
     unaligned = np.zeros(X.nbytes + 1, np.uint8)[1:].view(X.dtype).reshape(X.shape)
     unaligned[...] = X
@@ -194,6 +219,27 @@ def test_any_memory_layout(rng, metric):
     for view in layouts(X):
         assert_array_equal(pdist(view, metric), expected)
         assert_array_equal(view, X)
+
+
+@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f2", "f4", "f8", "g"])
+@pytest.mark.parametrize("n, d", [(12_001, 3), (1025, 33), (9, 5000)])
+def test_long_input_of_any_type_and_layout(eager_threads, rng, n, d, dtype):
+    """Few queries convert the rows block by block, and many convert them first."""
+    X = rng.uniform(0, 9, (n, d)).astype(dtype)
+    X[n // 2] = X[0]
+    arithmetic = X.dtype if dtype in ("f4", "g") else np.dtype(np.float64)
+    plain = X.astype(arithmetic)
+    for call in [
+        lambda rows: cdist(rows[:3], rows, dtype=arithmetic, workers=3),
+        lambda rows: cdist(rows, rows[:8], p=1, dtype=arithmetic, workers=3),
+        lambda rows: rowdist(rows, rows[::-1], p=3, dtype=arithmetic, workers=3),
+        lambda rows: rowdist(rows, rows[0], dtype=arithmetic, workers=3),
+        lambda rows: kneighbors(rows, rows[:2], k=2, dtype=arithmetic, workers=3)[0],
+    ]:
+        expected = call(plain)
+        for view in itertools.islice(layouts(X), 7):
+            assert_array_equal(call(view), expected)
+    assert_allclose(cdist(plain[:3], plain), scipy_distance.cdist(plain[:3], plain), rtol=1e-5)
 
 
 @given(

@@ -77,6 +77,11 @@ def test_equal_angles_of_whole_numbers_tie(rng, storage, dtype):
         assert_array_equal(found[1], expected[: len(queries)])
 
 
+def test_candidates_that_come_ever_nearer():
+    B = np.repeat(np.arange(1000.0, 0, -1), 3)[:, np.newaxis] * np.ones(9)
+    check_search(np.zeros((5, 9)), B, 7)
+
+
 def test_a_function_never_gets_a_row_and_itself():
     indices = kneighbors([[0], [1], [5]], k=1, metric=lambda u, v: 1 / abs(int(u[0] - v[0])))[1]
     assert_array_equal(indices, [[2], [2], [0]])
@@ -93,6 +98,16 @@ def test_hard_data(rng, kind, dtype):
     check_search(X, None, 3)
     distances, indices = kneighbors(X, k=3)
     assert_accurate(distances, reference.rowdist(X[:, None], X[indices]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", HARD_KINDS)
+def test_fast_forms_lose_no_neighbour(target, fast_forms, rng, kind, dtype):
+    X = hard_rows(kind, rng, 150, 26, dtype)
+    X[5] *= np.finfo(dtype).max ** 0.05
+    for metric in ["euclidean", "cityblock", "cosine"]:
+        check_search(X, None, 4, metric=metric)
+        check_search(X[:20], X, 149, metric=metric)
 
 
 @given(

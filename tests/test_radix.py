@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mathops._cpu import items, radix
+from mathops._cpu import items, permute, radix
 
 SIZE = 300_000
 PATTERNS = {
@@ -29,7 +29,7 @@ def test_is_a_stable_sort(pattern, threads, rng):
     right = np.lexsort([numbers, np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))])
     order = radix.order_of(numbers, offsets, threads)
     assert_array_equal(order[:, 1], right)
-    assert_array_equal(items.reorder(numbers.copy(), order, threads), numbers[right])
+    assert_array_equal(permute.take_rows(numbers, order[:, 1], threads), numbers[right])
 
 
 @pytest.mark.parametrize("size", [1, 2, 1024, 1025, 8193, 8194, 50_000])

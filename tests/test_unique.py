@@ -185,7 +185,15 @@ def test_rows_whose_hashes_collide(monkeypatch, rng):
 @pytest.mark.parametrize("dtype", TYPES)
 def test_values_of_short_vectors(rng, dtype):
     for size, equal_nan in itertools.product([1, 5, 128, 129, 1000], [True, False]):
-        check(draw(rng, dtype, size, 9)[::-1], FLAGS[0], equal_nan=equal_nan)
+        x = draw(rng, dtype, size, 9)
+        for view in x, x[::-1], x[x == x], np.stack([x, x]).T:
+            check(view, FLAGS[0], equal_nan=equal_nan)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_first_zero_of_a_short_vector_is_kept(dtype):
+    assert np.signbit(unique(np.array([1, -0.0, 0.0], dtype))).tolist() == [True, False]
+    assert np.signbit(unique(np.array([1, 0.0, -0.0], dtype))).tolist() == [False, False]
 
 
 def test_slices_without_entries():

@@ -12,12 +12,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._sparse_input import Coordinates, read_compressed, read_coordinates, read_rows
+from .._threads import thread_count
 from .._validation import allocate_result, is_sparse
-from . import close, compare, unique
+from . import close, patterns, unique
 from .close import Misses, Problem
 from .groups import Request
 
 INT64 = np.dtype(np.int64)
+NANOSECONDS_PER_ENTRY = 2
 
 
 class _Side(NamedTuple):
@@ -129,15 +131,13 @@ def _stored_entries(problem: Problem) -> tuple[_Pattern, Problem]:
         for role, x in enumerate(problem.operands)
         if is_sparse(x)
     }
-    pattern, places = _union(list(sides.values()), problem)
-    size = len(pattern.indices)
-    operands = [x if is_sparse(x) else pattern.pick(x) for x in problem.operands]
-    for (role, side), place in zip(sides.items(), places, strict=True):
-        operands[role] = side.data
-        if len(side.data) < size:
-            operands[role] = np.zeros(size, side.data.dtype)
-            operands[role][place] = side.data
-    return pattern, problem._replace(operands=tuple(operands), shape=(size,))
+    pattern, data = _union(list(sides.values()), problem)
+    stored = dict(zip(sides, data, strict=True))
+    operands = tuple(
+        stored[role] if role in stored else pattern.pick(x)
+        for role, x in enumerate(problem.operands)
+    )
+    return pattern, problem._replace(operands=operands, shape=(len(pattern.indices),))
 
 
 def _read(x: Any, name: str, problem: Problem) -> _Side:
@@ -150,9 +150,7 @@ def _read(x: Any, name: str, problem: Problem) -> _Side:
     )
     if x.shape == problem.shape and has_few_rows:
         rows = read_rows(x, name, problem.workers)
-        flat = np.repeat(np.arange(x.shape[0], dtype=INT64) * x.shape[1], np.diff(rows.indptr))
-        flat += rows.indices
-        return _Side(rows.data, flat)
+        return _Side(rows.data, patterns.flat_indices(rows, _threads(len(rows.data), problem)))
     data, coords, shape = _read_broadcast(x, name, problem)
     flat = coords[0].astype(INT64)
     for positions, length in zip(coords[1:], shape[1:], strict=True):
@@ -183,17 +181,24 @@ def _read_broadcast(x: Any, name: str, problem: Problem) -> Coordinates:
     return read_coordinates(scipy.sparse.coo_array(parts, shape=shape), name, problem.workers)
 
 
-def _union(sides: list[_Side], problem: Problem) -> tuple[_Pattern, list[Any]]:
-    """Return the entries that any side stores, and the places of each side's among them."""
-    shape = problem.shape
-    left, right = sides[0].indices, sides[-1].indices
-    if left is right or np.array_equal(left, right):
-        return _Pattern(left, shape), [slice(None)] * len(sides)
-    if left.ndim == 2:
-        request = Request(inverse=True, workers=problem.workers)
-        groups = unique.unique(np.concatenate([left, right]), request)
-        return _Pattern(groups.values, shape), np.split(groups.inverse, [len(left)])
-    merged = np.empty(len(left) + len(right), INT64)
-    left_places, right_places = np.empty(len(left) + 1, INT64), np.empty(len(right) + 1, INT64)
-    size = compare.merge_indices(left, right, merged, left_places, right_places)
-    return _Pattern(merged[:size], shape), [left_places[:-1], right_places[:-1]]
+def _union(sides: list[_Side], problem: Problem) -> tuple[_Pattern, list[NDArray[Any]]]:
+    """Return the entries that any side stores, and each side's values at them."""
+    left, right = sides[0], sides[-1]
+    if left is right or np.array_equal(left.indices, right.indices):
+        return _Pattern(left.indices, problem.shape), [side.data for side in sides]
+    if left.indices.ndim == 1:
+        threads = _threads(len(left.data) + len(right.data), problem)
+        merged, *data = patterns.merge_entries(
+            left.indices, left.data, right.indices, right.data, threads
+        )
+        return _Pattern(merged, problem.shape), data
+    request = Request(inverse=True, workers=problem.workers)
+    groups = unique.unique(np.concatenate([left.indices, right.indices]), request)
+    data = [np.zeros(len(groups.values), side.data.dtype) for side in sides]
+    data[0][groups.inverse[: len(left.data)]] = left.data
+    data[1][groups.inverse[len(left.data) :]] = right.data
+    return _Pattern(groups.values, problem.shape), data
+
+
+def _threads(entries: int, problem: Problem) -> int:
+    return thread_count(problem.workers, entries * NANOSECONDS_PER_ENTRY)

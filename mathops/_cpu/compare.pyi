@@ -26,10 +26,3 @@ class Comparison:
 def all_close_if_plain(
     a: object, b: object, rtol: object, atol: object, equal_nan: bool
 ) -> bool | None: ...
-def merge_indices(
-    left: NDArray[np.int64],
-    right: NDArray[np.int64],
-    merged: NDArray[np.int64],
-    left_places: NDArray[np.int64],
-    right_places: NDArray[np.int64],
-) -> int: ...

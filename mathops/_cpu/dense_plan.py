@@ -19,6 +19,7 @@ from .._measure import Measure
 from .._problem import Problem
 from .._threads import thread_count
 from .._validation import FLOAT64
+from .converting_source import ConvertingSource
 from .dense_source import RowSource, TileSource
 from .engine import Kernel, Source
 from .kernels import direct_options, has_exact_cosines, inverse_roots, is_binary, overflow_guard
@@ -34,7 +35,11 @@ FEWEST_COSINE_COLUMNS = 16
 MOST_REDONE = 0.06  # a redone pair costs about as much as 8 in the tile
 SAMPLE_ROWS = 32
 PASS_NANOSECONDS_PER_BYTE = 0.1
+CONVERSION_NANOSECONDS = 1
+LARGE_COPY = 2**15  # values
+WIDEST_CONVERTED_BLOCK = 2**13  # columns, which bounds the scratch of each thread
 WHITENED_CHUNK_VALUES = 2**20
+FEWEST_WHITENED_TERMS = 2**13  # pairs times columns; fewer are done before the rows are whitened
 
 # A dot product's error is at most about 100 roundings (150 in float64) of |x|^2 + |y|^2.
 # Divided by these guards, that is within the tolerance. A root halves the error.
@@ -78,11 +83,18 @@ def _uses_tiles(problem: Problem, depth: int) -> bool:
     return problem.layout != "paired" and repays_packing(problem.count_a, problem.count_b, depth)
 
 
-def as_rows(rows: NDArray[Any], dtype: np.dtype[Any], threads: int = 1) -> NDArray[Any]:
+def _is_ready(rows: NDArray[Any], dtype: np.dtype[Any]) -> bool:
+    is_contiguous = rows.strides[1] == dtype.itemsize or rows.shape[1] == 1
+    return rows.dtype == dtype and is_contiguous and rows.flags.aligned
+
+
+def as_rows(rows: NDArray[Any], dtype: np.dtype[Any], workers: int | None) -> NDArray[Any]:
     """Return a matrix of `dtype` with each row contiguous, copying only if need be."""
-    if rows.dtype == dtype and rows.strides[1] == dtype.itemsize and rows.flags.aligned:
+    if _is_ready(rows, dtype):
         return rows
-    return np.array(rows, order="C") if dtype.kind == "b" else convert(rows, dtype, threads)
+    if dtype.kind == "b":
+        return np.array(rows, order="C")
+    return convert(rows, dtype, thread_count(workers, rows.size * CONVERSION_NANOSECONDS))
 
 
 class Plan:
@@ -111,8 +123,7 @@ class Plan:
 
     def convert(self, dtype: np.dtype[Any]) -> None:
         self.dtype = dtype
-        threads = self.pass_threads(passes=4)
-        self.a, self.b = self.both(lambda rows: as_rows(rows, dtype, threads))
+        self.a, self.b = self.both(lambda rows: as_rows(rows, dtype, self.workers))
 
     def pass_threads(self, passes: float = 1) -> int:
         size = self.a.nbytes + self.b.nbytes
@@ -169,8 +180,24 @@ class Plan:
 
 def dense_source(problem: Problem, workers: int | None) -> Source:
     plan = Plan(problem, workers)
+    if _converts_by_blocks(plan):
+        kernel = Kernel(plan.dtype, **plan.options)
+        return ConvertingSource(kernel, plan.a, plan.b, problem.count_a, problem.count_b)
     _PLANNERS[plan.measure.metric.core](plan)
     return plan.source()
+
+
+def _converts_by_blocks(plan: Plan) -> bool:
+    """Tell whether a large input would be copied only to be read once or twice."""
+    longer = max(plan.a, plan.b, key=len)
+    return (
+        plan.measure.metric.core == "power"
+        and plan.measure.half_box is None
+        and longer.size >= LARGE_COPY
+        and longer.shape[1] <= WIDEST_CONVERTED_BLOCK
+        and not _is_ready(longer, plan.dtype)
+        and not _uses_tiles(plan.problem, longer.shape[1])
+    )
 
 
 def _plan_power(plan: Plan) -> None:
@@ -206,7 +233,7 @@ def _try_rescaling(plan: Plan, values: Values) -> bool:
     p, largest = options["p"], max(values.highest, -values.lowest)
     if not (p == options["root"] > 1 and options["half_box"] is None and 0 < largest < math.inf):
         return False
-    safe_exponent = info.maxexp / 2 / p
+    safe_exponent = 0.75 * info.maxexp / p  # the rest is for the width and the underflow margin
     if abs(math.log2(largest)) < safe_exponent:
         return False
     sizes = np.abs(plan.sample_rows()).max(axis=1)
@@ -322,7 +349,12 @@ def _plan_quadratic(plan: Plan) -> None:
     plan.originals = plan.a, plan.b
     plan.options.update(form="guarded", guard=plan.guard(WHITENED_GUARDS))
     problem = plan.problem
-    is_worth_it = problem.layout != "paired" and min(problem.count_a, problem.count_b) > 1
+    pairs = max(len(plan.a) * problem.count_b, len(plan.b) * problem.count_a)
+    is_worth_it = (
+        problem.layout != "paired"
+        and min(problem.count_a, problem.count_b) > 1
+        and pairs * plan.a.shape[1] >= FEWEST_WHITENED_TERMS
+    )
     factor = _square_root_factor(plan.options["matrix"]) if is_worth_it else None
     if factor is None:  # no columns and no statistics: every pair is doubtful
         plan.a, plan.b = plan.both(lambda rows: rows[:, :0])
@@ -414,7 +446,7 @@ def _plan_counts(plan: Plan) -> None:
         return
     plan.dtype = FLOAT64
     threads = plan.pass_threads(passes=3)
-    plan.replace_rows(lambda rows: pack_bits(as_rows(rows, rows.dtype), threads))
+    plan.replace_rows(lambda rows: pack_bits(as_rows(rows, rows.dtype, 1), threads))
     plan.options.update(core="common_bits", exact="contingency", form="counts", value=name)
 
 

@@ -23,3 +23,10 @@ cdef inline Tile tile_of(cnp.ndarray matrix) noexcept:
         matrix.data, matrix.shape[0], matrix.shape[1], matrix.strides[0], matrix.strides[1],
         matrix.descr.kind, matrix.descr.itemsize, cnp.PyArray_ISBYTESWAPPED(matrix),
     )
+
+
+cdef inline Lane lane_of(cnp.dtype dtype) noexcept:
+    """Name the lane for float32, float64 or longdouble."""
+    if dtype.type_num == cnp.NPY_FLOAT:
+        return LANE_FLOAT
+    return LANE_DOUBLE if dtype.type_num == cnp.NPY_DOUBLE else LANE_LONG_DOUBLE

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._threads import thread_count
-from . import key_buckets, key_rows, key_tables
+from . import key_buckets, key_few, key_rows, key_tables, permute
 
 FEW = 8192  # so few keys are sorted at once, which costs less than choosing
 NANOSECONDS_PER_LOOKUP = 2
@@ -76,7 +76,7 @@ def draw_sample(array: NDArray[Any]) -> Sample:
     bucket_count = 1 << (len(array) // KEYS_PER_BUCKET).bit_length()
     bucket_count = min(max(bucket_count, BUCKET_COUNTS[0]), BUCKET_COUNTS[1])
     size = bucket_count * SAMPLES_PER_BUCKET
-    return Sample(*key_buckets.draw_sample(array[::-1] if _falls(array) else array, size, SEED))
+    return Sample(*key_few.draw_sample(array[::-1] if _falls(array) else array, size, SEED))
 
 
 def _falls(array: NDArray[Any]) -> bool:
@@ -84,7 +84,7 @@ def _falls(array: NDArray[Any]) -> bool:
 
 
 def by_one_sort(array: NDArray[Any], request: Request) -> Groups:
-    first, inverse, counts = key_buckets.group_few(
+    first, inverse, counts = key_few.group_few(
         array, request.is_sorted, request.inverse, request.counts, request.dtype
     )
     return Groups(None, first, inverse, counts)
@@ -179,4 +179,4 @@ def take(source: NDArray[Any], rows: NDArray[Any], request: Request) -> NDArray[
     threads = 1
     if source.size > FEW or len(rows) > FEW:
         threads = lookup_threads(len(rows) * (source.size // len(source)), request)
-    return key_rows.take_rows(source, rows, threads)
+    return permute.take_rows(source, rows, threads)

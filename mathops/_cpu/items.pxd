@@ -1,5 +1,6 @@
 from libc.stdint cimport int64_t
 
+from mathops._cpu.keys_api cimport Column
 from mathops._cpu.runtime cimport Job
 
 
@@ -11,12 +12,6 @@ cdef struct Item:  # a row of an (n, 2) array of int64
     int64_t key, value
 
 
-cdef struct Column:
-    const char* data
-    Py_ssize_t stride, itemsize
-    char kind
-
-
 cdef class RangeJob(Job):
     cdef Py_ssize_t size, task_size, task_count
     cdef int threads
@@ -25,7 +20,6 @@ cdef class RangeJob(Job):
     cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
 
 
-cdef Column column_of(array) except *
 cdef Item* items_of(array) except? NULL
 cdef void read_keys(
     const Column* column, const Item* order, Py_ssize_t start, Py_ssize_t count, int64_t* keys

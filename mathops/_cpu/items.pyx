@@ -1,4 +1,4 @@
-"""Reads numbers as int64 keys, and does the parallel steps before and after a sort by them."""
+"""Reads numbers as int64 keys, and does the parallel steps around a sort by them."""
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from libc.stdint cimport (
 )
 from libc.string cimport memcpy
 
+from mathops._cpu.keys cimport column_of
 from mathops._cpu.runtime cimport ceil_div, clamp, prefetch
 
 cnp.import_array()
@@ -39,12 +40,6 @@ cdef enum:
     SMALLEST_TASK = 1 << 13
     LARGEST_TASK = 1 << 17  # a huge page of items
     RUN_LENGTH = 1024  # keys read at a time
-
-
-cdef Column column_of(array) except *:
-    """View an aligned, native vector of bool, integers, float32 or float64."""
-    cdef cnp.ndarray view = array
-    return Column(view.data, view.strides[0], view.descr.itemsize, view.descr.kind)
 
 
 cdef Item* items_of(array) except? NULL:
@@ -81,7 +76,10 @@ cdef void read_numbers(
 cdef void read_keys(
     const Column* column, const Item* order, Py_ssize_t start, Py_ssize_t count, int64_t* keys
 ) noexcept nogil:
-    """Read numbers, none of them NaN, as keys that compare exactly as they do."""
+    """Read numbers as keys that compare exactly as they do.
+
+    They are aligned bool, integers, float32 or float64, and none is NaN.
+    """
     cdef const char* data = column.data
     cdef Py_ssize_t stride = column.stride, itemsize = column.itemsize, i
     if column.kind == b"f":
@@ -233,38 +231,3 @@ def find_runs(numbers, int threads):
     job.rises = &view[1]
     job.run_all()
     return offsets
-
-
-cdef class Gather(RangeJob):
-    cdef const char* source
-    cdef char* out
-    cdef const Item* order
-    cdef Py_ssize_t width
-
-    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        # A constant width turns each copy into one move.
-        if self.width == 4:
-            gather(self.source, self.order, start, stop, 4, self.out)
-        elif self.width == 8:
-            gather(self.source, self.order, start, stop, 8, self.out)
-        else:
-            gather(self.source, self.order, start, stop, self.width, self.out)
-
-
-cdef inline void gather(
-    const char* source, const Item* order, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t width,
-    char* out,
-) noexcept nogil:
-    cdef Py_ssize_t at
-    for at in range(start, stop):
-        memcpy(out + at * width, source + order[at].value * width, width)
-
-
-def reorder(cnp.ndarray array, order, int threads):
-    """Return ``array[order[:, 1]]`` for a contiguous array of numbers."""
-    cdef cnp.ndarray result = np.empty((len(order), *np.shape(array)[1:]), array.dtype)
-    cdef Gather job = Gather(len(order), threads)
-    job.source, job.out, job.order = array.data, result.data, items_of(order)
-    job.width = array[:1].nbytes
-    job.run_all()
-    return result

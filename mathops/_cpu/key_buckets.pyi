@@ -5,18 +5,6 @@ from numpy.typing import NDArray
 
 _Labels: TypeAlias = tuple[NDArray[Any], NDArray[Any] | None, NDArray[Any] | None]
 
-def draw_sample(
-    array: NDArray[Any], size: int, seed: int
-) -> tuple[NDArray[np.uint64], bool, int]: ...
-def values_of_few(array: NDArray[Any], most: int) -> NDArray[Any] | None: ...
-def group_few(
-    array: NDArray[Any],
-    is_sorted: bool,
-    wants_inverse: bool,
-    wants_counts: bool,
-    dtype: np.dtype[Any],
-) -> _Labels: ...
-
 class Buckets:
     def __init__(
         self, array: NDArray[Any], sample: NDArray[np.uint64], bucket_count: int, threads: int

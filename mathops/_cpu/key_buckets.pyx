@@ -1,4 +1,4 @@
-"""Groups keys by sorting: all at once if they are few, else in buckets that fit the cache."""
+"""Groups any keys, by sorting them in buckets that fit the cache."""
 
 import numpy as np
 
@@ -7,10 +7,10 @@ from libc.stdint cimport UINT64_MAX, int64_t, uint16_t, uint32_t, uint64_t, uint
 from libc.string cimport memcpy
 
 from mathops._cpu.keys cimport (
-    BLOCK, TASK_SIZE, Entry, Indices, cell_count, column_of, indices_of, new_vector,
-    prefetch_next_block, put, sort_items,
+    BLOCK, TASK_SIZE, Entry, Indices, column_of, drop_repeats, indices_of, new_vector,
+    prefetch_next_block, put, room_to_sort, sort_items,
 )
-from mathops._cpu.keys_api cimport Column, mix_bits
+from mathops._cpu.keys_api cimport Column
 from mathops._cpu.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, round_up, target
 
 cnp.import_array()
@@ -24,114 +24,6 @@ cdef enum:
 
 cdef enum Stage:
     CLASSIFY, SCATTER, SORT, EMIT, COUNT_FIRSTS, LABEL, RELABEL
-
-
-cdef Py_ssize_t room_to_sort(Py_ssize_t size) noexcept:
-    """Count the bytes of `size` entries, as many spare ones, and their cells."""
-    return round_up(2 * size * sizeof(Entry) + cell_count(size) * sizeof(uint32_t), CACHE_LINE)
-
-
-def draw_sample(cnp.ndarray array, Py_ssize_t size, uint64_t seed):
-    """Draw a key from each of `size` equal stretches of the array.
-
-    Return them sorted, whether they came sorted, and an estimate of the array's distinct keys.
-    """
-    cdef Column column = column_of(array)
-    cdef cnp.ndarray sample = new_vector(size, cnp.NPY_UINT64)
-    cdef cnp.ndarray room = new_vector(room_to_sort(size), cnp.NPY_UINT8)
-    cdef uint64_t* keys = <uint64_t*>sample.data
-    cdef uint64_t* spare = <uint64_t*>room.data
-    cdef Py_ssize_t i, start, stretch, run = 0, seen = 0, once = 0, twice = 0
-    cdef double spacing = <double>array.shape[0] / size
-    cdef bint is_sorted = True
-    stretch = max(<Py_ssize_t>spacing, 1)
-    for i in range(size):
-        start = <Py_ssize_t>(i * spacing) + (mix_bits(seed + i) >> 16) % stretch
-        target().keys.encode(&column, min(start, array.shape[0] - 1), 1, keys + i)
-    for i in range(1, size):
-        is_sorted &= keys[i - 1] <= keys[i]
-    sort_items(keys, size, spare, <uint32_t*>(spare + size))
-    for i in range(size):
-        run += 1
-        if i + 1 == size or keys[i] != keys[i + 1]:
-            seen, once, twice, run = seen + 1, once + (run == 1), twice + (run == 2), 0
-    # Chao's estimate: the keys that were seen once or twice stand for those that were missed.
-    return sample, is_sorted, seen + once * (once - 1) // (2 * (twice + 1))
-
-
-cdef Py_ssize_t sort_entries(const Column* column, Entry* entries, Py_ssize_t size) noexcept nogil:
-    """Fill `entries`, which has `room_to_sort`, in sorted order. Count the distinct keys."""
-    cdef uint64_t keys[BLOCK]
-    cdef Py_ssize_t i, start = 0, distinct = size > 0
-    while start < size:
-        target().keys.encode(column, start, min(BLOCK, size - start), keys)
-        for i in range(start, min(start + BLOCK, size)):
-            entries[i] = Entry(keys[i - start], i)
-        start += BLOCK
-    sort_items(entries, size, entries + size, <uint32_t*>(entries + 2 * size))
-    for i in range(1, size):
-        distinct += entries[i].key != entries[i - 1].key
-    return distinct
-
-
-def group_few(cnp.ndarray array, bint is_sorted, bint wants_inverse, bint wants_counts, dtype):
-    """Return first, inverse and counts, or None for the unwanted, on the calling thread."""
-    cdef Py_ssize_t size = array.shape[0], distinct, i, group = -1, label = 0
-    cdef int index_type = (<cnp.dtype?>dtype).type_num
-    cdef Column column = column_of(array)
-    cdef cnp.ndarray room = new_vector(room_to_sort(size) + CACHE_LINE, cnp.NPY_UINT8)
-    cdef Entry* entries = <Entry*>room.data
-    cdef uint32_t* starts = <uint32_t*>(entries + size)  # of each group, among the entries
-    cdef uint32_t* groups = starts + size + 1  # at each position
-    cdef uint32_t* labels = groups + size  # of each group
-    with nogil:
-        distinct = sort_entries(&column, entries, size)
-        for i in range(size):
-            starts[group + 1] = i
-            group += i == 0 or entries[i].key != entries[i - 1].key
-            groups[entries[i].at] = group
-        starts[distinct] = size
-        if is_sorted:
-            for group in range(distinct):
-                labels[group] = group
-        else:
-            for i in range(size):
-                if entries[starts[groups[i]]].at == i:
-                    labels[groups[i]] = label
-                    label += 1
-
-    first = new_vector(distinct, index_type)
-    inverse = new_vector(size, index_type) if wants_inverse else None
-    counts = new_vector(distinct, index_type) if wants_counts else None
-    cdef Indices out = indices_of(first)
-    for group in range(distinct):
-        put(out, labels[group], entries[starts[group]].at)
-    out = indices_of(inverse)
-    for i in range(size if wants_inverse else 0):
-        put(out, i, labels[groups[i]])
-    out = indices_of(counts)
-    for group in range(distinct if wants_counts else 0):
-        put(out, labels[group], starts[group + 1] - starts[group])
-    return first, inverse, counts
-
-
-def values_of_few(cnp.ndarray array, Py_ssize_t most):
-    """Return the sorted distinct values of a short, native vector of integers; else None."""
-    if not (
-        array.ndim == 1 and 0 < array.shape[0] <= most and cnp.PyArray_ISNOTSWAPPED(array)
-        and cnp.PyArray_ISINTEGER(array)
-    ):
-        return None
-    cdef Column column = column_of(array)
-    cdef Py_ssize_t size = array.shape[0], distinct
-    cdef cnp.ndarray room = new_vector(room_to_sort(size), cnp.NPY_UINT8)
-    cdef uint64_t* keys = <uint64_t*>room.data
-    with nogil:
-        target().keys.encode(&column, 0, size, keys)
-        distinct = drop_repeats(keys, size, NULL, keys + size)
-    cdef cnp.ndarray values = new_vector(distinct, cnp.PyArray_TYPE(array))
-    target().keys.decode(&column, keys, distinct, values.data)
-    return values
 
 
 cdef class Buckets(Job):
@@ -426,23 +318,6 @@ cdef inline void search(
         step //= 2
     for i in range(SEARCHES):
         found[i] = buckets[i]
-
-
-cdef Py_ssize_t drop_repeats(
-    uint64_t* keys, Py_ssize_t size, uint32_t* ends, uint64_t* room
-) noexcept nogil:
-    """Leave the distinct keys sorted at the start, and note where each one's run ended."""
-    cdef Py_ssize_t i, group = 0
-    cdef uint64_t key, last
-    sort_items(keys, size, room, <uint32_t*>(room + size))
-    last = keys[0]
-    for i in range(1, size):
-        key = keys[i]
-        if ends != NULL:
-            ends[group] = i
-        group += key != last
-        keys[group] = last = key
-    return group + 1
 
 
 cdef Py_ssize_t rank_keys(

@@ -1,4 +1,4 @@
-"""Packs rows into words that order as the rows do; hashes, sorts and gathers rows."""
+"""Packs rows into words that order as the rows do; hashes and sorts them."""
 
 import numpy as np
 
@@ -8,7 +8,7 @@ from libc.string cimport memcmp, memcpy, memset
 
 from mathops._cpu.keys cimport (
     BLOCK, TASK_SIZE, Indices, cell_count, column_of, get, indices_of, new_vector, put,
-    sort_items, writing_task_size,
+    sort_items,
 )
 from mathops._cpu.keys_api cimport Column, KeySurvey, bit_length, mix_bits
 from mathops._cpu.runtime cimport Job, ceil_div, clamp, prefetch, target
@@ -20,7 +20,6 @@ cdef enum:
     BLOCK_ENTRIES = 4096
     SURVEY_PADDING = 4  # keeps the surveys of two threads off each other's cache lines
     COLUMNS_PER_POLL = 4096
-    LOOK_AHEAD = 16
     RUN_WORDS = 1 << 20  # of the rows that one task sorts; bounds its time when they tie
     LONGEST_RUN = 1 << 15
 
@@ -304,71 +303,3 @@ cdef class Words(Job):
             if i == stop or (items[i] ^ items[tied]) > order.row_mask:
                 merge_sort(order, items + tied, i - tied, self.spare + tied)
                 tied = i
-
-
-cdef class Take(Job):
-    cdef const char* source
-    cdef char* out
-    cdef Indices rows
-    cdef Py_ssize_t size, task_size, row_stride, piece_count, piece_size, piece_stride
-
-    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t start = task * self.task_size
-        cdef Py_ssize_t stop = min(start + self.task_size, self.size)
-        # A constant size turns memcpy into one move.
-        if self.piece_size == 8:
-            copy_rows(self, start, stop, 8)
-        elif self.piece_size == 4:
-            copy_rows(self, start, stop, 4)
-        else:
-            copy_rows(self, start, stop, self.piece_size)
-
-
-cdef inline void copy_rows(
-    Take job, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t piece_size
-) noexcept nogil:
-    cdef Py_ssize_t i, piece, piece_count = job.piece_count, row_stride = job.row_stride
-    cdef char* out = job.out + start * piece_count * piece_size
-    cdef const char* source = job.source
-    cdef const char* row
-    cdef Indices rows = job.rows
-    for i in range(start, stop):
-        prefetch(<uintptr_t>(source + get(rows, min(i + LOOK_AHEAD, stop - 1)) * row_stride))
-        row = source + get(rows, i) * row_stride
-        for piece in range(piece_count):
-            memcpy(out, row + piece * job.piece_stride, piece_size)
-            out += piece_size
-
-
-def take_rows(cnp.ndarray source, cnp.ndarray rows, int threads):
-    """Return ``source[rows]``, for a vector or matrix without objects and valid row numbers."""
-    cdef Take job = Take()
-    cdef cnp.ndarray out = np.empty((rows.shape[0],) + (<object>source).shape[1:], source.dtype)
-    job.source, job.out, job.rows, job.size = source.data, out.data, indices_of(rows), len(rows)
-    job.row_stride, job.piece_count, job.piece_size = source.strides[0], 1, source.descr.itemsize
-    if source.ndim == 2 and source.strides[1] == job.piece_size:
-        job.piece_size *= source.shape[1]
-    elif source.ndim == 2:
-        job.piece_count, job.piece_stride = source.shape[1], source.strides[1]
-    job.task_size = writing_task_size(job.size, job.piece_count * job.piece_size, threads)
-    job.execute(ceil_div(job.size, job.task_size), threads)
-    return out
-
-
-cdef class Invert(Job):
-    cdef Indices order, out
-    cdef Py_ssize_t size
-
-    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t i, stop = min((task + 1) * TASK_SIZE, self.size)
-        for i in range(task * TASK_SIZE, stop):
-            put(self.out, get(self.order, i), i)
-
-
-def invert(cnp.ndarray order, int threads):
-    """Return the inverse of a permutation."""
-    cdef Invert job = Invert()
-    out = np.empty_like(order)
-    job.order, job.out, job.size = indices_of(order), indices_of(out), order.shape[0]
-    job.execute(ceil_div(job.size, TASK_SIZE), threads)
-    return out

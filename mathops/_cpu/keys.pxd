@@ -4,7 +4,7 @@ from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from mathops._cpu.keys_api cimport Column, bit_length
-from mathops._cpu.runtime cimport HUGE_PAGE, prefetch
+from mathops._cpu.runtime cimport CACHE_LINE, HUGE_PAGE, prefetch, round_up
 
 cdef enum:
     BLOCK = 512  # keys that are encoded together, into the first-level cache
@@ -143,3 +143,25 @@ cdef inline void distribute(
             stop += 1
         distribute(items + i, stop - i, spare, cells)
         i = stop
+
+
+cdef inline Py_ssize_t room_to_sort(Py_ssize_t size) noexcept:
+    """Count the bytes of `size` entries, as many spare ones, and their cells."""
+    return round_up(2 * size * sizeof(Entry) + cell_count(size) * sizeof(uint32_t), CACHE_LINE)
+
+
+cdef inline Py_ssize_t drop_repeats(
+    uint64_t* keys, Py_ssize_t size, uint32_t* ends, uint64_t* room
+) noexcept nogil:
+    """Leave the distinct keys sorted at the start, and note where each one's run ended."""
+    cdef Py_ssize_t i, group = 0
+    cdef uint64_t key, last
+    sort_items(keys, size, room, <uint32_t*>(room + size))
+    last = keys[0]
+    for i in range(1, size):
+        key = keys[i]
+        if ends != NULL:
+            ends[group] = i
+        group += key != last
+        keys[group] = last = key
+    return group + 1

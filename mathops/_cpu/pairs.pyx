@@ -10,11 +10,14 @@ import numpy as np
 
 from . import radix, segments
 
+cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memset
 
 from mathops._cpu.compressed cimport first_row_from
-from mathops._cpu.items cimport Column, Item, column_of, items_of, read_keys, row_at
+from mathops._cpu.items cimport Item, items_of, read_keys, row_at
+from mathops._cpu.keys cimport column_of
+from mathops._cpu.keys_api cimport Column
 from mathops._cpu.ranking_api cimport (
     PairTotals,
     RankingFunctions,
@@ -24,6 +27,8 @@ from mathops._cpu.ranking_api cimport (
     kSpareCounters,
 )
 from mathops._cpu.runtime cimport Job, ceil_div, target
+
+cnp.import_array()
 
 cdef enum:
     RUN_LENGTH = 512  # rows read at a time; at least the largest small query

@@ -1,4 +1,4 @@
-"""Passes over dense rows that come before the pairs: converting, preparing, surveying and packing."""
+"""Passes over dense rows before their pairs: converting, preparing, surveying and packing."""
 
 from collections import namedtuple
 
@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 
 from mathops._cpu.api cimport DistanceFunctions, PrepareFunction, Strided, Survey
 from mathops._cpu.engine cimport Kernel, functions_for, rows_from, strided_rows
-from mathops._cpu.gather_api cimport LANE_DOUBLE, LANE_FLOAT, LANE_LONG_DOUBLE, Lane, Tile, tile_of
+from mathops._cpu.gather_api cimport Lane, Tile, lane_of, tile_of
 from mathops._cpu.runtime cimport HUGE_PAGE, Job, ceil_div, clamp, target
 
 cnp.import_array()
@@ -42,7 +42,7 @@ def convert(cnp.ndarray rows, cnp.dtype dtype, int threads):
     cdef Py_ssize_t count = rows.shape[0], row_bytes = max(rows.shape[1] * dtype.itemsize, 1)
     cdef cnp.ndarray out = np.empty((count, rows.shape[1]), dtype)
     job.whole, job.out, job.itemsize = tile_of(rows), out.data, dtype.itemsize
-    job.lane = {"f": LANE_FLOAT, "d": LANE_DOUBLE, "g": LANE_LONG_DOUBLE}[dtype.char]
+    job.lane = lane_of(dtype)
     job.rows_per_task = clamp(count // (4 * threads), 1, HUGE_PAGE // row_bytes)
     job.execute(ceil_div(count, job.rows_per_task), threads)
     return out

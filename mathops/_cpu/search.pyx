@@ -31,7 +31,8 @@ cdef enum:
     MOST_BAND_ROWS = 1024  # a band's rows and heaps stay in cache
     AMPLE_BAND_ROWS = 512  # each band packs all of B, which shorter ones feel
     FEWEST_BAND_ROWS = 128
-    ROWS_PER_SORT = 256
+    CANDIDATES_PER_HEAP_ITEM = 256
+    ITEMS_PER_SORT = 4096
 
 
 cdef inline real rounded(real distance, Py_ssize_t itemsize) noexcept nogil:
@@ -55,7 +56,8 @@ cdef class Search(Sink):
     cdef bint skips_own, is_upper_triangle
 
     cdef int set_up(
-        self, Source source, result_type, own_offset, int threads, report
+        self, Source source, result_type, own_offset, int threads, report,
+        Py_ssize_t fewest_rows,
     ) except -1:
         cdef Py_ssize_t tasks = 1 if threads == 1 else threads * TASKS_PER_THREAD
         cdef Py_ssize_t count_a = max(source.count_a, 1), count_b = max(source.count_b, 1)
@@ -68,7 +70,7 @@ cdef class Search(Sink):
         self.skips_own = own_offset is not None
         self.own_offset = own_offset or 0
         self.band_rows = round_up(
-            clamp(ceil_div(count_a, bands), FEWEST_BAND_ROWS, MOST_BAND_ROWS),
+            clamp(ceil_div(count_a, bands), fewest_rows, MOST_BAND_ROWS),
             source.block_rows,
         )
         self.band_count = ceil_div(count_a, self.band_rows)
@@ -135,18 +137,16 @@ cdef class Nearest(Search):
 
     cdef char* distances
     cdef int64_t[:, :, ::1] indices  # by part, query and place in the heap
-    cdef Py_ssize_t k
+    cdef Py_ssize_t k, rows_per_sort
     cdef bint is_sorting
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t itemsize = self.source.kernel.itemsize
-        cdef Py_ssize_t i, stop = min((task + 1) * ROWS_PER_SORT, self.source.count_a)
+        cdef Py_ssize_t i, stop = min((task + 1) * self.rows_per_sort, self.source.count_a)
         if not self.is_sorting:
             self.scan(task, thread)
             return
-        for i in range(task * ROWS_PER_SORT, stop):
-            if self.k > ROWS_PER_SORT and self.should_stop(thread):
-                return
+        for i in range(task * self.rows_per_sort, stop):
             if itemsize == sizeof(float):
                 merge_and_sort(self, <float*>self.distances, i)
             elif itemsize == sizeof(double):
@@ -174,12 +174,16 @@ cdef inline void keep_nearest(
     cdef Py_ssize_t part = w.item % job.part_count if job.part_count > 1 else 0
     cdef real* distances = heaps + (part * job.source.count_a + i) * job.k
     cdef const real* values = <real*>w.values
-    cdef Py_ssize_t n, at
+    cdef Py_ssize_t n, at, last
+    cdef bint falls
     # A later candidate has a higher index, so it must be nearer than the root.
     w.findings.bound = INFINITY if real is long_double else <double>distances[0]
     job.source.finish(job, w, position, i, 0, j, 1, count, w.values)
-    for n in range(w.findings.selected_count):
-        at = w.selected[n]
+    # In order, candidates that come ever nearer would each have to enter the heap.
+    last = w.findings.selected_count - 1
+    falls = last > job.k and values[w.selected[last]] < values[w.selected[0]]
+    for n in range(last + 1):
+        at = w.selected[last - n if falls else n]
         if not job.is_own(i, j + at):
             offer(
                 distances, &job.indices[part, i, 0], job.k,
@@ -212,7 +216,10 @@ def nearest(Source source, distances, indices, own_offset, int threads, report):
     cdef Nearest job = Nearest()
     cdef cnp.ndarray heap_distances = distances[None]
     heap_indices = indices[None]
-    job.set_up(source, distances.dtype, own_offset, threads, report)
+    # Each part fills heaps of its own, which for a large k costs more than packing does.
+    is_heap_bound = indices.shape[1] * CANDIDATES_PER_HEAP_ITEM > source.count_b
+    fewest_rows = 1 if is_heap_bound else FEWEST_BAND_ROWS
+    job.set_up(source, distances.dtype, own_offset, threads, report, fewest_rows)
     shape = job.part_count, *indices.shape
     if job.part_count > 1 or distances.dtype != source.dtype:
         heap_distances = np.empty(shape, source.dtype)
@@ -222,8 +229,8 @@ def nearest(Source source, distances, indices, own_offset, int threads, report):
     heap_indices[...] = INT64_MAX
     job.distances, job.indices, job.k = heap_distances.data, heap_indices, indices.shape[1]
     job.execute(job.band_count * job.part_count, threads)
-    job.is_sorting = True
-    job.execute(ceil_div(source.count_a, ROWS_PER_SORT), threads)
+    job.is_sorting, job.rows_per_sort = True, ceil_div(ITEMS_PER_SORT, job.k)
+    job.execute(ceil_div(source.count_a, job.rows_per_sort), threads)
     distances[...] = heap_distances[0]  # NumPy skips a copy onto itself
     indices[...] = heap_indices[0]
 
@@ -345,7 +352,7 @@ def within(
     job.is_upper_triangle = is_upper_triangle
     cdef cnp.ndarray exact_radius = np.array(radius, np.longdouble)
     cdef Py_ssize_t task
-    job.set_up(source, result_type, own_offset, threads, report)
+    job.set_up(source, result_type, own_offset, threads, report, FEWEST_BAND_ROWS)
     cdef Py_ssize_t task_count = job.band_count * job.part_count
     cdef int64_t[:, ::1] row_counts = np.zeros((task_count, job.band_rows), np.int64)
     job.radius = (<long double*>exact_radius.data)[0]

@@ -17,14 +17,16 @@ from mathops._cpu.engine import Kernel
 from mathops._cpu.kernels import direct_options
 from mathops._cpu.store import store_all_pairs, store_paired
 from mathops._measure import choose_metric, make_measure
+from mathops._moments import apply_estimate, moments_of
 from mathops._problem import Problem
-from mathops._validation import FLOAT16, float_result_type
+from mathops._validation import FLOAT16, FLOAT32, float_result_type
 
 cnp.import_array()
 
 cdef enum:
     MOST_WORK = 1 << 17  # pairs times columns: too little for a second thread
     MOST_ROWS = 256
+    MOST_CACHED_VALUES = 1024  # in one parameter
 
 
 def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
@@ -39,20 +41,31 @@ def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
     if not first.ndim == second.ndim == 2:
         return None
     cdef Py_ssize_t count_a = first.shape[0], count_b = second.shape[0], depth = first.shape[1]
-    p = params.get("p")
     if not (
         depth == second.shape[1]
         and (count_a == count_b if is_paired else count_a <= MOST_ROWS)
         and 0 < <double>count_a * (1 if is_paired else count_b) * depth <= MOST_WORK
         and (metric is None or type(metric) is str)
-        and (not params or (len(params) == 1 and (type(p) is int or type(p) is float)))
     ):
         return None
-    recipe = _recipe(metric, p, epsilon, first.descr, second.descr, depth, <size_t>target())
+    frozen = _freeze(params)
+    if frozen is None:
+        return None
+    recipe = _recipe(metric, frozen, epsilon, first.descr, second.descr, depth, <size_t>target())
     if recipe is None:
         return None
 
     measure, dtype, kernel = recipe
+    if layout == "condensed" and count_a == 1:  # no pairs, so nothing to estimate
+        return np.empty(0, dtype)
+    if measure.needs_estimate:
+        measure, rescale = apply_estimate(
+            measure, moments_of([a] if layout == "condensed" else [a, b], measure, 1)
+        )
+        if rescale is not None or (dtype == FLOAT32 and not measure.fits_float32):
+            return None
+        if measure.metric.core == "power":
+            kernel = Kernel(dtype, **direct_options(measure, dtype, depth))
     if kernel is None or (not is_paired and repays_survey(count_a, count_b)):
         problem = Problem(layout, measure, a, b, count_a, count_b, (), dtype, dtype)
         source = dense_source(problem, 1)
@@ -74,19 +87,38 @@ def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
 
 
 cdef _rows(cnp.ndarray rows, dtype):
-    return rows if rows.descr is dtype and cnp.PyArray_ISCARRAY_RO(rows) else as_rows(rows, dtype)
+    is_ready = rows.descr is dtype and cnp.PyArray_ISCARRAY_RO(rows)
+    return rows if is_ready else as_rows(rows, dtype, 1)
+
+
+cdef tuple _freeze(dict params):
+    """Copy numbers and short arrays of numbers into a key for the cache. Return None for others."""
+    cdef tuple frozen = ()
+    for name, value in params.items():
+        if type(value) is int or type(value) is float:
+            frozen += ((name, value),)
+        elif cnp.PyArray_CheckExact(value) and value.dtype.kind in "biuf" and (
+            value.size <= MOST_CACHED_VALUES
+        ):
+            frozen += ((name, (value.shape, value.dtype, value.tobytes())),)
+        else:
+            return None
+    return frozen
 
 
 @functools.lru_cache(maxsize=256)
-def _recipe(metric, p, epsilon, type_a, type_b, depth, target_address):
+def _recipe(metric, frozen, epsilon, type_a, type_b, depth, target_address):
     """Return the measure, the result's type, and the target's kernel if the rows have no say."""
     if type_a.kind not in "biuf" or type_b.kind not in "biuf":
         return None
-    named, params = choose_metric(metric, {} if p is None else {"p": p})
+    params = {name: np.ndarray(*value) if type(value) is tuple else value for name, value in frozen}
+    named, params = choose_metric(metric, params)
     measure = make_measure(named, params, depth)._replace(epsilon=epsilon)
     dtype = np.dtype(float_result_type(type_a, type_b).type)  # NumPy's own instance
-    if measure.needs_estimate or dtype == FLOAT16:
+    if dtype == FLOAT16 or measure.kept_columns is not None or measure.half_box is not None:
         return None
-    if named.core != "power":
+    if dtype == FLOAT32 and not measure.fits_float32:
+        return None
+    if named.core != "power" or measure.needs_estimate:
         return measure, dtype, None
     return measure, dtype, Kernel(dtype, **direct_options(measure, dtype, depth))

@@ -13,7 +13,14 @@ from .._threads import thread_count
 from .._validation import FLOAT32, FLOAT64
 from .engine import Kernel, Source
 from .groups import Request
-from .kernels import SCALE_FREE_CORES, direct_options, has_exact_cosines, is_binary, overflow_guard
+from .kernels import (
+    SCALE_FREE_CORES,
+    direct_options,
+    has_exact_cosines,
+    inverse_roots,
+    is_binary,
+    overflow_guard,
+)
 from .passes import Values, survey
 from .sparse_source import SparseSource, longest_row, row_totals
 from .unique import unique_along
@@ -103,15 +110,16 @@ def sparse_source(problem: Problem, workers: int | None) -> Source:
         kernel = Kernel(FLOAT64, **{**options, "form": "guarded"})
         return SparseSource(kernel, problem.a, problem.b, width, least_weight, preparation)
 
-    kernel = Kernel(FLOAT64, **{**options, **_overlap_form(problem, overlap)})
+    form = _overlap_form(problem, overlap)
+    kernel = Kernel(FLOAT64, **{**options, **form})
     if (
-        metric.preparation == "unit"
+        form["form"] == "cosine"
         and weights is None
         and _has_exact_cosines(problem, kernel, threads)
     ):
         kernel = Kernel(FLOAT64, **options, form="cosine", guard=0)
     source = SparseSource(kernel, problem.a, problem.b, width, least_weight, preparation)
-    _add_index(source, problem, kernel, overlap, options["total"], threads)
+    _add_index(source, problem, kernel, overlap, form["form"], options["total"], threads)
     return source
 
 
@@ -130,8 +138,6 @@ def _survey(problem: Problem, threads: int) -> Values:
 
 
 def _has_exact_cosines(problem: Problem, kernel: Kernel, threads: int) -> bool:
-    if not survey([rows.data[np.newaxis, :64] for rows in (problem.a, problem.b)], 1).is_whole:
-        return False
     norms = [row_totals(kernel, "product", rows, threads)[0] for rows in (problem.a, problem.b)]
     squared_norms = survey([values[np.newaxis] for values in norms], threads)
     return has_exact_cosines(squared_norms, lambda: _survey(problem, threads))
@@ -162,12 +168,20 @@ def _overlap_form(problem: Problem, overlap: str) -> dict[str, Any]:
         return {"form": "counts"}
     guard = FLOAT32_GUARD if problem.arithmetic == FLOAT32 else GUARD
     if core == "unit_square":
-        return {"form": "cosine", "guard": guard / 4}
+        first_values = [rows.data[np.newaxis, :64] for rows in (problem.a, problem.b)]
+        may_tie = problem.measure.metric.name == "cosine" and survey(first_values, 1).is_whole
+        return {"form": "cosine" if may_tie else "scaled_dot", "guard": guard / 4}
     return {"form": "overlap", "guard": guard}
 
 
 def _add_index(
-    source: SparseSource, problem: Problem, kernel: Kernel, overlap: str, total: float, threads: int
+    source: SparseSource,
+    problem: Problem,
+    kernel: Kernel,
+    overlap: str,
+    form: str,
+    total: float,
+    threads: int,
 ) -> None:
     metric: Metric = problem.measure.metric
     if metric.core == "divergence":
@@ -189,7 +203,10 @@ def _add_index(
         and overlap != "truth"
         and min(longest_row(a), longest_row(b)) > LONGEST_PLAIN_SUM
     )
-    source.use_index(overlap, scanned, postings, scans_a, first[0], second[0], means, compensates)
+    stats = first[0], second[0]
+    if form == "scaled_dot":
+        stats = inverse_roots(first[0]), inverse_roots(second[0])
+    source.use_index(overlap, scanned, postings, scans_a, *stats, means, compensates)
 
 
 def _row_statistics(

@@ -15,7 +15,7 @@ ctypedef fused word:
 
 cdef enum:
     BAND_ROWS = 64
-    STREAMS = 8  # rows of the lower triangle that are written side by side
+    STREAMS = 64  # columns of the lower triangle that are read side by side
     VALUES_PER_TASK = 65536
 
 
@@ -73,27 +73,30 @@ cdef inline void fill_lower(
     Py_ssize_t stop,
 ) noexcept nogil:
     """Fill rows [start, stop) left of the diagonal. A value is `words` words."""
-    cdef Py_ssize_t band, first, last, i, j, k
-    cdef const word* column
-    cdef word* target
-    for band in range(ceil_div(stop - start, STREAMS)):
-        first = start + band * STREAMS
-        last = min(first + STREAMS, stop)
-        for j in range(last - 1):
-            column = condensed + condensed_index(n, j, j + 1) * words
-            for i in range(max(first, j + 1), last):
-                target = <word*>square + (i * n + j) * words
+    cdef Py_ssize_t columns[STREAMS]  # where each would have its row 0 in the vector
+    cdef Py_ssize_t block, first, i, j, k
+    cdef word* row
+    for block in range(ceil_div(stop - 1, STREAMS)):
+        first = block * STREAMS
+        for j in range(STREAMS):
+            columns[j] = condensed_index(n, first + j, 0)
+        for i in range(max(start, first + 1), stop):
+            row = <word*>square + (i * n + first) * words
+            for j in range(min(i - first, <Py_ssize_t>STREAMS)):
                 for k in range(words):
-                    memcpy(target + k, column + (i - j - 1) * words + k, sizeof(word))
+                    memcpy(
+                        row + j * words + k, condensed + (columns[j] + i) * words + k, sizeof(word)
+                    )
 
 
 def copy_triangle(cnp.ndarray condensed, cnp.ndarray square, bint expands, int threads):
     """Fill `square` from `condensed` if `expands`, or the reverse. Both are contiguous."""
-    cdef SquareCopy job = SquareCopy()
-    if not square.size:
+    cdef SquareCopy job = SquareCopy.__new__(SquareCopy)
+    cdef Py_ssize_t size = cnp.PyArray_SIZE(square)
+    if not size:
         return
     job.condensed, job.square, job.expands = condensed.data, square.data, expands
     job.n, job.itemsize = square.shape[square.ndim - 1], square.descr.itemsize
-    job.band_count = square.size // (job.n * job.n) * ceil_div(job.n, BAND_ROWS)
+    job.band_count = size // (job.n * job.n) * ceil_div(job.n, BAND_ROWS)
     job.bands_per_task = ceil_div(VALUES_PER_TASK, job.n * min(job.n, BAND_ROWS))
     job.execute(ceil_div(job.band_count, job.bands_per_task), threads)

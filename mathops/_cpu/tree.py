@@ -61,7 +61,8 @@ def tree_repays(problem: Problem, neighbors: float, workers: int | None) -> bool
     threads = thread_count(workers, max(saved, 0))
     if saved / threads < BUILD_AT_LEAST + BUILD_PER_ROW * problem.count_b:
         return False
-    values = survey([as_rows(rows, problem.arithmetic) for rows in (problem.a, problem.b)], threads)
+    sides = [as_rows(rows, problem.arithmetic, workers) for rows in (problem.a, problem.b)]
+    values = survey(sides, threads)
     return (
         not values.has_nan
         and _most_duplicates(problem.b) <= MOST_DUPLICATES
@@ -101,7 +102,7 @@ class TreeSearch:
     def __init__(
         self, problem: Problem, own_offset: int | None, workers: int | None, report: Report
     ) -> None:
-        self.problem = problem.map_rows(lambda rows: as_rows(rows, problem.arithmetic))
+        self.problem = problem.map_rows(lambda rows: as_rows(rows, problem.arithmetic, workers))
         self.own_offset, self.workers, self.report = own_offset, workers, report
         self.tree = _build(self.problem.b)
         self.is_squared = problem.measure.metric.is_squared

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._validation import allocate_result
-from . import groups, key_buckets, key_rows
+from . import groups, key_few, key_rows, permute
 from .groups import Groups, Request, group, lookup_threads, take
 
 TINY = 128  # so few entries are sorted by NumPy in less time than it takes to pack them
@@ -24,9 +24,9 @@ def is_compiled(dtype: np.dtype[Any]) -> bool:
 
 
 def shortcut(array: NDArray[Any]) -> NDArray[Any] | None:
-    """Return the sorted values of a vector so short that a plan costs more than the work."""
-    if array.dtype.kind in "iu":
-        return key_buckets.values_of_few(array, groups.FEW)
+    """Return the sorted values of an array so small that a plan costs more than the work."""
+    if (values := key_few.values_of_few(array, groups.FEW)) is not None:
+        return values
     if array.ndim != 1 or not 0 < len(array) <= TINY or array.dtype.kind not in "fcSU":
         return None
     ordered, is_new = array.copy(), np.empty(len(array), bool)
@@ -159,7 +159,7 @@ def _group_words(words: NDArray[np.uint64], request: Request) -> Groups:
         order = take(inverse, first, request)
         counts = take(counts, order, request) if request.counts else None
         inverse = (
-            take(key_rows.invert(order, threads), inverse, request) if request.inverse else None
+            take(permute.invert(order, threads), inverse, request) if request.inverse else None
         )
     return Groups(None, first, inverse, counts)
 

@@ -79,12 +79,17 @@ template <class To> void gather_to(const Tile& tile, To* out) {
 
 }  // namespace
 
-void gather_tile(const Tile* tile, Lane lane, void* out) {
+void gather_tile(const Tile* given, Lane lane, void* out) {
+    Tile tile = *given;
+    if (tile.row_stride == tile.columns * tile.column_stride) {  // short rows then fill vectors
+        tile.columns *= tile.rows;
+        tile.rows = 1;
+    }
     switch (lane) {
-        case LANE_FLOAT: return gather_to(*tile, static_cast<float*>(out));
-        case LANE_DOUBLE: return gather_to(*tile, static_cast<double*>(out));
-        case LANE_LONG_DOUBLE: return gather_to(*tile, static_cast<long double*>(out));
-        case LANE_INTEGER: return gather_to(*tile, static_cast<uint64_t*>(out));
+        case LANE_FLOAT: return gather_to(tile, static_cast<float*>(out));
+        case LANE_DOUBLE: return gather_to(tile, static_cast<double*>(out));
+        case LANE_LONG_DOUBLE: return gather_to(tile, static_cast<long double*>(out));
+        case LANE_INTEGER: return gather_to(tile, static_cast<uint64_t*>(out));
     }
 }
 

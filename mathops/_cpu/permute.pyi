@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def take_rows(source: NDArray[Any], rows: NDArray[Any], threads: int) -> NDArray[Any]: ...
+def invert(order: NDArray[Any], threads: int) -> NDArray[Any]: ...
