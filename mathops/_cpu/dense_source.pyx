@@ -14,7 +14,8 @@ cnp.import_array()
 
 cdef enum:
     PACKED_BYTES = 384 * 1024  # a group of B's rows stays in the level 2 cache
-    SUMS_BYTES = 16 * 1024  # a strip's sums stay in the level 1 cache
+    AMPLE_GROUP_COLUMNS = 320  # A is staged again for each group, which narrower ones feel
+    SUMS_BYTES = 32 * 1024  # a strip's sums stay near, in rows long enough to repay a call
     UNPACKED_BYTES = 64 * 1024  # rows of B that a block reads again for each row of A
     MOST_GROUP_COLUMNS = 16384
     DEEP_BLOCK_ROWS = 128  # rows that share the packing of a slab, if there are several
@@ -145,7 +146,10 @@ cdef class TileSource(DenseSource):
         cdef Py_ssize_t sum_count = self.kernel.core.sum_count
         cdef Py_ssize_t slab_bytes = clamp(self.depth, 1, kSlabDepth) * itemsize
         cdef Py_ssize_t panels = ceil_div(max(self.count_b, 1), panel)
-        cdef Py_ssize_t most = min(PACKED_BYTES // slab_bytes, MOST_GROUP_COLUMNS)
+        cdef Py_ssize_t room = clamp(
+            AMPLE_GROUP_COLUMNS * slab_bytes, PACKED_BYTES, 2 * PACKED_BYTES
+        )
+        cdef Py_ssize_t most = min(room // slab_bytes, MOST_GROUP_COLUMNS)
         cdef Py_ssize_t groups = ceil_div(panels, max(most // panel, 1))
 
         self.column_step = panel

@@ -91,6 +91,19 @@ cdef inline int64_t first_entry_from(
     return start + (index_at(view, start) < index)
 
 
+cdef inline void add_products(
+    const CompressedView* postings, int64_t low, int64_t end, int64_t start, double x,
+    double weight, double* sums, Py_ssize_t stride,
+) noexcept nogil:
+    """The commonest case of the loop in `SparseSource.scan`, without its choices."""
+    cdef int64_t at, other
+    for at in range(end - 1, low - 1, -1):
+        other = index_at(postings, at)
+        if other < start:
+            break
+        sums[(other - start) * stride] += weight * (x * value_at(postings, at))
+
+
 cdef class RowTotals(Job):
     cdef CompressedView rows
     cdef Overlap kind
@@ -265,6 +278,7 @@ cdef class SparseSource(Source):
         cdef const double* weights = <const double*>self.kernel.columns.weights
         cdef Overlap kind = self.kind
         cdef int64_t scanned_size = scanned.indptr[self.count_a if self.scans_a else self.count_b]
+        cdef bint ends_early = stop < (self.count_b if self.scans_a else self.count_a)
         cdef int64_t at, column, low, end, other, place
         cdef double x, y, weight, term, updated
         for at in range(scanned.indptr[row], scanned.indptr[row + 1]):
@@ -274,18 +288,17 @@ cdef class SparseSource(Source):
                 prefetch_entries(&postings, postings.indptr[column], postings.indptr[column + 1])
             column = index_at(&scanned, at)
             low, end = postings.indptr[column], postings.indptr[column + 1]
-            if low == end:
-                continue
-            if start:
-                low = first_entry_from(&postings, low, end, start)
+            if ends_early and low < end:
+                end = first_entry_from(&postings, low, end, stop)
             x = value_at(&scanned, at)
             weight = weights[column] if weights else 1
-            while low < end:
-                other = index_at(&postings, low)
-                if other >= stop:
-                    break
-                y = value_at(&postings, low)
-                low += 1
+            if kind == PRODUCT and not self.compensates:
+                add_products(&postings, low, end, start, x, weight, sums, stride)
+                continue
+            # Going backwards, a block above the diagonal needs no search for its start.
+            while end > low and index_at(&postings, end - 1) >= start:
+                end -= 1
+                other, y = index_at(&postings, end), value_at(&postings, end)
                 place = (other - start) * stride
                 if kind == LARGEST:
                     sums[place] = self.update_largest(sums[place], row, x, other, y)
