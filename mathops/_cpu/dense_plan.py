@@ -228,7 +228,7 @@ def _is_finite(values: Values) -> bool:
 
 
 def _try_rescaling(plan: Plan, values: Values) -> bool:
-    """Bring typical rows to a size near 1, if most sums would otherwise leave the type's range."""
+    """Bring typical differences near 1, if most sums would otherwise leave the type's range."""
     options, info = plan.options, np.finfo(plan.dtype)
     p, largest = options["p"], max(values.highest, -values.lowest)
     if not (p == options["root"] > 1 and options["half_box"] is None and 0 < largest < math.inf):
@@ -236,8 +236,9 @@ def _try_rescaling(plan: Plan, values: Values) -> bool:
     safe_exponent = 0.75 * info.maxexp / p  # the rest is for the width and the underflow margin
     if abs(math.log2(largest)) < safe_exponent:
         return False
-    sizes = np.abs(plan.sample_rows()).max(axis=1)
-    exponent = math.frexp(np.sort(sizes)[len(sizes) // 2])[1]
+    with np.errstate(all="ignore"):
+        half_gaps = np.abs(np.diff(plan.sample_rows() / 2, axis=0)).max(axis=1)
+    exponent = math.frexp(np.sort(half_gaps)[len(half_gaps) // 2])[1]
     limit = min(info.maxexp, np.finfo(float).maxexp) - 2  # for the factor and the scaled rows
     if not safe_exponent <= abs(exponent) < limit or math.log2(largest) - exponent >= limit:
         return False
