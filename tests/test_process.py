@@ -99,6 +99,9 @@ def test_no_leaks(calls):
 LONG_CALLS = {
     "pdist": "X = rng.random((6000, 3000)); call = lambda: mathops.pdist(X, 1.7)",
     "wide rows": "X = rng.random((60, 10**6), 'f4'); call = lambda: mathops.pdist(X, 'js')",
+    "long double": (
+        "X = rng.random((600, 1100)).astype('g'); call = lambda: mathops.pdist(X, 1.7)"
+    ),
     "redone pairs": (
         "X = rng.random((3000, 600)); VI = np.diag([-1.0] + [1] * 599);"
         "call = lambda: mathops.pdist(X, 'mahalanobis', VI=VI)"

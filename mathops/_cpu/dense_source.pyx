@@ -195,12 +195,12 @@ cdef class TileSource(DenseSource):
 
         memset(carries, 0, self.sums_bytes)
         for slab in range(ceil_div(self.depth, kSlabDepth)):
-            if job.should_stop(w.thread):
-                return
             first = slab * kSlabDepth
             depth = min(self.depth - first, kSlabDepth)
             self.pack(w, block.b_start, block.b_stop, first, depth)
             for strip in range(ceil_div(rows, kStripRows)):
+                if job.should_stop(w.thread):
+                    return
                 start = strip * kStripRows
                 stop = min(start + kStripRows, rows)
                 sums.data = (
