@@ -3,7 +3,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mathops import _threads
-from mathops._cpu import dense_plan, runtime
+from mathops._cpu import dense_plan, dense_rows, runtime
 
 settings.register_profile(
     "seeded",
@@ -34,11 +34,11 @@ def eager_threads(monkeypatch):
 @pytest.fixture
 def fast_forms(monkeypatch):
     """Plan small problems as large ones, and take the fast forms whatever the sample says."""
-    monkeypatch.setattr(dense_plan, "LARGE_WORK", 0)
-    monkeypatch.setattr(dense_plan, "FEWEST_LARGE_ROWS", 0)
+    monkeypatch.setattr(dense_rows, "LARGE_WORK", 0)
+    monkeypatch.setattr(dense_rows, "FEWEST_LARGE_ROWS", 0)
     monkeypatch.setattr(dense_plan, "FEWEST_DOT_COLUMNS", 0)
     monkeypatch.setattr(dense_plan, "FEWEST_WHITENED_TERMS", 0)
-    monkeypatch.setattr(dense_plan, "MOST_REDONE", 1)
+    monkeypatch.setattr(dense_rows, "MOST_REDONE", 1)
 
 
 @pytest.fixture

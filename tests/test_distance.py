@@ -190,6 +190,13 @@ class TestTypes:
         assert_array_equal(np.fromfile(tmp_path / "distances"), pdist(X))
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "chebyshev"])
+def test_sparse_rows_across_blocks(rng, metric):
+    A, B = (rng.random((n, 40)) * (rng.random((n, 40)) < 0.1) for n in (257, 8200))
+    actual = cdist(sp.csr_array(A), sp.csr_array(B), metric)
+    assert_allclose(actual, scipy_distance.cdist(A, B, metric), rtol=1e-13)
+
+
 def test_weights_changed_between_calls():
     X, w = np.array([[0.0, 0.0], [3.0, 4.0]]), np.ones(2)
     assert pdist(X, "cityblock", w=w) == 7

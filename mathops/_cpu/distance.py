@@ -8,7 +8,8 @@ from .._problem import Problem
 from .._progress import Report
 from .._sparse_input import Compressed
 from .._threads import thread_count
-from .dense_plan import dense_source, is_large
+from .dense_plan import dense_source
+from .dense_rows import is_large
 from .engine import Source
 from .sparse_plan import choose_storage, sparse_source
 from .store import store_all_pairs, store_paired

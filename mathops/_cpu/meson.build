@@ -59,6 +59,7 @@ py.install_sources(
   'close.py',
   'close_sparse.py',
   'dense_plan.py',
+  'dense_rows.py',
   'distance.py',
   'groups.py',
   'kernels.py',

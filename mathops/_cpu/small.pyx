@@ -11,7 +11,8 @@ cimport numpy as cnp
 
 from mathops._cpu.runtime cimport target
 
-from mathops._cpu.dense_plan import as_rows, dense_source, repays_packing, repays_survey
+from mathops._cpu.dense_plan import dense_source
+from mathops._cpu.dense_rows import as_rows, repays_packing, repays_survey
 from mathops._cpu.dense_source import RowSource, TileSource
 from mathops._cpu.engine import Kernel
 from mathops._cpu.kernels import direct_options

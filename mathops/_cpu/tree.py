@@ -17,7 +17,7 @@ from .._problem import Problem
 from .._progress import Report
 from .._sparse_input import Compressed, from_canonical
 from .._threads import thread_count
-from .dense_plan import as_rows
+from .dense_rows import as_rows
 from .distance import store
 from .passes import survey
 

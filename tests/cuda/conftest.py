@@ -7,6 +7,7 @@ import ctypes
 import importlib.util
 import os
 import sys
+import threading
 import types
 from pathlib import Path
 
@@ -40,13 +41,23 @@ def simulated():
 
         interval = sys.getswitchinterval()
         if compiler.SIMULATED:
+            from numba.cuda.simulator.kernel import BlockThread
             from numba.cuda.simulator.kernelapi import FakeCUDAShared
 
-            # The simulator polls its threads, and at each barrier would hold the GIL for 5 ms.
-            sys.setswitchinterval(1e-5)
+            # Let each thread run to its next barrier. Hundreds that all ask for the GIL every few
+            # milliseconds can keep each other from it for minutes.
+            sys.setswitchinterval(1)
+            patch.setattr(BlockThread, "is_alive", is_alive_at_barrier)
             patch.setattr(FakeCUDAShared, "array", shared_array)
         yield compiler.SIMULATED
         sys.setswitchinterval(interval)
+
+
+def is_alive_at_barrier(thread):
+    """Wait until the thread blocks or ends. The simulator would poll it, holding the GIL."""
+    while threading.Thread.is_alive(thread) and not thread.syncthreads_blocked:
+        thread.join(1e-4)
+    return threading.Thread.is_alive(thread)
 
 
 def shared_array(self, shape, dtype):

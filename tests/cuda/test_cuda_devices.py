@@ -1,6 +1,5 @@
 """Devices, streams and torch."""
 
-import functools
 import os
 import subprocess
 import sys
@@ -37,13 +36,11 @@ def test_calls_from_several_threads(rng):
     assert_allclose(found, mathops.pdist(sets), rtol=1e-14)
 
 
-def test_a_tile_of_full_size_on_the_simulator(simulated, monkeypatch, request, rng):
+def test_a_tile_of_full_size_on_the_simulator(simulated, monkeypatch, rng):
     if not simulated:
         pytest.skip("every tile has its full size on a GPU")
     from mathops._cuda import compiler, tile
 
-    request.addfinalizer(functools.partial(sys.setswitchinterval, sys.getswitchinterval()))
-    sys.setswitchinterval(2e-3)  # so many threads would do little but switch
     monkeypatch.setattr(compiler, "THREADS", 256)
     monkeypatch.setattr(tile, "SLAB", 32)
     monkeypatch.setattr(tile, "MOST_RESULTS_PER_SIDE", 4)
