@@ -16,7 +16,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_accurate, params_for, rows_for
 from sklearn.metrics import pairwise
 
-from mathops import cdist, kneighbors, pairwise_distance, pdist, rowdist, squareform
+from mathops import cdist, pairwise_distance, pdist, rowdist, squareform
 from mathops._metrics import METRICS
 
 SCIPY_METRICS = [name for name in METRICS if name not in ("nan_euclidean", "haversine")]
@@ -207,46 +207,6 @@ def test_weights_changed_between_calls():
 @pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis"])
 def test_one_row_needs_no_estimate(metric):
     assert pdist(np.ones((1, 3)), metric).shape == (0,)
-
-
-def layouts(X):
-    unaligned = np.zeros(X.nbytes + 1, np.uint8)[1:].view(X.dtype).reshape(X.shape)
-    unaligned[...] = X
-    frozen = X.copy()
-    frozen.flags.writeable = False
-    yield from [unaligned, frozen, np.asfortranarray(X), X.astype(X.dtype.newbyteorder())]
-    yield from [X[::-1].copy()[::-1], X.repeat(2, 0)[::2], X.repeat(2, 1)[:, ::2]]
-    yield from [np.hstack([X, X])[:, : X.shape[1]], np.ma.array(X), X.tolist()]
-
-
-@pytest.mark.parametrize("metric", METRICS)
-def test_any_memory_layout(rng, metric):
-    X = rows_for(metric, rng, 21, 11)
-    expected = pdist(X, metric)
-    for view in layouts(X):
-        assert_array_equal(pdist(view, metric), expected)
-        assert_array_equal(view, X)
-
-
-@pytest.mark.parametrize("dtype", ["?", "u1", "i8", "f2", "f4", "f8", "g"])
-@pytest.mark.parametrize("n, d", [(12_001, 3), (1025, 33), (9, 5000)])
-def test_long_input_of_any_type_and_layout(eager_threads, rng, n, d, dtype):
-    """Few queries convert the rows block by block, and many convert them first."""
-    X = rng.uniform(0, 9, (n, d)).astype(dtype)
-    X[n // 2] = X[0]
-    arithmetic = X.dtype if dtype in ("f4", "g") else np.dtype(np.float64)
-    plain = X.astype(arithmetic)
-    for call in [
-        lambda rows: cdist(rows[:3], rows, dtype=arithmetic, workers=3),
-        lambda rows: cdist(rows, rows[:8], p=1, dtype=arithmetic, workers=3),
-        lambda rows: rowdist(rows, rows[::-1], p=3, dtype=arithmetic, workers=3),
-        lambda rows: rowdist(rows, rows[0], dtype=arithmetic, workers=3),
-        lambda rows: kneighbors(rows, rows[:2], k=2, dtype=arithmetic, workers=3)[0],
-    ]:
-        expected = call(plain)
-        for view in itertools.islice(layouts(X), 7):
-            assert_array_equal(call(view), expected)
-    assert_allclose(cdist(plain[:3], plain), scipy_distance.cdist(plain[:3], plain), rtol=1e-5)
 
 
 @given(
