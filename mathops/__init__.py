@@ -42,3 +42,8 @@ __all__ = [
     "squareform",
     "unique",
 ]
+
+# Pickles and task graphs refer to these by module, which must outlast the private layout.
+for _name in __all__:
+    if callable(globals()[_name]):
+        globals()[_name].__module__ = __name__

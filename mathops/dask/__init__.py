@@ -20,3 +20,6 @@ __all__ = [
     "radius_neighbors",
     "unique",
 ]
+
+for _name in __all__:
+    globals()[_name].__module__ = __name__

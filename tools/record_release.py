@@ -1,0 +1,47 @@
+"""Record the installed mathops' signatures and pickles, for ``tests/package/test_release.py``.
+
+python tools/record_release.py COMMIT
+"""
+
+import inspect
+import json
+import pickle
+import sys
+from pathlib import Path
+from typing import Any
+
+import mathops
+import mathops.dask
+
+FOLDER = Path(__file__).parents[1] / "tests" / "released"
+MODULES = [mathops, mathops.sparse, mathops.dask]
+
+
+def parameters_of(function: Any) -> list[tuple[str, str, str | None]]:
+    return [
+        (p.name, p.kind.name, None if p.default is p.empty else repr(p.default))
+        for p in inspect.signature(function).parameters.values()
+    ]
+
+
+def record(commit: str) -> None:
+    lines = [
+        f' "{module.__name__}.{name}": {json.dumps(parameters_of(getattr(module, name)))}'
+        for module in MODULES
+        for name in module.__all__
+        if callable(getattr(module, name))
+    ]
+    (FOLDER / f"{commit}-signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+    count = mathops.positive_negative_pair
+    results = {
+        "mismatch": mathops.mismatch([[1.0, 2], [3, 5]], [[1, 2], [4, 5]]),
+        "total": count([1, 3, 2], [1, 2, 3]),
+        "weighted": count([1, 2], [1, 2], weight=[1, 2]),
+        "per_query": count([1, 2, 2, 1], [1, 2, 1, 2], ["a", "a", "b", "b"], per_query=True),
+    }
+    (FOLDER / f"{commit}-results.pickle").write_bytes(pickle.dumps(results, protocol=4))
+
+
+if __name__ == "__main__":
+    record(sys.argv[1])
