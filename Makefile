@@ -21,12 +21,12 @@ test-cuda: $(VENV)/test.stamp $(VENV)/cuda-test.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/pytest tests/cuda $(PYTEST_ARGS)
 
 test-large: $(VENV)/test.stamp $(VENV)/mathops.stamp
-	MATHOPS_TEST_LARGE=1 $(VENV)/bin/pytest tests/test_large.py $(PYTEST_ARGS)
+	MATHOPS_TEST_LARGE=1 $(VENV)/bin/pytest tests/package/test_large.py $(PYTEST_ARGS)
 
 lint: $(VENV)/build.stamp $(VENV)/test.stamp $(VENV)/lint.stamp
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
-	$(VENV)/bin/cython-lint mathops/_cpu/*.pyx mathops/_cpu/*.pxd
+	$(VENV)/bin/cython-lint $$(find mathops -name '*.pyx' -o -name '*.pxd')
 	$(VENV)/bin/mypy
 
 doc: $(VENV)/doc.stamp $(VENV)/test.stamp $(VENV)/mathops.stamp

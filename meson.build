@@ -7,6 +7,7 @@ project(
   default_options: ['buildtype=release', 'cpp_std=c++17'],
 )
 
+fs = import('fs')
 py = import('python').find_installation(pure: false)
 cpp = meson.get_compiler('cpp')
 numpy_dep = dependency('numpy')

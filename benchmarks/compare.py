@@ -22,8 +22,8 @@ import scipy.spatial.distance as scipy_distance
 import scipy.stats
 
 import mathops
-from mathops._cpu.runtime import COMPILER, target_name
-from mathops._threads import available_threads
+from mathops._base.runtime import COMPILER, target_name
+from mathops._base.threads import available_threads
 
 OUTPUT = Path(__file__).parents[1] / "doc" / "performance"
 PACKAGES = ["numpy", "scipy", "scikit-learn", "torch", "faiss-cpu", "numkong", "pandas"]

@@ -5,7 +5,7 @@ import scipy.sparse
 import scipy.spatial.distance
 
 import mathops
-from mathops._metrics import METRICS
+from mathops._distance.metrics import METRICS
 
 LIBRARIES = {"mathops": mathops, "scipy": scipy.spatial.distance}
 

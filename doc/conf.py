@@ -4,7 +4,7 @@ import csv
 from pathlib import Path
 
 import mathops
-from mathops._metrics import METRICS
+from mathops._distance.metrics import METRICS
 
 project = "mathops"
 copyright = "2026, the mathops developers"

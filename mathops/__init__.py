@@ -1,9 +1,9 @@
 """Fast, accurate array kernels for NumPy and SciPy."""
 
 try:
-    from ._cpu.runtime import VERSION as __version__
+    from ._base.runtime import VERSION as __version__
 except ModuleNotFoundError as error:
-    if error.name != "mathops._cpu.runtime":
+    if error.name != "mathops._base.runtime":
         raise
     raise ImportError(
         f"mathops was imported from its source folder, {__path__[0]}, which has no compiled "
@@ -12,14 +12,14 @@ except ModuleNotFoundError as error:
     ) from None
 
 from . import sparse
-from ._close import Mismatch, allclose, isclose, mismatch
-from ._condensed import condensed_index, condensed_pair, squareform
+from ._close.api import Mismatch, allclose, isclose, mismatch
 from ._config import show_config
-from ._distance import cdist, pairwise_distance, pdist, rowdist
-from ._neighbors import kneighbors, radius_neighbors
-from ._pair_counts import PairCounts
-from ._ranking import positive_negative_pair
-from ._unique import unique
+from ._distance.api import cdist, pairwise_distance, pdist, rowdist
+from ._distance.condensed import condensed_index, condensed_pair, squareform
+from ._neighbors.api import kneighbors, radius_neighbors
+from ._ranking.api import positive_negative_pair
+from ._ranking.counts import PairCounts
+from ._unique.api import unique
 
 __all__ = [
     "Mismatch",

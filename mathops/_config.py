@@ -1,8 +1,8 @@
 """Reports how mathops was built and what it runs on."""
 
-from ._cpu import runtime
-from ._device import describe_cuda
-from ._threads import available_threads
+from ._base import runtime
+from ._base.device import describe_cuda
+from ._base.threads import available_threads
 
 
 def show_config() -> None:

@@ -10,12 +10,10 @@ from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from . import _device
-from ._cpu import activation
-from ._resident import is_cupy_sparse
-from ._sparse_formats import Entries, Groups, Runs, read_entries
-from ._threads import thread_count
-from ._validation import (
+from ._base.device import runs_on_gpu
+from ._base.resident import is_cupy_sparse
+from ._base.threads import thread_count
+from ._base.validation import (
     arithmetic_type,
     as_integer,
     as_real_number,
@@ -23,6 +21,8 @@ from ._validation import (
     is_sparse,
     require_real,
 )
+from ._sparse_ops.cpu import activation
+from ._sparse_ops.entries import Entries, Groups, Runs, read_entries
 
 __all__ = ["leaky_relu", "log_softmax", "relu", "relu6", "softmax"]
 
@@ -314,7 +314,7 @@ def log_softmax(
 
 def _check(x: Any, dense_function: str, workers: int | None, device: str | None) -> bool:
     """Refuse dense input, and tell whether to run on a GPU."""
-    on_gpu = _device.on_gpu(device, x)
+    on_gpu = runs_on_gpu(device, x)
     if on_gpu:
         thread_count(workers, 0)
     if not (is_sparse(x) or is_cupy_sparse(x)):
@@ -326,9 +326,9 @@ def _check(x: Any, dense_function: str, workers: int | None, device: str | None)
 
 
 def _gpu() -> Any:
-    from . import _sparse_gpu
+    from ._sparse_ops.cuda import run as gpu
 
-    return _sparse_gpu
+    return gpu
 
 
 def _read(x: Any, workers: int | None) -> Entries:

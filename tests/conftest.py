@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
-from mathops import _threads
-from mathops._cpu import dense_plan, dense_rows, runtime
+from mathops._base import runtime, threads
+from mathops._distance.cpu import dense_plan, dense_rows
 
 settings.register_profile(
     "seeded",
@@ -28,7 +28,7 @@ def target(request):
 @pytest.fixture
 def eager_threads(monkeypatch):
     """Make `workers=n` start n threads, however small the work."""
-    monkeypatch.setattr(_threads, "NANOSECONDS_PER_THREAD", 1e-3)
+    monkeypatch.setattr(threads, "NANOSECONDS_PER_THREAD", 1e-3)
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mathops._metrics import METRICS
+from mathops._distance.metrics import METRICS
 
 TOLERANCE = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-13}
 BOOLEAN = [name for name, metric in METRICS.items() if metric.is_boolean]

@@ -6,7 +6,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 work=$root/build/aarch64
 sysroot=$work/sysroot
 cd "$root/tests"
-tests=(test_accuracy.py test_close*.py test_unique*.py test_sparse*.py test_ranking*.py "$@")
+tests=(distance/test_accuracy.py close grouping sparse_ops ranking "$@")
 
 qemu-x86_64 -cpu Nehalem "$(command -v python)" -m pytest "${tests[@]}"
 

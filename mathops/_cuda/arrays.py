@@ -11,10 +11,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .._resident import gpu_index, gpu_library, is_cupy_sparse
-from .._validation import FLOAT32, FLOAT64
+from mathops._base.resident import gpu_index, gpu_library, is_cupy_sparse
+from mathops._base.validation import FLOAT32, FLOAT64
+
 from . import compiler
-from .blocks import blocks_for, thread_range
+from .collectives import blocks_for, thread_range
 from .compiler import SIMULATED
 
 # The types that both torch and CuPy have.

@@ -6,7 +6,7 @@ import numpy as np
 
 from . import compiler
 from .arrays import kernel, to_gpu, xp
-from .blocks import across_lanes, add, block_range, blocks_for, compensated_add, thread_range
+from .collectives import across_lanes, add, block_range, blocks_for, compensated_add, thread_range
 from .compiler import cuda
 
 

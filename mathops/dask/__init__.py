@@ -8,8 +8,8 @@ import importlib.util
 if importlib.util.find_spec("dask") is None:
     raise ImportError("mathops.dask needs Dask: install it, or mathops with the extra 'dask'")
 
+from ._close import allclose, positive_negative_pair, unique
 from ._distance import cdist, kneighbors, pdist, radius_neighbors
-from ._reductions import allclose, positive_negative_pair, unique
 
 __all__ = [
     "allclose",

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from .._condensed import condensed_pair
-from .._measure import Measure, MetricLike
-from .._problem import read_problem
-from .._search import read_k, read_radius
-from .._threads import thread_count
-from .._validation import arithmetic_type, is_sparse
-from . import _blocks
+from mathops._base.threads import thread_count
+from mathops._base.validation import arithmetic_type, is_sparse
+from mathops._distance.condensed import condensed_pair
+from mathops._distance.pairs import read_problem
+from mathops._distance.parameters import Measure, MetricLike
+from mathops._neighbors.run import read_k, read_radius
+
+from . import _distance_tasks as tasks
 from ._graph import Graph, Ref, as_dask, as_sliceable, chunk_bytes, starts_of
 
 # A condensed chunk also computes the ends of the two rows that it cuts through.
@@ -42,13 +43,13 @@ class _Call:
         self.a, self.b, self.dtype = arrays[0], arrays[-1], problem.result_type
         self.graph = graph = Graph(label)
 
-        self.recipe: Ref = _blocks.Recipe(metric, params, self.dtype, workers)
+        self.recipe: Ref = tasks.Recipe(metric, params, self.dtype, workers)
         has_pairs = min(map(len, arrays)) > 0 and sum(map(len, arrays)) > 1
         if has_pairs and isinstance(problem.measure, Measure) and problem.measure.needs_estimate:
             blocks = [block for x in arrays for block in graph.blocks(x)]
-            parts = [graph.add(_blocks.moments, self.recipe, block) for block in blocks]
-            overall = graph.merge(_blocks.merge_all_moments, parts)
-            self.recipe = graph.add(_blocks.estimate, self.recipe, overall)
+            parts = [graph.add(tasks.moments, self.recipe, block) for block in blocks]
+            overall = graph.merge(tasks.merge_all_moments, parts)
+            self.recipe = graph.add(tasks.estimate, self.recipe, overall)
 
 
 def _whole_rows(x: Any, name: str) -> Any:
@@ -136,15 +137,13 @@ def pdist(
     chunks = []
     for first, column, last, size in np.c_[first_rows, first_columns, last_rows, lengths].tolist():
         low, high = bisect.bisect(starts, first) - 1, bisect.bisect(starts, last)
-        band = graph.add(
-            _blocks.band, first - starts[low], last + 1 - starts[low], *blocks[low:high]
-        )
+        band = graph.add(tasks.band, first - starts[low], last + 1 - starts[low], *blocks[low:high])
         pieces = [
-            graph.add(_blocks.later_distances, call.recipe, band, block, first + 1 - start)
+            graph.add(tasks.later_distances, call.recipe, band, block, first + 1 - start)
             for block, start, stop in zip(wide_blocks, wide_starts, wide_starts[1:], strict=False)
             if stop > first + 1
         ]
-        chunks.append(graph.add(_blocks.condense, column - first - 1, size, *pieces))
+        chunks.append(graph.add(tasks.condense, column - first - 1, size, *pieces))
     return graph.to_array(chunks, (tuple(lengths.tolist()),), meta)
 
 
@@ -189,7 +188,7 @@ def cdist(
     b = call.b.rechunk((_split(call.b.chunks[0], pairs // max(*a.chunks[0], 1)), -1))
     graph = call.graph
     blocks_a, blocks_b = graph.blocks(a), graph.blocks(b)
-    blocks = [graph.add(_blocks.distances, call.recipe, x, y) for x in blocks_a for y in blocks_b]
+    blocks = [graph.add(tasks.distances, call.recipe, x, y) for x in blocks_a for y in blocks_b]
     return graph.to_array(blocks, (a.chunks[0], b.chunks[0]), np.empty((0, 0), call.dtype))
 
 
@@ -243,10 +242,18 @@ def kneighbors(
     bands = []
     for i, queries in enumerate(graph.blocks(a)):
         parts = [
-            graph.add(_blocks.nearest, call.recipe, queries, block, k, start, XB is None and i == j)
+            graph.add(
+                tasks.nearest,
+                call.recipe,
+                queries,
+                block,
+                k,
+                start,
+                XB is None and i == j,
+            )
             for j, (block, start) in candidates
         ]
-        bands.append(graph.merge(functools.partial(_blocks.merge_nearest, k), parts))
+        bands.append(graph.merge(functools.partial(tasks.merge_nearest, k), parts))
     distances, indices = (
         graph.to_array(
             [graph.add(operator.getitem, band, field) for band in bands],
@@ -305,9 +312,9 @@ def radius_neighbors(
     bands = []
     for i, queries in enumerate(graph.blocks(call.a)):
         parts = [
-            graph.add(_blocks.within, call.recipe, queries, block, limit, XB is None and i == j)
+            graph.add(tasks.within, call.recipe, queries, block, limit, XB is None and i == j)
             for j, block in enumerate(candidates)
         ]
-        bands.append(graph.merge(_blocks.merge_within, parts))
+        bands.append(graph.merge(tasks.merge_within, parts))
     meta = scipy.sparse.csr_array((0, 0), dtype=arithmetic_type(call.dtype))
     return graph.to_array(bands, (call.a.chunks[0], (len(call.b),)), meta)

@@ -16,8 +16,8 @@ from dask.task_spec import Alias, Task, TaskRef
 from dask.utils import parse_bytes
 from numpy.typing import NDArray
 
-from .._sparse_input import read_rows
-from .._validation import as_array, is_sparse
+from mathops._base.validation import as_array, is_sparse
+from mathops._sparse_input.read import read_rows
 
 # The result of a task, as an argument of another.
 Ref: TypeAlias = Any

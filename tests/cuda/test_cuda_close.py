@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from close.test_close import near_bound
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
-from test_close import near_bound
 
 from mathops import Mismatch, allclose, isclose, mismatch
 

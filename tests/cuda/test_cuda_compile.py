@@ -17,9 +17,9 @@ import scipy.sparse as sp
 from reference import params_for
 
 import mathops
-from mathops._metrics import METRICS
+from mathops._distance.metrics import METRICS
 
-TILE = "mathops._cuda.tile"
+TILE = "mathops._distance.cuda.tile"
 CUDA = {"device": "cuda"}
 
 
@@ -39,7 +39,9 @@ def call_distances():
 
 
 def call_the_rest():
-    from mathops._cuda import arrays, compressed, ranking
+    from mathops._cuda import arrays
+    from mathops._ranking.cuda import count_pairs
+    from mathops._sparse_ops.cuda import entries
 
     x = np.float32([1, 2])
     mathops.allclose(x, x, **CUDA)
@@ -51,12 +53,12 @@ def call_the_rest():
     row.resize(300, 300)
     for function in mathops.sparse.relu, mathops.sparse.softmax, mathops.sparse.log_softmax:
         function(row.tocsr(), **CUDA)
-    rows = np.arange(ranking.LARGEST_SMALL_QUERY + 1)
+    rows = np.arange(count_pairs.LARGEST_SMALL_QUERY + 1)
     mathops.positive_negative_pair(np.float32(rows), rows, weight=rows, **CUDA)
     with arrays.working_for():
         parts = map(arrays.to_gpu, [x, np.int32([0, 1]), np.int32([0, 2])])
         matrix = dict(zip(["data", "indices", "indptr"], parts, strict=True))
-        compressed.ResidentEntries(types.SimpleNamespace(format="csr", shape=(1, 2), **matrix))
+        entries.ResidentEntries(types.SimpleNamespace(format="csr", shape=(1, 2), **matrix))
 
 
 @pytest.fixture(scope="module")
@@ -88,11 +90,10 @@ def compiled(tmp_path_factory):
 
 
 def test_every_kernel_compiles(compiled):
-    from mathops import _cuda
-
+    root = Path(__file__).parents[2]
     written = {
-        (f"mathops._cuda.{path.stem}", name)
-        for path in Path(_cuda.__file__).parent.glob("*.py")
+        (".".join(path.relative_to(root).with_suffix("").parts), name)
+        for path in root.glob("mathops/**/*.py")
         for name in re.findall(r"@kernel\ndef (\w+)", path.read_text())
     }
     assert {launch[:2] for launch in compiled} == written
@@ -100,7 +101,7 @@ def test_every_kernel_compiles(compiled):
 
 
 def test_every_core_and_value_compiles(compiled):
-    from mathops._cuda import cores, finish
+    from mathops._distance.cuda import cores, finish
 
     recipes = [options[0] for _, name, options, _ in compiled if name == "all_pairs"]
     assert {recipe.core for recipe in recipes} == set(cores._steps(np.float32))

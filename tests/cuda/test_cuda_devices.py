@@ -39,7 +39,8 @@ def test_calls_from_several_threads(rng):
 def test_a_tile_of_full_size_on_the_simulator(simulated, monkeypatch, rng):
     if not simulated:
         pytest.skip("every tile has its full size on a GPU")
-    from mathops._cuda import compiler, tile
+    from mathops._cuda import compiler
+    from mathops._distance.cuda import tile
 
     monkeypatch.setattr(compiler, "THREADS", 256)
     monkeypatch.setattr(tile, "SLAB", 32)

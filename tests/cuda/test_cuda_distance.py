@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import HARD_KINDS, assert_accurate, hard_rows, params_for, rows_for
 
 import mathops
-from mathops._metrics import METRICS
+from mathops._distance.metrics import METRICS
 
 FLOATS = [np.float32, np.float64]
 POWERS = [1.7, 3, 7, 200, 1e20, 0, 0.5, -1.5, -np.inf]
@@ -127,7 +127,7 @@ def test_whole_numbers_are_exact(rng, shape):
 
 @pytest.mark.parametrize("kind", ["offset", "huge"])
 def test_estimates(monkeypatch, rng, kind):
-    monkeypatch.setattr("mathops._cuda.distance.VALUES_PER_CHUNK", 12)
+    monkeypatch.setattr("mathops._distance.cuda.store.VALUES_PER_CHUNK", 12)
     X = hard_rows(kind, rng, 7, 3, np.float64)
     standard = X.astype(np.longdouble) - X[0]
     V = standard.var(axis=0, ddof=1)
@@ -147,7 +147,7 @@ def test_indefinite_matrix(rng):
 
 @pytest.mark.parametrize("piece_bytes", [1, 56, 250, 2**28])
 def test_batches_in_pieces(monkeypatch, rng, piece_bytes):
-    monkeypatch.setattr("mathops._cuda.distance.PIECE_BYTES", piece_bytes)
+    monkeypatch.setattr("mathops._distance.cuda.store.PIECE_BYTES", piece_bytes)
     A, B = rng.standard_normal((2, 1, 5, 2)), rng.standard_normal((2, 3, 2))
     for function, inputs, metric in [
         (mathops.pdist, [A], "euclidean"),

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
-from test_ranking import all_pairs, counts
+from ranking.test_ranking import all_pairs, counts
 
 from mathops import positive_negative_pair
 

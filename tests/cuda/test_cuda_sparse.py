@@ -9,7 +9,7 @@ import pytest
 import scipy.sparse as sp
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
-from test_sparse import (
+from sparse_ops.test_sparse import (
     EVERY,
     FORMATS,
     RECTIFIERS,

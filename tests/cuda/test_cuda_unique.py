@@ -4,8 +4,8 @@ import itertools
 
 import numpy as np
 import pytest
+from grouping.test_unique import draw, reference
 from numpy.testing import assert_array_equal
-from test_unique import draw, reference
 
 from mathops import unique
 

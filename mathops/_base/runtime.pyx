@@ -1,0 +1,163 @@
+"""What every kernel runs on: the CPU target in use, and the parallel loop."""
+
+import os
+import threading
+
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.pythread cimport PyThread_get_thread_ident
+from cython.parallel cimport prange
+
+from mathops._simd.api cimport supported_target, supported_target_count
+
+
+cdef extern from "_base/threading.h" nogil:
+    const int MATHOPS_OPENMP
+    const char* MATHOPS_COMPILER
+    const char* MATHOPS_VERSION
+    int openmp_thread_limit()
+    bint make_fork_safe()
+    double seconds_now()
+    void wait_briefly(double seconds_waited)
+
+
+VERSION = MATHOPS_VERSION.decode()
+COMPILER = MATHOPS_COMPILER.decode()
+OPENMP = MATHOPS_OPENMP
+
+cdef double POLL_SECONDS = 0.05
+cdef const Target* current_target = NULL
+cdef unsigned long main_thread = 0
+cdef bint threads_survive_fork = make_fork_safe()
+cdef bint has_used_threads = False
+cdef bint must_stay_serial = False
+
+
+cdef const Target* target() noexcept nogil:
+    return current_target
+
+
+def supported_targets():
+    """Name the targets that this CPU can run, the fastest last."""
+    return [supported_target(i).name.decode() for i in range(supported_target_count())]
+
+
+def target_name():
+    return current_target.name.decode()
+
+
+def use_target(name):
+    """Make later calls use the named target."""
+    global current_target
+    names = supported_targets()
+    if name not in names:
+        raise ValueError(
+            f"MATHOPS_CPU_TARGET is {name!r}, but this build on this CPU "
+            f"supports only {', '.join(names)}"
+        )
+    current_target = supported_target(names.index(name))
+
+
+def thread_limit():
+    """Return OpenMP's limit, which OMP_NUM_THREADS and threadpoolctl set."""
+    return 1 if must_stay_serial else openmp_thread_limit()
+
+
+cdef class Job:
+    """Numbered tasks, run on several threads without the GIL.
+
+    A subclass defines `run`. Its results must not depend on which thread runs a
+    task. A task that may take more than a few milliseconds calls `should_stop`
+    as it goes. That is how Ctrl-C and progress reports get through: the calling
+    thread is thread 0, and takes the GIL for a moment every `POLL_SECONDS`.
+    """
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        pass
+
+    cdef int execute(self, Py_ssize_t task_count, int threads) except -1:
+        """Run the tasks, starting them in order. Thread numbers are below `threads`."""
+        global has_used_threads
+        cdef int thread
+        threads = 1 if must_stay_serial else <int>min(<Py_ssize_t>threads, task_count)
+        has_used_threads |= threads > 1
+        self.next_task.store(0)
+        self.stopped.store(False)
+        # Signals reach the main thread only.
+        self.polls = (
+            <unsigned long>PyThread_get_thread_ident() == main_thread
+            or self.report is not None
+        )
+        self.next_poll = seconds_now() + POLL_SECONDS
+        with nogil:
+            if threads <= 1:
+                self.work(task_count, 0)
+            else:
+                for thread in prange(
+                    threads, num_threads=threads, schedule="static", chunksize=1
+                ):
+                    self.work(task_count, thread)
+        if self.error is None:
+            self.poll()
+        if self.error is not None:
+            try:
+                raise self.error
+            finally:
+                self.error = None  # its traceback refers to this job
+        if self.out_of_memory.load():
+            raise MemoryError("a mathops kernel could not allocate its working memory")
+        return 0
+
+    cdef void work(self, Py_ssize_t task_count, int thread) noexcept nogil:
+        cdef Py_ssize_t task
+        cdef double idle_since
+        self.busy_threads.fetch_add(1)
+        while True:
+            task = self.next_task.fetch_add(1)
+            if task >= task_count or self.should_stop(thread):
+                break
+            self.run(task, thread)
+        if self.busy_threads.fetch_sub(1) > 1 and thread == 0 and self.polls:
+            # Keep listening for Ctrl-C while the others finish.
+            idle_since = seconds_now()
+            while self.busy_threads.load() > 0 and not self.should_stop(0):
+                wait_briefly(seconds_now() - idle_since)
+
+    cdef bint should_stop(self, int thread) noexcept nogil:
+        if self.stopped.load():
+            return True
+        if thread == 0 and self.polls and seconds_now() >= self.next_poll:
+            with gil:
+                self.poll()
+            self.next_poll = seconds_now() + POLL_SECONDS
+        return self.stopped.load()
+
+    cdef void stop(self) noexcept nogil:
+        self.stopped.store(True)
+
+    cdef void fail_for_memory(self) noexcept nogil:
+        self.out_of_memory.store(True)
+        self.stop()
+
+    cdef void poll(self) noexcept:
+        cdef int64_t done = self.units_done.load()
+        try:
+            PyErr_CheckSignals()
+            if self.report is not None:
+                self.report(done - self.units_reported)
+                self.units_reported = done
+        except BaseException as error:
+            self.error = error
+            self.stop()
+
+
+def _start_process():
+    """Run at import, and again in a forked child."""
+    global main_thread, must_stay_serial
+    main_thread = threading.main_thread().ident
+    must_stay_serial = has_used_threads and not threads_survive_fork
+
+
+_start_process()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_process)
+use_target(os.environ.get("MATHOPS_CPU_TARGET") or supported_targets().pop())

@@ -1,0 +1,77 @@
+"""Decides how many threads a call uses."""
+
+import functools
+import math
+import operator
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from . import runtime
+
+# Waking a thread takes tens of microseconds, so each must be given more work than that.
+NANOSECONDS_PER_THREAD = 50_000
+
+# A failure to start a thread ends the process, so a huge request is cut down.
+MOST_THREADS = max(64, os.cpu_count() or 1)
+
+
+def thread_count(workers: int | None, nanoseconds: float) -> int:
+    """Check `workers`, and return the threads for about this much work on one core."""
+    useful = int(nanoseconds // NANOSECONDS_PER_THREAD)
+    if workers is None:
+        return 1 if useful <= 1 else min(useful, available_threads())
+    try:
+        count = operator.index(workers)
+    except TypeError:
+        raise TypeError(f"workers must be an integer or None, got {workers!r}") from None
+    if count == 0:
+        raise ValueError("workers must not be 0; use None or -1 for all cores")
+    if count < 0:
+        available = available_threads()
+        if count < -available:
+            raise ValueError(
+                f"workers must be at least {-available}, as {available} cores are "
+                f"available; got {count}"
+            )
+        count += available + 1
+    return max(1, min(count, useful, MOST_THREADS))
+
+
+def available_threads() -> int:
+    """Count the cores that this thread may use now."""
+    if hasattr(os, "sched_getaffinity"):
+        cores = len(os.sched_getaffinity(0))
+    else:
+        cores = os.cpu_count() or 1
+    return min(cores, runtime.thread_limit(), cgroup_cores())
+
+
+@functools.cache
+def cgroup_cores(root: Path = Path("/")) -> int:
+    """Round the tightest CPU quota up to whole cores. OpenMP ignores such quotas."""
+    cores = MOST_THREADS
+    for folder in _cgroup_folders(root):
+        for names in [["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]]:  # v2, v1
+            try:
+                text = " ".join((folder / name).read_text() for name in names)
+                quota, period = map(int, text.split())
+            except (OSError, ValueError):  # no such file, or a quota of "max"
+                continue
+            if quota > 0 and period > 0:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def _cgroup_folders(root: Path) -> Iterator[Path]:
+    """Yield this process's CPU control groups and their ancestors."""
+    try:
+        lines = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            group = Path(path.lstrip("/"))
+            for folder in [group, *group.parents]:
+                yield root / "sys/fs/cgroup" / controllers / folder

@@ -1,0 +1,1 @@
+"""Closeness on the CPU. Sparse operands are reduced to dense vectors of their entries."""

@@ -1,0 +1,206 @@
+"""Closeness where `a` or `b` is sparse.
+
+The entries that either side stores are compared as dense vectors. At all the other entries
+a sparse side is zero. If the other operands are scalars, one comparison decides them all.
+If not, zero is compared with those operands as they lie, and the stored entries discounted.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.threads import thread_count
+from mathops._base.validation import allocate_result, is_sparse
+from mathops._grouping import arrays
+from mathops._grouping.choose import Request
+from mathops._sparse_input.read import Coordinates, read_compressed, read_coordinates, read_rows
+
+from . import dense, merge_entries
+from .dense import Misses, Problem
+
+INT64 = np.dtype(np.int64)
+NANOSECONDS_PER_ENTRY = 2
+
+
+class _Side(NamedTuple):
+    data: NDArray[Any]
+    indices: NDArray[np.int64]  # as in `_Pattern`
+
+
+class _Pattern(NamedTuple):
+    """The entries that either side stores, in C order."""
+
+    indices: NDArray[np.int64]  # flat; or, if those would overflow, a row of coordinates each
+    shape: tuple[int, ...]
+
+    def position(self, entry: int) -> tuple[int, ...]:
+        if self.indices.ndim == 1:
+            return dense.unravel(int(self.indices[entry]), self.shape)
+        return tuple(self.indices[entry].tolist())
+
+    def first_absent(self) -> tuple[int, ...]:
+        low, high = 0, len(self.indices)
+        while low < high:  # up to the first absent entry, the nth stored one is the nth of all
+            middle = (low + high) // 2
+            if self.position(middle) == dense.unravel(middle, self.shape):
+                low = middle + 1
+            else:
+                high = middle
+        return dense.unravel(low, self.shape)
+
+    def pick(self, operand: Any) -> Any:
+        if np.ndim(operand) == 0:
+            return operand
+        whole = np.broadcast_to(operand, self.shape)
+        if whole.flags.c_contiguous:
+            return whole.ravel()[self.indices]
+        return whole[np.unravel_index(self.indices, self.shape)]
+
+
+def all_close(problem: Problem) -> bool:
+    absent = _with_zeros(problem)
+    if (stored := _same_pattern(problem)) and not absent.shape:
+        is_full = stored.shape[0] == math.prod(problem.shape)
+        return not dense.count_misses(stored) and (is_full or not dense.count_misses(absent))
+    pattern, stored = _stored_entries(problem)
+    if dense.count_misses(stored):
+        return False
+    if stored.shape[0] == math.prod(problem.shape):
+        return True
+    covered = _covered_misses(absent, pattern)
+    return dense.count_misses(absent, covered) <= covered
+
+
+def find_misses(problem: Problem) -> Misses:
+    pattern, stored = _stored_entries(problem)
+    inside = dense.find_misses(stored)
+    if inside.worst is not None:
+        inside = inside._replace(worst=pattern.position(inside.worst[0]))
+    absent, absent_count = _with_zeros(problem), math.prod(problem.shape) - stored.shape[0]
+    if absent_count == 0:
+        return inside
+    if absent.shape:
+        outside = dense.find_misses(absent, pattern.indices)
+        outside = outside._replace(total=outside.total - _covered_misses(absent, pattern))
+    else:
+        outside = dense.find_misses(absent)
+        outside = outside._replace(total=outside.total * absent_count, worst=pattern.first_absent())
+    if not (inside.total and outside.total):
+        return outside if outside.total else inside
+    in_order = sorted([inside, outside], key=lambda misses: misses.worst or ())
+    worst = in_order[np.argmax([misses.excess for misses in in_order])]  # a NaN wins
+    return worst._replace(
+        total=inside.total + outside.total,
+        max_abs=float(np.maximum(inside.max_abs, outside.max_abs)),
+        max_rel=float(np.maximum(inside.max_rel, outside.max_rel)),
+    )
+
+
+def _with_zeros(problem: Problem) -> Problem:
+    """Put zero for each sparse side. The shape is empty if only scalars are left."""
+    operands = tuple(np.zeros((), x.dtype) if is_sparse(x) else x for x in problem.operands)
+    shape = problem.shape if any(np.ndim(x) for x in operands) else ()
+    return problem._replace(operands=operands, shape=shape)
+
+
+def _covered_misses(absent: Problem, pattern: _Pattern) -> int:
+    """Count the misses of `absent` that lie on stored entries, and so are none."""
+    if not absent.shape:
+        return 0
+    size = len(pattern.indices)
+    operands = tuple(map(pattern.pick, absent.operands))
+    return dense.count_misses(absent._replace(operands=operands, shape=(size,)), size)
+
+
+def _same_pattern(problem: Problem) -> Problem | None:
+    """Pair up the data of two CSR or two CSC matrices, if they store the same entries."""
+    a, b, *tolerances = problem.operands
+    if not (is_sparse(a) and is_sparse(b) and a.shape == b.shape):
+        return None
+    if a.format != b.format or a.format not in ("csr", "csc") or len(a.data) != len(b.data):
+        return None
+    a, b = read_compressed(a, "a", problem.workers), read_compressed(b, "b", problem.workers)
+    if np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices):
+        return problem._replace(operands=(a.data, b.data, *tolerances), shape=a.data.shape)
+    return None
+
+
+def _stored_entries(problem: Problem) -> tuple[_Pattern, Problem]:
+    sides = {
+        role: _read(x, "ab"[role], problem)
+        for role, x in enumerate(problem.operands)
+        if is_sparse(x)
+    }
+    pattern, data = _union(list(sides.values()), problem)
+    stored = dict(zip(sides, data, strict=True))
+    operands = tuple(
+        stored[role] if role in stored else pattern.pick(x)
+        for role, x in enumerate(problem.operands)
+    )
+    return pattern, problem._replace(operands=operands, shape=(len(pattern.indices),))
+
+
+def _read(x: Any, name: str, problem: Problem) -> _Side:
+    if math.prod(problem.shape) >= 2**63:
+        data, coords, _ = _read_broadcast(x, name, problem)
+        return _Side(data, np.stack(coords, axis=1, dtype=INT64))
+    # Reading by rows needs no sort, but takes memory for each row, stored or not.
+    has_few_rows = (
+        x.format in ("csr", "csc", "coo") and x.ndim == 2 and x.shape[0] <= np.size(x.data)
+    )
+    if x.shape == problem.shape and has_few_rows:
+        rows = read_rows(x, name, problem.workers)
+        return _Side(rows.data, merge_entries.flat_indices(rows, _threads(len(rows.data), problem)))
+    data, coords, shape = _read_broadcast(x, name, problem)
+    flat = coords[0].astype(INT64)
+    for positions, length in zip(coords[1:], shape[1:], strict=True):
+        flat *= length
+        flat += positions
+    return _Side(data, flat)
+
+
+def _read_broadcast(x: Any, name: str, problem: Problem) -> Coordinates:
+    """Read the stored entries in C order, repeated along the axes where `x` broadcasts."""
+    entries, shape = read_coordinates(x, name, problem.workers), problem.shape
+    if entries.shape == shape:
+        return entries
+    import scipy.sparse
+
+    added = len(shape) - x.ndim
+    own_shape, coords = (1,) * added + x.shape, [0] * added + [c[:, None] for c in entries.coords]
+    axes = [axis for axis, length in enumerate(shape) if own_shape[axis] != length]
+    copies = math.prod(shape[axis] for axis in axes) if len(entries.data) else 0
+    advice = f"{name} is sparse and is repeated to broadcast; compare a part at a time"
+    repeated = allocate_result((len(shape), len(entries.data), copies), INT64, advice)
+    for axis, positions in enumerate(coords):
+        if axis in axes:
+            inner = math.prod(shape[other] for other in axes if other > axis)
+            positions = np.arange(copies) // inner % shape[axis] if copies else 0
+        repeated[axis] = positions
+    parts = np.repeat(entries.data, copies), tuple(repeated.reshape(len(shape), -1))
+    return read_coordinates(scipy.sparse.coo_array(parts, shape=shape), name, problem.workers)
+
+
+def _union(sides: list[_Side], problem: Problem) -> tuple[_Pattern, list[NDArray[Any]]]:
+    """Return the entries that any side stores, and each side's values at them."""
+    left, right = sides[0], sides[-1]
+    if left is right or np.array_equal(left.indices, right.indices):
+        return _Pattern(left.indices, problem.shape), [side.data for side in sides]
+    if left.indices.ndim == 1:
+        threads = _threads(len(left.data) + len(right.data), problem)
+        merged, *data = merge_entries.merge_entries(
+            left.indices, left.data, right.indices, right.data, threads
+        )
+        return _Pattern(merged, problem.shape), data
+    request = Request(inverse=True, workers=problem.workers)
+    groups = arrays.unique(np.concatenate([left.indices, right.indices]), request)
+    data = [np.zeros(len(groups.values), side.data.dtype) for side in sides]
+    data[0][groups.inverse[: len(left.data)]] = left.data
+    data[1][groups.inverse[len(left.data) :]] = right.data
+    return _Pattern(groups.values, problem.shape), data
+
+
+def _threads(entries: int, problem: Problem) -> int:
+    return thread_count(problem.workers, entries * NANOSECONDS_PER_ENTRY)

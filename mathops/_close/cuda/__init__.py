@@ -1,0 +1,1 @@
+"""Closeness on a GPU."""

@@ -1,0 +1,4 @@
+cython_sources = [
+  'cpu/compare.pyx',
+  'cpu/merge_entries.pyx',
+]

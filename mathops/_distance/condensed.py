@@ -1,0 +1,225 @@
+"""The condensed form: conversion to and from a square matrix, and its index arithmetic."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mathops._base.threads import thread_count
+from mathops._base.validation import allocate_result, as_array, as_integer
+from mathops._distance.cpu.squareform import copy_triangle
+
+LARGEST_SET = 2**32  # the most points whose pairs can be counted in an int64
+NANOSECONDS_PER_BYTE = 0.2
+SYMMETRY_TILE = 256
+
+
+def squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> NDArray[Any]:
+    """Convert a condensed distance vector to a square matrix, or the reverse.
+
+    Parameters
+    ----------
+    X : array_like
+        A vector of length ``n * (n - 1) // 2``, or a matrix of shape ``(n, n)``. With
+        `force`, leading axes are batches.
+    force : {"no", "tomatrix", "tovector"}, optional
+        The direction. By default it follows from the number of axes.
+    checks : bool, optional
+        Require a matrix to be symmetric, with a zero diagonal. NaN counts as equal to
+        NaN. Without the checks, only the upper triangle is read.
+
+    Returns
+    -------
+    ndarray
+        The other form, with the type of `X`.
+
+    See Also
+    --------
+    condensed_index : The place of one pair in the vector.
+
+    Examples
+    --------
+    >>> from mathops import squareform
+    >>> squareform([1, 2, 3])
+    array([[0, 1, 2],
+           [1, 0, 3],
+           [2, 3, 0]])
+    >>> squareform(squareform([1, 2, 3]))
+    array([1, 2, 3])
+    """
+    values = as_array(X, "X")
+    direction = force.lower() if isinstance(force, str) else force
+    if direction not in ("no", "tomatrix", "tovector"):
+        raise ValueError(f"force must be 'no', 'tomatrix' or 'tovector', got {force!r}")
+    if direction == "no":
+        if values.ndim not in (1, 2):
+            raise ValueError(
+                f"X must be a vector or a matrix, got shape {values.shape}; "
+                "for a batch, pass force='tomatrix' or force='tovector'"
+            )
+        direction = "tomatrix" if values.ndim == 1 else "tovector"
+    return _to_matrix(values) if direction == "tomatrix" else _to_vector(values, checks)
+
+
+def _to_matrix(vector: NDArray[Any]) -> NDArray[Any]:
+    length = vector.shape[-1] if vector.ndim else -1
+    n = (math.isqrt(max(8 * length + 1, 0)) + 1) // 2
+    if n * (n - 1) // 2 != length:
+        raise ValueError(
+            f"X must be a condensed vector, of length n * (n - 1) // 2 for some n; "
+            f"got shape {vector.shape}"
+        )
+    advice = "keep the condensed form, and read it with condensed_index"
+    square = allocate_result((*vector.shape[:-1], n, n), vector.dtype, advice)
+    if vector.dtype.hasobject:
+        i, j = np.triu_indices(n, 1)
+        square[...] = np.zeros((), vector.dtype)
+        square[..., i, j] = square[..., j, i] = vector
+    else:
+        _copy(_contiguous(vector), square, expands=True)
+    return square
+
+
+def _to_vector(square: NDArray[Any], checks: bool) -> NDArray[Any]:
+    if square.ndim < 2 or square.shape[-1] != square.shape[-2]:
+        raise ValueError(f"X must be a square matrix, got shape {square.shape}")
+    n = square.shape[-1]
+    if checks:
+        _check_distance_matrix(square)
+    if square.dtype.hasobject:
+        i, j = np.triu_indices(n, 1)
+        return square[..., i, j]
+    vector = np.empty((*square.shape[:-2], n * (n - 1) // 2), square.dtype)
+    _copy(vector, _contiguous(square), expands=False)
+    return vector
+
+
+def _contiguous(array: NDArray[Any]) -> NDArray[Any]:
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def _copy(vector: NDArray[Any], square: NDArray[Any], expands: bool) -> None:
+    copy_triangle(vector, square, expands, thread_count(None, square.nbytes * NANOSECONDS_PER_BYTE))
+
+
+def _check_distance_matrix(square: NDArray[Any]) -> None:
+    for i in range(0, square.shape[-1], SYMMETRY_TILE):
+        for j in range(0, i + 1, SYMMETRY_TILE):
+            rows, columns = slice(i, i + SYMMETRY_TILE), slice(j, j + SYMMETRY_TILE)
+            lower, upper = square[..., rows, columns], square[..., columns, rows].mT
+            differs = lower != upper
+            if differs.any() and (differs & ((lower == lower) | (upper == upper))).any():
+                raise ValueError("X must be symmetric; checks=False reads its upper triangle")
+    if (square.diagonal(axis1=-2, axis2=-1) != np.zeros((), square.dtype)).any():
+        raise ValueError("the diagonal of X must be zero; checks=False ignores it")
+
+
+def condensed_index(n: int, i: ArrayLike, j: ArrayLike) -> NDArray[np.int64]:
+    r"""Find where a pair of rows stands in a condensed vector.
+
+    Parameters
+    ----------
+    n : int
+        The number of points.
+    i, j : array_like of int
+        Row numbers in ``[0, n)``, in either order but not equal. They broadcast.
+
+    Returns
+    -------
+    ndarray of int64
+        The positions. Scalars give a scalar.
+
+    See Also
+    --------
+    condensed_pair : The inverse.
+
+    Notes
+    -----
+    For :math:`i < j` the position is :math:`n i - i (i + 1) / 2 + j - i - 1`. It is exact
+    for every vector whose length fits an int64.
+
+    Examples
+    --------
+    >>> from mathops import condensed_index
+    >>> condensed_index(4, [0, 3], [1, 1])
+    array([0, 4])
+    """
+    n = _read_count(n)
+    first, second = _read_indices(i, "i", n), _read_indices(j, "j", n)
+    try:
+        low, high = np.minimum(first, second), np.maximum(first, second)
+    except ValueError:
+        raise ValueError(
+            f"i and j do not broadcast: the shapes are {first.shape} and {second.shape}"
+        ) from None
+    if (low == high).any():
+        raise ValueError("i and j must differ: a condensed vector does not hold the diagonal")
+    return _row_start(n, low) + (high - low - 1)
+
+
+def condensed_pair(n: int, k: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Find the pair of rows at a position in a condensed vector.
+
+    Parameters
+    ----------
+    n : int
+        The number of points.
+    k : array_like of int
+        Positions in ``[0, n * (n - 1) // 2)``.
+
+    Returns
+    -------
+    i : ndarray of int64
+        The lower row numbers. A scalar `k` gives scalars.
+    j : ndarray of int64
+        The higher row numbers.
+
+    See Also
+    --------
+    condensed_index : The inverse.
+
+    Examples
+    --------
+    >>> from mathops import condensed_pair, pdist
+    >>> closest = pdist([[0], [9], [4], [8]]).argmin()
+    >>> [int(row) for row in condensed_pair(4, closest)]
+    [1, 3]
+    """
+    n = _read_count(n)
+    length = n * (n - 1) // 2
+    position = _read_indices(k, "k", length)
+    # Counted from the end the rows have 1, 2, 3, ... entries, so the root does not cancel.
+    # It is then off by one row at most.
+    from_end = (np.sqrt(8.0 * (length - 1 - position) + 1) - 1) // 2
+    i = np.maximum(n - 2 - from_end.astype(np.int64), 0)
+    i = i - (_row_start(n, i) > position)
+    i = i + (_row_start(n, i + 1) <= position)
+    return i, position - _row_start(n, i) + i + 1
+
+
+def _row_start(n: int, i: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Compute i (2n - i - 1) / 2, halving whichever factor is even so as not to overflow."""
+    other = 2 * n - 1 - i
+    return i // 2 * other + i % 2 * (other // 2)
+
+
+def _read_count(n: int) -> int:
+    count = as_integer(n, "n")
+    if not 0 <= count <= LARGEST_SET:
+        raise ValueError(f"n must be between 0 and 2**32, for its pairs to fit an int64; got {n}")
+    return count
+
+
+def _read_indices(values: ArrayLike, name: str, stop: int) -> NDArray[np.int64]:
+    indices = as_array(values, name)
+    if indices.size:
+        if indices.dtype.kind not in "iu":
+            raise TypeError(
+                f"{name} must hold integers that fit an int64, got type {indices.dtype}"
+            )
+        for extreme in (int(indices.min()), int(indices.max())):
+            if not 0 <= extreme < stop:
+                raise ValueError(f"{name} must be in [0, {stop}), got {extreme}")
+    return indices.astype(np.int64, copy=False)

@@ -1,0 +1,271 @@
+"""Dense rows as a source of distances."""
+
+cimport numpy as cnp
+from libc.stdint cimport uintptr_t
+from libc.string cimport memset
+
+from mathops._simd.api cimport (
+    UPCOMING_A, UPCOMING_B, Patch, Strided, SumsView, kSlabDepth, kStagedStride, kStripRows,
+)
+from mathops._distance.cpu.engine cimport Block, Kernel, Source, Workspace, rows_from, strided_rows
+from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, clamp, round_up
+
+cnp.import_array()
+
+cdef enum:
+    PACKED_BYTES = 384 * 1024  # a group of B's rows stays in the level 2 cache
+    AMPLE_GROUP_COLUMNS = 320  # A is staged again for each group, which narrower ones feel
+    SUMS_BYTES = 32 * 1024  # a strip's sums stay near, in rows long enough to repay a call
+    UNPACKED_BYTES = 64 * 1024  # rows of B that a block reads again for each row of A
+    MOST_GROUP_COLUMNS = 16384
+    DEEP_BLOCK_ROWS = 128  # rows that share the packing of a slab, if there are several
+
+cdef double PAIR_NANOSECONDS = 0.7  # to finish and store a distance
+cdef double ROW_LOOP_NANOSECONDS = 2.0  # to start and end the row loop
+cdef double READ_NANOSECONDS_PER_BYTE = 0.03
+
+
+cdef class DenseSource(Source):
+    """What the two dense sources share.
+
+    The core reads `a` and `b`, and the form their statistics. A doubtful pair is redone
+    from `originals` and `original_stats`, where those are given.
+    """
+
+    cdef tuple arrays
+    cdef Strided a, b, original_a, original_b, original_stats_a, original_stats_b
+    cdef Py_ssize_t depth, original_depth, redo_bytes
+
+    def __init__(
+        self, Kernel kernel, cnp.ndarray a, cnp.ndarray b, Py_ssize_t count_a,
+        Py_ssize_t count_b, stats_a=None, stats_b=None, tuple originals=None,
+        tuple original_stats=None,
+    ):
+        cdef cnp.ndarray first = a, second = b
+        if originals is not None:
+            first, second = originals
+        self.kernel = kernel
+        self.arrays = a, b, first, second
+        self.count_a, self.count_b = count_a, count_b
+        self.a = strided_rows(a, kernel.dtype)
+        self.b = strided_rows(b, kernel.dtype)
+        self.original_a = strided_rows(first, kernel.dtype)
+        self.original_b = strided_rows(second, kernel.dtype)
+        self.depth, self.original_depth = a.shape[1], first.shape[1]
+        exact_stats = original_stats or (stats_a, stats_b)
+        self.set_stats(exact_stats[0], exact_stats[1])
+        self.original_stats_a, self.original_stats_b = self.stats_a, self.stats_b
+        if original_stats is not None:
+            self.arrays += self.stat_array_a, self.stat_array_b
+            self.set_stats(stats_a, stats_b)
+        self.redo_bytes = round_up(2 * kernel.params.matrix_size * kernel.itemsize, CACHE_LINE)
+        self.scratch_bytes = self.redo_bytes
+        self.pair_cost = PAIR_NANOSECONDS + self.depth * kernel.column_cost
+        if self.depth < self.original_depth:  # every pair is left to `redo`
+            self.pair_cost += self.original_depth**2 * kernel.column_cost * 4
+        self.choose_blocks()
+
+    cdef void choose_blocks(self) noexcept:
+        pass
+
+    cdef void redo(
+        self, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
+    ) noexcept nogil:
+        cdef Py_ssize_t itemsize = self.kernel.itemsize
+        self.kernel.exact(
+            &self.kernel.params,
+            self.kernel.columns,
+            rows_from(self.original_a, i, 0, itemsize).data,
+            rows_from(self.original_b, j, 0, itemsize).data,
+            rows_from(self.original_stats_a, i, 0, itemsize).data,
+            rows_from(self.original_stats_b, j, 0, itemsize).data,
+            self.original_depth,
+            w.scratch,
+            out,
+        )
+
+
+cdef class RowSource(DenseSource):
+    """Reads the rows where they lie: for paired rows, and too few to repay packing."""
+
+    cdef void choose_blocks(self) noexcept:
+        cdef Py_ssize_t row_bytes = max(self.depth * self.kernel.itemsize, 1)
+        cdef Py_ssize_t count = max(self.count_a, self.count_b, 1)
+        self.pair_cost += ROW_LOOP_NANOSECONDS + row_bytes * READ_NANOSECONDS_PER_BYTE
+        self.column_step = 1
+        self.block_rows = clamp(self.count_a, 1, kStripRows)
+        self.block_columns = clamp(UNPACKED_BYTES // row_bytes, 1, min(count, 256))
+        self.group_columns = self.block_columns * (16 if row_bytes <= UNPACKED_BYTES else 1)
+
+    cdef void accumulate(self, Job job, Workspace* w, const Block* block) noexcept nogil:
+        cdef Py_ssize_t i, j, position
+        for i in range(block.a_start, block.a_stop):
+            j = max(block.b_start, i + 1) if block.above_diagonal else block.b_start
+            position = (i - block.a_start) * w.sums.stride + j - block.b_start
+            if j < block.b_stop:
+                self.sum_pairs(w, position, i, 0, j, 1, block.b_stop - j)
+
+    cdef void accumulate_paired(
+        self, Workspace* w, Py_ssize_t i, Py_ssize_t step_a,
+        Py_ssize_t j, Py_ssize_t step_b, Py_ssize_t count,
+    ) noexcept nogil:
+        self.sum_pairs(w, 0, i, step_a, j, step_b, count)
+
+    cdef void sum_pairs(
+        self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t step_a,
+        Py_ssize_t j, Py_ssize_t step_b, Py_ssize_t count,
+    ) noexcept nogil:
+        cdef Py_ssize_t itemsize = self.kernel.itemsize
+        cdef SumsView sums = w.sums
+        sums.data = <char*>sums.data + position * itemsize
+        self.kernel.core.paired(
+            &self.kernel.params,
+            self.kernel.columns,
+            rows_from(self.a, i, step_a, itemsize),
+            rows_from(self.b, j, step_b, itemsize),
+            count,
+            self.depth,
+            sums,
+        )
+
+
+cdef class TileSource(DenseSource):
+    """Packs the rows and runs the register tile over them, like a matrix product.
+
+    Each thread packs what it needs, so scratch does not grow with the input. Rows
+    of more than kSlabDepth columns go one slab at a time, with a compensated sum.
+    Scratch holds: room to redo a pair, a staged strip of A, a packed group of B,
+    and for deep rows one slab's sums and the carries.
+    """
+
+    cdef Py_ssize_t staged_bytes, packed_bytes, sums_bytes
+
+    cdef void choose_blocks(self) noexcept:
+        cdef Py_ssize_t itemsize = self.kernel.itemsize
+        cdef Py_ssize_t panel = self.kernel.core.panel_width
+        cdef Py_ssize_t sum_count = self.kernel.core.sum_count
+        cdef Py_ssize_t slab_bytes = clamp(self.depth, 1, kSlabDepth) * itemsize
+        cdef Py_ssize_t panels = ceil_div(max(self.count_b, 1), panel)
+        cdef Py_ssize_t room = clamp(
+            AMPLE_GROUP_COLUMNS * slab_bytes, PACKED_BYTES, 2 * PACKED_BYTES
+        )
+        cdef Py_ssize_t most = min(room // slab_bytes, MOST_GROUP_COLUMNS)
+        cdef Py_ssize_t groups = ceil_div(panels, max(most // panel, 1))
+
+        self.column_step = panel
+        self.group_columns = ceil_div(panels, groups) * panel
+        if self.depth <= kSlabDepth:
+            self.block_rows = kStripRows
+            most = SUMS_BYTES // (kStripRows * sum_count * itemsize)
+            self.block_columns = clamp(most // panel * panel, panel, self.group_columns)
+        else:
+            self.block_rows = round_up(clamp(self.count_a, 1, DEEP_BLOCK_ROWS), kStripRows)
+            self.block_columns = self.group_columns
+            self.sums_bytes = sum_count * self.block_rows * self.block_columns * itemsize
+        self.staged_bytes = kStripRows * kStagedStride * itemsize
+        self.packed_bytes = self.group_columns * slab_bytes
+        self.scratch_bytes += self.staged_bytes + self.packed_bytes + 2 * self.sums_bytes
+
+    cdef void accumulate(self, Job job, Workspace* w, const Block* block) noexcept nogil:
+        if self.depth > kSlabDepth:
+            self.accumulate_deep(job, w, block)
+            return
+        if w.packed_start != w.group_start:
+            w.packed_start = w.group_start
+            self.pack(w, w.group_start, w.group_stop, 0, self.depth)
+        if w.staged_start != block.a_start:
+            w.staged_start = block.a_start
+            self.stage(w, block.a_start, block.a_stop, 0, self.depth)
+            self.expect_next_group(w, block)
+        self.strip(
+            w, block.a_stop - block.a_start, block.b_start - w.group_start,
+            block.b_stop - block.b_start, 0, self.depth, w.sums,
+        )
+
+    cdef void accumulate_deep(
+        self, Job job, Workspace* w, const Block* block
+    ) noexcept nogil:
+        cdef Py_ssize_t itemsize = self.kernel.itemsize
+        cdef Py_ssize_t rows = block.a_stop - block.a_start
+        cdef Py_ssize_t columns = block.b_stop - block.b_start
+        cdef char* slab_sums = self.packed(w) + self.packed_bytes
+        cdef char* carries = slab_sums + self.sums_bytes
+        cdef SumsView sums = w.sums
+        cdef Py_ssize_t slab, first, depth, strip, start, stop, plane, row, at
+
+        memset(carries, 0, self.sums_bytes)
+        for slab in range(ceil_div(self.depth, kSlabDepth)):
+            first = slab * kSlabDepth
+            depth = min(self.depth - first, kSlabDepth)
+            self.pack(w, block.b_start, block.b_stop, first, depth)
+            for strip in range(ceil_div(rows, kStripRows)):
+                if job.should_stop(w.thread):
+                    return
+                start = strip * kStripRows
+                stop = min(start + kStripRows, rows)
+                sums.data = (
+                    (slab_sums if slab else <char*>w.sums.data)
+                    + start * sums.stride * itemsize
+                )
+                self.stage(w, block.a_start + start, block.a_start + stop, first, depth)
+                self.strip(w, stop - start, 0, columns, first, depth, sums)
+            for plane in range(self.kernel.core.sum_count if slab else 0):
+                for row in range(rows):
+                    at = (plane * sums.plane + row * sums.stride) * itemsize
+                    self.kernel.core.fold(
+                        <char*>w.sums.data + at, carries + at, slab_sums + at, columns
+                    )
+
+    cdef inline char* staged(self, Workspace* w) noexcept nogil:
+        return w.scratch + self.redo_bytes
+
+    cdef inline char* packed(self, Workspace* w) noexcept nogil:
+        return self.staged(w) + self.staged_bytes
+
+    cdef void stage(
+        self, Workspace* w, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first,
+        Py_ssize_t depth,
+    ) noexcept nogil:
+        self.kernel.core.stage(
+            &self.kernel.params, rows_from(self.a, start, 1, self.kernel.itemsize),
+            stop - start, first, depth, self.staged(w),
+        )
+        w.upcoming[<int>UPCOMING_A] = self.patch_of(
+            self.a, stop, min(stop + kStripRows, w.region.a_stop), first, depth
+        )
+
+    cdef void expect_next_group(self, Workspace* w, const Block* block) noexcept nogil:
+        """Give each strip of the region an equal share of the next group's rows to ask for."""
+        cdef Py_ssize_t strips = ceil_div(w.region.a_stop - w.region.a_start, kStripRows)
+        cdef Py_ssize_t share = ceil_div(self.group_columns, strips)
+        cdef Py_ssize_t strip = (block.a_start - w.region.a_start) // kStripRows
+        cdef Py_ssize_t start = w.group_stop + strip * share
+        w.upcoming[<int>UPCOMING_B] = self.patch_of(
+            self.b, start, min(start + share, w.region.b_stop), 0, self.depth
+        )
+
+    cdef inline Patch patch_of(
+        self, Strided rows, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first, Py_ssize_t depth
+    ) noexcept nogil:
+        cdef Py_ssize_t itemsize = self.kernel.itemsize
+        cdef uintptr_t address = <uintptr_t>rows.data + (start * rows.stride + first) * itemsize
+        return Patch(address, stop - start, depth * itemsize, rows.stride * itemsize, 0)
+
+    cdef void pack(
+        self, Workspace* w, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t first,
+        Py_ssize_t depth,
+    ) noexcept nogil:
+        self.kernel.core.pack(
+            &self.kernel.params, rows_from(self.b, start, 1, self.kernel.itemsize),
+            stop - start, first, depth, self.kernel.core.panel_width, self.packed(w),
+        )
+
+    cdef void strip(
+        self, Workspace* w, Py_ssize_t rows, Py_ssize_t packed_row, Py_ssize_t columns,
+        Py_ssize_t first, Py_ssize_t depth, SumsView sums,
+    ) noexcept nogil:
+        self.kernel.core.strip(
+            &self.kernel.params, self.kernel.columns, self.staged(w), rows,
+            self.packed(w) + packed_row * depth * self.kernel.itemsize, columns,
+            first, depth, sums, w.upcoming,
+        )

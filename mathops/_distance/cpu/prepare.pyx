@@ -1,0 +1,198 @@
+"""Passes over dense rows before their pairs: converting, preparing, surveying and packing."""
+
+from collections import namedtuple
+
+import numpy as np
+
+cimport numpy as cnp
+from libc.math cimport INFINITY
+from libc.stdint cimport uint8_t, uint64_t
+from libc.string cimport memcpy, memset
+
+from mathops._simd.api cimport DistanceFunctions, PrepareFunction, Strided, Survey
+from mathops._distance.cpu.engine cimport Kernel, functions_for, rows_from, strided_rows
+from mathops._simd.convert_api cimport Lane, Tile, lane_of, tile_of
+from mathops._base.runtime cimport HUGE_PAGE, Job, ceil_div, clamp, target
+
+cnp.import_array()
+
+cdef enum:
+    VALUES_PER_TASK = 32768
+
+cdef uint64_t EACH_BYTE = 0x0101010101010101ULL
+
+
+cdef class Converter(Job):
+    cdef Tile whole
+    cdef Lane lane
+    cdef char* out
+    cdef Py_ssize_t itemsize, rows_per_task
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t start = task * self.rows_per_task
+        cdef Tile part = self.whole
+        part.data += start * part.row_stride
+        part.rows = min(self.rows_per_task, part.rows - start)
+        target().gather(&part, self.lane, self.out + start * part.columns * self.itemsize)
+
+
+def convert(cnp.ndarray rows, cnp.dtype dtype, int threads):
+    """Return a contiguous copy of any real matrix, in float32, float64 or longdouble."""
+    cdef Converter job = Converter()
+    cdef Py_ssize_t count = rows.shape[0], row_bytes = max(rows.shape[1] * dtype.itemsize, 1)
+    cdef cnp.ndarray out = np.empty((count, rows.shape[1]), dtype)
+    job.whole, job.out, job.itemsize = tile_of(rows), out.data, dtype.itemsize
+    job.lane = lane_of(dtype)
+    job.rows_per_task = clamp(count // (4 * threads), 1, HUGE_PAGE // row_bytes)
+    job.execute(ceil_div(count, job.rows_per_task), threads)
+    return out
+
+
+cdef class RowPass(Job):
+    """One pass over a matrix, a run of rows to a task."""
+
+    cdef Strided rows
+    cdef Py_ssize_t count, depth, itemsize, rows_per_task
+
+    cdef int run_over(self, cnp.ndarray rows, cnp.dtype dtype, int threads) except -1:
+        self.rows = strided_rows(rows, dtype)
+        self.count, self.depth = rows.shape[0], rows.shape[1]
+        self.itemsize = dtype.itemsize
+        self.rows_per_task = ceil_div(VALUES_PER_TASK, max(self.depth, 1))
+        return self.execute(ceil_div(self.count, self.rows_per_task), threads)
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t start = task * self.rows_per_task
+        self.visit(
+            rows_from(self.rows, start, 1, self.itemsize), start,
+            min(self.rows_per_task, self.count - start), thread,
+        )
+
+    cdef void visit(
+        self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
+    ) noexcept nogil:
+        pass
+
+
+cdef class Preparer(RowPass):
+    cdef Kernel kernel
+    cdef PrepareFunction function
+    cdef char* out
+    cdef char* stats
+    cdef Py_ssize_t width
+
+    cdef void visit(
+        self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
+    ) noexcept nogil:
+        self.function(
+            &self.kernel.params, self.kernel.columns, rows, count, self.depth,
+            self.out + start * self.width * self.itemsize, self.width,
+            self.stats + start * self.itemsize,
+        )
+
+
+def prepare(Kernel kernel, str preparation, cnp.ndarray rows, int threads):
+    """Return the prepared rows and a statistic for each."""
+    cdef Preparer job = Preparer()
+    cdef bint keeps_rows = preparation in ("sum", "absolute_sum", "squared_norm")
+    job.width = 0 if keeps_rows else 3 if preparation == "sphere" else rows.shape[1]
+    cdef cnp.ndarray out = np.empty((rows.shape[0], job.width), kernel.dtype)
+    cdef cnp.ndarray stats = np.empty(rows.shape[0], kernel.dtype)
+    job.kernel, job.out, job.stats = kernel, out.data, stats.data
+    job.function = kernel.preparation(preparation)
+    job.run_over(rows, kernel.dtype, threads)
+    return rows if keeps_rows else out, stats
+
+
+cdef class Surveyor(RowPass):
+    cdef const DistanceFunctions* functions
+    cdef Survey* found  # one for each thread
+
+    cdef void visit(
+        self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
+    ) noexcept nogil:
+        cdef Py_ssize_t i
+        cdef Survey found = self.found[thread]
+        if rows.stride == self.depth:
+            self.functions.survey(rows.data, count * self.depth, &found)
+        else:
+            for i in range(count):
+                self.functions.survey(
+                    rows_from(rows, i, 0, self.itemsize).data, self.depth, &found
+                )
+        self.found[thread] = found
+
+
+Values = namedtuple("Values", "lowest highest smallest_nonzero has_nan is_whole")
+
+
+def survey(matrices, int threads):
+    """Describe the values of matrices of one type. The extremes leave out NaN."""
+    cdef Surveyor job = Surveyor()
+    cdef unsigned char[::1] memory = bytearray(threads * sizeof(Survey))
+    cdef Survey found = Survey(INFINITY, -INFINITY, INFINITY, False, True)
+    cdef Survey part
+    job.found = <Survey*>&memory[0]
+    for thread in range(threads):
+        job.found[thread] = found
+    for rows in matrices:
+        job.functions = functions_for(rows.dtype)
+        job.run_over(rows, rows.dtype, threads)
+    for thread in range(threads):
+        part = job.found[thread]
+        found.lowest = min(found.lowest, part.lowest)
+        found.highest = max(found.highest, part.highest)
+        found.smallest_nonzero = min(found.smallest_nonzero, part.smallest_nonzero)
+        found.has_nan = found.has_nan or part.has_nan
+        found.is_whole = found.is_whole and part.is_whole
+    return Values(
+        found.lowest, found.highest, found.smallest_nonzero, found.has_nan, found.is_whole
+    )
+
+
+cdef inline Py_ssize_t pack_word(const uint8_t* values, uint64_t* out) noexcept nogil:
+    """Pack 64 booleans, in an order of its own, and count the true ones."""
+    cdef uint64_t low_bits = 0x7F * EACH_BYTE, word = 0, byte_counts = 0, truths
+    cdef int k
+    for k in range(8):
+        memcpy(&truths, values + 8 * k, 8)
+        truths = ((((truths & low_bits) + low_bits) | truths) >> 7) & EACH_BYTE  # non-zero is 1
+        word |= truths << k
+        byte_counts += truths
+    out[0] = word
+    return (byte_counts * EACH_BYTE) >> 56  # the sum of the bytes
+
+
+cdef class BitPacker(RowPass):
+    cdef uint64_t* words
+    cdef double[::1] counts
+
+    cdef void visit(
+        self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
+    ) noexcept nogil:
+        cdef Py_ssize_t depth = self.depth, i, w
+        cdef uint64_t* words
+        cdef Py_ssize_t total
+        cdef const uint8_t* row
+        cdef uint8_t last[64]
+        memset(last, 0, 64)
+        for i in range(count):
+            row = <const uint8_t*>rows.data + i * rows.stride
+            words = self.words + (start + i) * ceil_div(depth, 64)
+            total = 0
+            for w in range(depth // 64):
+                total += pack_word(row + 64 * w, &words[w])
+            if depth % 64:
+                memcpy(last, row + depth // 64 * 64, depth % 64)
+                total += pack_word(last, &words[depth // 64])
+            self.counts[start + i] = total
+
+
+def pack_bits(cnp.ndarray rows, int threads):
+    """Return boolean rows with 64 columns in the bits of each float64, and their counts."""
+    cdef BitPacker job = BitPacker()
+    cdef cnp.ndarray words = np.empty((rows.shape[0], ceil_div(rows.shape[1], 64)))
+    counts = np.empty(rows.shape[0])
+    job.words, job.counts = <uint64_t*>words.data, counts
+    job.run_over(rows, np.dtype(bool), threads)
+    return words, counts

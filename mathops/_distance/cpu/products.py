@@ -1,0 +1,28 @@
+"""Matrix products on the engine's own tile.
+
+BLAS would do, but its threads go on spinning after a call, and would take cores from
+the kernel that comes next.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.threads import thread_count
+
+from .dense_source import TileSource
+from .engine import Kernel
+from .store_sink import store_all_pairs
+
+
+def row_products(
+    a: NDArray[Any], b: NDArray[Any], workers: int | None, out: NDArray[Any] | None = None
+) -> NDArray[Any]:
+    """Return ``a @ b.T``, for two matrices of one float type."""
+    if out is None:
+        out = np.empty((len(a), len(b)), a.dtype)
+    a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
+    source = TileSource(Kernel(a.dtype, "dot"), a, b, len(a), len(b))
+    store_all_pairs(source, out, "matrix", (), thread_count(workers, out.size * source.pair_cost))
+    return out

@@ -1,0 +1,223 @@
+"""Sinks that store every distance: condensed, as a matrix, or row against row."""
+
+cimport cython
+cimport numpy as cnp
+from libc.stdint cimport uintptr_t
+
+from mathops._simd.api cimport UPCOMING_RESULTS, Patch
+from mathops._distance.cpu.engine cimport Block, Sink, Source, Workspace
+from mathops._base.runtime cimport ceil_div, clamp, round_up
+
+cnp.import_array()
+
+cdef enum:
+    MOST_AXES = 64  # NumPy's limit
+    TASKS_PER_THREAD = 16
+    PACKING_SHARED_BY = 128  # rows of A that a task should use each packed group for
+    SECTION_ROWS = 4096
+    SECTION_BYTES = 128 * 1024 * 1024
+
+cdef double TASK_NANOSECONDS = 1e6
+
+
+cdef class Store(Sink):
+    """Writes distances into `out`, for each pair of sets in a broadcast batch."""
+
+    cdef char* out
+    cdef Py_ssize_t out_itemsize, item_count, items_per_task
+    cdef bint writes_in_place
+    cdef int axis_count
+    cdef Py_ssize_t shape[MOST_AXES]
+    cdef Py_ssize_t steps_a[MOST_AXES]
+    cdef Py_ssize_t steps_b[MOST_AXES]
+
+    cdef int set_up(
+        self, Source source, cnp.ndarray out, tuple axes, Py_ssize_t item_size,
+        int threads, report,
+    ) except -1:
+        """`axes` has a (length, step in A, step in B) for each batch axis."""
+        self.attach(source, threads, report)
+        self.axis_count = len(axes)
+        self.item_count = 1
+        for axis in range(self.axis_count):
+            self.shape[axis], self.steps_a[axis], self.steps_b[axis] = axes[axis]
+            self.item_count *= self.shape[axis]
+        if not cnp.PyArray_IS_C_CONTIGUOUS(out) or (
+            cnp.PyArray_SIZE(out) != self.item_count * item_size
+        ):
+            raise ValueError("the result array does not fit the source")
+        self.out = out.data
+        self.out_itemsize = out.descr.itemsize
+        self.writes_in_place = (
+            self.out_itemsize == source.kernel.itemsize and cnp.PyArray_ISALIGNED(out)
+        )
+        return 0
+
+    cdef Py_ssize_t pairs_per_task(self, Py_ssize_t pairs) noexcept:
+        """Keep tasks short, and numerous enough to balance the threads."""
+        cdef Py_ssize_t most = <Py_ssize_t>(TASK_NANOSECONDS / self.source.pair_cost)
+        if self.threads > 1:
+            pairs //= self.threads * TASKS_PER_THREAD
+        return clamp(pairs, 1, most)
+
+    cdef (Py_ssize_t, Py_ssize_t) first_rows(self, Py_ssize_t item) noexcept nogil:
+        """Find where a batch item's two sets start."""
+        cdef Py_ssize_t set_a = 0, set_b = 0
+        cdef int axis
+        for axis in range(self.axis_count - 1, -1, -1):
+            set_a += item % self.shape[axis] * self.steps_a[axis]
+            set_b += item % self.shape[axis] * self.steps_b[axis]
+            item //= self.shape[axis]
+        return set_a * self.source.count_a, set_b * self.source.count_b
+
+    cdef void write(
+        self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t step_a,
+        Py_ssize_t j, Py_ssize_t step_b, Py_ssize_t count, Py_ssize_t start,
+        Py_ssize_t stride,
+    ) noexcept nogil:
+        """Finish a row of pairs into out[start], out[start + stride], and so on."""
+        cdef char* out = self.out + start * self.out_itemsize
+        if self.writes_in_place and stride == 1:
+            self.source.finish(self, w, position, i, step_a, j, step_b, count, out)
+        else:
+            self.source.finish(self, w, position, i, step_a, j, step_b, count, w.values)
+            self.source.kernel.functions.convert(
+                w.values, count, self.out_itemsize, out, stride
+            )
+
+
+@cython.final
+cdef class AllPairs(Store):
+    """A task is a band of A's rows against one group of B's, or several small items.
+
+    Tasks go through one section of the result at a time, which suits a file. Within
+    a section they go group by group, so that a thread can use its packed group again
+    and two threads seldom fault on the same page.
+    """
+
+    cdef bint is_condensed
+    cdef Py_ssize_t row_stride, column_stride, item_size
+    cdef Py_ssize_t band_rows, bands_per_section, group_count, tasks_per_item
+
+    cdef int run_all(self) except -1:
+        cdef Py_ssize_t count_a = self.source.count_a, count_b = self.source.count_b
+        cdef Py_ssize_t columns = min(self.source.group_columns, count_b)
+        cdef Py_ssize_t pairs = self.pairs_per_task(self.item_count * self.item_size)
+        cdef Py_ssize_t rows = max(pairs // columns, 1)
+        cdef Py_ssize_t section_rows = clamp(
+            SECTION_BYTES // (count_b * self.out_itemsize), PACKING_SHARED_BY, SECTION_ROWS
+        )
+        self.group_count = ceil_div(count_b, columns)
+        if self.group_count * self.item_count >= 4 * self.threads:
+            rows = max(rows, PACKING_SHARED_BY)
+        self.band_rows = round_up(min(rows, count_a), self.source.block_rows)
+        self.bands_per_section = ceil_div(min(section_rows, count_a), self.band_rows)
+        self.tasks_per_item = self.group_count * round_up(
+            ceil_div(count_a, self.band_rows), self.bands_per_section
+        )
+        self.items_per_task = 1
+        if self.tasks_per_item == 1:
+            self.items_per_task = max(pairs // (self.item_size + 64), 1)
+        return self.execute(
+            ceil_div(self.item_count, self.items_per_task) * self.tasks_per_item,
+            self.threads,
+        )
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Workspace* w = &self.workspaces[thread]
+        cdef Py_ssize_t first_item = task // self.tasks_per_item * self.items_per_task
+        cdef Py_ssize_t last_item = min(first_item + self.items_per_task, self.item_count)
+        cdef Py_ssize_t run_of_bands = task % self.tasks_per_item // self.bands_per_section
+        cdef Py_ssize_t band = (
+            run_of_bands // self.group_count * self.bands_per_section
+            + task % self.bands_per_section
+        )
+        cdef Py_ssize_t row = band * self.band_rows
+        cdef Py_ssize_t column = run_of_bands % self.group_count * self.source.group_columns
+        cdef Py_ssize_t item
+        cdef Block region
+        region.above_diagonal = self.is_condensed
+        for item in range(first_item, last_item):
+            w.item = item
+            w.first_a, w.first_b = self.first_rows(item)
+            region.a_start = w.first_a + row
+            region.a_stop = w.first_a + min(row + self.band_rows, self.source.count_a)
+            region.b_start = w.first_b + column
+            region.b_stop = w.first_b + min(
+                column + self.source.group_columns, self.source.count_b
+            )
+            self.sweep(w, region)
+
+    cdef inline Py_ssize_t place_of(self, Workspace* w, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        cdef Py_ssize_t row = i - w.first_a, column = j - w.first_b
+        cdef Py_ssize_t place = (
+            w.item * self.item_size + row * self.row_stride + column * self.column_stride
+        )
+        return place - (row + 1) * (row + 2) // 2 if self.is_condensed else place
+
+    cdef void announce(self, Workspace* w, const Block* block) noexcept nogil:
+        cdef Py_ssize_t first = self.place_of(w, block.a_start, block.b_start)
+        cdef Py_ssize_t second = self.place_of(w, block.a_start + 1, block.b_start)
+        cdef Py_ssize_t size = self.out_itemsize
+        if self.column_stride == 1:
+            w.upcoming[<int>UPCOMING_RESULTS] = Patch(
+                <uintptr_t>self.out + first * size, block.a_stop - block.a_start,
+                (block.b_stop - block.b_start) * size, (second - first) * size, 0,
+            )
+
+    cdef void take(
+        self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j,
+        Py_ssize_t count,
+    ) noexcept nogil:
+        self.write(w, position, i, 0, j, 1, count, self.place_of(w, i, j), self.column_stride)
+
+
+def store_all_pairs(
+    Source source, cnp.ndarray out, str layout, tuple axes, int threads, report=None
+):
+    """Fill `out`. Its layout is "condensed", "matrix", or "transposed" for B by A."""
+    cdef AllPairs job = AllPairs.__new__(AllPairs)
+    cdef Py_ssize_t count_a = source.count_a, count_b = source.count_b
+    job.is_condensed = layout == "condensed"
+    job.item_size = count_a * count_b
+    job.row_stride, job.column_stride = count_b, 1
+    if job.is_condensed:
+        job.item_size -= count_a * (count_a + 1) // 2
+    elif layout == "transposed":
+        job.row_stride, job.column_stride = 1, count_a
+    job.set_up(source, out, axes, job.item_size, threads, report)
+    if job.item_count and job.item_size:
+        job.run_all()
+
+
+cdef class PairedRows(Store):
+    """An item is a run of pairs along the last axis. A side of one row repeats it."""
+
+    cdef Py_ssize_t length, pairs
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Workspace* w = &self.workspaces[thread]
+        cdef Py_ssize_t step_a = self.source.count_a > 1, step_b = self.source.count_b > 1
+        cdef Py_ssize_t start = task * self.pairs
+        cdef Py_ssize_t stop = min(start + self.pairs, self.item_count * self.length)
+        cdef Py_ssize_t i, j, along, count
+        while start < stop:
+            along = start % self.length
+            count = min(stop - start, self.length - along, self.source.block_columns)
+            i, j = self.first_rows(start // self.length)
+            i += along * step_a
+            j += along * step_b
+            self.source.accumulate_paired(w, i, step_a, j, step_b, count)
+            self.write(w, 0, i, step_a, j, step_b, count, start, 1)
+            start += count
+            if self.report is not None:
+                self.units_done.fetch_add(count)
+
+
+def store_paired(Source source, cnp.ndarray out, tuple axes, int threads, report=None):
+    """Fill `out` with the distance from each row of A to the same row of B."""
+    cdef PairedRows job = PairedRows.__new__(PairedRows)
+    job.length = source.count_b if source.count_a == 1 else source.count_a
+    job.set_up(source, out, axes, job.length, threads, report)
+    job.pairs = job.pairs_per_task(job.item_count * job.length)
+    job.execute(ceil_div(job.item_count * job.length, job.pairs), threads)

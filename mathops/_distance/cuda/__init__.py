@@ -1,0 +1,1 @@
+"""Distances on a GPU: one tiled kernel, compiled for each metric's core and finish."""

@@ -1,0 +1,249 @@
+"""Turns a metric and its rows into what the distance kernels read, and launches them."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.validation import FLOAT64
+from mathops._cuda.arrays import convert, to_gpu, to_host, xp
+from mathops._cuda.collectives import blocks_for, lanes_for
+from mathops._distance.parameters import LARGEST_WHOLE_POWER, Measure
+
+from . import prepare, tile
+from .cores import Parameters, Recipe, Side
+
+# Whitened rows are off by a few roundings of their own length.
+WHITENED_GUARDS = {4: 2.0**-6, 8: 2.0**-10}
+CENTRE_SAMPLE_ROWS = 32
+
+
+class Plan:
+    """Two matrices on the GPU and a kernel's options, as a metric's planner rewrites them.
+
+    Before any planner, the kernel gives the products of the rows.
+    """
+
+    def __init__(self, a: Any, b: Any) -> None:
+        self.a, self.b = a, b
+        self.originals: tuple[Any, Any] | None = None
+        self.norms: tuple[Any, Any] | None = None
+        self.choices: dict[str, Any] = {"core": "dot", "value": "total"}  # for the Recipe
+        self.numbers: dict[str, float] = {}  # and these two for the Parameters
+        self.tables: dict[str, Any] = {}
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.a.dtype
+
+    def both(self, function: Callable[[Any], Any]) -> tuple[Any, Any]:
+        first = function(self.a)
+        return first, first if self.b is self.a else function(self.b)
+
+    def change_rows(self, function: Callable[[Any], Any]) -> None:
+        self.a, self.b = self.both(function)
+
+    def set_table(self, name: str, values: NDArray[Any] | None) -> None:
+        if values is not None:
+            with np.errstate(over="ignore", under="ignore"):
+                self.tables[name] = to_gpu(values.astype(self.dtype))
+
+    def sides(self, starts: tuple[Any, Any], *spans: tuple[int, int]) -> tuple[Side, Side]:
+        """Describe each side, given the first row of each set and an (offset, size) in it."""
+        rows = self.a, self.b
+        originals, norms = self.originals or rows, self.norms or rows
+        a, b = (Side(rows[i], originals[i], norms[i], starts[i], *spans[i]) for i in range(2))
+        return a, b
+
+    def launch(self, layout: str, a: Side, b: Side, out: Any) -> None:
+        """Fill `out`, a contiguous array of the rows' type, with the results of each set."""
+        recipe = Recipe(self.dtype.type, is_weighted="weights" in self.tables, **self.choices)
+        sets, depth = len(a.starts), self.a.shape[1]
+        if layout == "paired":
+            run, option = tile.paired(recipe), lanes_for(depth)
+            blocks = blocks_for(out.size, option)
+        else:
+            run, option = tile.all_pairs(recipe), int(layout == "condensed")
+            size = tile.tile_size(recipe)
+            blocks = sets * math.ceil(a.size / size) * math.ceil(b.size / size)
+        run(blocks, a, b, sets, depth, option, out.size // sets, self._parameters(), out)
+
+    def _parameters(self) -> Parameters:
+        defaults = dict.fromkeys(["epsilon", "lowest", "smallest_safe", "guard"], 0.0)
+        numbers = {**defaults, "p": 2.0, "divisor": 1.0, "highest": math.inf, **self.numbers}
+        unused = dict.fromkeys(["weights", "half_box", "matrix", "matrix_scale"], self.a)
+        with np.errstate(over="ignore", under="ignore"):
+            rounded = {name: self.dtype.type(value) for name, value in numbers.items()}
+        return Parameters(
+            width=(self.originals or (self.a,))[0].shape[1],
+            whole_p=int(min(max(numbers["p"], 1), LARGEST_WHOLE_POWER)),
+            **rounded,
+            **unused | self.tables,
+        )
+
+
+def row_products(a: Any, b: Any, layout: str = "matrix") -> Any:
+    """Return ``a @ b.T``, or its diagonal if "paired", in an order that only the width decides."""
+    plan, start = Plan(a, b), xp.zeros(1, np.int64)
+    out = xp.empty((len(a),) if layout == "paired" else (len(a), len(b)), a.dtype)
+    plan.launch(layout, *plan.sides((start, start), (0, len(a)), (0, len(b))), out)
+    return out
+
+
+def make_plan(a: Any, b: Any, measure: Measure) -> Plan:
+    """Plan for contiguous rows of the arithmetic type, and a measure that needs no estimate."""
+    plan = Plan(a, b)
+    plan.choices.update(core=measure.metric.core, value=measure.metric.value)
+    _PLANNERS[measure.metric.core](plan, measure)
+    return plan
+
+
+def _plan_power(plan: Plan, measure: Measure) -> None:
+    core, root = measure.power_core(plan.dtype) if plan.a.shape[1] else ("absolute", 1)
+    value = "total" if root == 1 else "square_root" if root == 2 else "root"
+    plan.choices.update(core=core, value=value)
+    if core not in ("largest", "smallest"):
+        plan.set_table("weights", measure.weights)
+    if measure.half_box is not None:
+        plan.set_table("half_box", measure.half_box)
+        plan.change_rows(lambda rows: prepare.wrap(rows, plan.tables["half_box"]))
+        plan.choices["gap"] = "periodic"
+    elif measure.epsilon:
+        plan.numbers["epsilon"] = measure.epsilon
+        plan.choices["gap"] = "shifted"
+
+    if core == "absolute" and measure.weights is not None:  # a small weight on a huge gap
+        plan.choices["redo"] = "rescaled"
+        plan.numbers["highest"] = float(np.finfo(plan.dtype).max)
+    elif core not in ("absolute", "largest", "smallest", "nonzero"):
+        _check_range(plan, measure)
+
+
+def _check_range(plan: Plan, measure: Measure) -> None:
+    """Have a sum of powers redone if it overflows, or if terms that matter may underflow."""
+    info, p = np.finfo(plan.dtype), measure.p
+    weights = np.ones(1) if measure.weights is None else measure.weights
+    # In a sum this far above the smallest normal, terms that underflowed do not matter.
+    lowest = float(info.tiny) / float(info.eps) * max(float(weights.max()), 1)
+    # Two different values that are 0 or this large have a gap whose term exceeds that.
+    exponent = (math.log2(lowest) - math.log2(min(weights.min(), 1))) / abs(p) + info.nmant + 2
+    smallest_safe = 2.0**exponent if p > 0 and exponent < info.maxexp - 1 else math.inf
+    plan.choices["redo"] = "rescaled"
+    plan.numbers.update(p=p, lowest=lowest, highest=float(info.max), smallest_safe=smallest_safe)
+
+
+def _plan_nan_square(plan: Plan, measure: Measure) -> None:
+    _check_range(plan, measure)
+    width = plan.numbers["divisor"] = plan.a.shape[1]
+    plan.numbers["highest"] /= 2 * max(width, 1)
+
+
+def _plan_angle(plan: Plan, measure: Measure) -> None:
+    """1 - cos is half the squared distance between unit vectors, which does not cancel."""
+    preparation = str(measure.metric.preparation)
+    weights = None if measure.weights is None else to_gpu(_at_most_one(measure.weights))
+    plan.change_rows(lambda rows: prepare.normalise(rows, preparation, weights))
+    plan.choices["core"] = "square"
+    _undefined_without_columns(plan)
+
+
+def _plan_divergence(plan: Plan, measure: Measure) -> None:
+    plan.change_rows(lambda rows: prepare.normalise(rows, "simplex", None))
+    plan.choices["value"] = "root_mean"
+    plan.numbers["divisor"] = 2 / math.log(2)  # the core's logarithms are to base 2
+    _undefined_without_columns(plan)
+
+
+def _undefined_without_columns(plan: Plan) -> None:
+    if not plan.a.shape[1]:
+        plan.change_rows(lambda rows: xp.full((len(rows), 1), np.nan, rows.dtype))
+
+
+def _at_most_one(weights: NDArray[Any]) -> NDArray[np.float64]:
+    """Scale by a power of two, for a metric that only the weights' ratios matter to."""
+    with np.errstate(under="ignore"):
+        return np.ldexp(weights, -np.frexp(weights.max(initial=0))[1]).astype(np.float64)
+
+
+def _plan_canberra(plan: Plan, measure: Measure) -> None:
+    plan.choices["value"] = "total"
+    plan.set_table("weights", measure.weights)
+
+
+def _plan_bray_curtis(plan: Plan, measure: Measure) -> None:
+    plan.choices["redo"] = "shrunk"
+    plan.set_table("weights", None if measure.weights is None else _at_most_one(measure.weights))
+
+
+def _plan_chords(plan: Plan, measure: Measure) -> None:
+    # float32 would resolve only metres.
+    plan.change_rows(lambda rows: prepare.sphere(convert(rows, FLOAT64)))
+
+
+def _plan_unequal(plan: Plan, measure: Measure) -> None:
+    plan.choices["value"] = "mean"
+    plan.numbers["divisor"] = measure.total_weight(plan.a.shape[1])
+    plan.set_table("weights", measure.weights)
+
+
+def _plan_contingency(plan: Plan, measure: Measure) -> None:
+    if measure.metric.name == "dice":  # of the raw values, whose terms can cancel
+        plan.change_rows(lambda rows: convert(rows, FLOAT64))
+    else:
+        plan.change_rows(prepare.truth_values)
+    plan.set_table("weights", measure.weights)
+
+
+def _plan_quadratic(plan: Plan, measure: Measure) -> None:
+    """Whiten the rows, so that most pairs cost what Euclidean ones do."""
+    assert measure.matrix is not None
+    assert measure.matrix_scale is not None
+    info = np.finfo(plan.dtype)
+    plan.choices.update(core="square", value="square_root", redo="whitened")
+    plan.numbers.update(guard=WHITENED_GUARDS[plan.dtype.itemsize], lowest=info.tiny / info.eps)
+    plan.set_table("matrix", measure.matrix)
+    plan.set_table("matrix_scale", measure.matrix_scale)
+    plan.originals = plan.a, plan.b
+    factor = _square_root_factor(measure.matrix)
+    if factor is None:  # with these norms, every pair is doubtful
+        plan.norms = plan.both(lambda rows: xp.full(len(rows), np.nan, rows.dtype))
+        return
+    scaled_factor = to_gpu((factor * measure.matrix_scale).astype(plan.dtype))
+    centre = to_gpu(_centre(plan))
+    with np.errstate(over="ignore", invalid="ignore"):
+        plan.change_rows(lambda rows: row_products(rows - centre, scaled_factor))
+    plan.norms = plan.both(lambda rows: row_products(rows, rows, "paired"))
+
+
+def _centre(plan: Plan) -> NDArray[Any]:
+    """Take the lower median of a few rows, which is the same for X as for X and a copy."""
+    samples = plan.both(lambda rows: to_host(rows[:: math.ceil(len(rows) / CENTRE_SAMPLE_ROWS)]))
+    rows = np.sort(np.concatenate(samples), axis=0)
+    centre = rows[(len(rows) - 1) // 2]
+    return np.where(np.isfinite(centre), centre, 0)
+
+
+def _square_root_factor(matrix: NDArray[Any]) -> NDArray[Any] | None:
+    """Return F with F' F = matrix, or None if the matrix is not positive semidefinite."""
+    if not matrix.size or not np.isfinite(matrix).all():
+        return None
+    values, vectors = np.linalg.eigh(matrix.astype(np.float64))
+    if values[0] < -values[-1] * len(values) * np.finfo(np.float64).eps:
+        return None
+    return (vectors * np.sqrt(np.maximum(values, 0))).T
+
+
+_PLANNERS: dict[str, Callable[[Plan, Measure], None]] = {
+    "power": _plan_power,
+    "nan_square": _plan_nan_square,
+    "unit_square": _plan_angle,
+    "quadratic": _plan_quadratic,
+    "canberra": _plan_canberra,
+    "bray_curtis": _plan_bray_curtis,
+    "divergence": _plan_divergence,
+    "chords": _plan_chords,
+    "unequal": _plan_unequal,
+    "contingency": _plan_contingency,
+}

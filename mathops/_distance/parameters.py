@@ -1,0 +1,211 @@
+"""Turns a `metric` argument and its parameters into a checked `Measure`."""
+
+import math
+import numbers
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.validation import as_real_array, as_real_number
+
+from .metrics import METRICS, Metric, find_metric
+
+MetricLike: TypeAlias = str | float | Callable[..., Any] | None
+
+# Larger whole powers take more multiplications than exp and log do.
+LARGEST_WHOLE_POWER = 64
+
+# The root multiplies a sum's error by 1 / p. Below the first of these, that outweighs what a
+# smaller p changes in the distance. Below the second, it takes too many of float32's digits.
+SMALLEST_POWER = 2.0**-26
+SMALLEST_FLOAT32_POWER = 2.0**-4
+
+# Beyond this range, weights could take float32 sums out of range on their own.
+FLOAT32_WEIGHT_RANGE = 2.0**40
+
+
+class Measure(NamedTuple):
+    """A named metric with its parameters. The arrays cover only `kept_columns`, if given."""
+
+    metric: Metric
+    p: float
+    weights: NDArray[Any] | None = None  # positive; 1 / V for seuclidean
+    half_box: NDArray[Any] | None = None  # infinite where a column is not periodic
+    matrix: NDArray[Any] | None = None  # VI, made symmetric and scaled to a unit diagonal
+    matrix_scale: NDArray[Any] | None = None  # the factors that this moves to the columns
+    kept_columns: NDArray[np.bool_] | None = None  # those whose weight is not 0
+    epsilon: float = 0.0
+
+    @property
+    def needs_estimate(self) -> bool:
+        name = self.metric.name
+        return (name == "seuclidean" and self.weights is None) or (
+            name == "mahalanobis" and self.matrix is None
+        )
+
+    @property
+    def fits_float32(self) -> bool:
+        if 0 < abs(self.p) < SMALLEST_FLOAT32_POWER:
+            return False
+        arrays = [x for x in (self.weights, self.matrix_scale, self.half_box) if x is not None]
+        for values in arrays:
+            values = values[:1] if values.strides == (0,) else values
+            is_large = (values > FLOAT32_WEIGHT_RANGE) & np.isfinite(values)
+            if (is_large | (values < 1 / FLOAT32_WEIGHT_RANGE)).any():
+                return False
+        return True
+
+    def total_weight(self, column_count: int) -> float:
+        if self.weights is None:
+            return column_count
+        try:
+            return math.fsum(self.weights.tolist())
+        except OverflowError:
+            return math.inf
+
+    def power_core(self, dtype: np.dtype[Any]) -> tuple[str, float]:
+        """Name the core for this p-norm, and the root to take of its sum."""
+        p = self.p
+        if p == 2:
+            return "square", 1 if self.metric.is_squared else 2
+        if p in (0, 1):
+            return "absolute" if p else "nonzero", 1
+        if abs(p) > 4 / float(np.finfo(dtype).eps):  # no different from the limit
+            return "largest" if p > 0 else "smallest", 1
+        if p == 3:
+            return "cube", p
+        return "whole_power" if 0 < p <= LARGEST_WHOLE_POWER and p % 1 == 0 else "real_power", p
+
+
+class CustomMeasure(NamedTuple):
+    """A Python function of two rows."""
+
+    function: Callable[..., Any]
+    params: dict[str, Any]
+
+
+_PLAIN = {name: Measure(metric, metric.p) for name, metric in METRICS.items()}
+
+
+def choose_metric(
+    metric: MetricLike, params: dict[str, Any]
+) -> tuple[Metric | CustomMeasure, dict[str, Any]]:
+    """Interpret `metric`, and check the names of its parameters."""
+    if params:  # as in SciPy, None is the same as leaving these out
+        params = {k: v for k, v in params.items() if v is not None or k not in ("w", "V", "VI")}
+    if isinstance(metric, str):
+        named = find_metric(metric)
+    elif metric is None:
+        named = METRICS["minkowski" if "p" in params else "euclidean"]
+    elif callable(metric):
+        twin = _compiled_twin(metric, params)
+        return twin or CustomMeasure(metric, params), params
+    elif isinstance(metric, numbers.Real) and not isinstance(metric, bool):
+        if "p" in params:
+            raise TypeError(f"p was given twice: as the metric, {metric}, and as p={params['p']}")
+        named, params = METRICS["minkowski"], {**params, "p": metric}
+    else:
+        raise TypeError(f"metric must be a name, a number p or a function, got {metric!r}")
+    for name in params:
+        if name not in named.parameters:
+            accepted = ", ".join(named.parameters) or "none"
+            raise TypeError(
+                f"metric {named.name!r} does not take the parameter {name!r}; it takes {accepted}"
+            )
+    return named, params
+
+
+def _compiled_twin(function: Callable[..., Any], params: dict[str, Any]) -> Metric | None:
+    """Recognise SciPy's own functions, for which SciPy too estimates V and VI."""
+    if getattr(function, "__module__", None) != "scipy.spatial.distance":
+        return None
+    metric = METRICS.get(getattr(function, "__name__", ""))
+    return metric if metric is not None and params.keys() <= set(metric.parameters) else None
+
+
+def make_measure(metric: Metric, params: dict[str, Any], column_count: int) -> Measure:
+    """Check the parameters' values."""
+    if metric.name == "haversine" and column_count != 2:
+        raise ValueError(
+            "haversine needs 2 columns, latitude and longitude in radians; "
+            f"got {column_count} columns"
+        )
+    measure = _PLAIN[metric.name]
+    if not params:
+        return measure
+    if "p" in params:
+        p = as_real_number(params["p"], "p")
+        if 0 < abs(p) < SMALLEST_POWER:
+            p = math.copysign(SMALLEST_POWER, p)
+        measure = measure._replace(p=p)
+    if "VI" in params:
+        measure = with_inverse_covariance(measure, _read_matrix(params["VI"], column_count))
+    if params.get("boxsize") is not None:
+        measure = measure._replace(half_box=_read_half_box(params["boxsize"], column_count))
+    if "V" in params:
+        variances = _read_vector(params["V"], "V", column_count)
+        _refuse(variances, variances < np.finfo(float).tiny, "V must be positive")
+        measure = _with_weights(measure, 1 / variances)
+    if "w" in params:
+        weights = _read_vector(params["w"], "w", column_count)
+        _refuse(weights, weights < 0, "the weights w must all be non-negative")
+        _refuse(weights, ~np.isfinite(weights), "the weights w must be finite")
+        measure = _with_weights(measure, weights)
+    return measure
+
+
+def with_inverse_covariance(measure: Measure, matrix: NDArray[Any]) -> Measure:
+    scale = np.sqrt(np.abs(np.diagonal(matrix)))
+    scale[~(scale > 0)] = 1
+    with np.errstate(invalid="ignore"):
+        scaled = matrix / scale / scale[:, np.newaxis]
+        return measure._replace(matrix=(scaled + scaled.T) / 2, matrix_scale=scale)
+
+
+def _with_weights(measure: Measure, weights: NDArray[Any]) -> Measure:
+    kept = weights != 0
+    if kept.all():
+        return measure._replace(weights=weights)
+    half_box = None if measure.half_box is None else measure.half_box[kept]
+    return measure._replace(weights=weights[kept], half_box=half_box, kept_columns=kept)
+
+
+def _read_floats(values: Any, name: str) -> NDArray[Any]:
+    array = as_real_array(values, name)
+    return array.astype(np.promote_types(array.dtype, np.float64))
+
+
+def _read_vector(values: Any, name: str, column_count: int) -> NDArray[Any]:
+    vector = _read_floats(values, name)
+    if vector.shape != (column_count,):
+        raise ValueError(
+            f"{name} must have shape ({column_count},), one value for each column; "
+            f"got shape {vector.shape}"
+        )
+    return vector
+
+
+def _read_matrix(values: Any, column_count: int) -> NDArray[Any]:
+    matrix = np.atleast_2d(_read_floats(values, "VI"))
+    if matrix.shape != (column_count, column_count):
+        raise ValueError(
+            f"VI must have shape ({column_count}, {column_count}) for {column_count} columns; "
+            f"got shape {matrix.shape}"
+        )
+    return matrix
+
+
+def _read_half_box(values: Any, column_count: int) -> NDArray[Any]:
+    box = _read_floats(values, "boxsize")
+    box = box.ravel() if box.size == 1 else _read_vector(box, "boxsize", column_count)
+    _refuse(box, ~(box >= 0), "boxsize must be positive, or 0 for a column that is not periodic")
+    # One period for all stays a single value, as sparse rows may have very many columns.
+    return np.broadcast_to(np.where(box == 0, np.inf, box / 2), column_count)
+
+
+def _refuse(values: NDArray[Any], is_bad: NDArray[np.bool_], rule: str) -> None:
+    if np.count_nonzero(is_bad):
+        column = int(is_bad.argmax())
+        raise ValueError(f"{rule}; got {values[column]} for column {column}")

@@ -1,0 +1,125 @@
+"""A short cut for small plain calls, on which the general checks cost more than the distances.
+
+It gives the same bits as the general path, and leaves to that whatever it does not recognise.
+"""
+
+import functools
+
+import numpy as np
+
+cimport numpy as cnp
+
+from mathops._base.runtime cimport target
+
+from mathops._distance.cpu.dense_plan import dense_source
+from mathops._distance.cpu.dense_rows import as_rows, repays_packing, repays_survey
+from mathops._distance.cpu.dense_source import RowSource, TileSource
+from mathops._distance.cpu.engine import Kernel
+from mathops._distance.cpu.spec import direct_options
+from mathops._distance.cpu.store_sink import store_all_pairs, store_paired
+from .parameters import choose_metric, make_measure
+from .estimate import apply_estimate, moments_of
+from .pairs import Problem
+from mathops._base.validation import FLOAT16, FLOAT32, float_result_type
+
+cnp.import_array()
+
+cdef enum:
+    MOST_WORK = 1 << 17  # pairs times columns: too little for a second thread
+    MOST_ROWS = 256
+    MOST_CACHED_VALUES = 1024  # in one parameter
+
+
+def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
+    """Return the distances in a `Problem`'s layout, or None if this is no small plain call."""
+    if not (cnp.PyArray_CheckExact(a) and cnp.PyArray_CheckExact(b)):
+        return None
+    cdef cnp.ndarray first = a, second = b
+    cdef bint is_paired = layout == "paired"
+    if is_paired and first.ndim == second.ndim == 1:
+        result = small_distances(layout, a[None], b[None], metric, params, epsilon)
+        return None if result is None else result[0]
+    if not first.ndim == second.ndim == 2:
+        return None
+    cdef Py_ssize_t count_a = first.shape[0], count_b = second.shape[0], depth = first.shape[1]
+    if not (
+        depth == second.shape[1]
+        and (count_a == count_b if is_paired else count_a <= MOST_ROWS)
+        and 0 < <double>count_a * (1 if is_paired else count_b) * depth <= MOST_WORK
+        and (metric is None or type(metric) is str)
+    ):
+        return None
+    frozen = _freeze(params)
+    if frozen is None:
+        return None
+    recipe = _recipe(metric, frozen, epsilon, first.descr, second.descr, depth, <size_t>target())
+    if recipe is None:
+        return None
+
+    measure, dtype, kernel = recipe
+    if layout == "condensed" and count_a == 1:  # no pairs, so nothing to estimate
+        return np.empty(0, dtype)
+    if measure.needs_estimate:
+        measure, rescale = apply_estimate(
+            measure, moments_of([a] if layout == "condensed" else [a, b], measure, 1)
+        )
+        if rescale is not None or (dtype == FLOAT32 and not measure.fits_float32):
+            return None
+        if measure.metric.core == "power":
+            kernel = Kernel(dtype, **direct_options(measure, dtype, depth))
+    if kernel is None or (not is_paired and repays_survey(count_a, count_b)):
+        problem = Problem(layout, measure, a, b, count_a, count_b, (), dtype, dtype)
+        source = dense_source(problem, 1)
+    else:
+        is_tiled = not is_paired and repays_packing(count_a, count_b, depth)
+        source = (TileSource if is_tiled else RowSource)(
+            kernel, _rows(first, dtype), _rows(second, dtype), count_a, count_b
+        )
+    if is_paired:
+        out = np.empty(count_a, dtype)
+        store_paired(source, out, (), 1)
+        return out
+    if layout == "matrix":
+        out = np.empty((count_a, count_b), dtype)
+    else:
+        out = np.empty(count_a * (count_a - 1) // 2, dtype)
+    store_all_pairs(source, out, layout, (), 1)
+    return out
+
+
+cdef _rows(cnp.ndarray rows, dtype):
+    is_ready = rows.descr is dtype and cnp.PyArray_ISCARRAY_RO(rows)
+    return rows if is_ready else as_rows(rows, dtype, 1)
+
+
+cdef tuple _freeze(dict params):
+    """Copy numbers and short arrays of numbers into a key for the cache. Return None for others."""
+    cdef tuple frozen = ()
+    for name, value in params.items():
+        if type(value) is int or type(value) is float:
+            frozen += ((name, value),)
+        elif cnp.PyArray_CheckExact(value) and value.dtype.kind in "biuf" and (
+            value.size <= MOST_CACHED_VALUES
+        ):
+            frozen += ((name, (value.shape, value.dtype, value.tobytes())),)
+        else:
+            return None
+    return frozen
+
+
+@functools.lru_cache(maxsize=256)
+def _recipe(metric, frozen, epsilon, type_a, type_b, depth, target_address):
+    """Return the measure, the result's type, and the target's kernel if the rows have no say."""
+    if type_a.kind not in "biuf" or type_b.kind not in "biuf":
+        return None
+    params = {name: np.ndarray(*value) if type(value) is tuple else value for name, value in frozen}
+    named, params = choose_metric(metric, params)
+    measure = make_measure(named, params, depth)._replace(epsilon=epsilon)
+    dtype = np.dtype(float_result_type(type_a, type_b).type)  # NumPy's own instance
+    if dtype == FLOAT16 or measure.kept_columns is not None or measure.half_box is not None:
+        return None
+    if dtype == FLOAT32 and not measure.fits_float32:
+        return None
+    if named.core != "power" or measure.needs_estimate:
+        return measure, dtype, None
+    return measure, dtype, Kernel(dtype, **direct_options(measure, dtype, depth))

@@ -1,0 +1,183 @@
+"""Groups the equal items of a vector, by an algorithm chosen from a random sample.
+
+Runs and the two tables may find that the sample misled them. They then give up, within one
+pass over the input, and the buckets, which suit any input, take over. All give the same result.
+"""
+
+import os
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.threads import thread_count
+
+from . import key_buckets, key_few, key_rows, key_tables, permute
+
+FEW = 8192  # so few keys are sorted at once, which costs less than choosing
+NANOSECONDS_PER_LOOKUP = 2
+NANOSECONDS_PER_SORTED_KEY = 10
+
+KEYS_PER_BUCKET = 16384  # at most, so that a bucket is sorted in the second-level cache
+BUCKET_COUNTS = 32, 2048  # the scatter keeps a cache line open for each
+SAMPLES_PER_BUCKET = 16
+
+# Each thread has a table, and one thread merges them, so together they must be much smaller
+# than the input. A hash table that outgrows the cache is also no faster than the buckets.
+KEYS_PER_DIRECT_SLOT = 4
+MOST_DIRECT_SLOTS = 2**24
+KEYS_PER_HASHED_KEY = 16
+MOST_HASHED_KEYS = 2**17
+
+# No result depends on the seed. It is secret so that no input is always the worst case.
+SEED = int.from_bytes(os.urandom(8))
+
+
+class Request(NamedTuple):
+    """The checked options of `unique`. `dtype` can hold the length of the input."""
+
+    first: bool = False
+    inverse: bool = False
+    counts: bool = False
+    is_sorted: bool = True
+    equal_nan: bool = True
+    dtype: np.dtype[Any] = np.dtype(np.int64)
+    workers: int | None = None
+
+
+class Groups(NamedTuple):
+    """Arrays, or None where not requested. Without `values` there is always `first`."""
+
+    values: Any
+    first: Any
+    inverse: Any
+    counts: Any
+
+
+class Sample(NamedTuple):
+    keys: NDArray[np.uint64]  # sorted
+    came_sorted: bool  # rising or falling
+    distinct: int  # an estimate for the whole input
+
+
+def group(array: NDArray[Any], request: Request) -> Groups:
+    """Group a vector of native booleans, integers, floats or times. NaNs form one group."""
+    if len(array) <= FEW:
+        return by_one_sort(array, request)
+    sample = draw_sample(array)
+    return (
+        (by_runs(array, request) if sample.came_sorted else None)
+        or by_direct_table(array, request, sample)
+        or by_hash_table(array, request, sample)
+        or by_buckets(array, request, sample)
+    )
+
+
+def draw_sample(array: NDArray[Any]) -> Sample:
+    bucket_count = 1 << (len(array) // KEYS_PER_BUCKET).bit_length()
+    bucket_count = min(max(bucket_count, BUCKET_COUNTS[0]), BUCKET_COUNTS[1])
+    size = bucket_count * SAMPLES_PER_BUCKET
+    return Sample(*key_few.draw_sample(array[::-1] if _falls(array) else array, size, SEED))
+
+
+def _falls(array: NDArray[Any]) -> bool:
+    return bool(array[0] > array[-1])
+
+
+def by_one_sort(array: NDArray[Any], request: Request) -> Groups:
+    first, inverse, counts = key_few.group_few(
+        array, request.is_sorted, request.inverse, request.counts, request.dtype
+    )
+    return Groups(None, first, inverse, counts)
+
+
+def by_runs(array: NDArray[Any], request: Request) -> Groups | None:
+    runs = key_tables.Runs(array, _falls(array), lookup_threads(len(array), request))
+    labels = runs.labels(request.is_sorted, request.inverse, request.counts, request.dtype)
+    return None if labels is None else Groups(None, *labels)
+
+
+def by_direct_table(array: NDArray[Any], request: Request, sample: Sample) -> Groups | None:
+    threads = lookup_threads(len(array), request)
+    most_slots = min(len(array) // KEYS_PER_DIRECT_SLOT, MOST_DIRECT_SLOTS)
+    most_slots //= (threads + 1) // 2
+    lowest, shift, slot_count = key_rows.Columns(sample.keys[:, None], 1).first_range()
+    if slot_count > most_slots:
+        return None
+    # The sample's range, with a margin, usually holds every key and so saves a pass.
+    margin = slot_count // 8 + 16
+    below = min(margin, lowest >> shift)
+    slot_count = min(below + slot_count + margin, ((2**64 - 1 - lowest) >> shift) + below + 1)
+    table = key_tables.DirectTable(array, threads)
+    if (found := table.tally(lowest - (below << shift), shift, slot_count)) is None:
+        lowest, shift, slot_count = key_rows.Columns(array[:, None], threads).first_range()
+        if slot_count > most_slots or (found := table.tally(lowest, shift, slot_count)) is None:
+            return None
+    first, counts = found
+    return _finish(table, None if request.is_sorted else first, first, counts, array, request)
+
+
+def by_hash_table(array: NDArray[Any], request: Request, sample: Sample) -> Groups | None:
+    threads = lookup_threads(len(array), request)
+    most_keys = min(len(array) // (KEYS_PER_HASHED_KEY * threads), MOST_HASHED_KEYS)
+    if sample.distinct > most_keys:
+        return None
+    table = key_tables.HashTable(array, threads)
+    if (found := table.tally(SEED, most_keys, request.counts)) is None:
+        return None
+    keys, first, counts = found
+    return _finish(table, keys if request.is_sorted else first, first, counts, array, request)
+
+
+def by_buckets(array: NDArray[Any], request: Request, sample: Sample) -> Groups:
+    threads = thread_count(request.workers, len(array) * NANOSECONDS_PER_SORTED_KEY)
+    bucket_count = len(sample.keys) // SAMPLES_PER_BUCKET
+    buckets = key_buckets.Buckets(array, sample.keys, bucket_count, threads)
+    if request.is_sorted and not (request.first or request.inverse):
+        values, counts = buckets.values_and_counts(request.counts, request.dtype)
+        return Groups(values, None, None, counts)
+    labels = buckets.labels(request.is_sorted, request.inverse, request.counts, request.dtype)
+    return Groups(None, *labels)
+
+
+def _finish(
+    table: key_tables.DirectTable | key_tables.HashTable,
+    sort_keys: NDArray[Any] | None,
+    first: NDArray[Any],
+    counts: NDArray[Any],
+    array: NDArray[Any],
+    request: Request,
+) -> Groups:
+    """Order a table's groups by their distinct `sort_keys`, if any, and label the input."""
+    if sort_keys is None:
+        labels = np.arange(len(first) if request.inverse else 0, dtype=request.dtype)
+    else:
+        ranking = Request(True, request.inverse, dtype=request.dtype, workers=request.workers)
+        sort = by_one_sort if len(sort_keys) <= FEW else _sort_distinct
+        _, order, labels, _ = sort(sort_keys, ranking)
+        first, counts = take(first, order, request), take(counts, order, request)
+    inverse = np.empty(len(array), request.dtype) if request.inverse else None
+    if inverse is not None:
+        table.label(labels, inverse)
+    return Groups(
+        None,
+        first.astype(request.dtype, copy=False),
+        inverse,
+        counts.astype(request.dtype, copy=False) if request.counts else None,
+    )
+
+
+def _sort_distinct(keys: NDArray[Any], request: Request) -> Groups:
+    return by_buckets(keys, request, draw_sample(keys))
+
+
+def lookup_threads(size: int, request: Request) -> int:
+    return thread_count(request.workers, size * NANOSECONDS_PER_LOOKUP)
+
+
+def take(source: NDArray[Any], rows: NDArray[Any], request: Request) -> NDArray[Any]:
+    """Return ``source[rows]`` for a vector or a matrix."""
+    threads = 1
+    if source.size > FEW or len(rows) > FEW:
+        threads = lookup_threads(len(rows) * (source.size // len(source)), request)
+    return permute.take_rows(source, rows, threads)

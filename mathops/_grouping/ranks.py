@@ -1,0 +1,38 @@
+"""Turns values and coordinates into small integer keys that sort as they do."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from mathops._base.threads import thread_count
+from mathops._unique.api import unique
+
+from .keyed_items import combine
+
+NANOSECONDS_PER_KEY = 2
+
+
+def rank(values: NDArray[Any], workers: int | None) -> tuple[NDArray[Any], int]:
+    """Return each value's place among the distinct values, and how many those are."""
+    distinct, places = unique(values, return_inverse=True, workers=workers)
+    return places, len(distinct)
+
+
+def flatten(
+    coords: Sequence[NDArray[Any]], shape: Sequence[int], workers: int | None
+) -> tuple[NDArray[Any], int]:
+    """Return a key for each entry that rises in row-major order, and a bound on the keys.
+
+    The key is the flat index wherever that fits in int64.
+    """
+    keys, bound = coords[0], shape[0]
+    for axis, length in zip(coords[1:], shape[1:], strict=True):
+        if bound * length >= 2**63:
+            keys, bound = rank(keys, workers)
+        if bound * length >= 2**63:
+            axis, length = rank(axis, workers)
+        threads = thread_count(workers, len(keys) * NANOSECONDS_PER_KEY)
+        keys = combine(keys, length, axis, threads)
+        bound *= length
+    return keys, bound

@@ -1,0 +1,1 @@
+"""Exact neighbours, without the distance matrix."""

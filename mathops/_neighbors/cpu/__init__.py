@@ -1,0 +1,1 @@
+"""The searches. There is no GPU path."""

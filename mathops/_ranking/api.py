@@ -1,0 +1,196 @@
+"""Counts how often scores order pairs of rows as their labels do."""
+
+import numbers
+from collections.abc import Iterable
+from typing import Any, Literal, SupportsIndex, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from mathops._base.device import runs_on_gpu
+from mathops._base.validation import as_real_number
+
+from . import inputs
+from .counts import PairCounts
+from .cpu import queries as ranking
+
+
+@overload
+def positive_negative_pair(
+    score: ArrayLike,
+    label: ArrayLike,
+    query_id: ArrayLike | None = None,
+    *,
+    weight: ArrayLike | None = None,
+    column: SupportsIndex = 0,
+    accumulate: PairCounts[float] | Iterable[Any] | None = None,
+    per_query: Literal[False] = False,
+    workers: int | None = None,
+    device: str | None = None,
+) -> PairCounts[float]: ...
+@overload
+def positive_negative_pair(
+    score: ArrayLike,
+    label: ArrayLike,
+    query_id: ArrayLike | None = None,
+    *,
+    weight: ArrayLike | None = None,
+    column: SupportsIndex = 0,
+    accumulate: PairCounts[NDArray[Any]] | None = None,
+    per_query: Literal[True],
+    workers: int | None = None,
+    device: str | None = None,
+) -> PairCounts[NDArray[Any]]: ...
+@overload
+def positive_negative_pair(
+    score: ArrayLike,
+    label: ArrayLike,
+    query_id: ArrayLike | None = None,
+    *,
+    weight: ArrayLike | None = None,
+    column: SupportsIndex = 0,
+    accumulate: PairCounts[Any] | Iterable[Any] | None = None,
+    per_query: bool,
+    workers: int | None = None,
+    device: str | None = None,
+) -> PairCounts[Any]: ...
+def positive_negative_pair(
+    score: ArrayLike,
+    label: ArrayLike,
+    query_id: ArrayLike | None = None,
+    *,
+    weight: ArrayLike | None = None,
+    column: SupportsIndex = 0,
+    accumulate: PairCounts[Any] | Iterable[Any] | None = None,
+    per_query: bool = False,
+    workers: int | None = None,
+    device: str | None = None,
+) -> PairCounts[Any]:
+    r"""
+    Count the pairs of rows that a ranking orders correctly, reverses and ties.
+
+    Among the rows of one query, each pair with different labels is *positive* if
+    the scores order it as the labels do, *negative* if they reverse it, and
+    *neutral* if they tie. With labels :math:`y`, scores :math:`s` and weights
+    :math:`w`, the positive count is
+
+    .. math:: P = \sum_{y_i > y_j,\; s_i > s_j} \frac{w_i + w_j}{2}
+
+    and :math:`N` and :math:`T` have :math:`s_i < s_j` and :math:`s_i = s_j` instead.
+
+    Parameters
+    ----------
+    score : array_like, shape (n,) or (n, depth)
+        The model's score for each row.
+    label : array_like, shape (n,) or (n, 1)
+        The true relevance of each row.
+    query_id : array_like of int or str, shape (n,) or (n, 1), optional
+        The query of each row, in any order. The default is one query, with id 0.
+    weight : array_like, shape (n,) or (n, 1), optional
+        The weight of each row, which may be negative. A pair weighs the mean of
+        its two. By default each pair counts 1.
+    column : int, optional
+        The column of `score` to use, in ``[-depth, depth)``.
+    accumulate : PairCounts or three numbers, optional
+        The counts to start from, such as those of earlier batches. It is not
+        modified. A query must not straddle two batches.
+    per_query : bool, optional
+        Whether to return arrays, with a count for each query, instead of totals.
+    workers : int, optional
+        The most threads to use. The default is every core available, and a
+        negative number counts back from that. The result does not depend on it.
+    device : str, optional
+        Where to compute. The default is where the data is.
+
+    Returns
+    -------
+    PairCounts
+        The counts: exact integers without `weight`, and float64 with it. With
+        `per_query`, they are arrays in the order of its sorted ``query_id``.
+
+    Raises
+    ------
+    ValueError
+        If the lengths differ, `column` is out of range, a value is NaN, or
+        `accumulate` does not hold three numbers.
+
+    See Also
+    --------
+    PairCounts : The result, with its ratio and concordance.
+    scipy.stats.kendalltau : A rank correlation built on the same counts.
+
+    Notes
+    -----
+    Time is :math:`O(n \log n)` and memory :math:`O(n)`, whatever the sizes of the
+    queries. Integer scores and labels are compared exactly.
+
+    PaddlePaddle's operator of this name also adds ties to the negative count. Its
+    documentation does not, and neither does this function.
+
+    Examples
+    --------
+    >>> from mathops import positive_negative_pair
+    >>> score = [0.9, 0.4, 0.4, 0.2, 0.7]
+    >>> label = [2, 1, 0, 1, 0]
+    >>> query = ["a", "a", "a", "b", "b"]
+    >>> counts = positive_negative_pair(score, label, query)
+    >>> counts
+    PairCounts(positive=2, negative=1, neutral=1)
+    >>> counts.concordance
+    0.625
+    >>> positive_negative_pair(score, label, query, per_query=True).negative
+    array([0, 1])
+    """
+    given = score, label, query_id, weight
+    on_gpu = runs_on_gpu(device, *given)
+    start = None if accumulate is None else _starting_counts(accumulate, per_query)
+    if on_gpu:
+        from .cuda import run as gpu
+
+        totals, ids = gpu.count_pairs(given, column, per_query, workers)
+    else:
+        totals, ids = _count_on_cpu(given, column, per_query, workers)
+    counts: PairCounts[Any]
+    if ids is None:
+        counts = PairCounts(*totals.tolist())
+    else:
+        counts = PairCounts(totals[0], totals[1], totals[2], ids)
+    return counts if start is None else start + counts
+
+
+def _count_on_cpu(
+    given: tuple[Any, Any, Any, Any], column: SupportsIndex, per_query: bool, workers: int | None
+) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """Return the totals, and the queries' ids if `per_query`."""
+    scores, labels, queries, weights, ids = inputs.read_rows(*given, column, workers)
+    totals, first_rows = ranking.count_pairs(scores, labels, queries, weights, per_query, workers)
+    if first_rows is None:
+        return totals, None
+    return totals, np.zeros_like(first_rows) if ids is None else ids[first_rows]
+
+
+def _starting_counts(accumulate: Any, per_query: bool) -> PairCounts[Any]:
+    if not isinstance(accumulate, PairCounts):
+        expected = "accumulate must be a PairCounts or three numbers (positive, negative, neutral)"
+        try:
+            values = list(accumulate)
+        except TypeError:
+            raise TypeError(f"{expected}, got {accumulate!r}") from None
+        if len(values) != 3:
+            raise ValueError(f"{expected}, got {len(values)} values")
+        positive, negative, neutral = map(_starting_count, values)
+        accumulate = PairCounts(positive, negative, neutral)
+    if per_query and accumulate.query_id is None:
+        raise TypeError("with per_query=True, accumulate must hold counts by query, got a total")
+    if not per_query and accumulate.query_id is not None:
+        raise TypeError("accumulate holds counts by query, which needs per_query=True")
+    return accumulate
+
+
+def _starting_count(value: Any) -> float:
+    """Return a Python number, which is an integer if `value` is."""
+    if hasattr(value, "item") and np.shape(value) in ((), (1,)):
+        value = value.item()
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    return as_real_number(value, "each value of accumulate")

@@ -1,0 +1,145 @@
+"""The result of `positive_negative_pair`."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._unique.api import unique
+
+_Count = TypeVar("_Count", covariant=True)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PairCounts(Generic[_Count]):
+    """
+    The numbers of correctly ordered, reversed and tied pairs.
+
+    `positive_negative_pair` returns this. The counts are exact integers when
+    unweighted, and floats otherwise.
+
+    Parameters
+    ----------
+    positive : int, float or ndarray
+        The pairs that the scores order as the labels do.
+    negative : int, float or ndarray
+        The pairs that the scores reverse.
+    neutral : int, float or ndarray
+        The pairs with different labels and equal scores.
+    query_id : ndarray, optional
+        For counts by query, the sorted ids that the three arrays follow. None for
+        a total.
+
+    Attributes
+    ----------
+    ratio : float or ndarray
+        ``P / N``, the positive count over the negative one.
+    concordance : float or ndarray
+        ``(P + T/2) / (P + N + T)``, where ``T`` is the neutral count. Both are NaN
+        where there are no pairs.
+
+    See Also
+    --------
+    positive_negative_pair : Count the pairs.
+
+    Notes
+    -----
+    Results add with ``+`` and `sum`. Two results by query are merged by id. Adding
+    one of those to a total is a `TypeError`.
+
+    Examples
+    --------
+    >>> from mathops import PairCounts
+    >>> PairCounts(4, 1, 0) + PairCounts(2, 1, 2)
+    PairCounts(positive=6, negative=2, neutral=2)
+    """
+
+    positive: _Count
+    negative: _Count
+    neutral: _Count
+    query_id: NDArray[Any] | None = None
+
+    @property
+    def ratio(self) -> Any:
+        """
+        The positive pairs for each negative one, ``P / N``; NaN if there are neither.
+
+        Examples
+        --------
+        >>> from mathops import PairCounts
+        >>> PairCounts(6, 2, 2).ratio
+        3.0
+        """
+        return self._divide(self.positive, self.negative)
+
+    @property
+    def concordance(self) -> Any:
+        """
+        The share ordered correctly, ``(P + T/2) / (P + N + T)``; NaN if there are no pairs.
+
+        Examples
+        --------
+        >>> from mathops import PairCounts
+        >>> PairCounts(6, 2, 2).concordance
+        0.7
+        """
+        positive, negative, neutral = self._counts()
+        with np.errstate(all="ignore"):
+            return self._divide(positive + neutral / 2, positive + negative + neutral)
+
+    def __add__(self, other: "PairCounts[_Count]") -> "PairCounts[_Count]":
+        if not isinstance(other, PairCounts):
+            return NotImplemented
+        if self.query_id is None and other.query_id is None:
+            return PairCounts(
+                *(a + b for a, b in zip(self._counts(), other._counts(), strict=True))
+            )
+        if self.query_id is None or other.query_id is None:
+            raise TypeError("counts by query cannot be added to a total; use the same per_query")
+        ids, places = unique(_join_ids(self.query_id, other.query_id), return_inverse=True)
+        merged = np.zeros((3, len(ids)), np.result_type(*self._counts(), *other._counts()))
+        merged[:, places[: len(self.query_id)]] = self._counts()
+        with np.errstate(over="ignore", invalid="ignore"):
+            merged[:, places[len(self.query_id) :]] += other._counts()
+        return PairCounts(merged[0], merged[1], merged[2], ids)
+
+    def __radd__(self, other: Literal[0]) -> "PairCounts[_Count]":
+        # The built-in sum starts from 0.
+        return self if isinstance(other, int) and other == 0 else NotImplemented
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, PairCounts):
+            return NotImplemented
+        return all(map(np.array_equal, vars(self).values(), vars(other).values()))
+
+    def __repr__(self) -> str:
+        shown = [f"{name}={value!r}" for name, value in vars(self).items() if value is not None]
+        return f"PairCounts({', '.join(shown)})"
+
+    def _counts(self) -> tuple[Any, Any, Any]:
+        return self.positive, self.negative, self.neutral
+
+    def _divide(self, numerator: Any, denominator: Any) -> Any:
+        with np.errstate(all="ignore"):
+            quotient = np.asarray(numerator, np.float64) / np.asarray(denominator, np.float64)
+        return float(quotient) if self.query_id is None else quotient
+
+
+def _join_ids(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """Concatenate query ids without rounding an integer or turning it into text."""
+    if not len(first) or not len(second):
+        return first if len(first) else second
+    kinds = [_kind_of_id(ids.item(0)) for ids in (first, second)]
+    if kinds[0] != kinds[1]:
+        raise TypeError(f"counts whose query ids are {kinds[0]} and {kinds[1]} cannot be added")
+    if {first.dtype.kind, second.dtype.kind} == {"i", "u"}:  # NumPy may promote these to float
+        fits = max(first.item(-1), second.item(-1)) < 2**63
+        return np.concatenate([first, second], dtype=np.int64 if fits else object, casting="unsafe")
+    return np.concatenate([first, second])
+
+
+def _kind_of_id(value: object) -> str:
+    return (
+        "strings" if isinstance(value, str) else "bytes" if isinstance(value, bytes) else "integers"
+    )

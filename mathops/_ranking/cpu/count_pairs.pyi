@@ -1,0 +1,14 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .queries import Rows
+
+def largest_small_query() -> int: ...
+def count_small_queries(
+    rows: Rows, offsets: NDArray[np.int64], per_query: bool, threads: int
+) -> NDArray[Any]: ...
+def count_large_queries(
+    rows: Rows, origins: NDArray[np.int64], sizes: NDArray[np.int64], threads: int
+) -> NDArray[Any]: ...

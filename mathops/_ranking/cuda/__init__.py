@@ -1,0 +1,1 @@
+"""Pair counts on a GPU."""

@@ -1,0 +1,75 @@
+"""Runs `positive_negative_pair` on a GPU. Importing this needs the extra "cuda"."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.resident import gpu_library
+from mathops._base.threads import thread_count
+from mathops._base.validation import FLOAT64, as_array, require_real
+from mathops._cuda import arrays
+from mathops._ranking import inputs
+
+from . import count_pairs as ranking
+
+
+def count_pairs(
+    given: tuple[Any, Any, Any, Any], column: Any, per_query: bool, workers: int | None
+) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """Take score, label, query_id and weight. Return the totals, and the ids if `per_query`."""
+    thread_count(workers, 0)
+    with arrays.working_for(*given):
+        if any(map(gpu_library, given)):
+            scores, labels, queries, weights = _read_resident(*given, column)
+            ids = queries
+        else:
+            *on_host, ids = inputs.read_rows(*given, column, workers)
+            scores, labels, queries, weights = (
+                None if x is None else arrays.to_gpu(x) for x in on_host
+            )
+        totals, first_rows = ranking.count_pairs(scores, labels, queries, weights, per_query)
+        if first_rows is None:
+            return totals, None
+        if ids is None:
+            return totals, np.zeros(len(first_rows), np.int64)
+        if gpu_library(ids):
+            return totals, arrays.to_host(ids[first_rows])
+        return totals, ids[arrays.to_host(first_rows)]
+
+
+def _read_resident(
+    score: Any, label: Any, query_id: Any, weight: Any, column: Any
+) -> tuple[Any, ...]:
+    """Do as `inputs.read_rows`, for arrays on a GPU."""
+    scores = _real(inputs.select_column(_borrow(score, "score"), column), "score")
+
+    def vector(x: Any, name: str) -> Any:
+        return _real(inputs.as_vector(_borrow(x, name), len(scores), name), name)
+
+    labels = vector(label, "label")
+    queries = None if query_id is None else _whole_ids(vector(query_id, "query_id"))
+    return scores, labels, queries, None if weight is None else vector(weight, "weight")
+
+
+def _borrow(x: Any, name: str) -> Any:
+    """What is not on the GPU is here a mere number, and fails the check of its shape."""
+    return arrays.borrow(x, name) if gpu_library(x) else as_array(x, name)
+
+
+def _real(values: Any, name: str) -> Any:
+    require_real(values.dtype, name)
+    if (row := ranking.first_nan(values)) is not None:
+        raise inputs.nan_error(name, row)
+    return values
+
+
+def _whole_ids(ids: Any) -> Any:
+    if ids.dtype.kind != "f":
+        return ids
+    floats = arrays.convert(ids, FLOAT64)
+    is_wrong = (arrays.xp.floor(floats) != floats) | (arrays.xp.abs(floats) >= 2.0**63)
+    if bool(is_wrong.any()):
+        row = int(is_wrong.argmax())
+        raise inputs.id_error(float(floats[row]), row)
+    return floats.astype(np.int64)

@@ -1,0 +1,3 @@
+cython_sources = [
+  'cpu/count_pairs.pyx',
+]

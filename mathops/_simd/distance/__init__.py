@@ -1,0 +1,1 @@
+"""The distance engine's loops. ``api.h`` is their contract."""

@@ -1,0 +1,256 @@
+// From a core's sums to distances: the forms and values of distance/api.h.
+#pragma once
+
+#include "../elementary.hpp"
+#include "../reduce.hpp"
+
+namespace mathops::MATHOPS_TARGET {
+
+template <class T> using Table = Sums<Vec<T>, 4>;
+
+template <class T, Form Kind> struct FormOf {
+    using V = Vec<T>;
+    T guard, floor, total;
+    explicit FormOf(const DistanceParams& params)
+        : guard(T(params.guard)), floor(T(params.floor)), total(T(params.total)) {}
+
+    // Rewrite the sums, and return the lowest first sum to trust.
+    MATHOPS_INLINE V operator()(Table<T>& sums, V stat_a, V stat_b) const {
+        const V both = stat_a + stat_b;
+        if constexpr (Kind == FORM_GUARDED || Kind == FORM_OVERLAP) {
+            if constexpr (Kind == FORM_OVERLAP) sums[0] = multiply_add(sums[0], splat<V>(-2), both);
+            sums[1] = both;
+            return multiply_add(both, splat<V>(guard), splat<V>(floor));
+        } else if constexpr (Kind == FORM_COSINE) {
+            // One correctly rounded quotient, so that equal ratios of whole numbers stay equal.
+            V size = square_root(sums[0] * sums[0] / (stat_a * stat_b));
+            sums[0] = 2 * (sums[0] < 0 ? 1 + size : 1 - size);
+            return splat<V>(2 * guard);
+        } else if constexpr (Kind == FORM_SCALED_DOT) {
+            sums[0] = multiply_add(sums[0] * (stat_a * stat_b), splat<V>(-2), splat<V>(2));
+            return splat<V>(2 * guard);
+        } else if constexpr (Kind == FORM_ENTROPY) {
+            V magnitude = guard * (both / total + floor);
+            sums[0] = multiply_add(sums[0], splat<V>(-2), both);
+            return magnitude * magnitude * total;
+        } else {
+            sums[1] = stat_a - sums[0];
+            sums[2] = stat_b - sums[0];
+            sums[3] = (total - both) + sums[0];
+            return V{};
+        }
+    }
+};
+
+// Finds, in two operations, pairs whose sa + sb - 2s is sure to be above a limit. A sum at the
+// guard is within the tolerance, so even a doubtful one is off by far less than kSlack times that.
+template <class T> struct OverlapScreen {
+    using V = Vec<T>;
+    static constexpr T kSlack = T(0x1p-10), kSafeSize = kLargest<T> / 16;
+    T share, threshold;
+
+    OverlapScreen(const DistanceParams& params, T stat_a, T limit)
+        : share((1 - kSlack * T(params.guard)) / 2),
+          threshold(share * stat_a - (limit + kSlack * (limit + T(params.floor))) / 2) {
+        // Only beside such sizes can a row whose statistic has overflowed be near.
+        if (!(stat_a < kSafeSize && limit < kSafeSize)) threshold = -kInfinity<T>;
+    }
+    MATHOPS_INLINE unsigned operator()(V sum, V stat_b) const {
+        return lanes_below(multiply_add(stat_b, splat<V>(-share), sum), splat<V>(threshold));
+    }
+};
+
+// A value has `kSums` inputs. A first sum outside [lowest, highest] may have left the type's
+// range. Above `sum_limit`, the distance is sure to exceed a bound.
+template <class T, int SumCount> struct ValueBase {
+    static constexpr int kSums = SumCount;
+    T lowest = -kInfinity<T>, highest = kInfinity<T>;
+
+    explicit ValueBase(const DistanceParams&) {}
+    T sum_limit(T) const { return kInfinity<T>; }
+    MATHOPS_INLINE unsigned doubts(const Table<T>& sums) const {
+        using V = Vec<T>;
+        return lanes_below(sums[0], splat<V>(lowest)) | lanes_below(splat<V>(highest), sums[0]);
+    }
+};
+
+template <class T> struct NormValue : ValueBase<T, 1> {
+    using V = Vec<T>;
+    static constexpr double kLargestPolishedRoot = 64;
+    T divisor;
+    double root;
+    const double* inverse_root;
+
+    explicit NormValue(const DistanceParams& params)
+        : ValueBase<T, 1>(params),
+          divisor(T(params.divisor)),
+          root(params.root),
+          inverse_root(params.inverse_root) {
+        if (params.checks_range) {
+            this->lowest = T(params.underflow_margin) * kSmallestNormal<T>;
+            this->highest = kLargest<T>;
+        }
+    }
+
+    T sum_limit(T bound) const {
+        if (root != 1 && root != 2) return kInfinity<T>;
+        return (root == 2 ? bound * bound : bound) * divisor * (1 + 8 * kEpsilon<T>);
+    }
+
+    MATHOPS_INLINE V operator()(const Table<T>& sums) const {
+        V sum = sums[0];
+        if (divisor != 1) sum /= divisor;
+        return root == 2   ? square_root(sum)
+               : root == 1 ? sum
+                           : general_root(sum, root, inverse_root);
+    }
+
+    static V general_root(V sum, double root, const double* inverse_root) {
+        V y = Raiser<T>(inverse_root[0], inverse_root[1])(sum);
+        if (root > 2 && root <= kLargestPolishedRoot && root == unsigned(root)) {
+            // One step of Newton's method, which makes the root of 27 exactly 3.
+            V step = (whole_power(y, unsigned(root)) - sum) / sum * T(inverse_root[0]);
+            y = absolute(step) < 16 * kEpsilon<T> ? y - y * step : y;
+        }
+        return y;
+    }
+};
+
+template <class T> struct NanNormValue : NormValue<T> {
+    static constexpr int kSums = 2;
+    T total;
+
+    explicit NanNormValue(const DistanceParams& params)
+        : NormValue<T>(params), total(T(params.total)) {
+        this->highest = kLargest<T> / (2 * total);
+    }
+    T sum_limit(T) const { return kInfinity<T>; }
+    MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const {
+        return square_root(sums[0] * total / (total - sums[1]));
+    }
+};
+
+template <class T> struct QuotientValue : ValueBase<T, 2> {
+    using ValueBase<T, 2>::ValueBase;
+    MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const { return sums[0] / sums[1]; }
+};
+
+template <class T> struct AngleValue : ValueBase<T, 1> {
+    using ValueBase<T, 1>::ValueBase;
+    T sum_limit(T bound) const { return bound < 2 ? 2 * bound : kInfinity<T>; }
+    MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const {
+        return minimum(splat<Vec<T>>(2), sums[0] * T(0.5));
+    }
+};
+
+template <class T> struct ArcValue : ValueBase<T, 2> {
+    using ValueBase<T, 2>::ValueBase;
+    // A chord is shorter than its arc.
+    T sum_limit(T bound) const { return bound * bound * (1 + 32 * kEpsilon<T>); }
+    MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const {
+        return 2 * unit_circle_angle(square_root(sums[0]) * T(0.5), square_root(sums[1]) * T(0.5));
+    }
+};
+
+template <class T> struct BooleanValue : ValueBase<T, 4> {
+    using V = Vec<T>;
+    Formula formula;
+    explicit BooleanValue(const DistanceParams& params)
+        : ValueBase<T, 4>(params), formula(params.formula) {}
+
+    MATHOPS_INLINE V operator()(const Table<T>& sums) const {
+        const V both = sums[0], one = sums[1] + sums[2], neither = sums[3];
+        switch (formula) {
+        case FORMULA_DICE: return one / (2 * both + one);
+        case FORMULA_HAMMING: return one / (both + neither + one);
+        case FORMULA_JACCARD: return one == 0 ? V{} : one / (both + one);
+        case FORMULA_ROGERSTANIMOTO: return 2 * one / (both + neither + 2 * one);
+        case FORMULA_RUSSELLRAO: return (one + neither) / (both + neither + one);
+        case FORMULA_SOKALSNEATH: return 2 * one / (both + 2 * one);
+        case FORMULA_YULE: break;
+        }
+        const V crossed = sums[1] * sums[2];
+        return crossed == 0 ? V{} : 2 * crossed / (both * neither + crossed);
+    }
+};
+
+MATHOPS_INLINE void append_lanes(unsigned lanes, Size start, int32_t* list, Size& count) {
+    for (; lanes; lanes &= lanes - 1) list[count++] = int32_t(start + lowest_bit(lanes));
+}
+
+template <class T, Form Kind, class ValueType>
+void finish(const DistanceParams* params, SumsView view, Strided stats_a, Strided stats_b,
+            Size count, void* out, Findings* findings) {
+    using V = Vec<T>;
+    const FormOf<T, Kind> form(*params);
+    const ValueType value(*params);
+    const T scale = T(params->result_scale);
+    int32_t* const doubtful = findings->doubtful;
+    int32_t* const selected = findings->selected;
+    Size doubtful_count = 0, selected_count = 0;
+
+    auto reader = [](Strided stats) {
+        const T* const data = static_cast<const T*>(stats.data);
+        return [data, varies = stats.stride != 0, first = splat<V>(*data)](auto cursor) {
+            return varies ? cursor.read(data) : first;
+        };
+    };
+    const auto stat_a = reader(stats_a), stat_b = reader(stats_b);
+    // Fill `sums`, and return the lowest first sum to trust.
+    auto read_sums = [&](auto cursor, Table<T>& sums) MATHOPS_INLINE_LAMBDA {
+        MATHOPS_UNROLL
+        for (int i = 0; i < (Kind == FORM_DIRECT ? ValueType::kSums : 1); ++i) {
+            sums[i] = cursor.read(static_cast<const T*>(view.data) + i * view.plane);
+        }
+        if constexpr (Kind == FORM_DIRECT) return V{};
+        else return form(sums, stat_a(cursor), stat_b(cursor));
+    };
+    // A form doubts a NaN, which it may have made itself.
+    auto doubts_of = [&](const Table<T>& sums, V trusted) MATHOPS_INLINE_LAMBDA {
+        return value.doubts(sums) | (Kind == FORM_DIRECT ? 0 : ~lanes_at_most(trusted, sums[0]));
+    };
+
+    if (!selected) {
+        for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+            Table<T> sums{};
+            const V trusted = read_sums(cursor, sums);
+            const unsigned doubts = doubts_of(sums, trusted) & ((1u << cursor.count) - 1);
+            append_lanes(doubts, cursor.at, doubtful, doubtful_count);
+            cursor.write(static_cast<T*>(out), value(sums) * scale);
+        });
+    } else {
+        const T bound = T(findings->bound);
+        const T sum_bound = scale == 1 ? bound : bound / scale;
+        const T limit = maximum(value.lowest, value.sum_limit(sum_bound));
+        const V highest = splat<V>(value.highest);
+        const OverlapScreen<T> screen(*params, *static_cast<const T*>(stats_a.data), limit);
+        auto far_lanes = [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+            if constexpr (Kind == FORM_OVERLAP) {
+                return screen(cursor.read(static_cast<const T*>(view.data)), stat_b(cursor));
+            } else {
+                Table<T> sums{};
+                const V trusted = read_sums(cursor, sums);
+                V least = splat<V>(limit);
+                if constexpr (Kind != FORM_DIRECT) least = maximum(trusted, least);
+                return lanes_below(least, sums[0]) & lanes_at_most(sums[0], highest);
+            }
+        };
+        for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+            const unsigned lanes = (1u << cursor.count) - 1;
+            if (MATHOPS_LIKELY((far_lanes(cursor) & lanes) == lanes)) return;
+
+            Table<T> sums{};
+            const V trusted = read_sums(cursor, sums);
+            const V distances = value(sums) * scale;
+            const unsigned doubts = doubts_of(sums, trusted) & lanes;
+            const unsigned within = ~lanes_below(splat<V>(bound), distances) & lanes;
+            cursor.write(static_cast<T*>(out), distances);
+            append_lanes(doubts, cursor.at, doubtful, doubtful_count);
+            append_lanes(doubts | within, cursor.at, selected, selected_count);
+        });
+    }
+    findings->doubtful_count = doubtful_count;
+    findings->selected_count = selected_count;
+}
+
+}  // namespace mathops::MATHOPS_TARGET

@@ -1,0 +1,3 @@
+cython_sources = [
+  'check_indices.pyx',
+]

@@ -1,0 +1,1 @@
+"""Kernels on the stored values of a sparse array, for a GPU."""

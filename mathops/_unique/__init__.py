@@ -1,0 +1,1 @@
+"""`unique`. Its CPU kernels are in `mathops._grouping`, which other families share."""

@@ -1,0 +1,329 @@
+"""The distinct values of an array."""
+
+import math
+import operator
+from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from mathops._base.device import runs_on_gpu
+from mathops._base.resident import gpu_library
+from mathops._base.threads import thread_count
+from mathops._base.validation import as_array
+from mathops._grouping import arrays, objects
+from mathops._grouping.choose import Request
+
+INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
+
+_Scalar = TypeVar("_Scalar", bound=np.generic)
+_Values: TypeAlias = NDArray[Any]
+_Indices: TypeAlias = NDArray[np.signedinteger[Any]]
+_No: TypeAlias = Literal[False]
+_Yes: TypeAlias = Literal[True]
+
+
+class _Options(TypedDict, total=False):
+    equal_nan: bool
+    sorted: bool
+    index_dtype: DTypeLike
+    workers: int | None
+    device: str | None
+
+
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _No = False,
+    return_inverse: _No = False,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> NDArray[_Scalar]: ...
+@overload
+def unique(
+    ar: ArrayLike,
+    return_index: _No = False,
+    return_inverse: _No = False,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> _Values: ...
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _Yes,
+    return_inverse: _No = False,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices]: ...
+@overload
+def unique(
+    ar: ArrayLike,
+    return_index: _Yes,
+    return_inverse: _No = False,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[_Values, _Indices]: ...
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _No = False,
+    *,
+    return_inverse: _Yes,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices]: ...
+@overload
+def unique(
+    ar: ArrayLike,
+    return_index: _No = False,
+    *,
+    return_inverse: _Yes,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[_Values, _Indices]: ...
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _No = False,
+    return_inverse: _No = False,
+    *,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices]: ...
+@overload
+def unique(
+    ar: ArrayLike,
+    return_index: _No = False,
+    return_inverse: _No = False,
+    *,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[_Values, _Indices]: ...
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _Yes,
+    return_inverse: _Yes,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices, _Indices]: ...
+@overload
+def unique(
+    ar: ArrayLike,
+    return_index: _Yes,
+    return_inverse: _Yes,
+    return_counts: _No = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[_Values, _Indices, _Indices]: ...
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _Yes,
+    return_inverse: _No = False,
+    *,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices, _Indices]: ...
+@overload
+def unique(
+    ar: ArrayLike,
+    return_index: _Yes,
+    return_inverse: _No = False,
+    *,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[_Values, _Indices, _Indices]: ...
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _No = False,
+    *,
+    return_inverse: _Yes,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices, _Indices]: ...
+@overload
+def unique(
+    ar: ArrayLike,
+    return_index: _No = False,
+    *,
+    return_inverse: _Yes,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[_Values, _Indices, _Indices]: ...
+@overload
+def unique(
+    ar: NDArray[_Scalar],
+    return_index: _Yes,
+    return_inverse: _Yes,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[NDArray[_Scalar], _Indices, _Indices, _Indices]: ...
+@overload
+def unique(
+    ar: ArrayLike,
+    return_index: _Yes,
+    return_inverse: _Yes,
+    return_counts: _Yes,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> tuple[_Values, _Indices, _Indices, _Indices]: ...
+@overload
+def unique(
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    **options: Unpack[_Options],
+) -> Any: ...
+def unique(
+    ar: ArrayLike,
+    return_index: bool = False,
+    return_inverse: bool = False,
+    return_counts: bool = False,
+    axis: int | None = None,
+    *,
+    equal_nan: bool = True,
+    sorted: bool = True,
+    index_dtype: DTypeLike = np.intp,
+    workers: int | None = None,
+    device: str | None = None,
+) -> Any:
+    """
+    Find the distinct values of an array, or its distinct slices along an axis.
+
+    The results and their shapes are those of `numpy.unique`. The algorithm is chosen
+    from the data, and no pattern of values makes it quadratic.
+
+    Parameters
+    ----------
+    ar : array_like
+        The values. They are flattened unless `axis` is given. Masked entries count
+        as one value, which sorts last.
+    return_index : bool, default: False
+        Whether to return where each distinct value first appears.
+    return_inverse : bool, default: False
+        Whether to return the place of each entry among the distinct values.
+    return_counts : bool, default: False
+        Whether to return how often each distinct value appears.
+    axis : int, optional
+        Compare whole slices along this axis, such as rows for 0. They sort
+        lexicographically.
+    equal_nan : bool, default: True
+        Whether NaNs (and NaTs) equal each other, within slices too. -0.0 always
+        equals 0.0.
+    sorted : bool, default: True
+        If False, the values come in order of first appearance.
+    index_dtype : {np.intp, np.int32, np.int64}, default: np.intp
+        The type of `index`, `inverse` and `counts`.
+    workers : int, optional
+        The most threads to use; all available cores by default. A negative number
+        counts back from all of them.
+    device : {None, "cpu", "cuda"}, optional
+        Where to run; by default, where the data is.
+
+    Returns
+    -------
+    values : ndarray
+        The distinct values, in the type of `ar`. Alone if nothing else is asked for.
+    index : ndarray, optional
+        Their first positions in the flattened `ar`, or along `axis`.
+    inverse : ndarray, optional
+        Indices such that ``np.take(values, inverse, axis)`` rebuilds `ar`.
+    counts : ndarray, optional
+        The number of times that each value appears.
+
+    See Also
+    --------
+    numpy.unique : The function that this one extends.
+
+    Examples
+    --------
+    >>> import mathops
+    >>> mathops.unique([30, 10, 30, 20], return_counts=True)
+    (array([10, 20, 30]), array([1, 1, 2]))
+    >>> mathops.unique([30, 10, 30, 20], return_inverse=True, sorted=False)
+    (array([30, 10, 20]), array([0, 1, 0, 2]))
+    >>> mathops.unique([[1, 5], [0, 7], [1, 5]], axis=0)
+    array([[0, 7],
+           [1, 5]])
+    """
+    on_gpu = runs_on_gpu(device, ar)
+    array: Any = ar if type(ar) is np.ndarray or gpu_library(ar) else _read(ar)
+    if axis is not None:
+        axis = _check_axis(axis, array.ndim)
+    if workers is not None:
+        thread_count(workers, 0)
+    length = math.prod(array.shape) if axis is None else array.shape[axis]
+    dtype = _check_index_type(index_dtype, length)
+    has_extras = return_index or return_inverse or return_counts
+    is_plain = type(array) is np.ndarray and not on_gpu
+    if not has_extras:
+        is_flat = axis is None or array.ndim == 1
+        if sorted and is_plain and is_flat and (few := arrays.shortcut(array)) is not None:
+            return few
+        if length < 2**31:
+            dtype = INT32  # for scratch only
+    request = Request(
+        return_index, return_inverse, return_counts, sorted, equal_nan, dtype, workers
+    )
+
+    if on_gpu:
+        from .cuda import run as gpu
+
+        values, index, inverse, counts = gpu.unique_along(array, axis, request)
+    else:
+        back_end = arrays if is_plain and arrays.is_compiled(array.dtype) else objects
+        values, index, inverse, counts = back_end.unique_along(array, axis, request)
+
+    if not has_extras:
+        return values
+    if return_inverse and axis is None:
+        inverse = inverse.reshape(array.shape)
+    extras = (index, return_index), (inverse, return_inverse), (counts, return_counts)
+    return values, *[extra for extra, is_wanted in extras if is_wanted]
+
+
+def _read(ar: Any) -> NDArray[Any]:
+    """Keep a subclass, unless it says only where the data lives or that it is 2-D."""
+    if isinstance(ar, np.ndarray) and not isinstance(ar, np.memmap | np.matrix):
+        return ar
+    return as_array(ar, "ar")
+
+
+def _check_axis(axis: Any, ndim: int) -> int:
+    try:
+        position = operator.index(axis)
+    except TypeError:
+        raise TypeError(f"axis: integer argument expected, or None; got {axis!r}") from None
+    if not -ndim <= position < ndim:
+        raise np.exceptions.AxisError(position, ndim)
+    return position % ndim
+
+
+def _check_index_type(index_dtype: Any, length: int) -> np.dtype[Any]:
+    try:
+        dtype = np.dtype(index_dtype)
+    except TypeError:
+        raise TypeError(f"index_dtype must be int32 or int64, got {index_dtype!r}") from None
+    if dtype not in (INT64, INT32):
+        raise ValueError(f"index_dtype must be int32 or int64, got {dtype}")
+    if length >= 2**31 and dtype == INT32:
+        raise ValueError(f"index_dtype int32 cannot count the {length:,} items of ar; use int64")
+    return dtype

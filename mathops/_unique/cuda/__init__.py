@@ -1,0 +1,1 @@
+"""`unique` on a GPU."""

@@ -1,0 +1,110 @@
+"""The choice of device, and the errors that need neither a GPU nor the extra."""
+
+import re
+import subprocess
+import sys
+import types
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import mathops
+
+X = np.eye(3)
+CALLS = {
+    "pdist": lambda x, **options: mathops.pdist(x, **options),
+    "cdist": lambda x, **options: mathops.cdist(x, x, **options),
+    "rowdist": lambda x, **options: mathops.rowdist(x, x, **options),
+    "pairwise_distance": lambda x, **options: mathops.pairwise_distance(x, x, **options),
+    "allclose": lambda x, **options: mathops.allclose(x, x, **options),
+    "isclose": lambda x, **options: mathops.isclose(x, x, **options),
+    "mismatch": lambda x, **options: mathops.mismatch(x, x, **options),
+    "unique": lambda x, **options: mathops.unique(x, **options),
+    "pairs": lambda x, **options: mathops.positive_negative_pair(x, x[0], **options),
+    "relu": lambda x, **options: mathops.sparse.relu(sp.csr_array(X), **options),
+    "softmax": lambda x, **options: mathops.sparse.softmax(sp.csr_array(X), **options),
+}
+
+
+class OnGpu:
+    """Passes for a CuPy array, as far as choosing a device goes."""
+
+    shape, ndim = (3, 3), 2
+
+    def __init__(self, index=0):
+        self.device = types.SimpleNamespace(id=index)
+
+    def __getitem__(self, index):
+        return self
+
+
+@pytest.fixture
+def no_extra(monkeypatch):
+    """Make Numba fail to import, and forget the back end if it was loaded."""
+    modules = dict(sys.modules)
+    for name in modules:
+        parent, _, child = name.rpartition(".")
+        if re.fullmatch(r"mathops\.(_|\w+\.)cuda.*", name):
+            monkeypatch.delitem(sys.modules, name)
+            monkeypatch.delattr(modules[parent], child, raising=False)
+    monkeypatch.setitem(sys.modules, "numba", None)
+    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(ndarray=OnGpu))
+
+
+def test_import_loads_no_gpu_library():
+    code = "import sys, mathops; mathops.pdist([[0], [1]], device='cpu'); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-P", "-c", code], text=True).split()
+    assert "mathops._base.device" in loaded
+    assert not {"numba", "cupy", "torch", "mathops._cuda"} & set(loaded)
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_a_missing_extra_is_an_error(no_extra, name):
+    with pytest.raises(ImportError, match=r"needs numba-cuda.*extra 'cuda'"):
+        CALLS[name](X, device="cuda")
+
+
+@pytest.mark.parametrize("name", sorted(set(CALLS) - {"relu", "softmax"}))
+def test_an_array_on_a_gpu_never_runs_on_the_cpu(no_extra, name):
+    with pytest.raises(ImportError, match="extra 'cuda'"):
+        CALLS[name](OnGpu())
+    with pytest.raises(ValueError, match="device is 'cpu', but got a cupy array on cuda:0"):
+        CALLS[name](OnGpu(), device="cpu")
+
+
+def test_plain_numba_is_not_the_extra(no_extra, monkeypatch):
+    monkeypatch.setitem(sys.modules, "numba", types.SimpleNamespace(cuda=object()))
+    with pytest.raises(ImportError, match="needs numba-cuda"):
+        mathops.pdist(X, device="cuda")
+
+
+def test_show_config_names_the_missing_extra(no_extra, capsys):
+    mathops.show_config()
+    assert "CUDA: not available: the GPU path needs numba-cuda" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("device", ["gpu", 0])
+def test_unknown_device(name, device):
+    with pytest.raises(ValueError, match="device must be None, 'cpu' or 'cuda'"):
+        CALLS[name](X, device=device)
+
+
+@pytest.mark.parametrize("other", [X, X.tolist(), OnGpu(1)])
+def test_mixed_devices(no_extra, other):
+    for function in mathops.cdist, mathops.allclose, mathops.positive_negative_pair:
+        with pytest.raises(ValueError, match=r"one device.*got a cupy array on cuda:0 and"):
+            function(OnGpu(), other)
+
+
+def test_an_array_of_another_gpu_library():
+    with pytest.raises(TypeError, match=r"cupy\.asarray"):
+        mathops.pdist(types.SimpleNamespace(__cuda_array_interface__={}))
+
+
+def test_neighbours_have_no_gpu_path(no_extra):
+    with pytest.raises(ValueError, match="no GPU path"):
+        mathops.kneighbors(X, k=1, device="cuda")
+    with pytest.raises(ValueError, match="no GPU path"):
+        mathops.radius_neighbors(OnGpu(), radius=1)

@@ -1,0 +1,271 @@
+"""Threads, forks, signals and memory: what a kernel owes the process that it runs in."""
+
+import gc
+import os
+import subprocess
+import sys
+import textwrap
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_equal
+from threadpoolctl import threadpool_limits
+
+import mathops
+from mathops._base import runtime, threads
+
+IS_SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
+on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process interfaces")
+
+
+def run_python(code, **environment):
+    """Run code in a new interpreter, and return what it prints."""
+    command = [sys.executable, "-P", "-c", textwrap.dedent(code)]
+    options = {"capture_output": True, "text": True, "timeout": 240}
+    result = subprocess.run(command, env=os.environ | environment, check=False, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+SMALL_CALLS = """
+import numpy as np, scipy.sparse as sp, mathops
+rng = np.random.default_rng(0)
+X, x = rng.standard_normal((700, 70)), rng.integers(0, 10**4, 300_000) * 10**9
+S = sp.random_array((900, 900), density=0.1, format="csr", rng=rng)
+calls = {
+    "pdist": lambda: mathops.pdist(X),
+    "sparse cdist": lambda: mathops.cdist(S, S[:300], "cosine"),
+    "kneighbors": lambda: mathops.kneighbors(X, k=3),
+    "radius_neighbors": lambda: mathops.radius_neighbors(X, radius=10).indices,
+    "isclose": lambda: mathops.isclose(x, x[::-1], atol=10**12),
+    "unique": lambda: mathops.unique(x, True, True, True),
+    "softmax": lambda: mathops.sparse.softmax(S, 0).data,
+    "pairs": lambda: mathops.positive_negative_pair(x, x % 7, x % 101).positive,
+}
+"""
+
+
+@pytest.fixture(scope="module")
+def calls():
+    namespace = {}
+    exec(SMALL_CALLS, namespace)
+    return namespace["calls"]
+
+
+def test_calls_from_many_threads(calls):
+    expected = {name: call() for name, call in calls.items()}
+    names = list(calls) * 6
+    with ThreadPoolExecutor(12) as pool:
+        for name, actual in zip(names, pool.map(lambda name: calls[name](), names), strict=True):
+            assert_equal(actual, expected[name])
+
+
+@on_linux
+def test_forked_child_after_threads():
+    code = """
+import os, signal
+expected = [call() for call in calls.values()]
+child = os.fork()
+signal.alarm(120)
+np.testing.assert_equal([call() for call in calls.values()], expected)
+if not child:
+    os._exit(0)
+print(os.waitpid(child, 0)[1])
+"""
+    assert run_python(SMALL_CALLS + code) == "0"
+
+
+def test_no_leaks(calls):
+    def repeat(times):
+        for _ in range(times):
+            for call in calls.values():
+                call()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        before = repeat(2)
+        assert repeat(10) - before < 20_000
+    finally:
+        tracemalloc.stop()
+
+
+# Each would run for minutes, or is repeated until it is interrupted.
+LONG_CALLS = {
+    "pdist": "X = rng.random((6000, 3000)); call = lambda: mathops.pdist(X, 1.7)",
+    "wide rows": "X = rng.random((60, 10**6), 'f4'); call = lambda: mathops.pdist(X, 'js')",
+    "long double": (
+        "X = rng.random((600, 1100)).astype('g'); call = lambda: mathops.pdist(X, 1.7)"
+    ),
+    "redone pairs": (
+        "X = rng.random((3000, 600)); VI = np.diag([-1.0] + [1] * 599);"
+        "call = lambda: mathops.pdist(X, 'mahalanobis', VI=VI)"
+    ),
+    "rowdist": ("X = rng.random((4000, 4000)); call = lambda: mathops.rowdist(X[:, None], X, 1.7)"),
+    "sparse": (
+        "S = sp.random_array((5000, 10**5), density=0.01, rng=rng);"
+        "call = lambda: mathops.pdist(S, -1)"
+    ),
+    "kneighbors": "X = rng.random((10**6, 20), 'f4'); call = lambda: mathops.kneighbors(X, k=2)",
+    "tree": "X = rng.random((10**6, 6)); call = lambda: mathops.kneighbors(X, k=20)",
+    "radius_neighbors": (
+        "X = rng.random((10**6, 20), 'f4'); call = lambda: mathops.radius_neighbors(X, radius=0.1)"
+    ),
+    "allclose": "x = np.ones(10**6); call = lambda: mathops.allclose(x[:, None], x)",
+    "mismatch": "x = np.ones(10**6); call = lambda: mathops.mismatch(x[:, None], x)",
+    "unique": "x = rng.random(4 * 10**7); call = lambda: mathops.unique(x, True, True, workers=1)",
+    "softmax": (
+        "n = 3 * 10**7; S = sp.csr_array((np.ones(n), np.arange(n), [0, n]));"
+        "call = lambda: mathops.sparse.softmax(S, workers=1)"
+    ),
+    "pairs": (
+        "x, y = rng.random((2, 2 * 10**7));"
+        "call = lambda: mathops.positive_negative_pair(x, y, workers=1)"
+    ),
+}
+
+
+@on_linux
+@pytest.mark.parametrize("name", LONG_CALLS)
+def test_ctrl_c(name):
+    """The signal is sent by a Python thread, which also shows that the GIL is released."""
+    printed = run_python(f"""
+        import os, signal, threading, time
+        import numpy as np, scipy.sparse as sp, mathops
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        rng = np.random.default_rng(0)
+        {LONG_CALLS[name]}
+        threading.Timer(0.5, os.kill, [os.getpid(), signal.SIGINT]).start()
+        start = time.thread_time()
+        try:
+            while True:
+                call()
+        except KeyboardInterrupt:
+            print(time.thread_time() - start - 0.5)
+        assert mathops.pdist(np.eye(500), "cityblock").min() == 2
+    """)
+    # Processor time, so that a busy machine cannot fail this.
+    assert float(printed) < (10 if IS_SANITIZED else 1)
+
+
+@on_linux
+@pytest.mark.skipif(IS_SANITIZED, reason="AddressSanitizer needs unlimited address space")
+def test_failed_allocations_are_memory_errors():
+    printed = run_python("""
+        import resource
+        import numpy as np, scipy.sparse as sp, mathops
+        rng = np.random.default_rng(0)
+        X, x = rng.random((20_000, 10)), rng.random(2 * 10**7)
+        S = sp.csr_array((x, np.arange(len(x)), [0, len(x)]))
+        mathops.radius_neighbors(X, radius=0.3)  # starts the threads
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + 2**26, resource.RLIM_INFINITY))
+        for call in [
+            lambda: mathops.radius_neighbors(X, radius=9),
+            lambda: mathops.pdist(X),
+            lambda: mathops.rowdist(S, S),
+            lambda: mathops.unique(x, return_inverse=True),
+            lambda: mathops.sparse.softmax(S),
+            lambda: mathops.positive_negative_pair(x, x),
+        ]:
+            try:
+                call()
+            except MemoryError:
+                print("refused")
+        print(mathops.pdist([[0], [2]]))
+    """)
+    assert printed.split() == ["refused"] * 6 + ["[2.]"]
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        call()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "correlation", "jaccard", "se"])
+@pytest.mark.parametrize("shape", [(4000, 30), (9, 600_000), (50, 100_000)])
+def test_scratch_is_bounded_by_the_input(rng, shape, metric):
+    X = rng.integers(0, 10**6, shape, np.int32)
+    out = np.empty(len(X) * (len(X) - 1) // 2)
+    assert peak_bytes(lambda: mathops.pdist(X, metric, out=out, workers=4)) < 16 * X.size + 2**25
+
+
+def test_sparse_scratch_follows_the_entries(rng):
+    S = sp.random_array((2000, 10**6), density=5e-5, format="csr", rng=rng)
+    assert peak_bytes(lambda: mathops.kneighbors(S, k=3, metric="cosine", workers=4)) < 120 * S.nnz
+
+
+class TestThreadCount:
+    def test_small_work_is_serial(self):
+        assert threads.thread_count(None, 1000) == threads.thread_count(8, 1000) == 1
+
+    def test_workers(self, monkeypatch):
+        monkeypatch.setattr(threads, "available_threads", lambda: 6)
+        counts = [threads.thread_count(workers, 1e12) for workers in (None, -1, -2, -6, 9, 10**9)]
+        assert counts == [6, 6, 5, 1, 9, threads.MOST_THREADS]
+
+    def test_threadpoolctl(self):
+        default = threads.thread_count(None, 1e12)
+        with threadpool_limits(1):
+            assert threads.thread_count(None, 1e12) == 1
+        assert threads.thread_count(None, 1e12) == default
+
+    @on_linux
+    @pytest.mark.skipif(not runtime.OPENMP, reason="the build has no threads")
+    def test_limits_decide_whether_threads_start(self):
+        code = """
+            import os, numpy as np, mathops
+            {limit}
+            before = len(os.listdir("/proc/self/task"))
+            mathops.pdist(np.ones((3000, 9)), workers={workers})
+            print(len(os.listdir("/proc/self/task")) - before)
+        """
+        pin = "os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
+        limit = "import threadpoolctl; threadpoolctl.threadpool_limits(1)"
+        assert run_python(code.format(limit="", workers=3)) == "2"
+        assert run_python(code.format(limit="", workers=None), OMP_NUM_THREADS="1") == "0"
+        assert run_python(code.format(limit=pin, workers=None)) == "0"
+        assert run_python(code.format(limit=limit, workers=None)) == "0"
+
+    @pytest.mark.parametrize(
+        "groups, files, cores",
+        [
+            ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
+            (
+                "4:cpu,cpuacct:/a",
+                {f"cpu,cpuacct/cpu.cfs_{n}_us": "9" for n in ("quota", "period")},
+                1,
+            ),
+            ("0::/", {"cpu.max": "max 100000"}, threads.MOST_THREADS),
+        ],
+    )
+    def test_cgroup_quota(self, tmp_path, groups, files, cores):
+        contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
+        for name, text in {"proc/self/cgroup": groups, **contents}.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text + "\n")
+        assert threads.cgroup_cores(tmp_path) == cores
+
+
+def test_import_is_light():
+    code = """
+        import sys, mathops
+        mathops.sparse.relu, mathops.pdist([[1], [2]])
+        print({"scipy", "numba", "cupy", "torch", "dask", "tqdm"} & set(sys.modules))
+    """
+    assert run_python(code) == "set()"
+
+
+def test_cpu_target_can_be_chosen():
+    code = "import mathops; mathops.show_config()"
+    assert "CPU target: baseline" in run_python(code, MATHOPS_CPU_TARGET="baseline")
+    with pytest.raises(AssertionError, match=r"MATHOPS_CPU_TARGET is 'mmx'.*baseline"):
+        run_python(code, MATHOPS_CPU_TARGET="mmx")

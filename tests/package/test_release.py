@@ -1,0 +1,96 @@
+"""What each release offered still works: its signatures, and the results that users pickled.
+
+``tests/released/`` has a pair of files for each release, named by its commit. They are written
+once, by ``tools/record_release.py``, and never changed.
+"""
+
+import importlib
+import inspect
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import mathops
+
+RELEASED = Path(__file__).parents[1] / "released"
+SIGNATURES = {
+    f"{path.stem}-{name}": (name, parameters)
+    for path in sorted(RELEASED.glob("*.json"))
+    for name, parameters in json.loads(path.read_text()).items()
+}
+
+
+def find(name):
+    module, attribute = name.rsplit(".", 1)
+    if module == "mathops.dask":
+        pytest.importorskip("dask")
+    return getattr(importlib.import_module(module), attribute)
+
+
+def breaks(function, released):
+    """List the parameters through which a call written for the release could now fail."""
+    now = inspect.signature(function).parameters
+    broken = []
+    for position, (name, kind, default) in enumerate(released):
+        if (
+            name not in now
+            or default not in (None, repr(now[name].default))
+            or (
+                kind == "POSITIONAL_OR_KEYWORD"
+                and (list(now).index(name) != position or now[name].kind.name != kind)
+            )
+        ):
+            broken.append(name)
+    for name in now.keys() - {name for name, _, _ in released}:
+        if now[name].default is inspect.Parameter.empty and "VAR" not in now[name].kind.name:
+            broken.append(name)
+    return broken
+
+
+@pytest.mark.parametrize("name, released", SIGNATURES.values(), ids=SIGNATURES)
+def test_signature(name, released):
+    assert breaks(find(name), released) == []
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [
+        lambda y=1, x=0: None,
+        lambda x: None,
+        lambda x, y=2: None,
+        lambda x, *, y=1: None,
+        lambda x, y=1, *, z: None,
+    ],
+)
+def test_a_changed_signature_is_noticed(changed):
+    released = [("x", "POSITIONAL_OR_KEYWORD", None), ("y", "POSITIONAL_OR_KEYWORD", "1")]
+    assert not breaks(lambda x, y=1, z=0: None, released)
+    assert breaks(changed, released)
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*-results.pickle")), ids=lambda p: p.stem)
+def test_pickled_results(path):
+    stored = pickle.loads(path.read_bytes())
+    assert stored["mismatch"] == mathops.Mismatch(1, 4, (1, 0), 1.0, 0.25)
+
+    total = stored["total"] + mathops.positive_negative_pair([1, 2], [1, 2])
+    assert (total.positive, total.negative, total.neutral) == (3, 1, 0)
+    assert stored["weighted"].positive == 1.5
+
+    per_query = stored["per_query"]
+    assert type(per_query) is mathops.PairCounts
+    assert per_query.query_id.tolist() == ["a", "b"]
+    assert_array_equal((per_query + per_query).positive, np.array([2, 0]), strict=True)
+
+
+@pytest.mark.parametrize("module", ["mathops", "mathops.sparse", "mathops.dask"])
+def test_public_names_report_a_public_module(module):
+    """Pickles and task graphs store this name, so it must not follow the private layout."""
+    for name in find(f"{module}.__all__"):
+        if callable(public := find(f"{module}.{name}")):
+            assert public.__module__ == module
+            assert pickle.loads(pickle.dumps(public)) is public
