@@ -1,7 +1,6 @@
 """Reports how mathops was built and what it runs on."""
 
 from ._base import runtime
-from ._base.device import describe_cuda
 from ._base.threads import available_threads
 
 
@@ -24,4 +23,14 @@ def show_config() -> None:
     print(f"Compiler: {runtime.COMPILER}")
     print(f"OpenMP: {openmp}; threads available: {available_threads()}")
     print(f"CPU target: {runtime.target_name()} (supported: {supported})")
-    print(f"CUDA: {describe_cuda()}")
+    print(f"CUDA: {_describe_cuda()}")
+
+
+def _describe_cuda() -> str:
+    """Say which GPU a call would use, or why none."""
+    try:
+        from ._cuda.arrays import describe_gpu
+
+        return describe_gpu()
+    except (ImportError, RuntimeError) as error:
+        return f"not available: {error}"

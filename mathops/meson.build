@@ -26,17 +26,26 @@ extension_options = {
     '-Xcdivision=True',
     '-Xinitializedcheck=False',
     '-Xauto_pickle=False',
+    '--shared=mathops._base.cython_shared',
   ],
-  'cpp_args': [
+  'cpp_args': target_args + [
     '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
     '-DMATHOPS_VERSION="@0@"'.format(meson.project_version()),
     '-DMATHOPS_COMPILER="@0@ @1@"'.format(cpp.get_id(), cpp.version()),
   ],
   'dependencies': [numpy_dep, openmp_dep],
   'include_directories': include_directories('.'),
+  'link_with': simd_libraries,
   'override_options': ['cython_language=cpp'],
   'install': true,
 }
+
+# Cython's support for memoryviews, which each module would otherwise compile for itself.
+cython_shared = custom_target(
+  output: 'cython_shared.cpp',
+  command: [meson.get_compiler('cython').cmd_array(), '--cplus', '--generate-shared=@OUTPUT@'],
+)
+py.extension_module('cython_shared', cython_shared, subdir: 'mathops/_base', kwargs: extension_options)
 
 # Each folder's own file lists its Cython modules, whose names must differ across the package.
 folders = [
@@ -55,8 +64,6 @@ foreach folder : folders
     py.extension_module(
       fs.stem(source),
       folder / source,
-      # The other modules reach the vector loops through the runtime's table.
-      link_with: source == 'runtime.pyx' ? simd_libraries : [],
       subdir: fs.parent('mathops' / folder / source),
       kwargs: extension_options,
     )

@@ -10,9 +10,8 @@ from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from ._base.device import runs_on_gpu
-from ._base.resident import is_cupy_sparse
-from ._base.threads import thread_count
+from ._base.device import is_cupy_sparse, runs_on_gpu
+from ._base.threads import check_workers, thread_count
 from ._base.validation import (
     arithmetic_type,
     as_integer,
@@ -316,7 +315,7 @@ def _check(x: Any, dense_function: str, workers: int | None, device: str | None)
     """Refuse dense input, and tell whether to run on a GPU."""
     on_gpu = runs_on_gpu(device, x)
     if on_gpu:
-        thread_count(workers, 0)
+        check_workers(workers)
     if not (is_sparse(x) or is_cupy_sparse(x)):
         raise TypeError(
             f"x must be a scipy.sparse array or matrix, got {type(x).__name__}; "

@@ -1,10 +1,11 @@
 """Decides whether a call runs on the CPU or on a GPU, without importing a GPU library."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
-from .resident import HOST_TYPES, gpu_index, gpu_library
+HOST_TYPES = frozenset([np.ndarray, type(None), float, int, bool, list, tuple])
 
 
 def runs_on_gpu(device: str | None, *arrays: object) -> bool:
@@ -48,11 +49,30 @@ def _place(x: Any) -> str | None:
     return None if is_number else "an array on the host"
 
 
-def describe_cuda() -> str:
-    """Say which GPU a call would use, or why none."""
-    try:
-        from mathops._cuda.arrays import describe_gpu
+def gpu_library(x: Any) -> str | None:
+    """Return "cupy" or "torch" for an array on a GPU, and None for anything on the host."""
+    if type(x) in HOST_TYPES:
+        return None
+    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
+    if (cupy is not None and isinstance(x, cupy.ndarray)) or is_cupy_sparse(x):
+        return "cupy"
+    if torch is not None and isinstance(x, torch.Tensor):
+        return "torch" if x.is_cuda else None
+    if hasattr(x, "__cuda_array_interface__"):
+        raise TypeError(
+            f"an array on a GPU must be CuPy's or torch's, got {type(x).__name__}; "
+            "wrap it with cupy.asarray"
+        )
+    return None
 
-        return describe_gpu()
-    except (ImportError, RuntimeError) as error:
-        return f"not available: {error}"
+
+def is_cupy_sparse(x: object) -> bool:
+    sparse = sys.modules.get("cupyx.scipy.sparse")
+    return sparse is not None and sparse.issparse(x)
+
+
+def gpu_index(x: Any) -> int:
+    """Return the number of the GPU that holds an array."""
+    if gpu_library(x) == "torch":
+        return x.device.index
+    return (x.data if is_cupy_sparse(x) else x).device.id

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uintptr_t
 from libcpp.atomic cimport atomic
 
-from mathops._simd.api cimport Target
+from mathops._simd.targets cimport Target
 
 
 cdef extern from "_simd/prefetch.h" namespace "mathops" nogil:
@@ -12,9 +12,18 @@ cdef extern from "_simd/prefetch.h" namespace "mathops" nogil:
 cdef enum:
     CACHE_LINE = 64
     HUGE_PAGE = 1 << 21  # two threads that first touch the same one wait for each other
+    TASKS_PER_THREAD = 4  # so that a thread that starts late or runs slowly holds up no other
 
 
-cdef const Target* target() noexcept nogil
+ctypedef long double long_double
+
+ctypedef fused real:
+    float
+    double
+    long_double
+
+
+cdef Target target() noexcept nogil
 
 
 cdef class Job:
@@ -34,6 +43,17 @@ cdef class Job:
     cdef void poll(self) noexcept
 
 
+cdef class RangeJob(Job):
+    cdef Py_ssize_t size, task_size, task_count
+    cdef int threads
+
+    cdef void cut(
+        self, Py_ssize_t size, int threads, Py_ssize_t smallest, Py_ssize_t largest
+    ) noexcept
+    cdef int run_all(self) except -1
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil
+
+
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     return (a + b - 1) // b
 
@@ -46,3 +66,28 @@ cdef inline Py_ssize_t clamp(
     Py_ssize_t value, Py_ssize_t low, Py_ssize_t high
 ) noexcept nogil:
     return max(low, min(value, high))
+
+
+cdef inline Py_ssize_t first_row_from(
+    const int64_t* indptr, Py_ssize_t row_count, int64_t work
+) noexcept nogil:
+    """Split rows by work, where each row and each entry counts one.
+
+    Return the first row with at least `work` before it.
+    """
+    cdef Py_ssize_t low = 0, high = row_count, middle
+    while low < high:
+        middle = (low + high) // 2
+        if indptr[middle] + middle < work:
+            low = middle + 1
+        else:
+            high = middle
+    return low
+
+
+cdef inline void add_exactly(real* total, real* carry, real x) noexcept nogil:
+    """Knuth's two-sum: `carry` collects what the additions round away."""
+    cdef real updated = total[0] + x
+    cdef real absorbed = updated - total[0]
+    carry[0] += (total[0] - (updated - absorbed)) + (x - absorbed)
+    total[0] = updated

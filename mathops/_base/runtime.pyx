@@ -7,7 +7,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.pythread cimport PyThread_get_thread_ident
 from cython.parallel cimport prange
 
-from mathops._simd.api cimport supported_target, supported_target_count
+from mathops._simd.targets cimport best_target
 
 
 cdef extern from "_base/threading.h" nogil:
@@ -23,26 +23,27 @@ cdef extern from "_base/threading.h" nogil:
 VERSION = MATHOPS_VERSION.decode()
 COMPILER = MATHOPS_COMPILER.decode()
 OPENMP = MATHOPS_OPENMP
+TARGET_NAMES = "baseline", "avx2", "avx512", "avx512_popcnt"  # by Target
 
 cdef double POLL_SECONDS = 0.05
-cdef const Target* current_target = NULL
+cdef Target current_target
 cdef unsigned long main_thread = 0
 cdef bint threads_survive_fork = make_fork_safe()
 cdef bint has_used_threads = False
 cdef bint must_stay_serial = False
 
 
-cdef const Target* target() noexcept nogil:
+cdef Target target() noexcept nogil:
     return current_target
 
 
 def supported_targets():
     """Name the targets that this CPU can run, the fastest last."""
-    return [supported_target(i).name.decode() for i in range(supported_target_count())]
+    return list(TARGET_NAMES[:<int>best_target() + 1])
 
 
 def target_name():
-    return current_target.name.decode()
+    return TARGET_NAMES[<int>current_target]
 
 
 def use_target(name):
@@ -54,7 +55,7 @@ def use_target(name):
             f"MATHOPS_CPU_TARGET is {name!r}, but this build on this CPU "
             f"supports only {', '.join(names)}"
         )
-    current_target = supported_target(names.index(name))
+    current_target = <Target><int>names.index(name)
 
 
 def thread_limit():
@@ -148,6 +149,27 @@ cdef class Job:
         except BaseException as error:
             self.error = error
             self.stop()
+
+
+cdef class RangeJob(Job):
+    """A job whose tasks are equal ranges of `size` units. A subclass defines `run_range`."""
+
+    cdef void cut(
+        self, Py_ssize_t size, int threads, Py_ssize_t smallest, Py_ssize_t largest
+    ) noexcept:
+        """Give each thread a few tasks, of `smallest` to `largest` units."""
+        self.size, self.threads = size, threads
+        self.task_size = clamp(ceil_div(size, TASKS_PER_THREAD * threads), smallest, largest)
+        self.task_count = ceil_div(size, self.task_size)
+
+    cdef int run_all(self) except -1:
+        return self.execute(self.task_count, self.threads)
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        self.run_range(task, task * self.task_size, min((task + 1) * self.task_size, self.size))
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        pass
 
 
 def _start_process():

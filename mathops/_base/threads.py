@@ -38,6 +38,11 @@ def thread_count(workers: int | None, nanoseconds: float) -> int:
     return max(1, min(count, useful, MOST_THREADS))
 
 
+def check_workers(workers: int | None) -> None:
+    """Refuse a bad `workers` on a path that starts no threads."""
+    thread_count(workers, 0)
+
+
 def available_threads() -> int:
     """Count the cores that this thread may use now."""
     if hasattr(os, "sched_getaffinity"):

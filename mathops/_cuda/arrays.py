@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.resident import gpu_index, gpu_library, is_cupy_sparse
+from mathops._base.device import gpu_index, gpu_library, is_cupy_sparse
 from mathops._base.validation import FLOAT32, FLOAT64
 
 from . import compiler

@@ -8,11 +8,10 @@ from typing import Any, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from mathops._base.device import runs_on_gpu
+from mathops._base.device import gpu_library, runs_on_gpu
 from mathops._base.progress import progress_bar
-from mathops._base.resident import gpu_library
 from mathops._base.validation import MatrixLike, allocate_result, as_real_array, as_real_number
-from mathops._sparse_input.read import Compressed
+from mathops._sparse_input.types import Compressed
 
 from .pairs import Problem, read_problem
 from .parameters import MetricLike

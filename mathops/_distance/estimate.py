@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from mathops._base.threads import thread_count
 from mathops._distance.cpu.column_moments import centre_columns
 from mathops._distance.cpu.products import row_products
-from mathops._sparse_input.read import Compressed
+from mathops._sparse_input.types import Compressed
 
 from .parameters import Measure, with_inverse_covariance
 

@@ -16,7 +16,8 @@ from mathops._base.validation import (
     is_sparse,
     require_real,
 )
-from mathops._sparse_input.read import Compressed, read_rows
+from mathops._sparse_input.read import read_rows
+from mathops._sparse_input.types import Compressed
 
 from .parameters import CustomMeasure, Measure, MetricLike, choose_metric, make_measure
 

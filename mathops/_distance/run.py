@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report
-from mathops._base.threads import thread_count
+from mathops._base.threads import check_workers
 from mathops._base.validation import FLOAT64
-from mathops._sparse_input.read import Compressed
+from mathops._sparse_input.types import Compressed
 
 from .cpu import store as cpu
 from .estimate import apply_estimate, moments_of, refuse_empty_column
@@ -21,9 +21,9 @@ from .parameters import CustomMeasure
 def store_distances(problem: Problem, out: Any, workers: int | None, report: Report) -> None:
     """Fill `out`, which is contiguous and has the problem's shape."""
     if not out.size:
-        thread_count(workers, 0)
+        check_workers(workers)
     elif isinstance(problem.measure, CustomMeasure):
-        thread_count(workers, 0)
+        check_workers(workers)
         for item, part in problem.items(out):
             _call_for_each_pair(item, part.reshape(-1), report)
     elif problem.measure.needs_estimate:

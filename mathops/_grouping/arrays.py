@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 from mathops._base.validation import allocate_result
 
 from . import choose, key_few, key_rows, permute
-from .choose import Groups, Request, group, lookup_threads, take
+from .choose import group, lookup_threads, take
+from .types import Groups, Request
 
 TINY = 128  # so few entries are sorted by NumPy in less time than it takes to pack them
 SLAB = 2**16  # entries that NumPy handles at a time: in cache, and between chances for Ctrl-C

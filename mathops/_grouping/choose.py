@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mathops._base.threads import thread_count
 
 from . import key_buckets, key_few, key_rows, key_tables, permute
+from .types import Groups, Request
 
 FEW = 8192  # so few keys are sorted at once, which costs less than choosing
 NANOSECONDS_PER_LOOKUP = 2
@@ -31,27 +32,6 @@ MOST_HASHED_KEYS = 2**17
 
 # No result depends on the seed. It is secret so that no input is always the worst case.
 SEED = int.from_bytes(os.urandom(8))
-
-
-class Request(NamedTuple):
-    """The checked options of `unique`. `dtype` can hold the length of the input."""
-
-    first: bool = False
-    inverse: bool = False
-    counts: bool = False
-    is_sorted: bool = True
-    equal_nan: bool = True
-    dtype: np.dtype[Any] = np.dtype(np.int64)
-    workers: int | None = None
-
-
-class Groups(NamedTuple):
-    """Arrays, or None where not requested. Without `values` there is always `first`."""
-
-    values: Any
-    first: Any
-    inverse: Any
-    counts: Any
 
 
 class Sample(NamedTuple):

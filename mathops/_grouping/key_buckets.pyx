@@ -10,7 +10,7 @@ from mathops._grouping.keys cimport (
     BLOCK, TASK_SIZE, Entry, Indices, column_of, drop_repeats, indices_of, new_vector,
     prefetch_next_block, put, room_to_sort, sort_items,
 )
-from mathops._simd.keys_api cimport Column
+from mathops._simd.keys_api cimport Column, key_loops
 from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, round_up, target
 
 cnp.import_array()
@@ -183,7 +183,7 @@ cdef class Buckets(Job):
         cdef uint16_t found[BLOCK]
         cdef Column column = self.column
         cdef Py_ssize_t i
-        target().keys.encode(&self.column, start, count, keys)
+        key_loops(target()).encode(&self.column, start, count, keys)
         for i in range(count, round_up(count, SEARCHES)):
             keys[i] = 0
         for i in range(ceil_div(count, SEARCHES)):
@@ -199,7 +199,7 @@ cdef class Buckets(Job):
         cdef uint64_t* scattered = self.keys
         cdef Column column = self.column
         cdef Py_ssize_t i
-        target().keys.encode(&column, start, count, keys)
+        key_loops(target()).encode(&column, start, count, keys)
         advance(cursors, self.bucket_of + start, count, places)
         for i in range(count):
             prefetch_next_block(column, start + i)
@@ -230,7 +230,7 @@ cdef class Buckets(Job):
             for group in range(distinct):
                 put(self.counts, out + group, self.keys[start + group])
             return
-        target().keys.decode(
+        key_loops(target()).decode(
             &self.column, self.keys + start, distinct, self.values + out * self.column.itemsize
         )
         for group in range(distinct if self.counts.data != NULL else 0):

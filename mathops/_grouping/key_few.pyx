@@ -8,7 +8,7 @@ from mathops._grouping.keys cimport (
     BLOCK, Entry, Indices, column_of, drop_repeats, indices_of, new_vector, put, room_to_sort,
     sort_items,
 )
-from mathops._simd.keys_api cimport Column, mix_bits
+from mathops._simd.keys_api cimport Column, mix_bits, key_loops
 from mathops._base.runtime cimport CACHE_LINE, target
 
 cnp.import_array()
@@ -34,7 +34,7 @@ def draw_sample(cnp.ndarray array, Py_ssize_t size, uint64_t seed):
     stretch = max(<Py_ssize_t>spacing, 1)
     for i in range(size):
         start = <Py_ssize_t>(i * spacing) + (mix_bits(seed + i) >> 16) % stretch
-        target().keys.encode(&column, min(start, array.shape[0] - 1), 1, keys + i)
+        key_loops(target()).encode(&column, min(start, array.shape[0] - 1), 1, keys + i)
     for i in range(1, size):
         is_sorted &= keys[i - 1] <= keys[i]
     sort_items(keys, size, spare, <uint32_t*>(spare + size))
@@ -51,7 +51,7 @@ cdef Py_ssize_t sort_entries(const Column* column, Entry* entries, Py_ssize_t si
     cdef uint64_t keys[BLOCK]
     cdef Py_ssize_t i, start = 0, distinct = size > 0
     while start < size:
-        target().keys.encode(column, start, min(BLOCK, size - start), keys)
+        key_loops(target()).encode(column, start, min(BLOCK, size - start), keys)
         for i in range(start, min(start + BLOCK, size)):
             entries[i] = Entry(keys[i - start], i)
         start += BLOCK
@@ -131,8 +131,8 @@ def values_of_few(cnp.ndarray array, Py_ssize_t most):
     cdef cnp.ndarray room = new_vector(room_to_sort(size), cnp.NPY_UINT8)
     cdef uint64_t* keys = <uint64_t*>room.data
     with nogil:
-        target().keys.encode(&column, 0, size, keys)
+        key_loops(target()).encode(&column, 0, size, keys)
         distinct = drop_repeats(keys, size, NULL, keys + size)
     cdef cnp.ndarray values = new_vector(distinct, type_number)
-    target().keys.decode(&column, keys, distinct, values.data)
+    key_loops(target()).decode(&column, keys, distinct, values.data)
     return values

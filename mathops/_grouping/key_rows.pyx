@@ -10,7 +10,7 @@ from mathops._grouping.keys cimport (
     BLOCK, TASK_SIZE, Indices, cell_count, column_of, get, indices_of, new_vector, put,
     sort_items,
 )
-from mathops._simd.keys_api cimport Column, KeySurvey, bit_length, mix_bits
+from mathops._simd.keys_api cimport Column, KeySurvey, bit_length, mix_bits, key_loops
 from mathops._base.runtime cimport Job, ceil_div, clamp, prefetch, target
 
 cnp.import_array()
@@ -107,10 +107,10 @@ cdef class Columns(Job):
                 return
             source.data = self.first_column.data + column * self.column_stride
             if self.words == NULL:
-                target().keys.encode(&source, start, count, keys)
-                target().keys.survey(keys, count, own + column)
+                key_loops(target()).encode(&source, start, count, keys)
+                key_loops(target()).survey(keys, count, own + column)
             elif field_bits(self.surveys + column):
-                target().keys.encode(&source, start, count, keys)
+                key_loops(target()).encode(&source, start, count, keys)
                 pack_field(
                     keys, count, self.surveys[column], bit, self.words + start * self.width,
                     self.width,

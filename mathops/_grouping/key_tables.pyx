@@ -15,7 +15,7 @@ from mathops._grouping.keys cimport (
     BLOCK, TASK_SIZE, Indices, column_of, get, indices_of, prefetch_next_block, put,
     writing_task_size,
 )
-from mathops._simd.keys_api cimport Column, KeyRange, bit_length, mix_bits
+from mathops._simd.keys_api cimport Column, KeyRange, bit_length, mix_bits, key_loops
 from mathops._base.runtime cimport Job, ceil_div, prefetch, round_up, target
 
 cnp.import_array()
@@ -53,7 +53,7 @@ cdef class Table(Job):
         cdef Py_ssize_t stop = min(start + self.task_size, self.size)
         while start < stop and not self.stopped.load():
             count = min(BLOCK, stop - start)
-            target().keys.encode(&self.column, start, count, keys)
+            key_loops(target()).encode(&self.column, start, count, keys)
             if self.inverse.data == NULL:
                 self.tally_block(keys, start, count, thread)
             else:
@@ -109,7 +109,7 @@ cdef class DirectTable(Table):
         cdef int news[BLOCK]
         cdef Py_ssize_t i, new_count = 0
         cdef int64_t seen
-        if not target().keys.to_slots(keys, count, self.range):
+        if not key_loops(target()).to_slots(keys, count, self.range):
             self.stop()
         for i in range(count):
             prefetch_next_block(column, start + i)
@@ -125,7 +125,7 @@ cdef class DirectTable(Table):
         cdef Indices inverse = self.inverse, labels = self.labels
         cdef Column column = self.column
         cdef Py_ssize_t i
-        target().keys.to_slots(keys, count, self.range)
+        key_loops(target()).to_slots(keys, count, self.range)
         for i in range(count):
             prefetch_next_block(column, start + i)
             put(inverse, start + i, get(labels, keys[i]))
@@ -248,7 +248,7 @@ cdef class HashTable(Table):
         self, const Slots* table, const uint64_t* keys, Py_ssize_t count, uint64_t* hashes
     ) noexcept nogil:
         cdef Py_ssize_t i
-        target().keys.hash(keys, count, self.seed, hashes)
+        key_loops(target()).hash(keys, count, self.seed, hashes)
         for i in range(count if table.capacity > CACHED_SLOTS else 0):
             prefetch(<uintptr_t>(table.slots + (hashes[i] >> table.shift)))
 
@@ -360,8 +360,8 @@ cdef class Runs(Job):
         cdef uint64_t flip = self.flip
         while start < stop and not turns:
             count, new_count = min(BLOCK, stop - start), 0
-            target().keys.encode(&self.column, max(start - 1, 0), 1, keys)
-            target().keys.encode(&self.column, start, count, keys + 1)
+            key_loops(target()).encode(&self.column, max(start - 1, 0), 1, keys)
+            key_loops(target()).encode(&self.column, start, count, keys + 1)
             if start > 0 and inverse.data == NULL and are_all_equal(keys, count + 1):
                 start += count
                 continue

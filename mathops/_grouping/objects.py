@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import arrays
-from .choose import Groups, Request
+from .types import Groups, Request
 
 
 def unique_along(array: NDArray[Any], axis: int | None, request: Request) -> Groups:

@@ -14,9 +14,8 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
 from libc.string cimport memcpy, memset
 from libcpp.vector cimport vector
 
-from mathops._sparse_input.csr cimport first_row_from
 from mathops._grouping.keyed_items cimport TASKS_PER_THREAD, Item, RangeJob, items_of
-from mathops._base.runtime cimport clamp
+from mathops._base.runtime cimport clamp, first_row_from
 
 
 cdef enum:

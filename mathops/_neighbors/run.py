@@ -10,12 +10,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report
-from mathops._base.threads import thread_count
+from mathops._base.threads import check_workers
 from mathops._base.validation import allocate_result, arithmetic_type, as_integer, as_real_number
 from mathops._distance.pairs import Problem, slice_rows
 from mathops._distance.parameters import CustomMeasure
 from mathops._distance.run import complete, store_distances
-from mathops._sparse_input.read import Compressed
+from mathops._sparse_input.types import Compressed
 
 from .cpu import choose as cpu
 
@@ -47,7 +47,7 @@ def find_nearest(
     problem: Problem, k: int, own_offset: int | None, workers: int | None, report: Report
 ) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """Return the distances and indices of the `k` nearest, of at least `k` candidates."""
-    thread_count(workers, 0)
+    check_workers(workers)
     shape, advice = (problem.count_a, k), "ask for fewer neighbours, or pass fewer queries at once"
     indices = allocate_result(shape, np.dtype(np.intp), advice)
     distances = allocate_result(shape, problem.result_type, advice)
@@ -67,7 +67,7 @@ def find_within(
     workers: int | None,
     report: Report,
 ) -> Compressed:
-    thread_count(workers, 0)
+    check_workers(workers)
     shape = problem.count_a, problem.count_b
     if not isinstance(problem.measure, CustomMeasure) and min(shape):
         found = cpu.within(complete(problem, workers), radius, own_offset, workers, report)

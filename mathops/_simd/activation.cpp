@@ -1,8 +1,8 @@
 // Implements activation_api.h.
+#include "activation_api.h"
 #include "elementary.hpp"
 #include "prefetch.h"
 #include "reduce.hpp"
-#include "target.hpp"
 
 namespace mathops::MATHOPS_TARGET {
 namespace {
@@ -212,10 +212,10 @@ constexpr ActivationFunctions kFunctions = {
 
 }  // namespace
 
-void fill_activations(Target& target) {
-    target.activation[FLOAT32] = kFunctions<float>;
-    target.activation[FLOAT64] = kFunctions<double>;
-    target.activation[LONG_DOUBLE] = kFunctions<long double>;
+const ActivationFunctions* activation_loops() {
+    static constexpr ActivationFunctions by_real[] = {kFunctions<float>, kFunctions<double>,
+                                                      kFunctions<long double>};
+    return by_real;
 }
 
 }  // namespace mathops::MATHOPS_TARGET

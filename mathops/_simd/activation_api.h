@@ -5,6 +5,8 @@
 // a row of -inf has a sum of 0. NaN and +inf make the sum NaN.
 #pragma once
 
+#include "targets.h"
+
 namespace mathops {
 
 struct ActivationFunctions {
@@ -33,5 +35,7 @@ struct ActivationFunctions {
     // For x that is moderate, negative or NaN. `out` may be `x`.
     void (*exponentiate)(const void* x, Size count, void* out);
 };
+
+MATHOPS_LOOPS(ActivationFunctions, activation_loops)  // three tables, by Real
 
 }  // namespace mathops

@@ -1,9 +1,11 @@
-# Declarations of _simd/activation_api.h, which documents them.
+# Declarations of activation_api.h, which documents them.
 from libc.stdint cimport int64_t
 from libcpp cimport bool as cpp_bool
 
+from mathops._simd.targets cimport Target
 
-cdef extern from "_simd/api.h" namespace "mathops" nogil:
+
+cdef extern from "_simd/activation_api.h" namespace "mathops" nogil:
     struct ActivationFunctions:
         void (*rectify)(const void*, Py_ssize_t, double, double, void*) noexcept nogil
         void (*softmax_rows)(const void*, const int64_t*, Py_ssize_t, Py_ssize_t,
@@ -15,3 +17,5 @@ cdef extern from "_simd/api.h" namespace "mathops" nogil:
         cpp_bool (*is_moderate)(const void*, Py_ssize_t) noexcept nogil
         void (*add_parts)(void*, Py_ssize_t, Py_ssize_t, Py_ssize_t) noexcept nogil
         void (*exponentiate)(const void*, Py_ssize_t, void*) noexcept nogil
+
+    const ActivationFunctions* activation_loops(Target)

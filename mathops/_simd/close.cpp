@@ -1,5 +1,5 @@
 // The rule |a - b| <= atol + rtol |b|, a vector at a time. Sets of lanes are kept as bits.
-#include "target.hpp"
+#include "close_api.h"
 #include "vector.hpp"
 
 namespace mathops::MATHOPS_TARGET {
@@ -191,8 +191,6 @@ Size compare_floats(const CloseRule& rule, Arguments... arguments) {
     return compare_by(Floats<T, false, Rounds>{rule}, arguments...);
 }
 
-}  // namespace
-
 Size compare_closeness(const CloseRule* rule, const Operand* operands, Size count, uint8_t* close,
                        Miss* misses) {
     if (rule->rounds) return compare_floats<double, true>(*rule, operands, count, close, misses);
@@ -202,6 +200,13 @@ Size compare_closeness(const CloseRule* rule, const Operand* operands, Size coun
         case LANE_INTEGER: return compare_by(Integers{*rule}, operands, count, close, misses);
         default: return compare_floats<long double>(*rule, operands, count, close, misses);
     }
+}
+
+}  // namespace
+
+const CloseFunctions* close_loops() {
+    static constexpr CloseFunctions loops = {compare_closeness};
+    return &loops;
 }
 
 }  // namespace mathops::MATHOPS_TARGET

@@ -1,4 +1,4 @@
-// The loops behind allclose, isclose and mismatch. Included by api.h.
+// The loops behind allclose, isclose and mismatch.
 #pragma once
 
 #include "convert_api.h"
@@ -37,9 +37,13 @@ struct Miss {
     double absolute, relative, excess;  // |a - b|, that over |b|, and that minus the bound
 };
 
-// Count the entries that are not close. `operands` is indexed by Role. `close` gets a 0 or 1 for
-// each entry and `misses` an item for each one counted; either may be null.
-using CompareFunction = Size (*)(const CloseRule*, const Operand* operands, Size count,
-                                 uint8_t* close, Miss* misses);
+struct CloseFunctions {
+    // Count the entries that are not close. `operands` is indexed by Role. `close` gets a 0 or 1 for
+    // each entry and `misses` an item for each one counted; either may be null.
+    Size (*compare)(const CloseRule*, const Operand* operands, Size count, uint8_t* close,
+                    Miss* misses);
+};
+
+MATHOPS_LOOPS(CloseFunctions, close_loops)
 
 }  // namespace mathops

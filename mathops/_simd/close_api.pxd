@@ -1,11 +1,12 @@
-# Declarations of _simd/close_api.h, which documents them.
+# Declarations of close_api.h, which documents them.
 from libc.stdint cimport uint8_t
 from libcpp cimport bool as cpp_bool
 
 from mathops._simd.convert_api cimport Lane
+from mathops._simd.targets cimport Target
 
 
-cdef extern from "_simd/api.h" namespace "mathops" nogil:
+cdef extern from "_simd/close_api.h" namespace "mathops" nogil:
     const Py_ssize_t kConstantLength
 
     enum Role:
@@ -27,6 +28,9 @@ cdef extern from "_simd/api.h" namespace "mathops" nogil:
         Py_ssize_t at
         double absolute, relative, excess
 
-    ctypedef Py_ssize_t (*CompareFunction)(
-        const CloseRule*, const Operand*, Py_ssize_t, uint8_t*, Miss*
-    ) noexcept nogil
+    struct CloseFunctions:
+        Py_ssize_t (*compare)(
+            const CloseRule*, const Operand*, Py_ssize_t, uint8_t*, Miss*
+        ) noexcept nogil
+
+    const CloseFunctions* close_loops(Target)

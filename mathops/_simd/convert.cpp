@@ -1,5 +1,5 @@
 // Converts tiles of any real type and layout. These plain loops are left to the vectoriser.
-#include "target.hpp"
+#include "convert_api.h"
 #include "vector.hpp"
 
 namespace mathops::MATHOPS_TARGET {
@@ -35,7 +35,7 @@ MATHOPS_INLINE void convert(const char* from, Size stride, Size count, To* __res
     for (Size i = 0; i < count; ++i) out[i] = To(value_of(read<From>(from + i * stride)));
 }
 
-template <class From, class To> void gather_from(const Tile tile, To* out) {
+template <class From, class To> void convert_from(const Tile tile, To* out) {
     constexpr Size itemsize = sizeof(From);
     const Size stride = tile.column_stride, count = tile.columns;
     for (Size row = 0; row < tile.rows; ++row, out += count) {
@@ -56,41 +56,46 @@ template <class From, class To> void gather_from(const Tile tile, To* out) {
     }
 }
 
-template <class Unsigned, class To> void gather_integers(const Tile& tile, To* out) {
-    if (tile.kind == 'u') gather_from<Unsigned>(tile, out);
-    else gather_from<std::make_signed_t<Unsigned>>(tile, out);
+template <class Unsigned, class To> void convert_integers(const Tile& tile, To* out) {
+    if (tile.kind == 'u') convert_from<Unsigned>(tile, out);
+    else convert_from<std::make_signed_t<Unsigned>>(tile, out);
 }
 
-template <class To> void gather_to(const Tile& tile, To* out) {
-    if (tile.kind == 'b') return gather_from<Boolean>(tile, out);
+template <class To> void convert_to(const Tile& tile, To* out) {
+    if (tile.kind == 'b') return convert_from<Boolean>(tile, out);
     if constexpr (std::is_floating_point_v<To>) {
         if (tile.kind == 'f') {
-            if (tile.itemsize == 2) return gather_from<Half>(tile, out);
-            if (tile.itemsize == 4) return gather_from<float>(tile, out);
-            if (tile.itemsize == 8) return gather_from<double>(tile, out);
-            return gather_from<long double>(tile, out);
+            if (tile.itemsize == 2) return convert_from<Half>(tile, out);
+            if (tile.itemsize == 4) return convert_from<float>(tile, out);
+            if (tile.itemsize == 8) return convert_from<double>(tile, out);
+            return convert_from<long double>(tile, out);
         }
     }
-    if (tile.itemsize == 1) return gather_integers<uint8_t>(tile, out);
-    if (tile.itemsize == 2) return gather_integers<uint16_t>(tile, out);
-    if (tile.itemsize == 4) return gather_integers<uint32_t>(tile, out);
-    return gather_integers<uint64_t>(tile, out);
+    if (tile.itemsize == 1) return convert_integers<uint8_t>(tile, out);
+    if (tile.itemsize == 2) return convert_integers<uint16_t>(tile, out);
+    if (tile.itemsize == 4) return convert_integers<uint32_t>(tile, out);
+    return convert_integers<uint64_t>(tile, out);
 }
 
-}  // namespace
-
-void gather_tile(const Tile* given, Lane lane, void* out) {
+void convert_tile(const Tile* given, Lane lane, void* out) {
     Tile tile = *given;
     if (tile.row_stride == tile.columns * tile.column_stride) {  // short rows then fill vectors
         tile.columns *= tile.rows;
         tile.rows = 1;
     }
     switch (lane) {
-        case LANE_FLOAT: return gather_to(tile, static_cast<float*>(out));
-        case LANE_DOUBLE: return gather_to(tile, static_cast<double*>(out));
-        case LANE_LONG_DOUBLE: return gather_to(tile, static_cast<long double*>(out));
-        case LANE_INTEGER: return gather_to(tile, static_cast<uint64_t*>(out));
+        case LANE_FLOAT: return convert_to(tile, static_cast<float*>(out));
+        case LANE_DOUBLE: return convert_to(tile, static_cast<double*>(out));
+        case LANE_LONG_DOUBLE: return convert_to(tile, static_cast<long double*>(out));
+        case LANE_INTEGER: return convert_to(tile, static_cast<uint64_t*>(out));
     }
+}
+
+}  // namespace
+
+const ConvertFunctions* convert_loops() {
+    static constexpr ConvertFunctions loops = {convert_tile};
+    return &loops;
 }
 
 }  // namespace mathops::MATHOPS_TARGET

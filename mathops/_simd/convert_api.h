@@ -1,5 +1,7 @@
-// Reading an array of any real type and layout. Included by api.h.
+// Reading an array of any real type and layout.
 #pragma once
+
+#include "targets.h"
 
 namespace mathops {
 
@@ -15,7 +17,11 @@ struct Tile {
     bool is_swapped;
 };
 
-// Convert a tile, row after row, into `out`.
-using GatherFunction = void (*)(const Tile*, Lane, void* out);
+struct ConvertFunctions {
+    // Convert a tile, row after row, into `out`.
+    void (*convert)(const Tile*, Lane, void* out);
+};
+
+MATHOPS_LOOPS(ConvertFunctions, convert_loops)
 
 }  // namespace mathops

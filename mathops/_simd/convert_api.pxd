@@ -1,9 +1,11 @@
-# Declarations of _simd/convert_api.h, which documents them.
+# Declarations of convert_api.h, which documents them.
 cimport numpy as cnp
 from libcpp cimport bool as cpp_bool
 
+from mathops._simd.targets cimport Target
 
-cdef extern from "_simd/api.h" namespace "mathops" nogil:
+
+cdef extern from "_simd/convert_api.h" namespace "mathops" nogil:
     enum Lane:
         LANE_FLOAT, LANE_DOUBLE, LANE_LONG_DOUBLE, LANE_INTEGER
 
@@ -14,7 +16,10 @@ cdef extern from "_simd/api.h" namespace "mathops" nogil:
         int itemsize
         cpp_bool is_swapped
 
-    ctypedef void (*GatherFunction)(const Tile*, Lane, void*) noexcept nogil
+    struct ConvertFunctions:
+        void (*convert)(const Tile*, Lane, void*) noexcept nogil
+
+    const ConvertFunctions* convert_loops(Target)
 
 
 cdef inline Tile tile_of(cnp.ndarray matrix) noexcept:

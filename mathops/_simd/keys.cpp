@@ -1,5 +1,5 @@
 // Turns values into keys and back. These plain loops are left to the vectoriser.
-#include "target.hpp"
+#include "keys_api.h"
 #include "vector.hpp"
 
 namespace mathops::MATHOPS_TARGET {
@@ -106,6 +106,9 @@ bool to_slots(uint64_t* keys, Size count, KeyRange range) {
 
 }  // namespace
 
-KeyFunctions key_functions() { return {encode, decode, survey, hash, to_slots}; }
+const KeyFunctions* key_loops() {
+    static constexpr KeyFunctions loops = {encode, decode, survey, hash, to_slots};
+    return &loops;
+}
 
 }  // namespace mathops::MATHOPS_TARGET

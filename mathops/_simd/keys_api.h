@@ -1,8 +1,10 @@
-// The loops behind unique. Included by api.h.
+// The loops behind unique.
 //
 // A key is an unsigned integer that orders and compares as its value does. The two zeros of a
 // float share a key, and all NaNs (or NaTs) share the highest.
 #pragma once
+
+#include "targets.h"
 
 namespace mathops {
 
@@ -47,5 +49,7 @@ static inline int bit_length(uint64_t x) {
     return x ? 1 + bit_length(x >> 1) : 0;
 #endif
 }
+
+MATHOPS_LOOPS(KeyFunctions, key_loops)
 
 }  // namespace mathops

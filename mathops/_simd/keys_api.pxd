@@ -1,9 +1,11 @@
-# Declarations of _simd/keys_api.h, which documents them.
+# Declarations of keys_api.h, which documents them.
 from libc.stdint cimport uint64_t
 from libcpp cimport bool as cpp_bool
 
+from mathops._simd.targets cimport Target
 
-cdef extern from "_simd/api.h" namespace "mathops" nogil:
+
+cdef extern from "_simd/keys_api.h" namespace "mathops" nogil:
     struct Column:
         const char* data
         Py_ssize_t stride
@@ -26,3 +28,5 @@ cdef extern from "_simd/api.h" namespace "mathops" nogil:
 
     uint64_t mix_bits(uint64_t)
     int bit_length(uint64_t)
+
+    const KeyFunctions* key_loops(Target)

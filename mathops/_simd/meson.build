@@ -1,43 +1,55 @@
-# One set of static libraries per CPU target. dispatch.cpp chooses among them at import.
+# Each source is compiled once for each CPU target; see targets.h.
+sources = [
+  'activation.cpp',
+  'close.cpp',
+  'convert.cpp',
+  'keys.cpp',
+  'ranking.cpp',
+]
+# These are compiled for the target avx512_popcnt too.
+counting_sources = [
+  'distance/popcount.cpp',
+]
+
 target_flags = {'baseline': []}
 avx2_flags = ['-mavx2', '-mfma']
 avx512_flags = avx2_flags + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
-popcnt_flags = avx512_flags + ['-mavx512vpopcntdq']
+popcnt_flags = avx512_flags + ['-mavx512vpopcntdq', '-mavx512vnni']
 has_x86_targets = (
   get_option('simd')
   and host_machine.cpu_family() == 'x86_64'
   and cpp.get_argument_syntax() == 'gcc'
   and cpp.has_multi_arguments(popcnt_flags)
 )
+target_args = []
 if has_x86_targets
   target_flags += {'avx2': avx2_flags, 'avx512': avx512_flags}
+  target_args += '-DMATHOPS_X86_TARGETS=1'
 endif
 
 # GCC 12's own AVX-512 headers trip the two warnings.
-simd_args = cpp.get_supported_arguments('-Wno-uninitialized', '-Wno-maybe-uninitialized')
+simd_args = target_args + cpp.get_supported_arguments('-Wno-uninitialized', '-Wno-maybe-uninitialized')
 if not get_option('simd')
   simd_args += '-DMATHOPS_SCALAR'
 endif
+# convert.cpp and keys.cpp leave their loops to the vectoriser.
+vectorise = cpp.get_supported_arguments('-ftree-vectorize')
 
 # Each entry: library name, target, sources, flags.
-parts = [
-  ['distance_long_double', 'baseline', ['distance/registry.cpp'], ['-DMATHOPS_REAL=long double']],
-  ['dispatch', 'baseline', ['dispatch.cpp'], has_x86_targets ? ['-DMATHOPS_X86_TARGETS=1'] : []],
-]
+parts = []
 foreach target, flags : target_flags
-  sources = ['target.cpp', 'activation.cpp', 'close.cpp', 'distance/popcount.cpp', 'ranking.cpp']
-  parts += [['operators', target, sources, flags]]
-  # These two leave their loops to the vectoriser.
-  vectorise = cpp.get_supported_arguments('-ftree-vectorize')
-  parts += [['plain', target, ['convert.cpp', 'keys.cpp'], flags + vectorise]]
-  foreach real : ['float', 'double']
-    parts += [['distance_' + real, target, ['distance/registry.cpp'], flags + ['-DMATHOPS_REAL=' + real]]]
+  parts += [['loops', target, sources + counting_sources, flags + vectorise]]
+  foreach real : target == 'baseline' ? ['float', 'double', 'long double'] : ['float', 'double']
+    table = real.underscorify() + '_distance_loops'
+    defines = ['-DMATHOPS_REAL=' + real, '-DMATHOPS_TABLE=' + table]
+    parts += [[table, target, ['distance/registry.cpp'], flags + defines]]
   endforeach
 endforeach
 if has_x86_targets
-  parts += [['popcount', 'avx512_popcnt', ['distance/popcount.cpp'], popcnt_flags]]
+  parts += [['loops', 'avx512_popcnt', counting_sources, popcnt_flags]]
 endif
 
+# The linker takes from these only the loops that a module calls.
 simd_libraries = []
 foreach part : parts
   simd_libraries += static_library(

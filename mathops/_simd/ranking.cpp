@@ -1,7 +1,7 @@
 // Implements ranking_api.h.
+#include "ranking_api.h"
 #include "prefetch.h"
 #include "reduce.hpp"
-#include "target.hpp"
 
 namespace mathops::MATHOPS_TARGET {
 namespace {
@@ -180,8 +180,10 @@ void count_negatives(RankSet set, Size seen, const int64_t* ranks, const Span* s
 
 }  // namespace
 
-void fill_ranking(Target& target) {
-    target.ranking = {kLargestSmallQuery, compare_all, index_ranks, count_negatives};
+const RankingFunctions* ranking_loops() {
+    static constexpr RankingFunctions loops = {kLargestSmallQuery, compare_all, index_ranks,
+                                               count_negatives};
+    return &loops;
 }
 
 }  // namespace mathops::MATHOPS_TARGET

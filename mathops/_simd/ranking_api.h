@@ -1,6 +1,8 @@
 // The loops that count ordered pairs. Scores and labels come as keys that compare as they do.
 #pragma once
 
+#include "targets.h"
+
 namespace mathops {
 
 constexpr Size kKeyPadding = 8;  // the keys in the widest vector
@@ -39,5 +41,7 @@ struct RankingFunctions {
     void (*count_negatives)(RankSet, Size seen, const int64_t* ranks, const Span* spans,
                             Size count, int64_t* negatives);
 };
+
+MATHOPS_LOOPS(RankingFunctions, ranking_loops)
 
 }  // namespace mathops

@@ -1,8 +1,10 @@
-# Declarations of _simd/ranking_api.h, which documents them.
+# Declarations of ranking_api.h, which documents them.
 from libc.stdint cimport int64_t, uint64_t
 
+from mathops._simd.targets cimport Target
 
-cdef extern from "_simd/api.h" namespace "mathops" nogil:
+
+cdef extern from "_simd/ranking_api.h" namespace "mathops" nogil:
     enum:
         kKeyPadding, kSpareCounters
 
@@ -24,3 +26,5 @@ cdef extern from "_simd/api.h" namespace "mathops" nogil:
         void (*index_ranks)(RankSet) noexcept nogil
         void (*count_negatives)(RankSet, Py_ssize_t, const int64_t*, const Span*,
                                 Py_ssize_t, int64_t*) noexcept nogil
+
+    const RankingFunctions* ranking_loops(Target)

@@ -16,7 +16,7 @@
 #include <type_traits>
 #include <utility>
 
-#include "api.h"
+#include "targets.h"
 
 #if defined(__GNUC__) && !defined(MATHOPS_SCALAR)
 #  define MATHOPS_VECTORS 1

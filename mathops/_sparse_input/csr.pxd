@@ -37,20 +37,3 @@ cdef inline double value_at(const CompressedView* view, int64_t at) noexcept nog
     if view.has_wide_data:
         return (<const double*>view.data)[at]
     return (<const float*>view.data)[at]
-
-
-cdef inline Py_ssize_t first_row_from(
-    const int64_t* indptr, Py_ssize_t row_count, int64_t work
-) noexcept nogil:
-    """Split rows by work, where each row and each entry counts one.
-
-    Return the first row with at least `work` before it.
-    """
-    cdef Py_ssize_t low = 0, high = row_count, middle
-    while low < high:
-        middle = (low + high) // 2
-        if indptr[middle] + middle < work:
-            low = middle + 1
-        else:
-            high = middle
-    return low

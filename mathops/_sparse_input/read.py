@@ -1,4 +1,4 @@
-"""The one place that reads a ``scipy.sparse`` input.
+"""Checks any ``scipy.sparse`` format, and reads it into plain arrays.
 
 SciPy lets bad indices through, keeps flags that go stale, and canonicalises in
 place. So nothing here trusts a flag or calls a SciPy method before the structure
@@ -17,54 +17,11 @@ from mathops._grouping import radix, ranks
 from mathops._grouping.permute import take_rows
 
 from . import check_indices
+from .types import Compressed, Coordinates
 
 NANOSECONDS_PER_INDEX = 0.5
 NANOSECONDS_PER_SORTED_ENTRY = 20
 SAMPLE_SIZE = 16
-
-
-class Compressed(NamedTuple):
-    """A valid CSR structure, with each row's indices strictly rising.
-
-    The arrays are contiguous, aligned, native and no longer than they need be.
-    `indptr` is int64, and `indices` int32 or int64.
-    """
-
-    data: NDArray[Any]
-    indices: NDArray[Any]
-    indptr: NDArray[np.int64]
-    shape: tuple[int, int]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.data.dtype
-
-    def astype(self, dtype: np.dtype[Any]) -> "Compressed":
-        return self._replace(data=self.data.astype(dtype, copy=False))
-
-    def to_scipy(self) -> Any:
-        """Return a ``csr_array`` that may share memory with this."""
-        import scipy.sparse
-
-        narrow = self.indices.itemsize == 4 and len(self.data) < 2**31
-        indptr = self.indptr.astype(np.int32) if narrow else self.indptr
-        return scipy.sparse.csr_array((self.data, self.indices, indptr), shape=self.shape)
-
-    def dense_rows(self, start: int, stop: int) -> NDArray[Any]:
-        indptr = self.indptr[start : stop + 1]
-        stored = slice(indptr[0], indptr[-1])
-        rows = np.zeros((len(indptr) - 1, self.shape[1]), self.dtype)
-        row_numbers = np.repeat(np.arange(len(rows)), np.diff(indptr))
-        rows[row_numbers, self.indices[stored]] = self.data[stored]
-        return rows
-
-
-class Coordinates(NamedTuple):
-    """Valid, distinct coordinates, with an int32 or int64 array for each axis."""
-
-    data: NDArray[Any]
-    coords: tuple[NDArray[Any], ...]
-    shape: tuple[int, ...]
 
 
 def read_compressed(

@@ -7,12 +7,11 @@ from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from mathops._base.device import runs_on_gpu
-from mathops._base.resident import gpu_library
-from mathops._base.threads import thread_count
+from mathops._base.device import gpu_library, runs_on_gpu
+from mathops._base.threads import check_workers
 from mathops._base.validation import as_array
 from mathops._grouping import arrays, objects
-from mathops._grouping.choose import Request
+from mathops._grouping.types import Request
 
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
 
@@ -269,7 +268,7 @@ def unique(
     if axis is not None:
         axis = _check_axis(axis, array.ndim)
     if workers is not None:
-        thread_count(workers, 0)
+        check_workers(workers)
     length = math.prod(array.shape) if axis is None else array.shape[axis]
     dtype = _check_index_type(index_dtype, length)
     has_extras = return_index or return_inverse or return_counts

@@ -8,8 +8,11 @@ import importlib.util
 if importlib.util.find_spec("dask") is None:
     raise ImportError("mathops.dask needs Dask: install it, or mathops with the extra 'dask'")
 
-from ._close import allclose, positive_negative_pair, unique
-from ._distance import cdist, kneighbors, pdist, radius_neighbors
+from ._close import allclose
+from ._distance import cdist, pdist
+from ._neighbors import kneighbors, radius_neighbors
+from ._ranking import positive_negative_pair
+from ._unique import unique
 
 __all__ = [
     "allclose",

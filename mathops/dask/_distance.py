@@ -1,75 +1,21 @@
-"""Distances and neighbours of Dask arrays."""
+"""Distances of Dask arrays."""
 
 import bisect
-import functools
 import math
-import operator
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mathops._base.threads import thread_count
-from mathops._base.validation import arithmetic_type, is_sparse
 from mathops._distance.condensed import condensed_pair
-from mathops._distance.pairs import read_problem
-from mathops._distance.parameters import Measure, MetricLike
-from mathops._neighbors.run import read_k, read_radius
+from mathops._distance.parameters import MetricLike
 
 from . import _distance_tasks as tasks
-from ._graph import Graph, Ref, as_dask, as_sliceable, chunk_bytes, starts_of
+from ._call import Call, split_chunks
+from ._graph import chunk_bytes, starts_of
 
 # A condensed chunk also computes the ends of the two rows that it cuts through.
 FEWEST_ROWS_PER_CHUNK = 16
-
-
-class _Call:
-    """One call's checked inputs, with whole rows in each block, and the start of its graph."""
-
-    def __init__(
-        self,
-        label: str,
-        inputs: dict[str, Any],
-        metric: MetricLike,
-        params: dict[str, Any],
-        dtype: DTypeLike | None,
-        workers: int | None,
-    ) -> None:
-        thread_count(workers, 0)
-        sides = {name: _whole_rows(as_dask(x, name), name) for name, x in inputs.items()}
-        no_rows = {name: np.empty((0, x.shape[1]), x.dtype) for name, x in sides.items()}
-        problem = read_problem("matrix", no_rows, metric, params, dtype, workers)
-        arrays = list(sides.values())
-        self.a, self.b, self.dtype = arrays[0], arrays[-1], problem.result_type
-        self.graph = graph = Graph(label)
-
-        self.recipe: Ref = tasks.Recipe(metric, params, self.dtype, workers)
-        has_pairs = min(map(len, arrays)) > 0 and sum(map(len, arrays)) > 1
-        if has_pairs and isinstance(problem.measure, Measure) and problem.measure.needs_estimate:
-            blocks = [block for x in arrays for block in graph.blocks(x)]
-            parts = [graph.add(tasks.moments, self.recipe, block) for block in blocks]
-            overall = graph.merge(tasks.merge_all_moments, parts)
-            self.recipe = graph.add(tasks.estimate, self.recipe, overall)
-
-
-def _whole_rows(x: Any, name: str) -> Any:
-    """Rechunk so that each block has all columns, some rows, and no more than a chunk's bytes."""
-    if x.ndim != 2:
-        raise ValueError(f"{name} must be 2-dimensional, with shape (n, d); got shape {x.shape}")
-    meta = as_sliceable(x._meta, name)  # which may not reveal that the blocks are sparse
-    x, most = x.map_blocks(as_sliceable, name, meta=meta), len(x)
-    if x.numblocks[1] > 1 and not is_sparse(meta):
-        most = chunk_bytes() // max(x.shape[1] * x.dtype.itemsize, 1)
-    return x.rechunk((_split(x.chunks[0], most), -1))
-
-
-def _split(chunks: tuple[int, ...], most: int) -> tuple[int, ...]:
-    """Cut chunks evenly into pieces of at most `most`, and drop the empty ones."""
-    pieces: list[int] = []
-    for length in chunks:
-        count = math.ceil(length / max(most, 1))
-        pieces += [(length + piece) // count for piece in range(count)]
-    return tuple(pieces) or (0,)
 
 
 def _join(chunks: tuple[int, ...], most: int) -> tuple[int, ...]:
@@ -117,7 +63,7 @@ def pdist(
     >>> mathops.dask.pdist(X).compute()
     array([ 5., 10.,  5.])
     """
-    call = _Call("pdist", {"X": X}, metric, params, dtype, workers)
+    call = Call("pdist", {"X": X}, metric, params, dtype, workers)
     X, graph = call.a, call.graph
     n, meta = len(X), np.empty(0, call.dtype)
     total = n * (n - 1) // 2
@@ -181,140 +127,12 @@ def cdist(
     >>> mathops.dask.cdist(X, X[:1]).sum().compute()
     np.float64(15.0)
     """
-    call = _Call("cdist", {"XA": XA, "XB": XB}, metric, params, dtype, workers)
+    call = Call("cdist", {"XA": XA, "XB": XB}, metric, params, dtype, workers)
     pairs = chunk_bytes() // call.dtype.itemsize
     most_a = max(math.isqrt(pairs), pairs // max(*call.b.chunks[0], 1))
-    a = call.a.rechunk((_split(call.a.chunks[0], most_a), -1))
-    b = call.b.rechunk((_split(call.b.chunks[0], pairs // max(*a.chunks[0], 1)), -1))
+    a = call.a.rechunk((split_chunks(call.a.chunks[0], most_a), -1))
+    b = call.b.rechunk((split_chunks(call.b.chunks[0], pairs // max(*a.chunks[0], 1)), -1))
     graph = call.graph
     blocks_a, blocks_b = graph.blocks(a), graph.blocks(b)
     blocks = [graph.add(tasks.distances, call.recipe, x, y) for x in blocks_a for y in blocks_b]
     return graph.to_array(blocks, (a.chunks[0], b.chunks[0]), np.empty((0, 0), call.dtype))
-
-
-def kneighbors(
-    XA: Any,
-    XB: Any = None,
-    *,
-    k: int,
-    metric: MetricLike = None,
-    dtype: DTypeLike | None = None,
-    workers: int | None = 1,
-    **params: Any,
-) -> tuple[Any, Any]:
-    """Compute `mathops.kneighbors` lazily.
-
-    Parameters
-    ----------
-    XA : dask.array.Array, shape (m, d)
-        The queries.
-    XB : dask.array.Array, shape (n, d), optional
-        The candidates. By default they are the other rows of `XA`.
-    k : int
-        How many neighbours to find.
-    metric, dtype, workers, **params : optional
-        As for `pdist`.
-
-    Returns
-    -------
-    distances : dask.array.Array, shape (m, k)
-        The neighbours' distances.
-    indices : dask.array.Array, shape (m, k)
-        Their row numbers. Pass both to one `dask.compute`, so that the search runs once.
-
-    Examples
-    --------
-    >>> import dask.array as da
-    >>> import mathops.dask
-    >>> X = da.from_array([[0], [1], [3], [7]], chunks=2)
-    >>> distances, indices = mathops.dask.kneighbors(X, k=1)
-    >>> indices.compute().ravel()
-    array([1, 0, 1, 2])
-    """
-    inputs = {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
-    call = _Call("kneighbors", inputs, metric, params, dtype, workers)
-    k = read_k(k, len(call.b), skips_own=XB is None)
-    bytes_per_row = max(k, 1) * (call.dtype.itemsize + np.dtype(np.intp).itemsize)
-    a = call.a.rechunk((_split(call.a.chunks[0], chunk_bytes() // bytes_per_row), -1))
-    b = a if XB is None else call.b
-    graph = call.graph
-    candidates = list(enumerate(zip(graph.blocks(b), starts_of(b.chunks[0]), strict=False)))
-    bands = []
-    for i, queries in enumerate(graph.blocks(a)):
-        parts = [
-            graph.add(
-                tasks.nearest,
-                call.recipe,
-                queries,
-                block,
-                k,
-                start,
-                XB is None and i == j,
-            )
-            for j, (block, start) in candidates
-        ]
-        bands.append(graph.merge(functools.partial(tasks.merge_nearest, k), parts))
-    distances, indices = (
-        graph.to_array(
-            [graph.add(operator.getitem, band, field) for band in bands],
-            (a.chunks[0], (k,)),
-            np.empty((0, 0), field_type),
-        )
-        for field, field_type in enumerate([call.dtype, np.dtype(np.intp)])
-    )
-    return distances, indices
-
-
-def radius_neighbors(
-    XA: Any,
-    XB: Any = None,
-    *,
-    radius: float,
-    metric: MetricLike = None,
-    dtype: DTypeLike | None = None,
-    workers: int | None = 1,
-    **params: Any,
-) -> Any:
-    """Compute `mathops.radius_neighbors` lazily.
-
-    Parameters
-    ----------
-    XA : dask.array.Array, shape (m, d)
-        The queries.
-    XB : dask.array.Array, shape (n, d), optional
-        The candidates. By default they are the other rows of `XA`.
-    radius : float
-        The largest distance to include.
-    metric, dtype, workers, **params : optional
-        As for `pdist`.
-
-    Returns
-    -------
-    dask.array.Array, shape (m, n)
-        The graph. Each block is a `scipy.sparse.csr_array` with all neighbours of one
-        chunk of queries, and so is the computed result.
-
-    Examples
-    --------
-    >>> import dask.array as da
-    >>> import mathops.dask
-    >>> X = da.from_array([[0], [1], [3], [7]], chunks=2)
-    >>> mathops.dask.radius_neighbors(X, radius=2).compute().nnz
-    4
-    """
-    import scipy.sparse
-
-    inputs = {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
-    call = _Call("radius", inputs, metric, params, dtype, workers)
-    limit = read_radius(radius, call.dtype)
-    graph = call.graph
-    candidates = graph.blocks(call.b)
-    bands = []
-    for i, queries in enumerate(graph.blocks(call.a)):
-        parts = [
-            graph.add(tasks.within, call.recipe, queries, block, limit, XB is None and i == j)
-            for j, block in enumerate(candidates)
-        ]
-        bands.append(graph.merge(tasks.merge_within, parts))
-    meta = scipy.sparse.csr_array((0, 0), dtype=arithmetic_type(call.dtype))
-    return graph.to_array(bands, (call.a.chunks[0], (len(call.b),)), meta)

@@ -14,9 +14,10 @@ from libcpp.vector cimport vector
 
 from mathops._simd.close_api cimport (
     ROLE_A, ROLE_ATOL, ROLE_B, ROLE_RTOL, CloseRule, Miss, Operand, Precision, kConstantLength,
+    close_loops,
 )
 from mathops._simd.convert_api cimport (
-    LANE_DOUBLE, LANE_FLOAT, LANE_INTEGER, LANE_LONG_DOUBLE, Lane, Tile,
+    LANE_DOUBLE, LANE_FLOAT, LANE_INTEGER, LANE_LONG_DOUBLE, Lane, Tile, convert_loops,
 )
 from mathops._base.runtime cimport CACHE_LINE, HUGE_PAGE, Job, ceil_div, round_up, target
 from mathops._close.cpu.tiling cimport (
@@ -224,7 +225,7 @@ cdef class Comparison(Job):
         cdef Py_ssize_t miss_count
         if self.result != NULL:
             close = self.result + place.offsets[RESULT] if is_in_place else <uint8_t*>buffer
-        miss_count = target().compare(
+        miss_count = close_loops(target()).compare(
             &self.rule, operands, place.rows * place.columns, close, misses
         )
         if close != NULL and not is_in_place:
@@ -276,7 +277,7 @@ cdef inline Operand read(
         return Operand(tile.data, False)
     tile.rows = 1 if source.is_constant else place.rows
     tile.columns = kConstantLength if source.is_constant else place.columns
-    target().gather(&tile, source.lane, scratch + source.buffer)
+    convert_loops(target()).convert(&tile, source.lane, scratch + source.buffer)
     return Operand(scratch + source.buffer, source.is_constant)
 
 
@@ -310,6 +311,6 @@ def all_close_if_plain(a, b, rtol, atol, bint equal_nan):
     operands[<int>ROLE_A], operands[<int>ROLE_B] = Operand(x.data, False), Operand(y.data, False)
     for i in range(2):
         tile.data = <const char*>&tolerances[i]
-        target().gather(&tile, rule.lane, repeated[i])
+        convert_loops(target()).convert(&tile, rule.lane, repeated[i])
         operands[<int>ROLE_RTOL + i] = Operand(&repeated[i][0], True)
-    return target().compare(&rule, operands, cnp.PyArray_SIZE(x), NULL, NULL) == 0
+    return close_loops(target()).compare(&rule, operands, cnp.PyArray_SIZE(x), NULL, NULL) == 0

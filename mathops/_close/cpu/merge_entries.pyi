@@ -3,7 +3,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._sparse_input.read import Compressed
+from mathops._sparse_input.types import Compressed
 
 def flat_indices(matrix: Compressed, threads: int) -> NDArray[np.int64]: ...
 def merge_entries(

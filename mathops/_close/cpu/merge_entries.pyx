@@ -6,8 +6,8 @@ cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy
 
-from mathops._sparse_input.csr cimport CompressedView, compressed_view, first_row_from, index_at
-from mathops._base.runtime cimport Job, ceil_div
+from mathops._sparse_input.csr cimport CompressedView, compressed_view, index_at
+from mathops._base.runtime cimport Job, ceil_div, first_row_from
 
 cnp.import_array()
 

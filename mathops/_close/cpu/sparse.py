@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 from mathops._base.threads import thread_count
 from mathops._base.validation import allocate_result, is_sparse
 from mathops._grouping import arrays
-from mathops._grouping.choose import Request
-from mathops._sparse_input.read import Coordinates, read_compressed, read_coordinates, read_rows
+from mathops._grouping.types import Request
+from mathops._sparse_input.read import read_compressed, read_coordinates, read_rows
+from mathops._sparse_input.types import Coordinates
 
 from . import dense, merge_entries
 from .dense import Misses, Problem

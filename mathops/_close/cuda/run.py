@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.resident import gpu_library
-from mathops._base.threads import thread_count
+from mathops._base.device import gpu_library
+from mathops._base.threads import check_workers
 from mathops._base.validation import is_sparse
 from mathops._close.cpu.dense import Misses, Problem, unravel
 from mathops._close.operands import NAMES, defers_to_numpy, drop_masked, read_problem
@@ -45,7 +45,7 @@ def _read(
     given: tuple[Any, ...], equal_nan: bool, workers: int | None, *, drops_masked: bool
 ) -> tuple[Problem, Mask]:
     """Check a, b, rtol and atol. Those on the GPU stay there."""
-    thread_count(workers, 0)
+    check_workers(workers)
     if any(map(is_sparse, given)) or defers_to_numpy(*given[:2]):
         names = " and ".join(type(x).__name__ for x in given[:2])
         raise TypeError(f"on a GPU, a and b must be plain dense arrays, got {names}")

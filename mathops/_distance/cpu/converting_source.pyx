@@ -5,9 +5,9 @@ With few pairs for each row, a converted copy of all rows would cost more than t
 
 cimport numpy as cnp
 
-from mathops._simd.api cimport Strided, SumsView
+from mathops._simd.distance.api cimport Strided, SumsView
 from mathops._distance.cpu.engine cimport Block, Kernel, Source, Workspace
-from mathops._simd.convert_api cimport Lane, Tile, lane_of, tile_of
+from mathops._simd.convert_api cimport Lane, Tile, lane_of, tile_of, convert_loops
 from mathops._base.runtime cimport Job, clamp, target
 
 cnp.import_array()
@@ -54,7 +54,7 @@ cdef class ConvertingSource(Source):
         """Convert `count` rows if `step` is 1, and one that is repeated if it is 0."""
         rows.data += start * rows.row_stride
         rows.rows = count if step else 1
-        target().gather(&rows, self.lane, out)
+        convert_loops(target()).convert(&rows, self.lane, out)
         return Strided(out, step * self.depth)
 
     cdef void accumulate(self, Job job, Workspace* w, const Block* block) noexcept nogil:

@@ -4,7 +4,7 @@ cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
-from mathops._simd.api cimport (
+from mathops._simd.distance.api cimport (
     UPCOMING_A, UPCOMING_B, Patch, Strided, SumsView, kSlabDepth, kStagedStride, kStripRows,
 )
 from mathops._distance.cpu.engine cimport Block, Kernel, Source, Workspace, rows_from, strided_rows

@@ -1,9 +1,9 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t
 
-from mathops._simd.api cimport (
+from mathops._simd.distance.api cimport (
     ColumnData, CoreKernel, DistanceFunctions, DistanceParams, ExactFunction,
-    Findings, FinishFunction, Gap, Patch, PrepareFunction, Strided, SumsView,
+    Findings, FinishFunction, Gap, Patch, PrepareEntry, Strided, SumsView,
 )
 from mathops._base.runtime cimport Job
 
@@ -22,7 +22,8 @@ cdef class Kernel:
     cdef list arrays
 
     cdef const void* keep(self, values) except? NULL
-    cdef PrepareFunction preparation(self, str name) except? NULL
+    cdef int look_up(self, str core, str exact, str form, str value) except -1
+    cdef PrepareEntry preparation(self, str name) except *
 
 
 # Rows [a_start, a_stop) of A against rows [b_start, b_stop) of B.

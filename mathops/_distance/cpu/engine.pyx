@@ -13,76 +13,10 @@ from cpython.mem cimport PyMem_RawFree, PyMem_RawMalloc
 from libc.math cimport fma
 from libc.string cimport memset
 
-cimport mathops._simd.api as api
-from mathops._simd.api cimport Core
+cimport mathops._simd.distance.api as loops
 from mathops._base.runtime cimport CACHE_LINE, round_up, target
 
 cnp.import_array()
-
-# Each core, and its rough cost in nanoseconds per byte of one row. That only sizes tasks.
-cdef dict CORES = {
-    "square": (api.CORE_SQUARE, 0.005),
-    "absolute": (api.CORE_ABSOLUTE, 0.008),
-    "cube": (api.CORE_CUBE, 0.015),
-    "whole_power": (api.CORE_WHOLE_POWER, 0.04),
-    "real_power": (api.CORE_REAL_POWER, 0.15),
-    "largest": (api.CORE_LARGEST, 0.008),
-    "finite_largest": (api.CORE_FINITE_LARGEST, 0.005),
-    "minimum": (api.CORE_MINIMUM, 0.005),
-    "smallest": (api.CORE_SMALLEST, 0.015),
-    "nonzero": (api.CORE_NONZERO, 0.015),
-    "unequal": (api.CORE_UNEQUAL, 0.008),
-    "canberra": (api.CORE_CANBERRA, 0.05),
-    "bray_curtis": (api.CORE_BRAY_CURTIS, 0.015),
-    "nan_square": (api.CORE_NAN_SQUARE, 0.015),
-    "chords": (api.CORE_CHORDS, 0.1),
-    "contingency": (api.CORE_CONTINGENCY, 0.04),
-    "divergence": (api.CORE_DIVERGENCE, 0.25),
-    "entropy": (api.CORE_ENTROPY, 0.08),
-    "dot": (api.CORE_DOT, 0.005),
-    "common_bits": (api.CORE_COMMON_BITS, 0.01),
-}
-# The core that settles a doubtful pair, where it is not one of the above.
-cdef dict EXACT_CORES = {name: entry[0] for name, entry in CORES.items()} | {
-    "unit_square": api.CORE_UNIT_SQUARE,
-    "quadratic": api.CORE_QUADRATIC,
-}
-cdef dict FORMS = {
-    "direct": api.FORM_DIRECT,
-    "guarded": api.FORM_GUARDED,
-    "overlap": api.FORM_OVERLAP,
-    "cosine": api.FORM_COSINE,
-    "scaled_dot": api.FORM_SCALED_DOT,
-    "entropy": api.FORM_ENTROPY,
-    "counts": api.FORM_COUNTS,
-}
-cdef dict VALUES = {
-    "norm": api.VALUE_NORM,
-    "nan_norm": api.VALUE_NAN_NORM,
-    "quotient": api.VALUE_QUOTIENT,
-    "angle": api.VALUE_ANGLE,
-    "arc": api.VALUE_ARC,
-}
-cdef dict PREPARATIONS = {
-    None: api.PREPARE_NONE,
-    "sum": api.PREPARE_SUM,
-    "absolute_sum": api.PREPARE_ABSOLUTE_SUM,
-    "squared_norm": api.PREPARE_SQUARED_NORM,
-    "unit": api.PREPARE_UNIT,
-    "centred_unit": api.PREPARE_CENTRED_UNIT,
-    "simplex": api.PREPARE_SIMPLEX,
-    "wrap": api.PREPARE_WRAP,
-    "sphere": api.PREPARE_SPHERE,
-}
-cdef dict FORMULAS = {
-    "dice": api.FORMULA_DICE,
-    "hamming": api.FORMULA_HAMMING,
-    "jaccard": api.FORMULA_JACCARD,
-    "rogerstanimoto": api.FORMULA_ROGERSTANIMOTO,
-    "russellrao": api.FORMULA_RUSSELLRAO,
-    "sokalsneath": api.FORMULA_SOKALSNEATH,
-    "yule": api.FORMULA_YULE,
-}
 
 cdef enum:
     REDOS_PER_POLL = 32
@@ -93,11 +27,11 @@ cdef long double NO_STATISTIC = 0
 
 cdef const DistanceFunctions* functions_for(cnp.dtype dtype) except NULL:
     if dtype.type_num == cnp.NPY_FLOAT:
-        return &target().distance[<int>api.FLOAT32]
+        return loops.float_distance_loops(target())
     if dtype.type_num == cnp.NPY_DOUBLE:
-        return &target().distance[<int>api.FLOAT64]
+        return loops.double_distance_loops(target())
     if dtype.type_num == cnp.NPY_LONGDOUBLE:
-        return &target().distance[<int>api.LONG_DOUBLE]
+        return loops.long_double_distance_loops()
     raise TypeError(f"the engine has no arithmetic in {dtype}")
 
 
@@ -131,7 +65,6 @@ cdef class Kernel:
         weights=None, half_box=None, centre=None, column_scale=None, matrix=None,
         matrix_scale=None, double result_scale=1,
     ):
-        cdef Core core_code
         self.dtype = dtype
         self.itemsize = dtype.itemsize
         self.functions = functions_for(dtype)
@@ -159,21 +92,27 @@ cdef class Kernel:
         self.columns.half_box = self.keep(half_box)
 
         if half_box is not None:
-            self.gap = api.GAP_PERIODIC
+            self.gap = loops.GAP_PERIODIC
         else:
-            self.gap = api.GAP_SHIFTED if epsilon else api.GAP_PLAIN
-        core_code, self.column_cost = CORES[core]
-        self.column_cost *= self.itemsize
-        if core_code == api.CORE_COMMON_BITS:
-            self.core = target().common_bits
-        else:
-            self.core = self.functions.core(core_code, self.gap, weights is not None)
-        self.exact = self.functions.exact(EXACT_CORES[exact or core], self.gap)
-        if value in FORMULAS:
-            self.params.formula = FORMULAS[value]
-            self.finish = self.functions.finish(FORMS[form], api.VALUE_BOOLEAN)
-        else:
-            self.finish = self.functions.finish(FORMS[form], VALUES[value])
+            self.gap = loops.GAP_SHIFTED if epsilon else loops.GAP_PLAIN
+        self.look_up(core, exact or core, form, value)
+
+    cdef int look_up(self, str core, str exact, str form, str value) except -1:
+        cdef bint is_weighted = self.columns.weights != NULL
+        cdef loops.CoreEntry entry = self.functions.core(core.encode(), self.gap, is_weighted)
+        cdef loops.FinishEntry finish = self.functions.finish(form.encode(), value.encode())
+        if core == "common_bits":
+            entry = loops.common_bits_core(target())[0]
+        self.core, self.column_cost = entry.kernel, entry.cost * self.itemsize
+        self.exact = self.functions.core(exact.encode(), self.gap, is_weighted).exact
+        self.finish, self.params.formula = finish.function, finish.formula
+        if self.core.paired == NULL:
+            raise ValueError(f"the registry has no core {core!r} for these parameters")
+        if self.exact == NULL:
+            raise ValueError(f"the registry has no core {exact!r} that can redo a pair")
+        if self.finish == NULL:
+            raise ValueError(f"the registry has no value {value!r} in the form {form!r}")
+        return 0
 
     cdef const void* keep(self, values) except? NULL:
         """Point to a copy of `values` that lives as long as the kernel."""
@@ -183,8 +122,11 @@ cdef class Kernel:
         self.arrays.append(array)
         return array.data
 
-    cdef PrepareFunction preparation(self, str name) except? NULL:
-        return self.functions.prepare(PREPARATIONS[name])
+    cdef PrepareEntry preparation(self, str name) except *:
+        cdef PrepareEntry entry = self.functions.prepare(name.encode())
+        if entry.function == NULL:
+            raise ValueError(f"the registry has no preparation {name!r}")
+        return entry
 
 
 cdef class Source:

@@ -9,9 +9,11 @@ from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from mathops._simd.api cimport DistanceFunctions, PrepareFunction, Strided, Survey
+from mathops._simd.distance.api cimport (
+    DistanceFunctions, PrepareEntry, PrepareFunction, Strided, Survey, kSameWidth,
+)
 from mathops._distance.cpu.engine cimport Kernel, functions_for, rows_from, strided_rows
-from mathops._simd.convert_api cimport Lane, Tile, lane_of, tile_of
+from mathops._simd.convert_api cimport Lane, Tile, lane_of, tile_of, convert_loops
 from mathops._base.runtime cimport HUGE_PAGE, Job, ceil_div, clamp, target
 
 cnp.import_array()
@@ -33,7 +35,8 @@ cdef class Converter(Job):
         cdef Tile part = self.whole
         part.data += start * part.row_stride
         part.rows = min(self.rows_per_task, part.rows - start)
-        target().gather(&part, self.lane, self.out + start * part.columns * self.itemsize)
+        cdef char* out = self.out + start * part.columns * self.itemsize
+        convert_loops(target()).convert(&part, self.lane, out)
 
 
 def convert(cnp.ndarray rows, cnp.dtype dtype, int threads):
@@ -94,14 +97,14 @@ cdef class Preparer(RowPass):
 def prepare(Kernel kernel, str preparation, cnp.ndarray rows, int threads):
     """Return the prepared rows and a statistic for each."""
     cdef Preparer job = Preparer()
-    cdef bint keeps_rows = preparation in ("sum", "absolute_sum", "squared_norm")
-    job.width = 0 if keeps_rows else 3 if preparation == "sphere" else rows.shape[1]
+    cdef PrepareEntry entry = kernel.preparation(preparation)
+    job.width = rows.shape[1] if entry.width == kSameWidth else entry.width
     cdef cnp.ndarray out = np.empty((rows.shape[0], job.width), kernel.dtype)
     cdef cnp.ndarray stats = np.empty(rows.shape[0], kernel.dtype)
     job.kernel, job.out, job.stats = kernel, out.data, stats.data
-    job.function = kernel.preparation(preparation)
+    job.function = entry.function
     job.run_over(rows, kernel.dtype, threads)
-    return rows if keeps_rows else out, stats
+    return out if entry.width else rows, stats
 
 
 cdef class Surveyor(RowPass):

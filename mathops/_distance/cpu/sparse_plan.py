@@ -11,8 +11,9 @@ from mathops._base.validation import FLOAT32, FLOAT64
 from mathops._distance.metrics import Metric
 from mathops._distance.pairs import Problem
 from mathops._grouping.arrays import unique_along
-from mathops._grouping.choose import Request
-from mathops._sparse_input.read import Compressed, from_canonical
+from mathops._grouping.types import Request
+from mathops._sparse_input.read import from_canonical
+from mathops._sparse_input.types import Compressed
 
 from .engine import Kernel, Source
 from .prepare import Values, survey
@@ -107,8 +108,8 @@ def sparse_source(problem: Problem, workers: int | None) -> Source:
     preparation = "wrap" if options.get("half_box") is not None else metric.preparation
     overlap = _choose_overlap(problem, options, values)
     options["exact"] = options.get("exact", options["core"])
-    if overlap is None:  # a form that doubts everything, so that each pair is merged
-        kernel = Kernel(FLOAT64, **{**options, "form": "guarded"})
+    if overlap is None:  # each pair is merged
+        kernel = Kernel(FLOAT64, **{**options, "form": "deferred"})
         return SparseSource(kernel, problem.a, problem.b, width, least_weight, preparation)
 
     form = _overlap_form(problem, overlap)
@@ -172,6 +173,8 @@ def _overlap_form(problem: Problem, overlap: str) -> dict[str, Any]:
         first_values = [rows.data[np.newaxis, :64] for rows in (problem.a, problem.b)]
         may_tie = problem.measure.metric.name == "cosine" and survey(first_values, 1).is_whole
         return {"form": "cosine" if may_tie else "scaled_dot", "guard": guard / 4}
+    if core == "nan_square":  # the pairs of a row with a NaN are merged
+        return {"form": "overlap", "guard": guard, "value": "norm"}
     return {"form": "overlap", "guard": guard}
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._sparse_input.read import Compressed
+from mathops._sparse_input.types import Compressed
 
 from .engine import Kernel, Source
 

@@ -14,12 +14,12 @@ from libc.math cimport NAN, fabs, log2, pow
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
-from mathops._simd.api cimport ColumnData, PrepareFunction, Strided
+from mathops._simd.distance.api cimport ColumnData, PrepareFunction, Strided
 from mathops._sparse_input.csr cimport (
-    CompressedView, compressed_view, first_row_from, index_at, value_at,
+    CompressedView, compressed_view, index_at, value_at,
 )
 from mathops._distance.cpu.engine cimport Block, Kernel, Source, Workspace
-from mathops._base.runtime cimport Job, ceil_div, clamp, prefetch
+from mathops._base.runtime cimport Job, add_exactly, ceil_div, clamp, prefetch, first_row_from
 
 
 cdef enum Overlap:
@@ -133,14 +133,6 @@ cdef class RowTotals(Job):
             self.sums[i] = plain_sum + plain_carry
 
 
-cdef inline void add_exactly(double* total, double* carry, double x) noexcept nogil:
-    """Knuth's two-sum: `carry` collects what the additions round away."""
-    cdef double updated = total[0] + x
-    cdef double absorbed = updated - total[0]
-    carry[0] += (total[0] - (updated - absorbed)) + (x - absorbed)
-    total[0] = updated
-
-
 def row_totals(Kernel kernel, str overlap, matrix, int threads):
     """Return S for each row, and its weighted sum, which is NaN if any entry is not finite."""
     cdef RowTotals job = RowTotals()
@@ -184,7 +176,8 @@ cdef class SparseSource(Source):
         self.a, self.b = compressed_view(a), compressed_view(b)
         self.count_a, self.count_b = a.shape[0], b.shape[0]
         self.column_count, self.least_weight = column_count, least_weight
-        self.prepare = kernel.preparation(preparation)
+        if preparation is not None:
+            self.prepare = kernel.preparation(preparation).function
         self.set_stats(None, None)
         self.merged_size = longest_row(a) + longest_row(b) + 1
         self.scratch_bytes = MERGED_ARRAYS * self.merged_size * sizeof(double)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from mathops._base.progress import Report
 from mathops._base.threads import thread_count
 from mathops._distance.pairs import Problem
-from mathops._sparse_input.read import Compressed
+from mathops._sparse_input.types import Compressed
 
 from .dense_plan import dense_source
 from .dense_rows import is_large

@@ -4,7 +4,7 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 
-from mathops._simd.api cimport UPCOMING_RESULTS, Patch
+from mathops._simd.distance.api cimport UPCOMING_RESULTS, Patch
 from mathops._distance.cpu.engine cimport Block, Sink, Source, Workspace
 from mathops._base.runtime cimport ceil_div, clamp, round_up
 

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.device import gpu_library
 from mathops._base.progress import Report, progress_bar
-from mathops._base.resident import gpu_library
-from mathops._base.threads import thread_count
+from mathops._base.threads import check_workers
 from mathops._base.validation import FLOAT64
 from mathops._cuda import arrays
 from mathops._distance.estimate import Moments, apply_estimate, exponent_of, merge_moments
 from mathops._distance.pairs import Problem
 from mathops._distance.parameters import CustomMeasure
-from mathops._sparse_input.read import Compressed
+from mathops._sparse_input.types import Compressed
 
 from . import store as gpu
 
@@ -93,7 +93,7 @@ def _borrow_out(out: Any, shape: tuple[int, ...], inputs: list[Any]) -> Any:
 
 
 def _check_supported(problem: Problem, workers: int | None) -> None:
-    thread_count(workers, 0)
+    check_workers(workers)
     if isinstance(problem.measure, CustomMeasure):
         raise TypeError("on a GPU, metric must be a name or a number, got a Python function")
     if isinstance(problem.a, Compressed) or isinstance(problem.b, Compressed):

@@ -11,7 +11,8 @@ from mathops._base.progress import Report
 from mathops._base.threads import thread_count
 from mathops._distance.cpu.store import make_source
 from mathops._distance.pairs import Problem
-from mathops._sparse_input.read import Compressed, from_canonical
+from mathops._sparse_input.read import from_canonical
+from mathops._sparse_input.types import Compressed
 
 from . import sinks
 from .scipy_tree import TreeSearch, tree_repays

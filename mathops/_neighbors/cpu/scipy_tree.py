@@ -19,7 +19,8 @@ from mathops._distance.cpu.dense_rows import as_rows
 from mathops._distance.cpu.prepare import survey
 from mathops._distance.cpu.store import store
 from mathops._distance.pairs import Problem
-from mathops._sparse_input.read import Compressed, from_canonical
+from mathops._sparse_input.read import from_canonical
+from mathops._sparse_input.types import Compressed
 
 T = TypeVar("T")
 

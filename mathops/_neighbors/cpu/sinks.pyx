@@ -8,7 +8,7 @@ from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawRealloc
 from libc.math cimport INFINITY, NAN
 from libc.stdint cimport INT64_MAX, int64_t
 
-from mathops._simd.api cimport nearest_half
+from mathops._simd.targets cimport nearest_half
 from mathops._distance.cpu.engine cimport Block, Sink, Source, Workspace
 from mathops._base.runtime cimport ceil_div, clamp, round_up
 

@@ -15,7 +15,6 @@ cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memset
 
-from mathops._sparse_input.csr cimport first_row_from
 from mathops._grouping.keyed_items cimport Item, items_of, read_keys, row_at
 from mathops._grouping.keys cimport column_of
 from mathops._simd.keys_api cimport Column
@@ -25,9 +24,9 @@ from mathops._simd.ranking_api cimport (
     RankSet,
     Span,
     kKeyPadding,
-    kSpareCounters,
+    kSpareCounters, ranking_loops,
 )
-from mathops._base.runtime cimport Job, ceil_div, target
+from mathops._base.runtime cimport Job, ceil_div, target, first_row_from
 
 cnp.import_array()
 
@@ -44,7 +43,7 @@ cdef enum Stage:
 
 
 def largest_small_query():
-    return target().ranking.largest_small_query
+    return ranking_loops(target()).largest_small_query
 
 
 cdef class PairCounter(Job):
@@ -57,7 +56,7 @@ cdef class PairCounter(Job):
     cdef double[:, ::1] sums  # the output if weighted
 
     def __init__(self, rows):
-        self.loops = &target().ranking
+        self.loops = ranking_loops(target())
         self.scores, self.labels = column_of(rows.scores), column_of(rows.labels)
         self.weights, self.is_weighted = rows.weights, rows.weights is not None
         self.order = items_of(rows.order)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.resident import gpu_library
-from mathops._base.threads import thread_count
+from mathops._base.device import gpu_library
+from mathops._base.threads import check_workers
 from mathops._base.validation import FLOAT64, as_array, require_real
 from mathops._cuda import arrays
 from mathops._ranking import inputs
@@ -18,7 +18,7 @@ def count_pairs(
     given: tuple[Any, Any, Any, Any], column: Any, per_query: bool, workers: int | None
 ) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Take score, label, query_id and weight. Return the totals, and the ids if `per_query`."""
-    thread_count(workers, 0)
+    check_workers(workers)
     with arrays.working_for(*given):
         if any(map(gpu_library, given)):
             scores, labels, queries, weights = _read_resident(*given, column)

@@ -4,74 +4,21 @@
 // of rows to one, two or four sums. A *form* turns those into the sums that
 // define the metric, and says where it has lost too many digits. A *value*
 // turns these into the distance, and says where they overflowed or underflowed.
-// A doubtful pair is computed again, alone, by `exact`.
+// A doubtful pair is computed again, alone, by `exact`. A *preparation* rewrites
+// each row beforehand, or gives a statistic of it. registry.cpp names them all.
 //
 // Pointers are to the arithmetic type. Strides and sizes count elements. Every
 // function gives the same bits for (a, b) and (b, a), wherever in a block the
 // pair lies.
 #pragma once
 
+#include "../targets.h"
+
 namespace mathops {
 
 constexpr Size kStripRows = 8;       // rows of A that `stage` and `strip` take at once
 constexpr Size kSlabDepth = 1024;    // the most columns that they take at once
 constexpr Size kStagedStride = 1040; // not a power of two, so rows use different cache sets
-
-enum Core {
-    CORE_SQUARE,       // sum w (a - b)^2
-    CORE_ABSOLUTE,     // sum w |a - b|
-    CORE_CUBE,         // sum w |a - b|^3
-    CORE_WHOLE_POWER,  // sum w |a - b|^p, by multiplication
-    CORE_REAL_POWER,   // sum w |a - b|^p, by exp and log
-    CORE_LARGEST,      // max |a - b|
-    CORE_FINITE_LARGEST,  // the same, for rows with no NaN or infinity
-    CORE_SMALLEST,     // min |a - b|
-    CORE_NONZERO,      // sum w [a - b != 0], NaN if an entry is
-    CORE_UNEQUAL,      // sum w [a != b]
-    CORE_CANBERRA,     // sum w |a - b| / (|a| + |b|)
-    CORE_BRAY_CURTIS,  // sum w |a - b|, sum w |a + b|
-    CORE_NAN_SQUARE,   // sum (a - b)^2 where neither is NaN, the count of the other columns
-    CORE_CHORDS,       // sum (a - b)^2, sum (a + b)^2
-    CORE_CONTINGENCY,  // sum w ab, sum w a(1 - b), sum w (1 - a)b, sum w (1 - a)(1 - b)
-    CORE_DIVERGENCE,   // sum a log2(a / m) + b log2(b / m), with m = (a + b) / 2
-    CORE_ENTROPY,      // sum m log2(m)
-    CORE_MINIMUM,      // sum min(a, b)
-    CORE_DOT,          // sum ab
-    CORE_COMMON_BITS,  // the number of bits set in both; each float64 holds 64 columns
-    CORE_UNIT_SQUARE,  // only for `exact`: sum (a / |a| - b / |b|)^2
-    CORE_QUADRATIC,    // only for `exact`: (a - b)' M (a - b)
-};
-
-// `s` is the core's first sum; `sa` and `sb` are statistics of the two rows.
-enum Form {
-    FORM_DIRECT,      // the sums as they are
-    FORM_GUARDED,     // s, sa + sb; doubtful if s < guard * (sa + sb) + floor
-    FORM_OVERLAP,     // the same for sa + sb - 2s
-    FORM_COSINE,      // 2 - 2s / sqrt(sa * sb); doubtful if below 2 * guard
-    FORM_SCALED_DOT,  // the same for 2 - 2s * sa * sb, which is faster but rounds ties apart
-    FORM_ENTROPY,     // sa + sb - 2s; doubtful if the root of that over `total` is below
-                      // guard * ((sa + sb) / total + floor)
-    FORM_COUNTS,      // the contingency table, from s, sa and sb
-};
-
-enum Value {
-    VALUE_NORM,      // (s / divisor)^(1 / root)
-    VALUE_NAN_NORM,  // the root of s, scaled up for the missing columns
-    VALUE_QUOTIENT,  // the first sum over the second
-    VALUE_ANGLE,     // s / 2, at most 2
-    VALUE_ARC,       // the angle between two unit vectors, from CORE_CHORDS
-    VALUE_BOOLEAN,   // `formula` of the contingency table
-};
-
-enum Formula {
-    FORMULA_DICE,
-    FORMULA_HAMMING,
-    FORMULA_JACCARD,
-    FORMULA_ROGERSTANIMOTO,
-    FORMULA_RUSSELLRAO,
-    FORMULA_SOKALSNEATH,
-    FORMULA_YULE,
-};
 
 struct DistanceParams {
     double p;                   // the power in the p-norm cores
@@ -85,7 +32,7 @@ struct DistanceParams {
     bool checks_range;          // false where a sum can neither overflow nor underflow
     double epsilon;             // added to each a - b; not for `strip`
     double unit_weight;         // 1, the weight where there are none; see Columns::weight
-    Formula formula;
+    int formula;                // which boolean metric; see FinishEntry
     const void* matrix;         // M, scaled to a unit diagonal
     const void* matrix_scale;   // the factors that this moves to the columns
     Size matrix_size;
@@ -163,18 +110,6 @@ using ExactFunction = void (*)(const DistanceParams*, ColumnData, const void* a,
                                const void* stat_a, const void* stat_b, Size depth, void* scratch,
                                void* out);
 
-enum Preparation {
-    PREPARE_NONE,
-    PREPARE_SUM,           // statistic only: sum w (x - centre)
-    PREPARE_ABSOLUTE_SUM,  // statistic only: sum w |x - centre|
-    PREPARE_SQUARED_NORM,  // statistic only: sum w (x - centre)^2
-    PREPARE_UNIT,          // sqrt(w) x, scaled to length 1; its squared norm
-    PREPARE_CENTRED_UNIT,  // the same, after subtracting the weighted mean
-    PREPARE_SIMPLEX,       // x scaled to sum to `total`; sum x log2(x)
-    PREPARE_WRAP,          // x moved into [-half_box, half_box]
-    PREPARE_SPHERE,        // latitude and longitude as a point in three dimensions
-};
-
 // Prepare `count` rows. `out` may be the rows themselves.
 using PrepareFunction = void (*)(const DistanceParams*, ColumnData, Strided rows, Size count,
                                  Size depth, void* out, Size out_stride, void* stats);
@@ -187,14 +122,39 @@ struct Survey {
 
 enum Gap { GAP_PLAIN, GAP_PERIODIC, GAP_SHIFTED };
 
+// The entries of the registry. Where a name is unknown, their functions are null.
+struct CoreEntry {
+    CoreKernel kernel;  // `paired` is null if the core serves only to redo pairs
+    ExactFunction exact;  // null if the core is only part of a fast form
+    double cost;  // roughly, in nanoseconds per byte of one row; it only sizes tasks
+};
+
+struct FinishEntry {
+    FinishFunction function;
+    int formula;  // for DistanceParams
+};
+
+constexpr Size kSameWidth = -1;
+
+struct PrepareEntry {
+    PrepareFunction function;
+    Size width;  // of a prepared row: kSameWidth, or 0 if there is only a statistic
+};
+
 struct DistanceFunctions {
-    CoreKernel (*core)(Core, Gap, bool weighted);
-    FinishFunction (*finish)(Form, Value);
-    ExactFunction (*exact)(Core, Gap);
-    PrepareFunction (*prepare)(Preparation);
+    CoreEntry (*core)(const char* name, Gap, bool weighted);
+    FinishEntry (*finish)(const char* form, const char* value);
+    PrepareEntry (*prepare)(const char* name);
     void (*survey)(const void* values, Size count, Survey*);  // updates the survey
     // Round to a NumPy float type of `itemsize` bytes. `out` need not be aligned.
     void (*convert)(const void* values, Size count, Size itemsize, void* out, Size out_stride);
 };
+
+MATHOPS_LOOPS(DistanceFunctions, float_distance_loops)
+MATHOPS_LOOPS(DistanceFunctions, double_distance_loops)
+namespace baseline { const DistanceFunctions* long_double_distance_loops(); }
+
+// The core "common_bits": the number of bits set in both rows. Each float64 holds 64 columns.
+MATHOPS_LOOPS_UP_TO(avx512_popcnt, CoreEntry, common_bits_core)
 
 }  // namespace mathops

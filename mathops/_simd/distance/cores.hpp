@@ -6,6 +6,7 @@
 
 #include "../elementary.hpp"
 #include "../reduce.hpp"
+#include "api.h"
 
 namespace mathops::MATHOPS_TARGET {
 

@@ -95,12 +95,59 @@ template <class T> T nan_norm_distance(const Pair<T>& pair) {
     return rescaled_norm<T, UnweightedSquare<T>, NanNormValue<T>>(pair, sums, gap);
 }
 
-// 1 - cos as half the squared distance between unit vectors, which does not cancel.
+// How to bring a row to length 1: ((x * first) * second) * last. The first two are powers of
+// two, and are 1 unless the row's squared norm is not given, as where it would leave the range.
+template <class T> struct UnitScale {
+    T first = 1, second = 1, squared_norm, last;
+
+    UnitScale(const T* row, Size depth, T given) : squared_norm(given) {
+        if (is_nan(given)) {
+            const T largest = reduce_terms<T, Max>(
+                depth, [&](auto cursor) { return absolute(cursor.read(row)); });
+            if (largest > 0 && largest <= kLargest<T>) {
+                const int exponent = -ilogbl(largest);
+                first = T(scalbnl(1, exponent / 2));
+                second = T(scalbnl(1, exponent - exponent / 2));
+                squared_norm = reduce_terms<T>(depth, [&](auto cursor) {
+                    const Vec<T> x = cursor.read(row) * first * second;
+                    return x * x;
+                });
+            }
+        }
+        last = 1 / square_root(squared_norm);
+    }
+    MATHOPS_INLINE Vec<T> operator()(Vec<T> x) const { return x * first * second * last; }
+};
+
+// Between rows of whole numbers with squared norms up to this, 1 - cos is 0 or above
+// 1 / (2 |x|^2 |y|^2). One rounding of 1 in float64 is then within the tolerance.
+constexpr int kLargestWholeSquaredNorm = 800;
+
+template <class T> bool is_small_and_whole(const T* row, Size depth, T squared_norm) {
+    if (!(squared_norm <= kLargestWholeSquaredNorm && squared_norm == int(squared_norm))) {
+        return false;
+    }
+    for (Size k = 0; k < depth; ++k) {
+        if (row[k] != int(row[k])) return false;
+    }
+    return true;
+}
+
+// 1 - cos as half the squared distance between unit vectors, which does not cancel. Small whole
+// numbers take the form "cosine" instead, so that equal angles get equal distances.
 template <class T> T angle_distance(const Pair<T>& pair) {
-    if (!(*pair.stat_a > 0 && *pair.stat_b > 0)) return kNaN<T>;
-    const T scale_a = 1 / square_root(*pair.stat_a), scale_b = 1 / square_root(*pair.stat_b);
+    const UnitScale<T> unit_a(pair.a, pair.depth, *pair.stat_a);
+    const UnitScale<T> unit_b(pair.b, pair.depth, *pair.stat_b);
+    if (!(unit_a.squared_norm > 0 && unit_b.squared_norm > 0)) return kNaN<T>;
+    if (is_small_and_whole(pair.a, pair.depth, *pair.stat_a) &&
+        is_small_and_whole(pair.b, pair.depth, *pair.stat_b)) {
+        using Wide = decltype(T() + 0.0);
+        const Wide dot = lane(pair.template sums<Dot<T>>()[0], 0);
+        const Wide size = square_root(dot * dot / (*pair.stat_a * *pair.stat_b));
+        return T(dot < 0 ? 1 + size : 1 - size);
+    }
     auto sums = reduce<T, Sum, 1>(pair.depth, [&](auto& sum, auto cursor) MATHOPS_INLINE_LAMBDA {
-        const Vec<T> gap = cursor.read(pair.a) * scale_a - cursor.read(pair.b) * scale_b;
+        const Vec<T> gap = unit_a(cursor.read(pair.a)) - unit_b(cursor.read(pair.b));
         sum[0] = multiply_add(gap, gap, sum[0]);
     });
     return lane(AngleValue<T>(pair.params)(as_table<T>(sums)), 0);

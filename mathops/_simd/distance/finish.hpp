@@ -1,12 +1,25 @@
-// From a core's sums to distances: the forms and values of distance/api.h.
+// From a core's sums to distances: the forms and the values.
 #pragma once
 
 #include "../elementary.hpp"
 #include "../reduce.hpp"
+#include "api.h"
 
 namespace mathops::MATHOPS_TARGET {
 
 template <class T> using Table = Sums<Vec<T>, 4>;
+
+// `s` is the core's first sum; `sa` and `sb` are statistics of the two rows.
+enum Form {
+    FORM_DIRECT,      // the sums as they are
+    FORM_GUARDED,     // s, sa + sb; doubtful if s < guard * (sa + sb) + floor
+    FORM_OVERLAP,     // the same for sa + sb - 2s
+    FORM_COSINE,      // 2 - 2s / sqrt(sa * sb); doubtful if below 2 * guard
+    FORM_SCALED_DOT,  // the same for 2 - 2s * sa * sb, which is faster but rounds ties apart
+    FORM_ENTROPY,     // sa + sb - 2s; doubtful if the root of that over `total` is below
+                      // guard * ((sa + sb) / total + floor)
+    FORM_COUNTS,      // the contingency table, from s, sa and sb
+};
 
 template <class T, Form Kind> struct FormOf {
     using V = Vec<T>;
@@ -74,6 +87,7 @@ template <class T, int SumCount> struct ValueBase {
     }
 };
 
+// (s / divisor)^(1 / root)
 template <class T> struct NormValue : ValueBase<T, 1> {
     using V = Vec<T>;
     static constexpr double kLargestPolishedRoot = 64;
@@ -116,6 +130,7 @@ template <class T> struct NormValue : ValueBase<T, 1> {
     }
 };
 
+// The root of s, scaled up for the missing columns, which the second sum counts.
 template <class T> struct NanNormValue : NormValue<T> {
     static constexpr int kSums = 2;
     T total;
@@ -143,6 +158,7 @@ template <class T> struct AngleValue : ValueBase<T, 1> {
     }
 };
 
+// The angle between two unit vectors, from the core "chords".
 template <class T> struct ArcValue : ValueBase<T, 2> {
     using ValueBase<T, 2>::ValueBase;
     // A chord is shorter than its arc.
@@ -152,11 +168,23 @@ template <class T> struct ArcValue : ValueBase<T, 2> {
     }
 };
 
+enum Formula {
+    NO_FORMULA,
+    FORMULA_DICE,
+    FORMULA_HAMMING,
+    FORMULA_JACCARD,
+    FORMULA_ROGERSTANIMOTO,
+    FORMULA_RUSSELLRAO,
+    FORMULA_SOKALSNEATH,
+    FORMULA_YULE,
+};
+
+// A formula of the contingency table.
 template <class T> struct BooleanValue : ValueBase<T, 4> {
     using V = Vec<T>;
     Formula formula;
     explicit BooleanValue(const DistanceParams& params)
-        : ValueBase<T, 4>(params), formula(params.formula) {}
+        : ValueBase<T, 4>(params), formula(Formula(params.formula)) {}
 
     MATHOPS_INLINE V operator()(const Table<T>& sums) const {
         const V both = sums[0], one = sums[1] + sums[2], neither = sums[3];
@@ -167,15 +195,29 @@ template <class T> struct BooleanValue : ValueBase<T, 4> {
         case FORMULA_ROGERSTANIMOTO: return 2 * one / (both + neither + 2 * one);
         case FORMULA_RUSSELLRAO: return (one + neither) / (both + neither + one);
         case FORMULA_SOKALSNEATH: return 2 * one / (both + 2 * one);
-        case FORMULA_YULE: break;
+        case FORMULA_YULE: {
+            const V crossed = sums[1] * sums[2];
+            return crossed == 0 ? V{} : 2 * crossed / (both * neither + crossed);
         }
-        const V crossed = sums[1] * sums[2];
-        return crossed == 0 ? V{} : 2 * crossed / (both * neither + crossed);
+        case NO_FORMULA: break;
+        }
+        return splat<V>(kNaN<T>);
     }
 };
 
 MATHOPS_INLINE void append_lanes(unsigned lanes, Size start, int32_t* list, Size& count) {
     for (; lanes; lanes &= lanes - 1) list[count++] = int32_t(start + lowest_bit(lanes));
+}
+
+// The form "deferred", which reads no sums and leaves every pair to be redone.
+inline void defer_all(const DistanceParams*, SumsView, Strided, Strided, Size count, void*,
+                      Findings* findings) {
+    for (Size k = 0; k < count; ++k) {
+        findings->doubtful[k] = int32_t(k);
+        if (findings->selected) findings->selected[k] = int32_t(k);
+    }
+    findings->doubtful_count = count;
+    findings->selected_count = findings->selected ? count : 0;
 }
 
 template <class T, Form Kind, class ValueType>

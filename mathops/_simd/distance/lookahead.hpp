@@ -3,6 +3,7 @@
 
 #include "../prefetch.h"
 #include "../vector.hpp"
+#include "api.h"
 
 namespace mathops::MATHOPS_TARGET {
 

@@ -1,6 +1,5 @@
 // The core for packed bits. It is a file of its own because some AVX-512 CPUs
 // count bits in one instruction, and nothing else need be compiled again for them.
-#include "../target.hpp"
 #include "tile.hpp"
 
 namespace mathops::MATHOPS_TARGET {
@@ -57,6 +56,9 @@ struct CommonBits : CoreBase<double, 1, kHeavy> {
 
 }  // namespace
 
-CoreKernel common_bits_kernel() { return core_kernel<CommonBits>(); }
+const CoreEntry* common_bits_core() {
+    static constexpr CoreEntry entry = {core_kernel<CommonBits>(), nullptr, 0.01};
+    return &entry;
+}
 
 }  // namespace mathops::MATHOPS_TARGET

@@ -1,121 +1,162 @@
-// Instantiates the distance loops for one target and one type, MATHOPS_REAL.
+// Every core, form, value and preparation, by name. It is compiled for one target and one
+// type, MATHOPS_REAL, and its table is called MATHOPS_TABLE.
 #include "exact.hpp"
 #include "prepare.hpp"
-#include "../target.hpp"
 
 namespace mathops::MATHOPS_TARGET {
 namespace {
 
 using T = MATHOPS_REAL;
 
-template <class Type> struct Tag { using type = Type; };
-template <Gap Kind> using GapTag = std::integral_constant<Gap, Kind>;
+template <class Entry> struct Named {
+    const char* name;
+    Entry entry;
+};
 
-// Return use(term tag, gap tag) for a p-norm's core.
-template <class Use> auto with_norm(Core core, Gap gap, Use use) {
-    auto with_gap = [&](auto term) {
-        if (gap == GAP_PERIODIC) return use(term, GapTag<GAP_PERIODIC>{});
-        if (gap == GAP_SHIFTED) return use(term, GapTag<GAP_SHIFTED>{});
-        return use(term, GapTag<GAP_PLAIN>{});
-    };
-    switch (core) {
-    case CORE_SQUARE: return with_gap(Tag<Square<T>>{});
-    case CORE_ABSOLUTE: return with_gap(Tag<Absolute<T>>{});
-    case CORE_CUBE: return with_gap(Tag<Cube<T>>{});
-    case CORE_WHOLE_POWER: return with_gap(Tag<WholePower<T>>{});
-    case CORE_LARGEST: return with_gap(Tag<Extreme<T, Max>>{});
-    case CORE_SMALLEST: return with_gap(Tag<Extreme<T, Min>>{});
-    case CORE_NONZERO: return with_gap(Tag<Nonzero<T>>{});
-    default: return with_gap(Tag<RealPower<T>>{});
+template <class Entry, size_t N> Entry find(const Named<Entry> (&rows)[N], const char* name) {
+    for (const Named<Entry>& row : rows) {
+        if (strcmp(row.name, name) == 0) return row.entry;
     }
+    return {};
 }
 
-CoreKernel select_core(Core core, Gap gap, bool weighted) {
-    if (core == CORE_SQUARE && gap == GAP_PLAIN && !weighted) {
-        return core_kernel<Norm<T, UnweightedSquare<T>, GAP_PLAIN>>();
-    }
-    switch (core) {
-    case CORE_UNEQUAL: return core_kernel<Unequal<T>>();
-    case CORE_CANBERRA: return core_kernel<Canberra<T>>();
-    case CORE_BRAY_CURTIS: return core_kernel<BrayCurtis<T>>();
-    case CORE_NAN_SQUARE: return core_kernel<NanSquare<T>>();
-    case CORE_CHORDS: return core_kernel<Chords<T>>();
-    case CORE_CONTINGENCY: return core_kernel<Contingency<T>>();
-    case CORE_DIVERGENCE: return core_kernel<Divergence<T>>();
-    case CORE_ENTROPY: return core_kernel<Entropy<T>>();
-    case CORE_MINIMUM: return core_kernel<Minimum<T>>();
-    case CORE_FINITE_LARGEST: return core_kernel<FiniteLargest<T>>();
-    case CORE_DOT: return core_kernel<Dot<T>>();
-    default:
-        return with_norm(core, gap, [](auto term, auto kind) {
-            return core_kernel<Norm<T, typename decltype(term)::type, decltype(kind)::value>>();
-        });
-    }
+// A core with each kind of gap. Only the p-norms have more than the first.
+struct Variants { CoreEntry by_gap[3]; };
+
+template <class TermType, Gap Kind> constexpr CoreEntry norm_entry(double cost) {
+    return {core_kernel<Norm<T, TermType, Kind>>(), exact<T, norm_distance<T, TermType, Kind>>,
+            cost};
 }
 
-FinishFunction select_finish(Form form, Value value) {
-    // Where all pairs are left to `exact`, FORM_GUARDED comes with any value, and none is used.
-    const bool is_quotient = value == VALUE_QUOTIENT;
-    switch (form) {
-    case FORM_GUARDED:
-        if (is_quotient) return finish<T, FORM_GUARDED, QuotientValue<T>>;
-        return finish<T, FORM_GUARDED, NormValue<T>>;
-    case FORM_OVERLAP:
-        if (is_quotient) return finish<T, FORM_OVERLAP, QuotientValue<T>>;
-        return finish<T, FORM_OVERLAP, NormValue<T>>;
-    case FORM_COSINE: return finish<T, FORM_COSINE, AngleValue<T>>;
-    case FORM_SCALED_DOT: return finish<T, FORM_SCALED_DOT, AngleValue<T>>;
-    case FORM_ENTROPY: return finish<T, FORM_ENTROPY, NormValue<T>>;
-    case FORM_COUNTS: return finish<T, FORM_COUNTS, BooleanValue<T>>;
-    case FORM_DIRECT: break;
-    }
-    switch (value) {
-    case VALUE_NAN_NORM: return finish<T, FORM_DIRECT, NanNormValue<T>>;
-    case VALUE_QUOTIENT: return finish<T, FORM_DIRECT, QuotientValue<T>>;
-    case VALUE_ANGLE: return finish<T, FORM_DIRECT, AngleValue<T>>;
-    case VALUE_ARC: return finish<T, FORM_DIRECT, ArcValue<T>>;
-    case VALUE_BOOLEAN: return finish<T, FORM_DIRECT, BooleanValue<T>>;
-    default: return finish<T, FORM_DIRECT, NormValue<T>>;
-    }
+template <class TermType> constexpr Variants norm(double cost) {
+    return {{norm_entry<TermType, GAP_PLAIN>(cost), norm_entry<TermType, GAP_PERIODIC>(cost),
+             norm_entry<TermType, GAP_SHIFTED>(cost)}};
 }
 
-ExactFunction select_exact(Core core, Gap gap) {
-    switch (core) {
-    case CORE_UNEQUAL: return exact<T, plain_distance<Unequal<T>, NormValue<T>>>;
-    case CORE_CANBERRA: return exact<T, plain_distance<Canberra<T>, NormValue<T>>>;
-    case CORE_BRAY_CURTIS: return exact<T, plain_distance<BrayCurtis<T>, QuotientValue<T>>>;
-    case CORE_CONTINGENCY: return exact<T, plain_distance<Contingency<T>, BooleanValue<T>>>;
-    case CORE_DIVERGENCE: return exact<T, plain_distance<Divergence<T>, NormValue<T>>>;
-    case CORE_CHORDS: return exact<T, plain_distance<Chords<T>, ArcValue<T>>>;
-    case CORE_DOT: return exact<T, plain_distance<Dot<T>, NormValue<T>>>;
-    case CORE_NAN_SQUARE: return exact<T, nan_norm_distance<T>>;
-    case CORE_UNIT_SQUARE: return exact<T, angle_distance<T>>;
-    case CORE_QUADRATIC: return exact<T, quadratic_distance<T>>;
-    default:
-        return with_norm(core, gap, [](auto term, auto kind) -> ExactFunction {
-            return exact<T, norm_distance<T, typename decltype(term)::type, decltype(kind)::value>>;
-        });
-    }
+template <class C, T (*Distance)(const Pair<T>&)> constexpr Variants with_exact(double cost) {
+    return {{{core_kernel<C>(), exact<T, Distance>, cost}}};
 }
 
-PrepareFunction select_prepare(Preparation preparation) {
-    switch (preparation) {
-    case PREPARE_SUM: return prepare<T, prepare_sum<T>>;
-    case PREPARE_ABSOLUTE_SUM: return prepare<T, prepare_absolute_sum<T>>;
-    case PREPARE_SQUARED_NORM: return prepare<T, prepare_squared_norm<T>>;
-    case PREPARE_UNIT: return prepare<T, prepare_unit<T>>;
-    case PREPARE_CENTRED_UNIT: return prepare<T, prepare_centred_unit<T>>;
-    case PREPARE_SIMPLEX: return prepare<T, prepare_simplex<T>>;
-    case PREPARE_WRAP: return prepare<T, prepare_wrap<T>>;
-    case PREPARE_SPHERE: return prepare<T, prepare_sphere<T>>;
-    default: return nullptr;
-    }
+// The usual case: a core whose sums cannot leave the type's range, and its metric's value.
+template <class C, class ValueType> constexpr Variants plain(double cost) {
+    return with_exact<C, plain_distance<C, ValueType>>(cost);
 }
+
+template <class C> constexpr Variants fast_only(double cost) {
+    return {{{core_kernel<C>(), nullptr, cost}}};
+}
+
+template <T (*Distance)(const Pair<T>&)> constexpr Variants exact_only() {
+    return {{{{}, exact<T, Distance>, 0}}};
+}
+
+constexpr Named<Variants> kCores[] = {
+    {"square", norm<Square<T>>(0.005)},           // sum w (a - b)^2
+    {"absolute", norm<Absolute<T>>(0.008)},       // sum w |a - b|
+    {"cube", norm<Cube<T>>(0.015)},               // sum w |a - b|^3
+    {"whole_power", norm<WholePower<T>>(0.04)},   // sum w |a - b|^p, by multiplication
+    {"real_power", norm<RealPower<T>>(0.15)},     // sum w |a - b|^p, by exp and log
+    {"largest", norm<Extreme<T, Max>>(0.008)},    // max |a - b|
+    {"smallest", norm<Extreme<T, Min>>(0.015)},   // min |a - b|
+    {"nonzero", norm<Nonzero<T>>(0.015)},         // sum w [a - b != 0], NaN if an entry is
+    // sum w [a != b]
+    {"unequal", plain<Unequal<T>, NormValue<T>>(0.008)},
+    // sum w |a - b| / (|a| + |b|)
+    {"canberra", plain<Canberra<T>, NormValue<T>>(0.05)},
+    // sum w |a - b|, sum w |a + b|
+    {"bray_curtis", plain<BrayCurtis<T>, QuotientValue<T>>(0.015)},
+    // sum (a - b)^2, sum (a + b)^2
+    {"chords", plain<Chords<T>, ArcValue<T>>(0.1)},
+    // sum w ab, sum w a(1 - b), sum w (1 - a)b, sum w (1 - a)(1 - b)
+    {"contingency", plain<Contingency<T>, BooleanValue<T>>(0.04)},
+    // sum a log2(a / m) + b log2(b / m), with m = (a + b) / 2
+    {"divergence", plain<Divergence<T>, NormValue<T>>(0.25)},
+    // sum (a - b)^2 where neither is NaN, the count of the other columns
+    {"nan_square", with_exact<NanSquare<T>, nan_norm_distance<T>>(0.015)},
+    {"dot", plain<Dot<T>, NormValue<T>>(0.005)},             // sum ab
+    {"minimum", fast_only<Minimum<T>>(0.005)},               // sum min(a, b)
+    {"entropy", fast_only<Entropy<T>>(0.08)},                // sum m log2(m)
+    {"finite_largest", fast_only<FiniteLargest<T>>(0.005)},  // "largest" of finite rows
+    {"unit_square", exact_only<angle_distance<T>>()},        // sum (a / |a| - b / |b|)^2
+    {"quadratic", exact_only<quadratic_distance<T>>()},      // (a - b)' M (a - b)
+};
+
+CoreEntry find_core(const char* name, Gap gap, bool weighted) {
+    CoreEntry entry = find(kCores, name).by_gap[gap];
+    if (strcmp(name, "square") == 0 && gap == GAP_PLAIN && !weighted) {
+        entry.kernel = core_kernel<Norm<T, UnweightedSquare<T>, GAP_PLAIN>>();
+    }
+    return entry;
+}
+
+// The boolean metrics share the value "boolean".
+constexpr Named<Formula> kFormulas[] = {
+    {"dice", FORMULA_DICE},
+    {"hamming", FORMULA_HAMMING},
+    {"jaccard", FORMULA_JACCARD},
+    {"rogerstanimoto", FORMULA_ROGERSTANIMOTO},
+    {"russellrao", FORMULA_RUSSELLRAO},
+    {"sokalsneath", FORMULA_SOKALSNEATH},
+    {"yule", FORMULA_YULE},
+};
+
+struct Finish {
+    const char *form, *value;
+    FinishFunction function;
+};
+
+// finish.hpp defines the forms and the values.
+constexpr Finish kFinishes[] = {
+    {"direct", "norm", finish<T, FORM_DIRECT, NormValue<T>>},
+    {"guarded", "norm", finish<T, FORM_GUARDED, NormValue<T>>},
+    {"overlap", "norm", finish<T, FORM_OVERLAP, NormValue<T>>},
+    {"entropy", "norm", finish<T, FORM_ENTROPY, NormValue<T>>},
+    {"direct", "quotient", finish<T, FORM_DIRECT, QuotientValue<T>>},
+    {"guarded", "quotient", finish<T, FORM_GUARDED, QuotientValue<T>>},
+    {"overlap", "quotient", finish<T, FORM_OVERLAP, QuotientValue<T>>},
+    {"direct", "angle", finish<T, FORM_DIRECT, AngleValue<T>>},
+    {"cosine", "angle", finish<T, FORM_COSINE, AngleValue<T>>},
+    {"scaled_dot", "angle", finish<T, FORM_SCALED_DOT, AngleValue<T>>},
+    {"direct", "boolean", finish<T, FORM_DIRECT, BooleanValue<T>>},
+    {"counts", "boolean", finish<T, FORM_COUNTS, BooleanValue<T>>},
+    {"direct", "nan_norm", finish<T, FORM_DIRECT, NanNormValue<T>>},
+    {"direct", "arc", finish<T, FORM_DIRECT, ArcValue<T>>},
+};
+
+FinishEntry find_finish(const char* form, const char* value) {
+    const Formula formula = find(kFormulas, value);
+    for (const Finish& row : kFinishes) {
+        if (strcmp(row.value, formula == NO_FORMULA ? value : "boolean") != 0) continue;
+        if (strcmp(form, "deferred") == 0) return {defer_all, formula};  // goes with any value
+        if (strcmp(form, row.form) == 0) return {row.function, formula};
+    }
+    return {};
+}
+
+constexpr Named<PrepareEntry> kPreparations[] = {
+    // Only a statistic: sum w (x - centre), sum w |x - centre|, sum w (x - centre)^2.
+    {"sum", {prepare<T, prepare_sum<T>>, 0}},
+    {"absolute_sum", {prepare<T, prepare_absolute_sum<T>>, 0}},
+    {"squared_norm", {prepare<T, prepare_squared_norm<T>>, 0}},
+    // sqrt(w) x, scaled to length 1; its squared norm. The second subtracts the mean first.
+    {"unit", {prepare<T, prepare_unit<T>>, kSameWidth}},
+    {"centred_unit", {prepare<T, prepare_centred_unit<T>>, kSameWidth}},
+    // x scaled to sum to `total`; sum x log2(x)
+    {"simplex", {prepare<T, prepare_simplex<T>>, kSameWidth}},
+    // x moved into [-half_box, half_box]
+    {"wrap", {prepare<T, prepare_wrap<T>>, kSameWidth}},
+    // latitude and longitude as a point in three dimensions
+    {"sphere", {prepare<T, prepare_sphere<T>>, 3}},
+};
+
+PrepareEntry find_preparation(const char* name) { return find(kPreparations, name); }
 
 }  // namespace
 
-template <> DistanceFunctions distance_functions<T>() {
-    return {select_core, select_finish, select_exact, select_prepare, survey<T>, convert<T>};
+const DistanceFunctions* MATHOPS_TABLE() {
+    static constexpr DistanceFunctions loops = {find_core, find_finish, find_preparation,
+                                                survey<T>, convert<T>};
+    return &loops;
 }
 
 }  // namespace mathops::MATHOPS_TARGET

@@ -213,7 +213,7 @@ void paired(const DistanceParams* params, ColumnData data, Strided a, Strided b,
     }
 }
 
-template <class C> CoreKernel core_kernel() {
+template <class C> constexpr CoreKernel core_kernel() {
     using T = typename C::Scalar;
     CoreKernel kernel{C::kSums, kPanelWidth<C>, stage<T>, pack<T>, nullptr,
                       fold<T, typename C::Reduction>, paired<C>};

@@ -14,10 +14,10 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 from libcpp.limits cimport numeric_limits
 
-from mathops._simd.activation_api cimport ActivationFunctions
-from mathops._simd.api cimport FLOAT32, FLOAT64, LONG_DOUBLE, Real
-from mathops._sparse_input.csr cimport first_row_from, index_t
-from mathops._base.runtime cimport Job, ceil_div, clamp, prefetch, target
+from mathops._simd.activation_api cimport ActivationFunctions, activation_loops
+from mathops._simd.targets cimport FLOAT32, FLOAT64, LONG_DOUBLE, Real
+from mathops._sparse_input.csr cimport index_t
+from mathops._base.runtime cimport Job, ceil_div, clamp, prefetch, target, first_row_from
 
 cnp.import_array()
 
@@ -58,7 +58,7 @@ cdef class Activation(Job):
         if not cnp.PyArray_ISCARRAY_RO(values):
             raise ValueError("the values must be contiguous here")
         self.real = {"f": FLOAT32, "d": FLOAT64, "g": LONG_DOUBLE}[values.dtype.char]
-        self.loops = &target().activation[<int>self.real]
+        self.loops = activation_loops(target()) + <int>self.real
         self.result = np.empty_like(values)
         self.values, self.out, self.threads = values.data, self.result.data, threads
         self.size, self.itemsize = cnp.PyArray_SIZE(values), values.descr.itemsize

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from mathops._base.resident import gpu_library
+from mathops._base.device import gpu_library
 from mathops._cuda import arrays
-from mathops._grouping.choose import Request
+from mathops._grouping.types import Request
 
 from . import sorted_runs
 

@@ -1,47 +1,13 @@
-# Declarations of _simd/api.h, which documents them.
+# Declarations of api.h, which documents them.
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libcpp cimport bool as cpp_bool
 
-from mathops._simd.activation_api cimport ActivationFunctions
-from mathops._simd.close_api cimport CompareFunction
-from mathops._simd.convert_api cimport GatherFunction
-from mathops._simd.keys_api cimport KeyFunctions
-from mathops._simd.ranking_api cimport RankingFunctions
+from mathops._simd.targets cimport Target
 
 
-cdef extern from "_simd/half.h" namespace "mathops" nogil:
-    double nearest_half(double)
-
-
-cdef extern from "_simd/api.h" namespace "mathops" nogil:
+cdef extern from "_simd/distance/api.h" namespace "mathops" nogil:
     ctypedef Py_ssize_t Size
-    const Size kStripRows, kSlabDepth, kStagedStride
-
-    enum Real:
-        FLOAT32, FLOAT64, LONG_DOUBLE
-
-    enum Core:
-        CORE_SQUARE, CORE_ABSOLUTE, CORE_CUBE, CORE_WHOLE_POWER, CORE_REAL_POWER
-        CORE_LARGEST, CORE_SMALLEST, CORE_NONZERO, CORE_UNEQUAL, CORE_CANBERRA
-        CORE_BRAY_CURTIS, CORE_NAN_SQUARE, CORE_CHORDS, CORE_CONTINGENCY
-        CORE_DIVERGENCE, CORE_ENTROPY, CORE_DOT, CORE_COMMON_BITS
-        CORE_FINITE_LARGEST, CORE_MINIMUM, CORE_UNIT_SQUARE, CORE_QUADRATIC
-
-    enum Form:
-        FORM_DIRECT, FORM_GUARDED, FORM_OVERLAP, FORM_COSINE, FORM_SCALED_DOT, FORM_ENTROPY
-        FORM_COUNTS
-
-    enum Value:
-        VALUE_NORM, VALUE_NAN_NORM, VALUE_QUOTIENT, VALUE_ANGLE, VALUE_ARC
-        VALUE_BOOLEAN
-
-    enum Formula:
-        FORMULA_DICE, FORMULA_HAMMING, FORMULA_JACCARD, FORMULA_ROGERSTANIMOTO
-        FORMULA_RUSSELLRAO, FORMULA_SOKALSNEATH, FORMULA_YULE
-
-    enum Preparation:
-        PREPARE_NONE, PREPARE_SUM, PREPARE_ABSOLUTE_SUM, PREPARE_SQUARED_NORM, PREPARE_UNIT
-        PREPARE_CENTRED_UNIT, PREPARE_SIMPLEX, PREPARE_WRAP, PREPARE_SPHERE
+    const Size kStripRows, kSlabDepth, kStagedStride, kSameWidth
 
     enum Gap:
         GAP_PLAIN, GAP_PERIODIC, GAP_SHIFTED
@@ -52,7 +18,7 @@ cdef extern from "_simd/api.h" namespace "mathops" nogil:
         double divisor, result_scale, total, guard, floor, underflow_margin
         cpp_bool checks_range
         double epsilon, unit_weight
-        Formula formula
+        int formula
         const void* matrix
         const void* matrix_scale
         Size matrix_size
@@ -111,23 +77,30 @@ cdef extern from "_simd/api.h" namespace "mathops" nogil:
         double lowest, highest, smallest_nonzero
         cpp_bool has_nan, is_whole
 
+    struct CoreEntry:
+        CoreKernel kernel
+        ExactFunction exact
+        double cost
+
+    struct FinishEntry:
+        FinishFunction function
+        int formula
+
+    struct PrepareEntry:
+        PrepareFunction function
+        Size width
+
     struct DistanceFunctions:
-        CoreKernel (*core)(Core, Gap, cpp_bool) noexcept nogil
-        FinishFunction (*finish)(Form, Value) noexcept nogil
-        ExactFunction (*exact)(Core, Gap) noexcept nogil
-        PrepareFunction (*prepare)(Preparation) noexcept nogil
+        CoreEntry (*core)(const char*, Gap, cpp_bool) noexcept nogil
+        FinishEntry (*finish)(const char*, const char*) noexcept nogil
+        PrepareEntry (*prepare)(const char*) noexcept nogil
         void (*survey)(const void*, Size, Survey*) noexcept nogil
         void (*convert)(const void*, Size, Size, void*, Size) noexcept nogil
 
-    struct Target:
-        const char* name
-        DistanceFunctions distance[3]
-        CoreKernel common_bits
-        GatherFunction gather
-        CompareFunction compare
-        KeyFunctions keys
-        ActivationFunctions activation[3]
-        RankingFunctions ranking
+    const DistanceFunctions* float_distance_loops(Target)
+    const DistanceFunctions* double_distance_loops(Target)
+    const CoreEntry* common_bits_core(Target)
 
-    int supported_target_count()
-    const Target* supported_target(int)
+
+cdef extern from "_simd/distance/api.h" namespace "mathops::baseline" nogil:
+    const DistanceFunctions* long_double_distance_loops()

@@ -1,0 +1,64 @@
+"""The start of a distance or neighbour call: its checked inputs, in blocks of whole rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mathops._base.threads import check_workers
+from mathops._base.validation import is_sparse
+from mathops._distance.pairs import read_problem
+from mathops._distance.parameters import Measure, MetricLike
+
+from . import _distance_tasks as tasks
+from ._graph import Graph, Ref, as_dask, as_sliceable, chunk_bytes
+
+
+class Call:
+    """One call's checked inputs, with whole rows in each block, and the start of its graph."""
+
+    def __init__(
+        self,
+        label: str,
+        inputs: dict[str, Any],
+        metric: MetricLike,
+        params: dict[str, Any],
+        dtype: DTypeLike | None,
+        workers: int | None,
+    ) -> None:
+        check_workers(workers)
+        sides = {name: _whole_rows(as_dask(x, name), name) for name, x in inputs.items()}
+        no_rows = {name: np.empty((0, x.shape[1]), x.dtype) for name, x in sides.items()}
+        problem = read_problem("matrix", no_rows, metric, params, dtype, workers)
+        arrays = list(sides.values())
+        self.a, self.b, self.dtype = arrays[0], arrays[-1], problem.result_type
+        self.graph = graph = Graph(label)
+
+        self.recipe: Ref = tasks.Recipe(metric, params, self.dtype, workers)
+        has_pairs = min(map(len, arrays)) > 0 and sum(map(len, arrays)) > 1
+        if has_pairs and isinstance(problem.measure, Measure) and problem.measure.needs_estimate:
+            blocks = [block for x in arrays for block in graph.blocks(x)]
+            parts = [graph.add(tasks.moments, self.recipe, block) for block in blocks]
+            overall = graph.merge(tasks.merge_all_moments, parts)
+            self.recipe = graph.add(tasks.estimate, self.recipe, overall)
+
+
+def _whole_rows(x: Any, name: str) -> Any:
+    """Rechunk so that each block has all columns, some rows, and no more than a chunk's bytes."""
+    if x.ndim != 2:
+        raise ValueError(f"{name} must be 2-dimensional, with shape (n, d); got shape {x.shape}")
+    meta = as_sliceable(x._meta, name)  # which may not reveal that the blocks are sparse
+    x, most = x.map_blocks(as_sliceable, name, meta=meta), len(x)
+    if x.numblocks[1] > 1 and not is_sparse(meta):
+        most = chunk_bytes() // max(x.shape[1] * x.dtype.itemsize, 1)
+    return x.rechunk((split_chunks(x.chunks[0], most), -1))
+
+
+def split_chunks(chunks: tuple[int, ...], most: int) -> tuple[int, ...]:
+    """Cut chunks evenly into pieces of at most `most`, and drop the empty ones."""
+    pieces: list[int] = []
+    for length in chunks:
+        count = math.ceil(length / max(most, 1))
+        pieces += [(length + piece) // count for piece in range(count)]
+    return tuple(pieces) or (0,)

@@ -1,0 +1,114 @@
+"""`positive_negative_pair` of Dask arrays."""
+
+import functools
+import math
+import operator
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+import mathops
+from mathops._base.validation import as_array
+
+from ._graph import FAN, Graph, Table, as_dask, chunk_bytes, join_tables, starts_of
+
+
+def positive_negative_pair(
+    score: Any,
+    label: Any,
+    query_id: Any = None,
+    *,
+    weight: Any = None,
+    column: int = 0,
+    accumulate: Any = None,
+    per_query: bool = False,
+    workers: int | None = 1,
+) -> Any:
+    """Compute `mathops.positive_negative_pair` lazily.
+
+    Parameters
+    ----------
+    score, label, query_id, weight : dask.array.Array
+        As for `mathops.positive_negative_pair`. A query may span chunks. Its rows are
+        brought together, so each query must fit in one worker's memory.
+    column, accumulate, per_query : optional
+        As for `mathops.positive_negative_pair`.
+    workers : int, optional
+        The threads of each task.
+
+    Returns
+    -------
+    dask.delayed.Delayed
+        It computes to a `mathops.PairCounts`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> import mathops.dask
+    >>> score, label, query = da.from_array([[1, 9, 2, 8], [0, 0, 1, 1], [1, 2, 1, 2]], chunks=2)
+    >>> counts = mathops.dask.positive_negative_pair(score, label, query).compute()
+    >>> counts.positive, counts.negative
+    (1, 1)
+    """
+    given = {"score": score, "label": label, "query_id": query_id, "weight": weight}
+    arrays = {name: as_dask(x, name) for name, x in given.items() if x is not None}
+    options: dict[str, Any] = {"per_query": per_query, "workers": workers}
+    for name, x in arrays.items():
+        if not x.ndim or len(x) != len(arrays["score"]):
+            raise ValueError(
+                f"{name} must have one row for each row of score; "
+                f"got shapes {x.shape} and {arrays['score'].shape}"
+            )
+    # With no rows this checks the other arguments, and gives the starting value.
+    no_rows: dict[str, Any] = {
+        name: np.empty((0, *x.shape[1:]), x.dtype) for name, x in arrays.items()
+    }
+    start = mathops.positive_negative_pair(
+        **no_rows, column=column, accumulate=accumulate, **options
+    )
+
+    chunks = arrays["score"].chunks[0]
+    vectors = [
+        (x if x.ndim == 1 else x[:, column if name == "score" else 0]).rechunk((chunks,))
+        for name, x in arrays.items()
+    ]
+    count = math.ceil(sum(x.nbytes for x in vectors) / chunk_bytes())
+    count = 1 if query_id is None else max(count, min(len(chunks), FAN))
+    graph, names = Graph("pairs"), list(arrays)
+    tables = [
+        graph.add(_assign_queries, names, first_row, count, *blocks)
+        for first_row, *blocks in zip(starts_of(chunks), *map(graph.blocks, vectors), strict=False)
+    ]
+    parts = [
+        graph.add(_count_pairs, names, options, graph.merge(join_tables, part))
+        for part in graph.shuffle(tables, range(count))
+    ]
+    return graph.to_delayed(graph.add(_add_all, start, graph.merge(_add_all, parts)))
+
+
+def _assign_queries(names: list[str], first_row: int, count: int, *blocks: Any) -> Table:
+    columns = {name: as_array(block, name) for name, block in zip(names, blocks, strict=True)}
+    for name, values in columns.items():
+        if values.dtype.kind == "f" and np.isnan(values).any():
+            raise ValueError(f"{name} is NaN in row {first_row + np.isnan(values).argmax()}")
+    hashes = np.zeros(len(blocks[0]), np.uint64) if count == 1 else _hash(columns["query_id"])
+    return (hashes % np.uint64(count)).astype(np.int32), *columns.values()
+
+
+def _hash(ids: NDArray[Any]) -> NDArray[np.uint64]:
+    """Hash alike in every process, which Python's own `hash` of a string does not."""
+    if ids.dtype.kind in "biu":  # Fibonacci hashing spreads evenly spaced ids
+        return ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
+    distinct, inverse = mathops.unique(ids, return_inverse=True, workers=1)
+    return np.array([zlib.crc32(ascii(str(x)).encode()) for x in distinct], np.uint64)[inverse]
+
+
+def _count_pairs(names: list[str], options: dict[str, Any], table: Table) -> Any:
+    arguments: dict[str, Any] = dict(zip(names, table[1:], strict=True))
+    return mathops.positive_negative_pair(**arguments, **options)
+
+
+def _add_all(*parts: Any) -> Any:
+    return functools.reduce(operator.add, parts)

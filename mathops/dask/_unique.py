@@ -1,0 +1,115 @@
+"""`unique` of Dask arrays."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from dask.array.utils import meta_from_array
+from numpy.typing import DTypeLike, NDArray
+
+import mathops
+
+from ._graph import Graph, Table, as_dask, chunk_bytes, join_tables
+
+SAMPLES_PER_PART = 32
+
+
+def unique(
+    ar: Any,
+    *,
+    return_counts: bool = False,
+    equal_nan: bool = True,
+    index_dtype: DTypeLike = np.intp,
+    workers: int | None = 1,
+) -> Any:
+    """Compute the sorted values of `mathops.unique` lazily, and their counts.
+
+    Parameters
+    ----------
+    ar : dask.array.Array
+        The values, of any shape. Its chunk sizes may be unknown.
+    return_counts, equal_nan, index_dtype : optional
+        As for `mathops.unique`.
+    workers : int, optional
+        The threads of each task.
+
+    Returns
+    -------
+    values : dask.array.Array
+        The distinct values, in chunks of unknown size.
+    counts : dask.array.Array
+        How often each occurs, if `return_counts`.
+
+    Examples
+    --------
+    >>> import dask
+    >>> import dask.array as da
+    >>> import mathops.dask
+    >>> x = da.from_array([3, 1, 3, 2, 3], chunks=2)
+    >>> dask.compute(*mathops.dask.unique(x, return_counts=True))
+    (array([1, 2, 3]), array([1, 1, 3]))
+    """
+    ar = as_dask(ar, "ar", needs_sizes=False, keeps_mask=True)
+    options: dict[str, Any] = {"equal_nan": equal_nan, "workers": workers}
+    metas = mathops.unique(
+        np.empty(0, ar.dtype), return_counts=True, index_dtype=index_dtype, **options
+    )
+    if ar.size > np.iinfo(metas[1].dtype).max:
+        raise ValueError(f"ar has {ar.size} elements, too many for index_dtype {metas[1].dtype}")
+    graph = Graph("unique")
+    tallies = [graph.add(_tally, block, options) for block in graph.blocks(ar)]
+
+    # Ranges of values are merged separately, so that no task need hold all distinct values.
+    count = len(tallies) if math.isnan(ar.size) else math.ceil(ar.nbytes / chunk_bytes())
+    count = 1 if np.ma.isMaskedArray(meta_from_array(ar)) else max(min(count, len(tallies)), 1)
+    samples = [graph.add(_sample_of_tally, tally, count * SAMPLES_PER_PART) for tally in tallies]
+    sample = graph.merge(functools.partial(_merge_samples, count * SAMPLES_PER_PART), samples)
+    tables = [graph.add(_assign_ranges, tally, sample, count) for tally in tallies]
+    merge = functools.partial(_merge_tallies, options)
+    parts = [
+        graph.merge(merge, [graph.add(merge, table) for table in part])
+        for part in graph.shuffle(tables, range(count))
+    ]
+    values, counts = (
+        graph.to_array(
+            [graph.add(_column, part, field, meta.dtype) for part in parts],
+            ((math.nan,) * count,),
+            meta,
+        )
+        for field, meta in enumerate(metas, start=1)
+    )
+    return (values, counts) if return_counts else values
+
+
+def _tally(block: Any, options: dict[str, Any]) -> Table:
+    return tuple(mathops.unique(block, return_counts=True, **options))
+
+
+def _evenly_spaced(values: NDArray[Any], most: int) -> NDArray[Any]:
+    return values if len(values) <= most else values[np.arange(most) * len(values) // most]
+
+
+def _sample_of_tally(tally: Table, size: int) -> NDArray[Any]:
+    sample = np.asarray(_evenly_spaced(tally[0], size))
+    return sample[sample == sample]  # all NaNs must go to the last range
+
+
+def _merge_samples(size: int, *samples: NDArray[Any]) -> NDArray[Any]:
+    return _evenly_spaced(np.sort(np.concatenate(samples)), size)
+
+
+def _assign_ranges(tally: Table, sample: NDArray[Any], count: int) -> Table:
+    return np.searchsorted(_evenly_spaced(sample, count)[1:], tally[0]), *tally
+
+
+def _merge_tallies(options: dict[str, Any], *tables: Table) -> Table:
+    parts, values, counts = join_tables(*tables)
+    distinct, inverse = mathops.unique(values, return_inverse=True, **options)
+    totals = np.zeros(len(distinct), np.int64)
+    np.add.at(totals, inverse, counts)
+    return parts[: len(distinct)], distinct, totals
+
+
+def _column(table: Table, field: int, dtype: np.dtype[Any]) -> NDArray[Any]:
+    return table[field].astype(dtype, copy=False)
