@@ -8,27 +8,15 @@ import math
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ._base.device import is_cupy_sparse, runs_on_gpu
-from ._base.threads import check_workers, thread_count
-from ._base.validation import (
-    arithmetic_type,
-    as_integer,
-    as_real_number,
-    float_result_type,
-    is_sparse,
-    require_real,
-)
-from ._sparse_ops.cpu import activation
-from ._sparse_ops.entries import Entries, Groups, Runs, read_entries
+from ._base.threads import check_workers
+from ._base.validation import as_integer, as_real_number, is_sparse
+from ._sparse_ops import run
 
 __all__ = ["leaky_relu", "log_softmax", "relu", "relu6", "softmax"]
 
 _Sparse = TypeVar("_Sparse")
-
-_NANOSECONDS_PER_RECTIFIED_ENTRY = 0.3
-_NANOSECONDS_PER_SOFTMAX_ENTRY = 2
 
 
 def relu(x: _Sparse, *, workers: int | None = None, device: str | None = None) -> _Sparse:
@@ -81,7 +69,7 @@ def relu(x: _Sparse, *, workers: int | None = None, device: str | None = None) -
     2
     """
     on_gpu = _check(x, "np.maximum(x, 0)", workers, device)
-    return _rectify(x, 0.0, math.inf, workers, on_gpu)
+    return run.rectify(x, 0.0, math.inf, workers, on_gpu)
 
 
 def relu6(x: _Sparse, *, workers: int | None = None, device: str | None = None) -> _Sparse:
@@ -129,7 +117,7 @@ def relu6(x: _Sparse, *, workers: int | None = None, device: str | None = None) 
     array([[0., 3., 6.]])
     """
     on_gpu = _check(x, "np.clip(x, 0, 6)", workers, device)
-    return _rectify(x, 0.0, 6.0, workers, on_gpu)
+    return run.rectify(x, 0.0, 6.0, workers, on_gpu)
 
 
 def leaky_relu(
@@ -183,7 +171,7 @@ def leaky_relu(
     """
     slope = as_real_number(negative_slope, "negative_slope")
     on_gpu = _check(x, "np.where(x < 0, negative_slope * x, x)", workers, device)
-    return _rectify(x, slope, math.inf, workers, on_gpu)
+    return run.rectify(x, slope, math.inf, workers, on_gpu)
 
 
 def softmax(
@@ -250,7 +238,7 @@ def softmax(
            [0. , 1. , 0.5]])
     """
     on_gpu = _check(x, "scipy.special.softmax", workers, device)
-    return _softmax(x, axis, False, workers, on_gpu)
+    return run.softmax(x, _check_axis(axis, x), False, workers, on_gpu)
 
 
 def log_softmax(
@@ -308,7 +296,7 @@ def log_softmax(
     array([-900.,    0.])
     """
     on_gpu = _check(x, "scipy.special.log_softmax", workers, device)
-    return _softmax(x, axis, True, workers, on_gpu)
+    return run.softmax(x, _check_axis(axis, x), True, workers, on_gpu)
 
 
 def _check(x: Any, dense_function: str, workers: int | None, device: str | None) -> bool:
@@ -324,66 +312,8 @@ def _check(x: Any, dense_function: str, workers: int | None, device: str | None)
     return on_gpu
 
 
-def _gpu() -> Any:
-    from ._sparse_ops.cuda import run as gpu
-
-    return gpu
-
-
-def _read(x: Any, workers: int | None) -> Entries:
-    entries = read_entries(x, workers)
-    require_real(entries.data.dtype, "x")
-    return entries
-
-
-def _rectify(x: Any, slope: float, ceiling: float, workers: int | None, on_gpu: bool) -> Any:
-    if on_gpu and not is_sparse(x):
-        return _gpu().rectify_resident(x, slope, ceiling)
-    entries = _read(x, workers)
-    values = _values(entries)
-    if on_gpu:
-        return _result(entries, _gpu().rectify(values, slope, ceiling))
-    threads = thread_count(workers, len(values) * _NANOSECONDS_PER_RECTIFIED_ENTRY)
-    return _result(entries, activation.rectify(values, slope, ceiling, threads))
-
-
-def _softmax(x: Any, axis: SupportsIndex, is_log: bool, workers: int | None, on_gpu: bool) -> Any:
+def _check_axis(axis: SupportsIndex, x: Any) -> int:
     axis, ndim = as_integer(axis, "axis"), len(x.shape)
     if not -ndim <= axis < ndim:
         raise np.exceptions.AxisError(axis, ndim)
-    if on_gpu and not is_sparse(x):
-        return _gpu().softmax_resident(x, axis % ndim, is_log)
-    entries = _read(x, workers)
-    values = _values(entries)
-    lanes, present = entries.lanes(axis % ndim)
-    if present is None:
-        return _result(entries, _softmax_lanes(values, lanes, is_log, workers, on_gpu))
-    padded = np.zeros_like(values)
-    padded[present] = _softmax_lanes(values[present], lanes, is_log, workers, on_gpu)
-    return _result(entries, padded)
-
-
-def _softmax_lanes(
-    values: NDArray[Any], lanes: Runs | Groups, is_log: bool, workers: int | None, on_gpu: bool
-) -> NDArray[Any]:
-    if on_gpu:
-        return _gpu().softmax(values, lanes, is_log)
-    lane_count = len(lanes.indptr) if isinstance(lanes, Runs) else lanes.bound
-    threads = thread_count(workers, (len(values) + lane_count) * _NANOSECONDS_PER_SOFTMAX_ENTRY)
-    if isinstance(lanes, Runs):
-        return activation.softmax_rows(values, lanes.indptr, is_log, threads)
-    return activation.softmax_groups(values, lanes.numbers, lanes.bound, is_log, threads)
-
-
-def _values(entries: Entries) -> NDArray[Any]:
-    """Return the data as a vector of the type to compute in."""
-    dtype = arithmetic_type(float_result_type(entries.data.dtype))
-    return entries.data.astype(dtype, copy=False).ravel()
-
-
-def _result(entries: Entries, values: NDArray[Any]) -> Any:
-    dtype = float_result_type(entries.data.dtype)
-    if values.dtype != dtype:
-        with np.errstate(over="ignore", under="ignore"):
-            values = values.astype(dtype)
-    return entries.with_data(values.reshape(entries.data.shape))
+    return axis % ndim

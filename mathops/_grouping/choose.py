@@ -16,12 +16,14 @@ from . import key_buckets, key_few, key_rows, key_tables, permute
 from .types import Groups, Request
 
 FEW = 8192  # so few keys are sorted at once, which costs less than choosing
+
+# About what one core takes, to decide on threads.
 NANOSECONDS_PER_LOOKUP = 2
 NANOSECONDS_PER_SORTED_KEY = 10
 
 KEYS_PER_BUCKET = 16384  # at most, so that a bucket is sorted in the second-level cache
 BUCKET_COUNTS = 32, 2048  # the scatter keeps a cache line open for each
-SAMPLES_PER_BUCKET = 16
+SAMPLES_PER_BUCKET = 16  # a bucket then seldom has twice its share of the keys
 
 # Each thread has a table, and one thread merges them, so together they must be much smaller
 # than the input. A hash table that outgrows the cache is also no faster than the buckets.

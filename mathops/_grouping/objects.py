@@ -13,6 +13,9 @@ from .types import Groups, Request
 
 
 def unique_along(array: NDArray[Any], axis: int | None, request: Request) -> Groups:
+    """Group an array of any type, as `arrays.unique_along` does those that have keys."""
+    if type(array) is np.ndarray and arrays.is_compiled(array.dtype):
+        return arrays.unique_along(array, axis, request)
     if array.ndim == 1:
         axis = None
     if axis is not None and array.dtype.hasobject and array.dtype.kind != "T":

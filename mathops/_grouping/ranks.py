@@ -6,17 +6,18 @@ from typing import Any
 from numpy.typing import NDArray
 
 from mathops._base.threads import thread_count
-from mathops._unique.api import unique
 
+from . import objects
 from .keyed_items import combine
+from .types import Request
 
-NANOSECONDS_PER_KEY = 2
+NANOSECONDS_PER_KEY = 2  # about what one core takes, to decide on threads
 
 
 def rank(values: NDArray[Any], workers: int | None) -> tuple[NDArray[Any], int]:
     """Return each value's place among the distinct values, and how many those are."""
-    distinct, places = unique(values, return_inverse=True, workers=workers)
-    return places, len(distinct)
+    found = objects.unique_along(values, None, Request(inverse=True, workers=workers))
+    return found.inverse, len(found.values)
 
 
 def flatten(

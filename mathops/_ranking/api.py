@@ -12,7 +12,7 @@ from mathops._base.validation import as_real_number
 
 from . import inputs
 from .counts import PairCounts
-from .cpu import queries as ranking
+from .cpu import queries
 
 
 @overload
@@ -145,9 +145,9 @@ def positive_negative_pair(
     on_gpu = runs_on_gpu(device, *given)
     start = None if accumulate is None else _starting_counts(accumulate, per_query)
     if on_gpu:
-        from .cuda import run as gpu
+        from .cuda import run
 
-        totals, ids = gpu.count_pairs(given, column, per_query, workers)
+        totals, ids = run.count_on_gpu(given, column, per_query, workers)
     else:
         totals, ids = _count_on_cpu(given, column, per_query, workers)
     counts: PairCounts[Any]
@@ -162,8 +162,8 @@ def _count_on_cpu(
     given: tuple[Any, Any, Any, Any], column: SupportsIndex, per_query: bool, workers: int | None
 ) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Return the totals, and the queries' ids if `per_query`."""
-    scores, labels, queries, weights, ids = inputs.read_rows(*given, column, workers)
-    totals, first_rows = ranking.count_pairs(scores, labels, queries, weights, per_query, workers)
+    scores, labels, keys, weights, ids = inputs.read_rows(*given, column, workers)
+    totals, first_rows = queries.count_on_cpu(scores, labels, keys, weights, per_query, workers)
     if first_rows is None:
         return totals, None
     return totals, np.zeros_like(first_rows) if ids is None else ids[first_rows]

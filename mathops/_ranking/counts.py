@@ -6,7 +6,8 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._unique.api import unique
+from mathops._grouping import objects
+from mathops._grouping.types import Request
 
 _Count = TypeVar("_Count", covariant=True)
 
@@ -97,7 +98,8 @@ class PairCounts(Generic[_Count]):
             )
         if self.query_id is None or other.query_id is None:
             raise TypeError("counts by query cannot be added to a total; use the same per_query")
-        ids, places = unique(_join_ids(self.query_id, other.query_id), return_inverse=True)
+        joined = _join_ids(self.query_id, other.query_id)
+        ids, _, places, _ = objects.unique_along(joined, None, Request(inverse=True))
         merged = np.zeros((3, len(ids)), np.result_type(*self._counts(), *other._counts()))
         merged[:, places[: len(self.query_id)]] = self._counts()
         with np.errstate(over="ignore", invalid="ignore"):

@@ -19,9 +19,10 @@ from mathops._grouping.permute import take_rows
 from . import check_indices
 from .types import Compressed, Coordinates
 
+# About what one core takes, to decide on threads.
 NANOSECONDS_PER_INDEX = 0.5
 NANOSECONDS_PER_SORTED_ENTRY = 20
-SAMPLE_SIZE = 16
+SAMPLE_SIZE = 16  # so many shuffled indices almost never rise by chance
 
 
 def read_compressed(

@@ -12,27 +12,31 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.threads import thread_count
-from mathops._grouping import ranks
+from mathops._grouping import arrays, ranks
 from mathops._grouping.keyed_items import find_runs
+from mathops._grouping.types import Request
 from mathops._sparse_input import read
-from mathops._unique.api import unique
 
-# With more lanes than this for each entry, the empty ones are dropped by renumbering.
+# With more lanes than this for each entry, their tables would outweigh the entries, so the
+# empty ones are dropped by renumbering.
 MOST_LANES_PER_ENTRY = 4
-FEW_LANES = 1024  # never worth renumbering
+FEW_LANES = 1024  # their tables take less time than one call to renumber them
 
 
-class Runs(NamedTuple):
+class AdjacentLanes(NamedTuple):
     """Lanes whose entries are adjacent."""
 
     indptr: NDArray[np.int64]
 
 
-class Groups(NamedTuple):
+class ScatteredLanes(NamedTuple):
     """Lanes given by a number for each entry."""
 
     numbers: NDArray[Any]
     bound: int
+
+
+Lanes = AdjacentLanes | ScatteredLanes
 
 
 class Entries(ABC):
@@ -44,18 +48,19 @@ class Entries(ABC):
         self.x, self.workers = x, workers
 
     @abstractmethod
-    def lanes(self, axis: int) -> tuple[Runs | Groups, NDArray[np.bool_] | None]:
+    def lanes(self, axis: int) -> tuple[Lanes, NDArray[np.bool_] | None]:
         """Return the lanes along `axis`, and a mask of the `data` in them, or None for all."""
 
     @abstractmethod
     def with_data(self, data: NDArray[Any]) -> Any:
         """Return an object like `x` that holds `data`, and shares no memory with `x`."""
 
-    def _groups(self, numbers: NDArray[Any], bound: int) -> Groups:
+    def _scattered(self, numbers: NDArray[Any], bound: int) -> ScatteredLanes:
         if bound > MOST_LANES_PER_ENTRY * len(numbers) + FEW_LANES:
-            used, numbers = unique(numbers, return_inverse=True, sorted=False, workers=self.workers)
+            request = Request(inverse=True, is_sorted=False, workers=self.workers)
+            used, _, numbers, _ = arrays.unique(numbers, request)
             bound = len(used)
-        return Groups(numbers, bound)
+        return ScatteredLanes(numbers, bound)
 
     def _copy_with(self, **attributes: Any) -> Any:
         # SciPy's constructors would scan the indices again, change their width and refuse float16.
@@ -74,10 +79,10 @@ class CompressedEntries(Entries):
     def _read(self) -> read.Compressed:
         return read.read_compressed(self.x, "x", self.workers, copy_indices=True)
 
-    def lanes(self, axis: int) -> tuple[Runs | Groups, NDArray[np.bool_] | None]:
+    def lanes(self, axis: int) -> tuple[Lanes, NDArray[np.bool_] | None]:
         if axis == (0 if self.x.format == "csc" else self.x.ndim - 1):
-            return Runs(self.matrix.indptr), None
-        return self._groups(self.matrix.indices, self.matrix.shape[1]), None
+            return AdjacentLanes(self.matrix.indptr), None
+        return self._scattered(self.matrix.indices, self.matrix.shape[1]), None
 
     def with_data(self, data: NDArray[Any]) -> Any:
         indices, indptr = self.matrix.indices, self.matrix.indptr
@@ -94,12 +99,12 @@ class BlockEntries(CompressedEntries):
     def _read(self) -> read.Compressed:
         return read.read_blocks(self.x, "x", self.workers)
 
-    def lanes(self, axis: int) -> tuple[Runs | Groups, NDArray[np.bool_] | None]:
+    def lanes(self, axis: int) -> tuple[Lanes, NDArray[np.bool_] | None]:
         present = self.data.ravel() != 0
         numbers = read.block_axis(self.matrix, 1 - axis)
         if present.all():
-            return self._groups(numbers, self.x.shape[1 - axis]), None
-        return self._groups(numbers[present], self.x.shape[1 - axis]), present
+            return self._scattered(numbers, self.x.shape[1 - axis]), None
+        return self._scattered(numbers[present], self.x.shape[1 - axis]), present
 
 
 class ListEntries(CompressedEntries):
@@ -115,9 +120,9 @@ class DiagonalEntries(Entries):
         super().__init__(x, workers)
         self.data, self.offsets = read.read_diagonals(x, "x")
 
-    def lanes(self, axis: int) -> tuple[Runs | Groups, NDArray[np.bool_] | None]:
+    def lanes(self, axis: int) -> tuple[Lanes, NDArray[np.bool_] | None]:
         present, coords = read.diagonal_entries(self.data, self.offsets, self.x.shape)
-        return self._groups(coords[1 - axis], self.x.shape[1 - axis]), present.ravel()
+        return self._scattered(coords[1 - axis], self.x.shape[1 - axis]), present.ravel()
 
     def with_data(self, data: NDArray[Any]) -> Any:
         return self._copy_with(data=data, offsets=self.offsets.copy())
@@ -131,9 +136,9 @@ class CoordinateEntries(Entries):
         entries, self.is_sorted = read.read_distinct(x, "x", workers)
         self.data, self.coords, self.shape = entries
 
-    def lanes(self, axis: int) -> tuple[Runs | Groups, NDArray[np.bool_] | None]:
+    def lanes(self, axis: int) -> tuple[Lanes, NDArray[np.bool_] | None]:
         if len(self.shape) == 1:
-            return Runs(np.array([0, len(self.data)], np.int64)), None
+            return AdjacentLanes(np.array([0, len(self.data)], np.int64)), None
         keys, bound = ranks.flatten(
             self.coords[:axis] + self.coords[axis + 1 :],
             self.shape[:axis] + self.shape[axis + 1 :],
@@ -141,7 +146,7 @@ class CoordinateEntries(Entries):
         )
         threads = thread_count(self.workers, len(keys) * ranks.NANOSECONDS_PER_KEY)
         indptr = find_runs(keys, threads)
-        return (self._groups(keys, bound) if indptr is None else Runs(indptr)), None
+        return (self._scattered(keys, bound) if indptr is None else AdjacentLanes(indptr)), None
 
     def with_data(self, data: NDArray[Any]) -> Any:
         import scipy.sparse

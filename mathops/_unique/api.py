@@ -284,12 +284,11 @@ def unique(
     )
 
     if on_gpu:
-        from .cuda import run as gpu
+        from . import cuda
 
-        values, index, inverse, counts = gpu.unique_along(array, axis, request)
+        values, index, inverse, counts = cuda.unique_along(array, axis, request)
     else:
-        back_end = arrays if is_plain and arrays.is_compiled(array.dtype) else objects
-        values, index, inverse, counts = back_end.unique_along(array, axis, request)
+        values, index, inverse, counts = objects.unique_along(array, axis, request)
 
     if not has_extras:
         return values

@@ -12,7 +12,7 @@ import mathops
 
 from ._graph import Graph, Table, as_dask, chunk_bytes, join_tables
 
-SAMPLES_PER_PART = 32
+SAMPLES_PER_PART = 32  # a part then seldom has twice its share of the values
 
 
 def unique(

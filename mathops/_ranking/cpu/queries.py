@@ -10,12 +10,12 @@ from mathops._base.threads import thread_count
 from mathops._grouping import radix
 from mathops._grouping.keyed_items import find_runs
 
-from . import count_pairs as pairs
+from . import count_pairs
 
-NANOSECONDS_PER_ROW = 20
+NANOSECONDS_PER_ROW = 20  # about what a small query takes on one core, to decide on threads
 
 
-class Rows(NamedTuple):
+class ScoredRows(NamedTuple):
     """Aligned, native vectors without NaN. `order` brings each query's rows together."""
 
     scores: NDArray[Any]
@@ -24,7 +24,7 @@ class Rows(NamedTuple):
     order: NDArray[np.int64] | None
 
 
-def count_pairs(
+def count_on_cpu(
     scores: NDArray[Any],
     labels: NDArray[Any],
     queries: NDArray[Any] | None,
@@ -38,13 +38,14 @@ def count_pairs(
     """
     threads = thread_count(workers, len(scores) * NANOSECONDS_PER_ROW)
     order, offsets = _group(queries, len(scores), threads)
-    rows = Rows(scores, labels, weights, order)
-    totals = pairs.count_small_queries(rows, offsets, per_query, threads)
-    large = segments.longer_than(offsets, pairs.largest_small_query())
+    rows = ScoredRows(scores, labels, weights, order)
+    totals = count_pairs.count_small_queries(rows, offsets, per_query, threads)
+    large = segments.longer_than(offsets, count_pairs.largest_small_query())
     with np.errstate(over="ignore", invalid="ignore"):  # huge or infinite weights
         if len(large):
             origins = offsets[large]
-            found = pairs.count_large_queries(rows, origins, offsets[large + 1] - origins, threads)
+            sizes = offsets[large + 1] - origins
+            found = count_pairs.count_large_queries(rows, origins, sizes, threads)
             if per_query:
                 totals[:, large] = found
             else:

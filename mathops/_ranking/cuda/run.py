@@ -11,10 +11,10 @@ from mathops._base.validation import FLOAT64, as_array, require_real
 from mathops._cuda import arrays
 from mathops._ranking import inputs
 
-from . import count_pairs as ranking
+from .count_pairs import count_pairs, first_nan
 
 
-def count_pairs(
+def count_on_gpu(
     given: tuple[Any, Any, Any, Any], column: Any, per_query: bool, workers: int | None
 ) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Take score, label, query_id and weight. Return the totals, and the ids if `per_query`."""
@@ -28,7 +28,7 @@ def count_pairs(
             scores, labels, queries, weights = (
                 None if x is None else arrays.to_gpu(x) for x in on_host
             )
-        totals, first_rows = ranking.count_pairs(scores, labels, queries, weights, per_query)
+        totals, first_rows = count_pairs(scores, labels, queries, weights, per_query)
         if first_rows is None:
             return totals, None
         if ids is None:
@@ -59,7 +59,7 @@ def _borrow(x: Any, name: str) -> Any:
 
 def _real(values: Any, name: str) -> Any:
     require_real(values.dtype, name)
-    if (row := ranking.first_nan(values)) is not None:
+    if (row := first_nan(values)) is not None:
         raise inputs.nan_error(name, row)
     return values
 

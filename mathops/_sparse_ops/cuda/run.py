@@ -1,4 +1,4 @@
-"""Runs the sparse activations on a GPU. Importing this needs the extra "cuda".
+"""AdjacentLanes the sparse activations on a GPU. Importing this needs the extra "cuda".
 
 SciPy's formats are read on the host, and only their values and lanes go to the GPU.
 """
@@ -8,7 +8,7 @@ from typing import Any
 from numpy.typing import NDArray
 
 from mathops._cuda.arrays import to_gpu, working_for
-from mathops._sparse_ops.entries import Groups, Runs
+from mathops._sparse_ops.entries import AdjacentLanes, Lanes
 
 from . import activation
 from .entries import ResidentEntries
@@ -19,10 +19,10 @@ def rectify(values: NDArray[Any], slope: float, ceiling: float) -> NDArray[Any]:
         return give_back(activation.rectify(to_gpu(values, "x"), slope, ceiling))
 
 
-def softmax(values: NDArray[Any], lanes: Runs | Groups, is_log: bool) -> NDArray[Any]:
+def softmax(values: NDArray[Any], lanes: Lanes, is_log: bool) -> NDArray[Any]:
     with working_for() as give_back:
         on_gpu = to_gpu(values, "x")
-        if isinstance(lanes, Runs):
+        if isinstance(lanes, AdjacentLanes):
             return give_back(activation.softmax_rows(on_gpu, to_gpu(lanes.indptr), is_log))
         return give_back(activation.softmax_groups(on_gpu, to_gpu(lanes.numbers), is_log))
 

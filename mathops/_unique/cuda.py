@@ -1,48 +1,50 @@
-"""Distinct items or slices: a stable sort of integer keys, and then their runs."""
+"""`unique` on a GPU: a stable sort of integer keys, and then their runs.
+
+Importing this needs the extra "cuda".
+"""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from mathops._base.device import gpu_library
 from mathops._cuda import sorting
-from mathops._cuda.arrays import kernel, to_gpu, xp
+from mathops._cuda.arrays import borrow, kernel, to_gpu, working_for, xp
 from mathops._cuda.collectives import blocks_for, thread_range
+from mathops._grouping.types import Groups, Request
 
-MOST_COLUMNS = 8  # to sort by one at a time
-
-
-class Groups(NamedTuple):
-    """The results of `unique`. The inverse is flat, and what was not asked for may be None."""
-
-    values: Any
-    first: Any
-    inverse: Any
-    counts: Any
+MOST_COLUMNS = 8  # each takes a sort of its own, so wider rows are halved first
 
 
-def unique_along(
-    array: Any,
-    axis: int | None,
-    *,
-    needs_first: bool,
-    needs_inverse: bool,
-    is_sorted: bool,
-    equal_nan: bool,
-    dtype: np.dtype[Any],
-) -> Groups:
+def unique_along(array: Any, axis: int | None, request: Request) -> Groups:
     """Group the entries of an array of numbers, or its slices along an axis."""
+    if not gpu_library(array) and type(array) is not np.ndarray:
+        raise TypeError(f"ar is a {type(array).__name__}, which the GPU path lacks")
+    is_wanted = True, request.first, request.inverse, request.counts
+    with working_for(array) as give_back:
+        found = _unique_along(borrow(array, "ar"), axis, request)
+        found = Groups._make(
+            give_back(x) if wanted else None for x, wanted in zip(found, is_wanted, strict=True)
+        )
+    if gpu_library(array):
+        return found
+    return found._replace(values=found.values.astype(array.dtype, copy=False))  # its byte order
+
+
+def _unique_along(array: Any, axis: int | None, request: Request) -> Groups:
+    dtype, needs_places = request.dtype, request.first or request.inverse
     is_flat = axis is None or array.ndim == 1
     items = to_gpu(array if is_flat else xp.moveaxis(to_gpu(array, "ar"), axis, 0), "ar")
     items = items.reshape(-1) if is_flat else items
     if not len(items):
         found = Groups(items.copy(), *(xp.empty(0, dtype) for _ in range(3)))
-    elif is_flat and items.dtype.kind in "iu" and is_sorted and not (needs_first or needs_inverse):
+    elif is_flat and items.dtype.kind in "iu" and request.is_sorted and not needs_places:
         ordered = xp.sort(items)
         offsets = sorting.run_offsets(sorting.run_heads(ordered))
         found = Groups(ordered[offsets[:-1]], None, None, _lengths(offsets, dtype))
     else:
-        found = _group(items, needs_inverse, is_sorted, equal_nan, dtype)
+        found = _group(items, request)
     return found if is_flat else found._replace(values=xp.moveaxis(found.values, 0, axis))
 
 
@@ -50,12 +52,10 @@ def _lengths(offsets: Any, dtype: np.dtype[Any]) -> Any:
     return (offsets[1:] - offsets[:-1]).astype(dtype, copy=False)
 
 
-def _group(
-    items: Any, needs_inverse: bool, is_sorted: bool, equal_nan: bool, dtype: np.dtype[Any]
-) -> Groups:
-    count = len(items)
-    keys, order = _keys_and_order(items, is_sorted)
-    is_apart = items.dtype.kind in "fc" and not equal_nan
+def _group(items: Any, request: Request) -> Groups:
+    count, dtype = len(items), request.dtype
+    keys, order = _keys_and_order(items, request.is_sorted)
+    is_apart = items.dtype.kind in "fc" and not request.equal_nan
     apart_key = sorting.nan_key(np.finfo(items.dtype).dtype) if is_apart else 0
     heads = xp.empty(count, np.bool_)
     launch = _mark_heads(is_apart)
@@ -63,13 +63,13 @@ def _group(
     offsets = sorting.run_offsets(heads)
     first, counts = order[offsets[:-1]], _lengths(offsets, dtype)
 
-    numbers = sorting.run_numbers(heads) if needs_inverse else None
-    if not is_sorted:
+    numbers = sorting.run_numbers(heads) if request.inverse else None
+    if not request.is_sorted:
         by_appearance = xp.argsort(first)
         first, counts = first[by_appearance], counts[by_appearance]
-        if needs_inverse:
+        if request.inverse:
             numbers = _scatter(xp.arange(len(first)), by_appearance, dtype)[numbers]
-    inverse = _scatter(numbers, order, dtype) if needs_inverse else None
+    inverse = _scatter(numbers, order, dtype) if request.inverse else None
     return Groups(items[first], first.astype(dtype, copy=False), inverse, counts)
 
 

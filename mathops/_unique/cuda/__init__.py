@@ -1,1 +1,0 @@
-"""`unique` on a GPU."""
