@@ -1,6 +1,7 @@
 """What every kernel runs on: the CPU target in use, and the parallel loop."""
 
 import os
+import re
 import threading
 
 from cpython.exc cimport PyErr_CheckSignals
@@ -15,6 +16,8 @@ cdef extern from "_base/threading.h" nogil:
     const char* MATHOPS_COMPILER
     const char* MATHOPS_VERSION
     int openmp_thread_limit()
+    int openmp_bound_cores()
+    int startable_team(int size, size_t stack_bytes)
     bint make_fork_safe()
     double seconds_now()
     void wait_briefly(double seconds_waited)
@@ -25,7 +28,8 @@ COMPILER = MATHOPS_COMPILER.decode()
 OPENMP = MATHOPS_OPENMP
 TARGET_NAMES = "baseline", "avx2", "avx512", "avx512_popcnt"  # by Target
 
-cdef double POLL_SECONDS = 0.05
+cdef double POLL_SECONDS = 0.05  # quick to a person, and rare enough that the GIL costs nothing
+cdef size_t stack_bytes = _openmp_stack_bytes()
 cdef Target current_target
 cdef unsigned long main_thread = 0
 cdef bint threads_survive_fork = make_fork_safe()
@@ -63,6 +67,18 @@ def thread_limit():
     return 1 if must_stay_serial else openmp_thread_limit()
 
 
+def bound_cores():
+    """Count the cores that OMP_PROC_BIND or OMP_PLACES bind threads to; 0 if they do not."""
+    return openmp_bound_cores()
+
+
+cdef size_t _openmp_stack_bytes() except? 0:
+    """Return the stack that OpenMP is told to give a thread, or 0 for the system's default."""
+    setting = os.environ.get("OMP_STACKSIZE") or os.environ.get("GOMP_STACKSIZE", "")
+    match = re.fullmatch(r"\s*(\d{1,10})\s*([BKMG]?)\s*", setting.upper())
+    return int(match[1]) << 10 * "BKMG".index(match[2] or "K") if match else 0
+
+
 cdef class Job:
     """Numbered tasks, run on several threads without the GIL.
 
@@ -76,7 +92,7 @@ cdef class Job:
         pass
 
     cdef int execute(self, Py_ssize_t task_count, int threads) except -1:
-        """Run the tasks, starting them in order. Thread numbers are below `threads`."""
+        """Run the tasks, starting them in order, on as many of `threads` as can be had."""
         global has_used_threads
         cdef int thread
         threads = 1 if must_stay_serial else <int>min(<Py_ssize_t>threads, task_count)
@@ -90,6 +106,8 @@ cdef class Job:
         )
         self.next_poll = seconds_now() + POLL_SECONDS
         with nogil:
+            if threads > 1:
+                threads = startable_team(threads, stack_bytes)
             if threads <= 1:
                 self.work(task_count, 0)
             else:

@@ -12,7 +12,7 @@ from . import runtime
 # Waking a thread takes tens of microseconds, so each must be given more work than that.
 NANOSECONDS_PER_THREAD = 50_000
 
-# A failure to start a thread ends the process, so a huge request is cut down.
+# Threads far beyond the cores only cost memory, so a huge request is cut down.
 MOST_THREADS = max(64, os.cpu_count() or 1)
 
 
@@ -49,7 +49,8 @@ def available_threads() -> int:
         cores = len(os.sched_getaffinity(0))
     else:
         cores = os.cpu_count() or 1
-    return min(cores, runtime.thread_limit(), cgroup_cores())
+    # OpenMP pins the calling thread when it binds threads, so the affinity then shows one place.
+    return min(runtime.bound_cores() or cores, runtime.thread_limit(), cgroup_cores())
 
 
 @functools.cache

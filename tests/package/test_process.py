@@ -118,10 +118,6 @@ LONG_CALLS = {
     "allclose": "x = np.ones(10**6); call = lambda: mathops.allclose(x[:, None], x)",
     "mismatch": "x = np.ones(10**6); call = lambda: mathops.mismatch(x[:, None], x)",
     "unique": "x = rng.random(4 * 10**7); call = lambda: mathops.unique(x, True, True, workers=1)",
-    "softmax": (
-        "n = 3 * 10**7; S = sp.csr_array((np.ones(n), np.arange(n), [0, n]));"
-        "call = lambda: mathops.sparse.softmax(S, workers=1)"
-    ),
     "pairs": (
         "x, y = rng.random((2, 2 * 10**7));"
         "call = lambda: mathops.positive_negative_pair(x, y, workers=1)"
@@ -150,6 +146,28 @@ def test_ctrl_c(name):
     """)
     # Processor time, so that a busy machine cannot fail this.
     assert float(printed) < (10 if IS_SANITIZED else 1)
+
+
+@on_linux
+@pytest.mark.parametrize("axis", [0, 1])
+def test_signals_are_heard_during_a_softmax(axis):
+    """No softmax is long enough for `test_ctrl_c`, so a handler notes each time that it runs."""
+    printed = run_python(f"""
+        import signal, time
+        import numpy as np, scipy.sparse as sp, mathops
+        rows, width = 12_000, 1000
+        data = np.linspace(0, 1, rows * width).astype(np.longdouble)  # the slowest type
+        indices = np.tile(np.arange(width, dtype=np.int32), rows)
+        S = sp.csr_array((data, indices, np.arange(rows + 1, dtype=np.int32) * width))
+        heard = [time.thread_time()]
+        signal.signal(signal.SIGALRM, lambda *_: heard.append(time.thread_time()))
+        signal.setitimer(signal.ITIMER_REAL, 0.005, 0.005)
+        mathops.sparse.softmax(S, {axis}, workers=1)
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        heard.append(time.thread_time())
+        print(np.diff(heard).max() / (heard[-1] - heard[0]))
+    """)
+    assert float(printed) < 0.3  # the share of the call's processor time in its longest silence
 
 
 @on_linux
@@ -235,6 +253,32 @@ class TestThreadCount:
         assert run_python(code.format(limit=pin, workers=None)) == "0"
         assert run_python(code.format(limit=limit, workers=None)) == "0"
 
+    @on_linux
+    @pytest.mark.skipif(not runtime.OPENMP, reason="the build has no threads")
+    def test_bound_threads_are_all_used(self):
+        code = "from mathops._base import threads; print(threads.available_threads())"
+        cores, free = sorted(os.sched_getaffinity(0)), run_python(code)
+        assert run_python(code, OMP_PROC_BIND="true") == free
+        assert run_python(code, OMP_PLACES="cores") == free
+        assert run_python(code, GOMP_CPU_AFFINITY=" ".join(map(str, cores))) == free
+        assert run_python(code, OMP_PLACES=f"{{{cores[0]}}}") == "1"
+
+    @on_linux
+    @pytest.mark.skipif(IS_SANITIZED, reason="AddressSanitizer needs unlimited address space")
+    @pytest.mark.parametrize("stack", ["8M", "30000", "1G"])
+    def test_fewer_threads_run_when_not_all_can_start(self, stack):
+        code = """
+            import resource, numpy as np, mathops
+            X = np.random.default_rng(0).random((1500, 64))
+            expected = mathops.pdist(X, workers=1)
+            used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+            resource.setrlimit(resource.RLIMIT_AS, (used + 2**27, resource.RLIM_INFINITY))
+            for workers in 64, 2, 64, 64, 64, 64:
+                assert np.array_equal(mathops.pdist(X, workers=workers), expected)
+            print(len(np.ones(2**21)))  # the threads have left room
+        """
+        assert run_python(code, OMP_STACKSIZE=stack) == str(2**21)
+
     @pytest.mark.parametrize(
         "groups, files, cores",
         [
@@ -259,7 +303,7 @@ def test_import_is_light():
     code = """
         import sys, mathops
         mathops.sparse.relu, mathops.pdist([[1], [2]])
-        print({"scipy", "numba", "cupy", "torch", "dask", "tqdm"} & set(sys.modules))
+        print({"scipy", "numba", "cupy", "torch", "dask", "tqdm", "narwhals"} & set(sys.modules))
     """
     assert run_python(code) == "set()"
 
