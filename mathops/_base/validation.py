@@ -1,16 +1,20 @@
 """Checks and conversions that several families of functions share."""
 
 import functools
+import importlib
 import math
 import operator
 import os
 import sys
+import warnings
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
+
+LARGEST_EXACT_FLOAT = 2**53  # from here on, different integers may round to one float64
 
 
 class SparseLike(Protocol):
@@ -28,43 +32,44 @@ def is_sparse(x: object) -> bool:
     return sparse is not None and type(x) is not np.ndarray and sparse.issparse(x)
 
 
-def as_array(x: Any, name: str) -> NDArray[Any]:
-    """Convert as ``np.asarray`` does, but refuse masked entries and sparse input."""
-    if type(x) is np.ndarray:
-        return x
-    if is_sparse(x):
-        raise TypeError(f"{name} must be dense, got a sparse {type(x).__name__}; use toarray()")
-    masked = sys.modules.get("numpy.ma")
-    if masked is not None and masked.is_masked(x):
-        raise ValueError(f"{name} has masked entries; fill or drop them first")
-    try:
-        return np.asarray(x)
-    except ValueError as error:
-        raise ValueError(f"{name} cannot be read as an array: {error}") from None
-
-
-def as_real_array(x: Any, name: str) -> NDArray[Any]:
-    """Return an array of booleans, integers or floats."""
-    array = as_array(x, name)
-    if array.dtype.kind == "O":
-        if any(isinstance(value, str | bytes | None) for value in array.flat):
-            raise TypeError(f"{name} must hold real numbers, got text or None")
-        try:
-            is_long = any(isinstance(value, np.longdouble) for value in array.flat)
-            return array.astype(np.longdouble if is_long else np.float64)
-        except (TypeError, ValueError, OverflowError) as error:
-            raise TypeError(f"{name} must hold real numbers: {error}") from None
-    require_real(array.dtype, name)
-    return array
+def __getattr__(name: str) -> Any:
+    if name not in ("as_array", "as_real_array"):
+        raise AttributeError(name)
+    return getattr(importlib.import_module("mathops._base.reader"), name)
 
 
 def require_real(dtype: np.dtype[Any], name: str) -> None:
-    if dtype.kind not in "biuf":
-        kinds = {"c": "complex values", "U": "text", "S": "text", "T": "text"}
+    require_kind(dtype, name, "biuf")
+
+
+def require_kind(dtype: np.dtype[Any], name: str, kinds: str) -> None:
+    """Refuse all but real numbers, and the complex ones or timedeltas that `kinds` may add."""
+    if dtype.kind not in kinds:
+        wanted = "numbers" if "c" in kinds else "real numbers"
+        others = "or timedeltas" if "m" in kinds else "(bool, integer or float)"
+        found = {"c": "complex values", "U": "text", "S": "text", "T": "text", "M": "times"}
         raise TypeError(
-            f"{name} must hold real numbers (bool, integer or float), "
-            f"got {kinds.get(dtype.kind, 'values')} of type {dtype}"
+            f"{name} must hold {wanted} {others}, "
+            f"got {found.get(dtype.kind, 'values')} of type {dtype}"
         )
+
+
+def has_large_values(array: NDArray[Any]) -> bool:
+    """Tell whether a finite value is so large that float64 may not tell it from the next one."""
+    if array.dtype.itemsize < 8 or not array.size:
+        return False
+    if array.dtype.kind in "iu":
+        return max(-int(array.min()), int(array.max())) >= LARGEST_EXACT_FLOAT
+    sizes = np.abs(array)
+    return bool(((sizes >= LARGEST_EXACT_FLOAT) & (sizes < np.inf)).any())
+
+
+def warn(message: str) -> None:
+    """Issue a UserWarning that points at the line which called mathops."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").startswith("mathops."):
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, stacklevel=level)
 
 
 def as_integer(value: Any, name: str) -> int:

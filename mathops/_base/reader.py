@@ -1,0 +1,185 @@
+"""The one reader: turns a caller's object into an array, or says why it cannot.
+
+The library that owns a type converts it: NumPy's protocols, or `frames` for frames and columns.
+This module guards what ``np.asarray`` would lose without a word, which is masks and the last
+digits of large integers.
+"""
+
+import datetime
+import itertools
+import numbers
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import frames
+from .validation import LARGEST_EXACT_FLOAT, has_large_values, is_sparse, require_kind
+
+_SEQUENCES = list, tuple
+
+
+def as_array(x: Any, name: str, *, exact: bool = False, keep_mask: bool = False) -> NDArray[Any]:
+    """Return values of any type. A null of a frame or column is NaN, or NaT among times.
+
+    With `exact`, which is for values that will be compared, the result holds Python objects
+    where NumPy's common type would round an integer or spell a NaN as text.
+
+    Masked entries are refused, unless `keep_mask` asks for a masked array.
+    """
+    if type(x) is np.ndarray:
+        return x
+    if frames.is_table(x):
+        return frames.read_table(x, name, exact)
+    if is_sparse(x):
+        raise TypeError(f"{name} must be dense, got a sparse {type(x).__name__}; use toarray()")
+    array = _read_list(x, name, exact) if isinstance(x, _SEQUENCES) else _convert(x, name)
+    if _is_masked_array(array):
+        if keep_mask:
+            return array
+        if np.ma.is_masked(array):
+            raise ValueError(f"{name} has masked entries; fill or drop them first")
+    return np.asarray(array)
+
+
+def as_real_array(x: Any, name: str, *, exact: bool = False) -> NDArray[Any]:
+    """Return booleans, integers or floats; or, with `exact`, the objects that `as_array` may."""
+    if type(x) is np.ndarray and x.dtype.kind in "biuf":
+        return x
+    return as_numbers(x, name, "biuf", exact=exact)
+
+
+def as_numbers(
+    x: Any, name: str, kinds: str, *, exact: bool = False, keep_mask: bool = False
+) -> NDArray[Any]:
+    """Do as `as_array`, for values of NumPy's `kinds`. A column of vectors gives rows."""
+
+    def convert(values: NDArray[Any], label: str) -> NDArray[Any]:
+        if values.dtype.kind == "O":
+            values = _read_objects(values, label, kinds, exact)
+        elif values.dtype.kind == "V" and np.can_cast(values.dtype, np.float32):
+            values = values.astype(np.float32)  # a type that extends NumPy, such as bfloat16
+        if values.dtype.kind != "O":
+            require_kind(values.dtype, label, kinds)
+        return values
+
+    if frames.is_table(x):
+        return frames.read_table(x, name, exact, convert)
+    array = as_array(x, name, exact=exact, keep_mask=keep_mask)
+    if _is_masked_array(array) and array.dtype.kind == "O":  # anything may lie under the mask
+        masked = np.ma.asarray(array)
+        return np.ma.MaskedArray(convert(masked.filled(0), name), masked.mask)
+    return convert(array, name)
+
+
+def _is_masked_array(x: object) -> bool:
+    return "numpy.ma" in sys.modules and isinstance(x, np.ma.MaskedArray)
+
+
+def _convert(x: Any, name: str) -> NDArray[Any]:
+    """Apply NumPy's protocols, and keep the mask that ``__array__`` may give."""
+    try:
+        array = np.asanyarray(x)
+    except ValueError as error:
+        raise ValueError(f"{name} cannot be read as an array: {error}") from None
+    except (TypeError, RuntimeError) as error:
+        cure = f" Pass {name}.detach().cpu().float()." if hasattr(x, "detach") else ""
+        raise TypeError(
+            f"{name} cannot be read as an array: {str(error).rstrip('.')}.{cure}"
+        ) from error
+    if array.dtype.kind == "O" and not array.ndim and array[()] is x and isinstance(x, Iterable):
+        raise TypeError(
+            f"{name} is a {type(x).__name__}, which NumPy takes for one value; make it a list first"
+        )
+    return array
+
+
+def _read_list(items: Any, name: str, exact: bool) -> NDArray[Any]:
+    types = _leaf_types(items)
+    if any(map(_may_hide_gaps, types)):
+        items = [_read_item(item, name) for item in items]
+        if any(map(_is_masked_array, items)):
+            values = _read_list([np.ma.getdata(item) for item in items], name, exact)
+            return np.ma.MaskedArray(values, [np.ma.getmaskarray(item) for item in items])
+    array = _convert(items, name)
+    if exact and array.dtype.kind == "f" and types != {float} and has_large_values(array):
+        return _with_exact_integers(array, np.array(items, object))
+    if exact and array.dtype.kind in "SU" and float in types:
+        objects = np.array(items, object)
+        return objects if (objects != objects).any() else array
+    return array
+
+
+def _leaf_types(items: Any) -> set[type]:
+    """Return the types at the first depth of nested lists that is not all lists."""
+    for depth in range(64):  # NumPy's most axes, and the way out of a list that holds itself
+        leaves = items
+        for _ in range(depth):
+            leaves = itertools.chain.from_iterable(leaves)
+        types = set(map(type, leaves))
+        if not types or not all(issubclass(t, _SEQUENCES) for t in types):
+            break
+    return types
+
+
+def _may_hide_gaps(kind: type) -> bool:
+    """Tell the items of a list whose mask or nulls NumPy would misread."""
+    if hasattr(kind, "__array_function__"):
+        return "numpy.ma" in sys.modules and issubclass(kind, np.ma.MaskedArray)
+    return hasattr(kind, "__array__") and not issubclass(kind, np.generic)
+
+
+def _read_item(item: Any, name: str) -> Any:
+    is_row = isinstance(item, _SEQUENCES) or _may_hide_gaps(type(item))
+    return as_array(item, name, exact=True, keep_mask=True) if is_row else item
+
+
+def _read_objects(objects: NDArray[Any], name: str, kinds: str, exact: bool) -> NDArray[Any]:
+    """Give Python's numbers, durations or vectors a type of NumPy's."""
+    types = set(map(type, objects.flat))
+    if objects.shape[1:] in [(), (1,)] and any(issubclass(t, frames.VECTORS) for t in types):
+        rows = frames.stack_vectors(objects.ravel(), name, exact)
+        return _read_objects(rows, name, kinds, exact) if rows.dtype.kind == "O" else rows
+    if "m" in kinds and types and all(issubclass(t, datetime.timedelta) for t in types):
+        # NumPy would drop the nanoseconds of pandas's subclass.
+        durations = [getattr(value, "asm8", value) for value in objects.flat]
+        return np.array(durations, "m8").reshape(objects.shape)
+    for value in objects.flat if not all(map(_is_number_type, types)) else ():
+        if not _is_number_type(type(value)):
+            wanted = "numbers" if "c" in kinds else "real numbers"
+            raise TypeError(
+                f"{name} must hold {wanted}, got {'text ' * isinstance(value, str)}{value!r}"
+            )
+    try:
+        array = np.array(objects.tolist()).reshape(objects.shape)
+        if array.dtype.kind in "Of":
+            array = array.astype(np.longdouble if np.longdouble in types else np.float64)
+    except (TypeError, ValueError, OverflowError) as error:
+        raise TypeError(f"{name} must hold numbers that float64 can hold: {error}") from None
+    if exact and array.dtype.kind == "f" and has_large_values(array):
+        return _with_exact_integers(array, objects)
+    return array
+
+
+def _is_number_type(kind: type) -> bool:
+    return not issubclass(kind, str | bytes) and (
+        hasattr(kind, "__float__") or issubclass(kind, numbers.Number)
+    )
+
+
+def _with_exact_integers(floats: NDArray[Any], objects: NDArray[Any]) -> NDArray[Any]:
+    """Choose between NumPy's `floats`, of which some are large, and the `objects` behind them."""
+    large = objects[(abs(floats) >= LARGEST_EXACT_FLOAT) & np.isfinite(floats)]
+    if all(issubclass(t, float | np.floating) for t in set(map(type, large))):
+        return floats
+    types = set(map(type, objects.flat))
+    if any(issubclass(t, np.generic) for t in types):
+        # To compare an integer with a float, NumPy's scalars round it. Python's do not.
+        to_python = np.frompyfunc(lambda x: x.item() if isinstance(x, np.generic) else x, 1, 1)
+        objects = np.asarray(to_python(objects), object)
+    is_whole = all(issubclass(t, numbers.Integral) for t in types)
+    if is_whole and objects.min() >= 0 and objects.max() < 2**64:
+        return objects.astype(np.uint64)
+    return objects
