@@ -12,7 +12,7 @@ from mathops._base.validation import is_sparse
 
 from .cpu import dense
 from .cpu import sparse as close_sparse
-from .operands import defers_to_numpy, drop_masked, read_problem
+from .operands import defers_to_numpy, drop_masked, read_operands, unravel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -132,14 +132,14 @@ def allclose(
         and (plain := dense.all_close_if_plain(a, b, rtol, atol, equal_nan)) is not None
     ):
         return plain
-    if defers_to_numpy(a, b):
-        return np.allclose(a, b, rtol, atol, equal_nan)
-    problem, mask = read_problem((a, b, rtol, atol), equal_nan, workers)
+    if defers_to_numpy(a, b, rtol, atol):
+        return bool(np.allclose(a, b, rtol, atol, equal_nan))
+    operands, mask = read_operands((a, b, rtol, atol), equal_nan, workers)
     if mask is not None:
-        problem = drop_masked(problem, mask)
+        operands = drop_masked(operands, mask)
     if is_sparse(a) or is_sparse(b):
-        return close_sparse.all_close(problem)
-    return dense.count_misses(problem) == 0
+        return close_sparse.all_close(operands)
+    return dense.count_misses(operands) == 0
 
 
 def isclose(
@@ -202,11 +202,11 @@ def isclose(
         from .cuda import run as gpu
 
         result, mask = gpu.is_close((a, b, rtol, atol), equal_nan, workers)
-    elif defers_to_numpy(a, b):
+    elif defers_to_numpy(a, b, rtol, atol):
         return np.isclose(a, b, rtol, atol, equal_nan)
     else:
-        problem, mask = read_problem((a, b, rtol, atol), equal_nan, workers)
-        result = dense.is_close(problem)
+        operands, mask = read_operands((a, b, rtol, atol), equal_nan, workers)
+        result = dense.is_close(operands)
     if mask is not None:
         return np.ma.MaskedArray(result, mask)[()]
     for x in a, b:
@@ -269,21 +269,22 @@ def mismatch(
     Largest relative difference: 0.25
     """
     on_gpu = runs_on_gpu(device, a, b, rtol, atol)
-    if defers_to_numpy(a, b):
+    if defers_to_numpy(a, b, rtol, atol):
+        names = ", ".join(type(x).__name__ for x in (a, b, rtol, atol))
         raise TypeError(
-            f"a and b must have plain arithmetic, got {type(a).__name__} and {type(b).__name__}; "
+            f"a, b, rtol and atol must have plain arithmetic, got {names}; "
             "convert them with np.asarray, in the same units"
         )
     if on_gpu:
         from .cuda import run as gpu
 
-        misses, problem, mask = gpu.find_misses((a, b, rtol, atol), equal_nan, workers)
+        misses, operands, mask = gpu.find_misses((a, b, rtol, atol), equal_nan, workers)
     else:
-        problem, mask = read_problem((a, b, rtol, atol), equal_nan, workers)
+        operands, mask = read_operands((a, b, rtol, atol), equal_nan, workers)
         if mask is not None:
-            problem = drop_masked(problem, mask)
-        misses = (close_sparse if is_sparse(a) or is_sparse(b) else dense).find_misses(problem)
+            operands = drop_masked(operands, mask)
+        misses = (close_sparse if is_sparse(a) or is_sparse(b) else dense).find_misses(operands)
     worst = misses.worst
     if mask is not None and worst is not None:
-        worst = dense.unravel(int(np.flatnonzero(~mask)[worst[0]]), mask.shape)
-    return Mismatch(misses.total, math.prod(problem.shape), worst, misses.max_abs, misses.max_rel)
+        worst = unravel(int(np.flatnonzero(~mask)[worst[0]]), mask.shape)
+    return Mismatch(misses.total, math.prod(operands.shape), worst, misses.max_abs, misses.max_rel)

@@ -1,110 +1,155 @@
-"""Checks the arguments of `allclose`, `isclose` and `mismatch`."""
+"""The checked arguments of `allclose`, `isclose` and `mismatch`, and what a back end finds."""
 
 import math
 import sys
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.validation import as_array, is_sparse
-from mathops._close.cpu.dense import Problem
+from mathops._base.device import HOST_TYPES, gpu_library
+from mathops._base.frames import warn_if_reordered
+from mathops._base.reader import as_numbers
+from mathops._base.validation import is_sparse
 
 NAMES = "a", "b", "rtol", "atol"
 
-
-def defers_to_numpy(a: Any, b: Any) -> bool:
-    """Tell whether a subclass, such as an array with units, has arithmetic of its own."""
-    return any(
-        isinstance(x, np.ndarray) and type(x).__array_ufunc__ is not np.ndarray.__array_ufunc__
-        for x in (a, b)
-    )
+# An integer may be rounded only if the bound is so many times the error, which then decides nothing
+# but a case within 0.1% of the bound.
+BOUND_PER_ROUNDING = 1000
 
 
-def read_problem(
+class Operands(NamedTuple):
+    """Checked arguments. Each value is a Python number or an array that broadcasts."""
+
+    values: tuple[Any, ...]  # a, b, rtol, atol
+    shape: tuple[int, ...]
+    equal_nan: bool
+    workers: int | None
+
+
+class Misses(NamedTuple):
+    """The entries that are not close. `worst` is the index of the largest `excess`."""
+
+    total: int = 0
+    worst: tuple[int, ...] | None = None
+    excess: float = -math.inf
+    max_abs: float = 0.0
+    max_rel: float = 0.0
+
+
+def unravel(flat_index: int, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """Do as ``np.unravel_index``, in Python integers and so for any size."""
+    index = []
+    for length in reversed(shape):
+        flat_index, position = divmod(flat_index, length)
+        index.append(position)
+    return tuple(reversed(index))
+
+
+def defers_to_numpy(*given: Any) -> bool:
+    """Tell whether an operand has arithmetic of its own, as a quantity with units does."""
+    return any(type(x) not in HOST_TYPES and _has_own_arithmetic(x) for x in given)
+
+
+def _has_own_arithmetic(x: Any) -> bool:
+    if isinstance(x, np.ndarray):
+        return type(x).__array_ufunc__ is not np.ndarray.__array_ufunc__
+    is_plain = gpu_library(x) or type(x).__module__.startswith("dask.")
+    return hasattr(type(x), "__array_function__") and not is_plain
+
+
+def read_operands(
     given: tuple[Any, ...], equal_nan: bool, workers: int | None
-) -> tuple[Problem, NDArray[np.bool_] | None]:
+) -> tuple[Operands, NDArray[np.bool_] | None]:
     """Check a, b, rtol and atol. Also return their joint mask, if any is a masked array."""
+    if not HOST_TYPES.issuperset(map(type, given)):
+        warn_if_reordered(dict(zip(NAMES, given, strict=True)))
+    values = [x if type(x) is float else _read(x, NAMES[i]) for i, x in enumerate(given)]
     ma = sys.modules.get("numpy.ma")
-    masked = [x for x in given if isinstance(x, ma.MaskedArray)] if ma else []
+    masked = [x for x in values if isinstance(x, ma.MaskedArray)] if ma else []
     if masked:
-        given = tuple(x.data if np.ma.isMaskedArray(x) else x for x in given)
-    operands = [x if type(x) is float else _read(x, NAMES[i]) for i, x in enumerate(given)]
-    kinds = [x.dtype.kind if hasattr(x, "dtype") else "" for x in operands]
+        values = [np.asarray(x) if np.ma.isMaskedArray(x) else x for x in values]
+    kinds = [x.dtype.kind if hasattr(x, "dtype") else "" for x in values]
     if "m" in kinds:
-        operands = _count_ticks(operands)
-    shape = _broadcast_shape(operands)
-    _check_tolerances(*operands[2:])
+        values = _count_ticks(values)
+    shape = _broadcast_shape(values)
+    _check_tolerances(*values[2:])
+    if "O" in kinds or int in map(type, values):
+        values[:2] = [_round_integers(x, NAMES[i], *values[2:]) for i, x in enumerate(values[:2])]
     mask = np.zeros(shape, bool) if masked else None
     for x in masked:
         mask |= x.mask
-    return Problem(tuple(operands), shape, bool(equal_nan), workers), mask
+    return Operands(tuple(values), shape, bool(equal_nan), workers), mask
 
 
-def drop_masked(problem: Problem, mask: NDArray[np.bool_]) -> Problem:
+def drop_masked(operands: Operands, mask: NDArray[np.bool_]) -> Operands:
     """Return the entries that are not masked, as vectors."""
-    if any(map(is_sparse, problem.operands)):
+    if any(map(is_sparse, operands.values)):
         raise TypeError("a masked array cannot be compared with a sparse one; fill it first")
     kept = ~mask
-    operands = tuple(
-        np.broadcast_to(x, mask.shape)[kept] if np.ndim(x) else x for x in problem.operands
+    values = tuple(
+        np.broadcast_to(x, mask.shape)[kept] if np.ndim(x) else x for x in operands.values
     )
-    return problem._replace(operands=operands, shape=(int(np.count_nonzero(kept)),))
+    return operands._replace(values=values, shape=(int(np.count_nonzero(kept)),))
 
 
 def _read(x: Any, name: str) -> Any:
     """Return a Python number, an array of numbers or timedeltas, or a sparse `a` or `b`."""
     is_tolerance = name in NAMES[2:]
     if type(x) in (int, bool):
-        if -(2**63) <= x < 2**64 and not is_tolerance:
-            return x
-        try:
-            return float(x)
-        except OverflowError:
-            raise ValueError(f"{name} is an integer too large for float64") from None
-    if not is_tolerance and (type(x) is complex or is_sparse(x)):
+        if abs(x) > sys.float_info.max:
+            raise ValueError(f"{name} is an integer too large for float64")
+        return float(x) if is_tolerance else x
+    if is_tolerance:
+        return as_numbers(x, name, "biufm", keep_mask=True)
+    if type(x) is complex or is_sparse(x):
         return x
-    array = as_array(x, name)
-    if array.dtype.kind == "O":
-        array = _read_objects(array, name)
-    if array.dtype.kind not in ("biufm" if is_tolerance else "biufmc"):
-        wanted = "real numbers" if is_tolerance else "numbers"
-        raise TypeError(f"{name} must hold {wanted} or timedeltas, got type {array.dtype}")
-    return array
+    return as_numbers(x, name, "biufmc", exact=True, keep_mask=True)
 
 
-def _read_objects(array: NDArray[Any], name: str) -> NDArray[Any]:
-    """Convert Python numbers, such as a mixed DataFrame gives. Integers stay exact."""
-    for value in array.flat:
-        if isinstance(value, str | bytes) or not hasattr(value, "__abs__"):
-            raise TypeError(f"{name} must hold numbers, got {value!r}")
-    try:
-        numbers = np.array(array.tolist()).reshape(array.shape)
-        return numbers.astype(np.float64) if numbers.dtype.kind == "O" else numbers
-    except (TypeError, ValueError, OverflowError) as error:
-        raise TypeError(f"{name} must hold numbers: {error}") from None
+def _round_integers(x: Any, name: str, rtol: Any, atol: Any) -> Any:
+    """Make floats of integers that no integer type holds, or refuse if that could matter."""
+    if type(x) is int and not -(2**63) <= x < 2**64:
+        floats: Any = float(x)
+        is_exact = floats == x
+    elif type(x) is np.ndarray and x.dtype.kind == "O":
+        floats = x.astype(np.longdouble)
+        is_exact = False
+    else:
+        return x
+    limits = np.finfo(np.result_type(floats))
+    largest = np.max(np.abs(floats), where=np.isfinite(floats), initial=0)
+    bound = np.min(atol) + np.min(rtol) * largest if np.size(atol) and np.size(rtol) else np.inf
+    is_exact |= largest < 2 / limits.eps
+    if not is_exact and bound < BOUND_PER_ROUNDING * limits.eps * largest:
+        raise ValueError(
+            f"{name} has integers near {largest:.3g} that no NumPy type holds beside its other "
+            "values, so a comparison this tight would not be exact; compare them with =="
+        )
+    return floats
 
 
-def _count_ticks(operands: list[Any]) -> list[Any]:
+def _count_ticks(values: list[Any]) -> list[Any]:
     """Turn timedeltas into counts of their common unit. NaT becomes NaN."""
-    is_time = [type(x) is np.ndarray and x.dtype.kind == "m" for x in operands]
+    is_time = [type(x) is np.ndarray and x.dtype.kind == "m" for x in values]
     if is_time[2]:
         raise TypeError("rtol must hold real numbers, got timedeltas")
-    for x, name, timed in zip(operands[:2], NAMES, is_time, strict=False):
+    for x, name, timed in zip(values[:2], NAMES, is_time, strict=False):
         if not timed and np.asarray(x).dtype.kind not in "biu":
             raise TypeError(f"{name} cannot be compared with timedeltas; give it their type")
-    unit = np.result_type(*[x for x, timed in zip(operands, is_time, strict=True) if timed])
+    unit = np.result_type(*[x for x, timed in zip(values, is_time, strict=True) if timed])
 
     def ticks(x: NDArray[Any]) -> NDArray[Any]:
         counts, missing = x.astype(unit, copy=False).view(np.int64), np.isnat(x)
         return np.where(missing, np.longdouble("nan"), counts) if missing.any() else counts
 
-    return [ticks(x) if timed else x for x, timed in zip(operands, is_time, strict=True)]
+    return [ticks(x) if timed else x for x, timed in zip(values, is_time, strict=True)]
 
 
-def _broadcast_shape(operands: list[Any]) -> tuple[int, ...]:
+def _broadcast_shape(values: list[Any]) -> tuple[int, ...]:
     """Broadcast without NumPy, which refuses the sizes that a sparse array may have."""
-    shapes = [getattr(x, "shape", ()) for x in operands]
+    shapes = [getattr(x, "shape", ()) for x in values]
     shape: tuple[int, ...] = ()
     for other in shapes:
         if not shape:
@@ -118,7 +163,7 @@ def _broadcast_shape(operands: list[Any]) -> tuple[int, ...]:
                     f"operands could not be broadcast together with shapes {', '.join(named)}"
                 )
             shape = tuple(n if m == 1 else m for m, n in pairs)
-    if math.prod(shape) >= 2**63 and any(type(x) is np.ndarray and x.ndim for x in operands):
+    if math.prod(shape) >= 2**63 and any(type(x) is np.ndarray and x.ndim for x in values):
         raise ValueError(f"the broadcast shape {shape} is too large for a dense operand")
     return shape
 

@@ -31,13 +31,13 @@ cdef enum:
     RESULT = 6
     FLAT_INDEX = 7
     TILE_SIZE = 1024  # the converted tiles of all operands stay in the first-level cache
-    TILES_PER_TASK = 128
-    MOST_SCRATCH = 900_000  # bytes, for all threads together
+    TILES_PER_TASK = 128  # tens of microseconds: threads end together, and stop soon at a miss
+    MOST_SCRATCH = 900_000  # bytes, for all threads together: the manual promises under 1 MB
     SMALL_SIZE = 1 << 15  # too little work for a second thread, or to release the GIL for
 
 
 cdef class Rule:
-    """The arithmetic of a comparison, from the types that `_cpu.close` works out."""
+    """The arithmetic of a comparison, from the types that `step_types` gives."""
 
     cdef CloseRule rule
 
@@ -57,7 +57,7 @@ cdef Precision precision(limits) except *:
     return Precision(limits.smallest_normal, ldexp(1.5, dropped) if dropped else 0)
 
 
-cdef struct Source:
+cdef struct Stream:
     Tile whole  # with the array's first entry, and no shape yet
     Lane lane
     bint is_constant, is_in_place
@@ -98,7 +98,7 @@ cdef class Comparison(Job):
     cdef CloseRule rule
     cdef Tiling tiling
     cdef tuple operands
-    cdef Source sources[MOST_OPERANDS]
+    cdef Stream streams[MOST_OPERANDS]
     cdef int operand_count
     cdef Py_ssize_t tile_count, tiles_per_task
     cdef char* scratch
@@ -158,7 +158,7 @@ cdef class Comparison(Job):
         arrange(&self.tiling)
         self.tile_count = cut(&self.tiling, self.operand_count, TILE_SIZE)
         for role in range(self.operand_count):
-            self.plan_source(role)
+            self.plan_stream(role)
         self.own_buffer = self.reserve(own_bytes)
         threads = min(threads, MOST_SCRATCH // max(self.scratch_per_thread, 1))
         size = threads * self.scratch_per_thread + CACHE_LINE
@@ -171,10 +171,10 @@ cdef class Comparison(Job):
         self.scratch_per_thread += round_up(size, CACHE_LINE)
         return offset
 
-    cdef void plan_source(self, int role) noexcept:
+    cdef void plan_stream(self, int role) noexcept:
         cdef cnp.ndarray array = <cnp.ndarray>self.operands[role]
-        cdef Source* source = &self.sources[role]
-        cdef Tile* tile = &source.whole
+        cdef Stream* stream = &self.streams[role]
+        cdef Tile* tile = &stream.whole
         cdef Py_ssize_t columns = self.tiling.axes[self.tiling.across].step
         cdef bint is_one_row = self.tiling.axes[self.tiling.down].step == 1
         cdef bint is_whole_rows = columns == self.tiling.axes[self.tiling.across].length
@@ -182,19 +182,19 @@ cdef class Comparison(Job):
         tile.is_swapped = cnp.PyArray_ISBYTESWAPPED(array)
         tile.column_stride = self.tiling.axes[self.tiling.across].strides[role]
         tile.row_stride = 0 if is_one_row else self.tiling.axes[self.tiling.down].strides[role]
-        source.lane = self.rule.lane
-        if source.lane == LANE_INTEGER and role in (ROLE_RTOL, ROLE_ATOL):
-            source.lane = LANE_DOUBLE
-        source.is_constant = tile.row_stride == 0 and tile.column_stride == 0
-        source.is_in_place = (
+        stream.lane = self.rule.lane
+        if stream.lane == LANE_INTEGER and role in (ROLE_RTOL, ROLE_ATOL):
+            stream.lane = LANE_DOUBLE
+        stream.is_constant = tile.row_stride == 0 and tile.column_stride == 0
+        stream.is_in_place = (
             cnp.PyArray_ISALIGNED(array) and not tile.is_swapped
-            and (tile.kind == b"f") == (source.lane != LANE_INTEGER)
-            and tile.column_stride == tile.itemsize == lane_size(source.lane)
+            and (tile.kind == b"f") == (stream.lane != LANE_INTEGER)
+            and tile.column_stride == tile.itemsize == lane_size(stream.lane)
             and (is_one_row or is_whole_rows and tile.row_stride == columns * tile.itemsize)
         )
-        if not source.is_in_place:
-            source.buffer = self.reserve(
-                lane_size(source.lane) * (kConstantLength if source.is_constant else TILE_SIZE)
+        if not stream.is_in_place:
+            stream.buffer = self.reserve(
+                lane_size(stream.lane) * (kConstantLength if stream.is_constant else TILE_SIZE)
             )
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
@@ -207,7 +207,7 @@ cdef class Comparison(Job):
         for tile in range(task * self.tiles_per_task, stop):
             locate(&self.tiling, tile, &place)
             for role in range(self.operand_count):
-                operands[role] = read(&self.sources[role], &place, role, scratch)
+                operands[role] = read(&self.streams[role], &place, role, scratch)
             miss_count += self.compare_tile(operands, &place, scratch + self.own_buffer, thread)
             if miss_count > self.most_misses:
                 break
@@ -269,16 +269,16 @@ cdef class Comparison(Job):
 
 
 cdef inline Operand read(
-    const Source* source, const Place* place, int role, char* scratch
+    const Stream* stream, const Place* place, int role, char* scratch
 ) noexcept nogil:
-    cdef Tile tile = source.whole
+    cdef Tile tile = stream.whole
     tile.data += place.offsets[role]
-    if source.is_in_place:
+    if stream.is_in_place:
         return Operand(tile.data, False)
-    tile.rows = 1 if source.is_constant else place.rows
-    tile.columns = kConstantLength if source.is_constant else place.columns
-    convert_loops(target()).convert(&tile, source.lane, scratch + source.buffer)
-    return Operand(scratch + source.buffer, source.is_constant)
+    tile.rows = 1 if stream.is_constant else place.rows
+    tile.columns = kConstantLength if stream.is_constant else place.columns
+    convert_loops(target()).convert(&tile, stream.lane, scratch + stream.buffer)
+    return Operand(scratch + stream.buffer, stream.is_constant)
 
 
 cdef inline bint is_plain(x) noexcept:

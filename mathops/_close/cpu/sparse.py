@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 
 from mathops._base.threads import thread_count
 from mathops._base.validation import allocate_result, is_sparse
+from mathops._close.operands import Misses, Operands, unravel
 from mathops._grouping import arrays
 from mathops._grouping.types import Request
 from mathops._sparse_input.read import read_compressed, read_coordinates, read_rows
 from mathops._sparse_input.types import Coordinates
 
 from . import dense, merge_entries
-from .dense import Misses, Problem
 
 INT64 = np.dtype(np.int64)
-NANOSECONDS_PER_ENTRY = 2
+NANOSECONDS_PER_ENTRY = 2  # to number or merge an entry, a scalar step
 
 
 class _Side(NamedTuple):
@@ -38,18 +38,18 @@ class _Pattern(NamedTuple):
 
     def position(self, entry: int) -> tuple[int, ...]:
         if self.indices.ndim == 1:
-            return dense.unravel(int(self.indices[entry]), self.shape)
+            return unravel(int(self.indices[entry]), self.shape)
         return tuple(self.indices[entry].tolist())
 
     def first_absent(self) -> tuple[int, ...]:
         low, high = 0, len(self.indices)
         while low < high:  # up to the first absent entry, the nth stored one is the nth of all
             middle = (low + high) // 2
-            if self.position(middle) == dense.unravel(middle, self.shape):
+            if self.position(middle) == unravel(middle, self.shape):
                 low = middle + 1
             else:
                 high = middle
-        return dense.unravel(low, self.shape)
+        return unravel(low, self.shape)
 
     def pick(self, operand: Any) -> Any:
         if np.ndim(operand) == 0:
@@ -60,26 +60,26 @@ class _Pattern(NamedTuple):
         return whole[np.unravel_index(self.indices, self.shape)]
 
 
-def all_close(problem: Problem) -> bool:
-    absent = _with_zeros(problem)
-    if (stored := _same_pattern(problem)) and not absent.shape:
-        is_full = stored.shape[0] == math.prod(problem.shape)
+def all_close(operands: Operands) -> bool:
+    absent = _with_zeros(operands)
+    if (stored := _same_pattern(operands)) and not absent.shape:
+        is_full = stored.shape[0] == math.prod(operands.shape)
         return not dense.count_misses(stored) and (is_full or not dense.count_misses(absent))
-    pattern, stored = _stored_entries(problem)
+    pattern, stored = _stored_entries(operands)
     if dense.count_misses(stored):
         return False
-    if stored.shape[0] == math.prod(problem.shape):
+    if stored.shape[0] == math.prod(operands.shape):
         return True
     covered = _covered_misses(absent, pattern)
     return dense.count_misses(absent, covered) <= covered
 
 
-def find_misses(problem: Problem) -> Misses:
-    pattern, stored = _stored_entries(problem)
+def find_misses(operands: Operands) -> Misses:
+    pattern, stored = _stored_entries(operands)
     inside = dense.find_misses(stored)
     if inside.worst is not None:
         inside = inside._replace(worst=pattern.position(inside.worst[0]))
-    absent, absent_count = _with_zeros(problem), math.prod(problem.shape) - stored.shape[0]
+    absent, absent_count = _with_zeros(operands), math.prod(operands.shape) - stored.shape[0]
     if absent_count == 0:
         return inside
     if absent.shape:
@@ -99,62 +99,64 @@ def find_misses(problem: Problem) -> Misses:
     )
 
 
-def _with_zeros(problem: Problem) -> Problem:
+def _with_zeros(operands: Operands) -> Operands:
     """Put zero for each sparse side. The shape is empty if only scalars are left."""
-    operands = tuple(np.zeros((), x.dtype) if is_sparse(x) else x for x in problem.operands)
-    shape = problem.shape if any(np.ndim(x) for x in operands) else ()
-    return problem._replace(operands=operands, shape=shape)
+    values = tuple(np.zeros((), x.dtype) if is_sparse(x) else x for x in operands.values)
+    shape = operands.shape if any(np.ndim(x) for x in values) else ()
+    return operands._replace(values=values, shape=shape)
 
 
-def _covered_misses(absent: Problem, pattern: _Pattern) -> int:
+def _covered_misses(absent: Operands, pattern: _Pattern) -> int:
     """Count the misses of `absent` that lie on stored entries, and so are none."""
     if not absent.shape:
         return 0
     size = len(pattern.indices)
-    operands = tuple(map(pattern.pick, absent.operands))
-    return dense.count_misses(absent._replace(operands=operands, shape=(size,)), size)
+    values = tuple(map(pattern.pick, absent.values))
+    return dense.count_misses(absent._replace(values=values, shape=(size,)), size)
 
 
-def _same_pattern(problem: Problem) -> Problem | None:
+def _same_pattern(operands: Operands) -> Operands | None:
     """Pair up the data of two CSR or two CSC matrices, if they store the same entries."""
-    a, b, *tolerances = problem.operands
+    a, b, *tolerances = operands.values
     if not (is_sparse(a) and is_sparse(b) and a.shape == b.shape):
         return None
     if a.format != b.format or a.format not in ("csr", "csc") or len(a.data) != len(b.data):
         return None
-    a, b = read_compressed(a, "a", problem.workers), read_compressed(b, "b", problem.workers)
+    a, b = read_compressed(a, "a", operands.workers), read_compressed(b, "b", operands.workers)
     if np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices):
-        return problem._replace(operands=(a.data, b.data, *tolerances), shape=a.data.shape)
+        return operands._replace(values=(a.data, b.data, *tolerances), shape=a.data.shape)
     return None
 
 
-def _stored_entries(problem: Problem) -> tuple[_Pattern, Problem]:
+def _stored_entries(operands: Operands) -> tuple[_Pattern, Operands]:
     sides = {
-        role: _read(x, "ab"[role], problem)
-        for role, x in enumerate(problem.operands)
+        role: _read(x, "ab"[role], operands)
+        for role, x in enumerate(operands.values)
         if is_sparse(x)
     }
-    pattern, data = _union(list(sides.values()), problem)
+    pattern, data = _union(list(sides.values()), operands)
     stored = dict(zip(sides, data, strict=True))
-    operands = tuple(
+    values = tuple(
         stored[role] if role in stored else pattern.pick(x)
-        for role, x in enumerate(problem.operands)
+        for role, x in enumerate(operands.values)
     )
-    return pattern, problem._replace(operands=operands, shape=(len(pattern.indices),))
+    return pattern, operands._replace(values=values, shape=(len(pattern.indices),))
 
 
-def _read(x: Any, name: str, problem: Problem) -> _Side:
-    if math.prod(problem.shape) >= 2**63:
-        data, coords, _ = _read_broadcast(x, name, problem)
+def _read(x: Any, name: str, operands: Operands) -> _Side:
+    if math.prod(operands.shape) >= 2**63:
+        data, coords, _ = _read_broadcast(x, name, operands)
         return _Side(data, np.stack(coords, axis=1, dtype=INT64))
     # Reading by rows needs no sort, but takes memory for each row, stored or not.
     has_few_rows = (
         x.format in ("csr", "csc", "coo") and x.ndim == 2 and x.shape[0] <= np.size(x.data)
     )
-    if x.shape == problem.shape and has_few_rows:
-        rows = read_rows(x, name, problem.workers)
-        return _Side(rows.data, merge_entries.flat_indices(rows, _threads(len(rows.data), problem)))
-    data, coords, shape = _read_broadcast(x, name, problem)
+    if x.shape == operands.shape and has_few_rows:
+        rows = read_rows(x, name, operands.workers)
+        return _Side(
+            rows.data, merge_entries.flat_indices(rows, _threads(len(rows.data), operands))
+        )
+    data, coords, shape = _read_broadcast(x, name, operands)
     flat = coords[0].astype(INT64)
     for positions, length in zip(coords[1:], shape[1:], strict=True):
         flat *= length
@@ -162,9 +164,9 @@ def _read(x: Any, name: str, problem: Problem) -> _Side:
     return _Side(data, flat)
 
 
-def _read_broadcast(x: Any, name: str, problem: Problem) -> Coordinates:
+def _read_broadcast(x: Any, name: str, operands: Operands) -> Coordinates:
     """Read the stored entries in C order, repeated along the axes where `x` broadcasts."""
-    entries, shape = read_coordinates(x, name, problem.workers), problem.shape
+    entries, shape = read_coordinates(x, name, operands.workers), operands.shape
     if entries.shape == shape:
         return entries
     import scipy.sparse
@@ -181,27 +183,27 @@ def _read_broadcast(x: Any, name: str, problem: Problem) -> Coordinates:
             positions = np.arange(copies) // inner % shape[axis] if copies else 0
         repeated[axis] = positions
     parts = np.repeat(entries.data, copies), tuple(repeated.reshape(len(shape), -1))
-    return read_coordinates(scipy.sparse.coo_array(parts, shape=shape), name, problem.workers)
+    return read_coordinates(scipy.sparse.coo_array(parts, shape=shape), name, operands.workers)
 
 
-def _union(sides: list[_Side], problem: Problem) -> tuple[_Pattern, list[NDArray[Any]]]:
+def _union(sides: list[_Side], operands: Operands) -> tuple[_Pattern, list[NDArray[Any]]]:
     """Return the entries that any side stores, and each side's values at them."""
     left, right = sides[0], sides[-1]
     if left is right or np.array_equal(left.indices, right.indices):
-        return _Pattern(left.indices, problem.shape), [side.data for side in sides]
+        return _Pattern(left.indices, operands.shape), [side.data for side in sides]
     if left.indices.ndim == 1:
-        threads = _threads(len(left.data) + len(right.data), problem)
+        threads = _threads(len(left.data) + len(right.data), operands)
         merged, *data = merge_entries.merge_entries(
             left.indices, left.data, right.indices, right.data, threads
         )
-        return _Pattern(merged, problem.shape), data
-    request = Request(inverse=True, workers=problem.workers)
+        return _Pattern(merged, operands.shape), data
+    request = Request(inverse=True, workers=operands.workers)
     groups = arrays.unique(np.concatenate([left.indices, right.indices]), request)
     data = [np.zeros(len(groups.values), side.data.dtype) for side in sides]
     data[0][groups.inverse[: len(left.data)]] = left.data
     data[1][groups.inverse[len(left.data) :]] = right.data
-    return _Pattern(groups.values, problem.shape), data
+    return _Pattern(groups.values, operands.shape), data
 
 
-def _threads(entries: int, problem: Problem) -> int:
-    return thread_count(problem.workers, entries * NANOSECONDS_PER_ENTRY)
+def _threads(entries: int, operands: Operands) -> int:
+    return thread_count(operands.workers, entries * NANOSECONDS_PER_ENTRY)

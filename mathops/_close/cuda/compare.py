@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mathops._base.validation import FLOAT32
+from mathops._close.operands import NAMES, Misses, Operands, unravel
 from mathops._cuda import compiler
 from mathops._cuda.arrays import allocate_result, convert, kernel, to_gpu, to_host, xp
 from mathops._cuda.collectives import (
@@ -22,12 +23,11 @@ from mathops._cuda.compiler import cuda, device_function
 
 from .rule import Rule, choose_rule, make_judge, make_splitter
 
-NAMES = "a", "b", "rtol", "atol"
 ENTRIES_PER_TURN = 4  # that a thread loads before judging any, to keep the memory busy
 FLOATS_PER_ENTRY = 6  # two each for a and b, and the tolerances
 
 
-class Operands(NamedTuple):
+class Arguments(NamedTuple):
     """Each is a scalar, an array of the full shape, or a `Repeated`."""
 
     a: Any
@@ -44,7 +44,7 @@ class Repeated(NamedTuple):
     ndim: int
 
 
-class Misses(NamedTuple):
+class BlockMisses(NamedTuple):
     """For each block, what it found among the entries that are not close."""
 
     total: Any
@@ -54,49 +54,50 @@ class Misses(NamedTuple):
     max_rel: Any
 
 
-def all_close(operands: tuple[Any, ...], shape: tuple[int, ...], equal_nan: bool) -> bool:
-    """Each operand is a Python number, or an array on either side that broadcasts to `shape`."""
+def all_close(operands: Operands) -> bool:
+    """The arrays among the operands may be on the host or on the GPU."""
+    values, shape, equal_nan, _ = operands
     count, has_miss = math.prod(shape), xp.zeros(1, np.uint8)
-    options, arguments = _read(operands, shape)
+    options, arguments = _read(values, shape)
     blocks = math.ceil(blocks_for(count) / ENTRIES_PER_TURN)
     _compare(*options, False)(blocks, arguments, count, int(equal_nan), has_miss)
     return not to_host(has_miss)[0]
 
 
-def is_close(operands: tuple[Any, ...], shape: tuple[int, ...], equal_nan: bool) -> Any:
+def is_close(operands: Operands) -> Any:
+    values, shape, equal_nan, _ = operands
     count = math.prod(shape)
     result = allocate_result(shape, np.dtype(bool), "allclose and mismatch need no such array")
-    options, arguments = _read(operands, shape)
+    options, arguments = _read(values, shape)
     blocks, flags = math.ceil(blocks_for(count) / ENTRIES_PER_TURN), result.reshape(-1)
     _compare(*options, True)(blocks, arguments, count, int(equal_nan), flags.view(np.uint8))
     return result
 
 
-def find_misses(
-    operands: tuple[Any, ...], shape: tuple[int, ...], equal_nan: bool
-) -> tuple[int, int | None, float, float]:
-    """Return the number of misses, the flat index of the worst, and the two largest differences."""
+def find_misses(operands: Operands) -> Misses:
+    values, shape, equal_nan, _ = operands
     count = math.prod(shape)
     blocks = min(max(blocks_for(count), compiler.FEWEST_BLOCKS), compiler.MOST_BLOCKS)
-    options, arguments = _read(operands, shape)
+    options, arguments = _read(values, shape)
     whole, floats = xp.empty((2, blocks), np.int64), xp.empty((3, blocks), np.float64)
-    misses = Misses(whole[0], whole[1], floats[0], floats[1], floats[2])
+    misses = BlockMisses(whole[0], whole[1], floats[0], floats[1], floats[2])
     _summarise(*options)(blocks, arguments, count, int(equal_nan), misses)
-    found = Misses(*to_host(whole), *to_host(floats))
+    found = BlockMisses(*to_host(whole), *to_host(floats))
     if not found.total.any():
-        return 0, None, 0.0, 0.0
+        return Misses()
     is_worst = np.isnan(found.excess) | (found.excess == found.excess.max())
-    largest = float(found.max_abs.max()), float(found.max_rel.max())
-    return int(found.total.sum()), int(found.worst[is_worst].min()), *largest
+    worst = unravel(int(found.worst[is_worst].min()), shape)
+    largest = (float(x.max()) for x in (found.excess, found.max_abs, found.max_rel))
+    return Misses(int(found.total.sum()), worst, *largest)
 
 
-def _read(operands: tuple[Any, ...], shape: tuple[int, ...]) -> tuple[tuple[Any, ...], Operands]:
+def _read(operands: tuple[Any, ...], shape: tuple[int, ...]) -> tuple[tuple[Any, ...], Arguments]:
     """Return the options to build a kernel with, and its operands."""
     accesses, dtypes, arguments = zip(
         *[_read_operand(x, shape, name) for x, name in zip(operands, NAMES, strict=True)],
         strict=True,
     )
-    return (choose_rule(operands), accesses, dtypes[:2]), Operands(*arguments)
+    return (choose_rule(operands), accesses, dtypes[:2]), Arguments(*arguments)
 
 
 def _read_operand(x: Any, shape: tuple[int, ...], name: str) -> tuple[str, np.dtype[Any], Any]:

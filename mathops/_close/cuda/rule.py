@@ -11,58 +11,34 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mathops._base.validation import FLOAT32, FLOAT64
+from mathops._close.step_types import (
+    Steps,
+    exceeds_float32,
+    kind_of_numbers,
+    step_types,
+    types_of,
+)
 from mathops._cuda.compiler import cuda, device_function, frexp, ldexp, sqrt, unfused_multiply
-
-FLOAT32_LARGEST = float(np.finfo(np.float32).max)
 
 
 class Rule(NamedTuple):
     real: Any  # np.float32 or np.float64
     numbers: str  # "real", "complex" or "integer"
     # If the steps' types differ or are float16, the arithmetic is float64, rounded to these.
-    steps: "Steps | None" = None
+    steps: Steps | None = None
 
 
-class Steps(NamedTuple):
-    gap: np.dtype[Any]
-    size: np.dtype[Any]
-    rtol: np.dtype[Any]
-    product: np.dtype[Any]
-    atol: np.dtype[Any]
-    bound: np.dtype[Any]
-
-
-def choose_rule(operands: tuple[Any, ...]) -> Rule:
+def choose_rule(values: tuple[Any, ...]) -> Rule:
     """Each of a, b, rtol and atol is an array or a Python number."""
-    numbers = [x for x in operands if not hasattr(x, "dtype")]
-    is_huge = any(max(abs(x.real), abs(x.imag)) > FLOAT32_LARGEST for x in numbers)
-    types: list[Any] = [getattr(x, "dtype", type(x)) for x in operands]
-    return _rule_for(is_huge, *types)
+    return _rule_for(exceeds_float32(values), *types_of(values))
 
 
 @functools.lru_cache(maxsize=256, typed=True)
 def _rule_for(is_huge: bool, *types: Any) -> Rule:
-    kinds = {np.dtype(kind).kind for kind in types[:2]}
-    if kinds <= set("biu"):
-        return Rule(np.float64, "integer")
-    numbers = "complex" if "c" in kinds else "real"
-    a, b, rtol, atol = (kind.type(0) if isinstance(kind, np.dtype) else kind(0) for kind in types)
-    gap, size = abs(a - b * 1.0), abs(b * 1.0)
-    product = rtol * size
-    bound = atol + product
-
-    def first_type(*samples: Any) -> np.dtype[Any]:
-        """Python numbers meet in float64, and are rounded when they first meet an array."""
-        return next((x.dtype for x in samples if isinstance(x, np.generic)), FLOAT64)
-
-    steps = Steps(
-        first_type(gap),
-        first_type(size, product),
-        first_type(product),
-        first_type(product, bound),
-        first_type(bound),
-        first_type(bound, gap),
-    )
+    numbers = kind_of_numbers(*types[:2])
+    if numbers == "integer":
+        return Rule(np.float64, numbers)
+    steps = step_types(*types)
     if set(steps) == {FLOAT64} or (set(steps) == {FLOAT32} and not is_huge):
         return Rule(steps.gap.type, numbers)
     return Rule(np.float64, numbers, steps)

@@ -8,8 +8,14 @@ from numpy.typing import NDArray
 from mathops._base.device import gpu_library
 from mathops._base.threads import check_workers
 from mathops._base.validation import is_sparse
-from mathops._close.cpu.dense import Misses, Problem, unravel
-from mathops._close.operands import NAMES, defers_to_numpy, drop_masked, read_problem
+from mathops._close.operands import (
+    NAMES,
+    Misses,
+    Operands,
+    defers_to_numpy,
+    drop_masked,
+    read_operands,
+)
 from mathops._cuda import arrays
 
 from . import compare
@@ -19,38 +25,34 @@ Mask = NDArray[np.bool_] | None
 
 def all_close(given: tuple[Any, ...], equal_nan: bool, workers: int | None) -> bool:
     with arrays.working_for(*given):
-        problem, _ = _read(given, equal_nan, workers, drops_masked=True)
-        return compare.all_close(problem.operands, problem.shape, problem.equal_nan)
+        operands, _ = _read(given, equal_nan, workers, drops_masked=True)
+        return compare.all_close(operands)
 
 
 def is_close(given: tuple[Any, ...], equal_nan: bool, workers: int | None) -> tuple[Any, Mask]:
     with arrays.working_for(*given) as give_back:
-        problem, mask = _read(given, equal_nan, workers, drops_masked=False)
-        return give_back(compare.is_close(problem.operands, problem.shape, problem.equal_nan)), mask
+        operands, mask = _read(given, equal_nan, workers, drops_masked=False)
+        return give_back(compare.is_close(operands)), mask
 
 
 def find_misses(
     given: tuple[Any, ...], equal_nan: bool, workers: int | None
-) -> tuple[Misses, Problem, Mask]:
+) -> tuple[Misses, Operands, Mask]:
     with arrays.working_for(*given):
-        problem, mask = _read(given, equal_nan, workers, drops_masked=True)
-        total, worst_at, max_abs, max_rel = compare.find_misses(
-            problem.operands, problem.shape, problem.equal_nan
-        )
-    worst = None if worst_at is None else unravel(worst_at, problem.shape)
-    return Misses(total, worst, max_abs=max_abs, max_rel=max_rel), problem, mask
+        operands, mask = _read(given, equal_nan, workers, drops_masked=True)
+        return compare.find_misses(operands), operands, mask
 
 
 def _read(
     given: tuple[Any, ...], equal_nan: bool, workers: int | None, *, drops_masked: bool
-) -> tuple[Problem, Mask]:
+) -> tuple[Operands, Mask]:
     """Check a, b, rtol and atol. Those on the GPU stay there."""
     check_workers(workers)
-    if any(map(is_sparse, given)) or defers_to_numpy(*given[:2]):
+    if any(map(is_sparse, given)) or defers_to_numpy(*given):
         names = " and ".join(type(x).__name__ for x in given[:2])
         raise TypeError(f"on a GPU, a and b must be plain dense arrays, got {names}")
     borrowed = [arrays.borrow(x, name) for x, name in zip(given, NAMES, strict=True)]
-    problem, mask = read_problem(tuple(map(arrays.outline, borrowed)), equal_nan, workers)
-    pairs = zip(borrowed, problem.operands, strict=True)
-    problem = problem._replace(operands=tuple(x if gpu_library(x) else read for x, read in pairs))
-    return drop_masked(problem, mask) if drops_masked and mask is not None else problem, mask
+    operands, mask = read_operands(tuple(map(arrays.outline, borrowed)), equal_nan, workers)
+    pairs = zip(borrowed, operands.values, strict=True)
+    operands = operands._replace(values=tuple(x if gpu_library(x) else read for x, read in pairs))
+    return drop_masked(operands, mask) if drops_masked and mask is not None else operands, mask
