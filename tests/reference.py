@@ -5,6 +5,8 @@ import numpy as np
 from mathops._distance.metrics import METRICS
 
 TOLERANCE = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-13}
+# Where long double is wider than float64, a single step in float64 exceeds this.
+TOLERANCE.setdefault(np.dtype(np.longdouble), 100 * np.finfo(np.longdouble).eps)
 BOOLEAN = [name for name, metric in METRICS.items() if metric.is_boolean]
 P_OF = {"euclidean": 2, "sqeuclidean": 2, "cityblock": 1, "chebyshev": np.inf, "minkowski": 2}
 
@@ -119,7 +121,7 @@ def assert_accurate(actual, exact, metric="euclidean", VI=None, **_):
             bound = tol
         elif metric == "mahalanobis":
             scale = np.sqrt(np.diagonal(VI))
-            bound = tol * exact * np.linalg.cond(VI / scale / scale[:, None])
+            bound = tol * exact * np.linalg.cond((VI / scale / scale[:, None]).astype(float))
         else:
             bound = tol * np.abs(exact)
         is_right = (np.abs(actual - exact) <= bound) & np.isfinite(exact)

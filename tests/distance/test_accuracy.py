@@ -253,9 +253,12 @@ def test_whole_roots_are_exact(target, p):
 def test_long_double(rng, metric):
     X = rows_for(metric, rng, 14, 10, np.longdouble) / 3
     params = params_for(metric, rng, X.shape[1])
+    params |= {name: params[name].astype(np.longdouble) for name in params.keys() & {"V", "VI"}}
     actual = mathops.pdist(X, metric, **params)
     assert actual.dtype == np.longdouble
-    assert_accurate(actual.astype(float), reference.pdist(X, metric, **params), metric, **params)
+    if metric == "jensenshannon":  # its constant factor, log(2), is a float64
+        actual = actual.astype(np.float64)
+    assert_accurate(actual, reference.pdist(X, metric, **params), metric, **params)
 
 
 def test_long_double_is_not_narrowed():

@@ -19,7 +19,13 @@ from sklearn.metrics import pairwise
 from mathops import cdist, pairwise_distance, pdist, rowdist, squareform
 from mathops._distance.metrics import METRICS
 
-SCIPY_METRICS = [name for name in METRICS if name not in ("nan_euclidean", "haversine")]
+# SciPy's own table, less the metrics that its newest release has dropped.
+SCIPY_ALIASES = {
+    name: sorted(info.aka)
+    for name, info in scipy_distance._METRICS.items()
+    if name not in ("kulczynski1", "sokalmichener")
+}
+SCIPY_METRICS = list(SCIPY_ALIASES)
 
 
 @pytest.mark.parametrize("weighted", [False, True])
@@ -31,7 +37,7 @@ def test_agrees_with_scipy_under_every_name(rng, metric, weighted):
     params = params_for(metric, rng, 16, weighted) if weighted else {}
     expected = scipy_distance.pdist(X, metric, **params)
     names = [metric.upper(), f"test_{metric}", getattr(scipy_distance, metric)]
-    for name in [*names, *METRICS[metric].aliases]:
+    for name in [*names, *SCIPY_ALIASES[metric]]:
         assert_allclose(pdist(X, name, **params), expected, rtol=1e-11)
     expected = scipy_distance.cdist(X[:7], X[7:], metric, **params)
     assert_allclose(cdist(X[:7], X[7:], metric, **params), expected, rtol=1e-11)

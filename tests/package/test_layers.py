@@ -1,5 +1,6 @@
-"""Imports go down only."""
+"""Imports go down only: between folders by their tiers, and inside a family by its stages."""
 
+import collections
 import graphlib
 import importlib.util
 import re
@@ -8,18 +9,30 @@ from pathlib import Path
 import pytest
 
 SOURCE = Path(__file__).parents[2] / "mathops"
-FILES = sorted(path for path in SOURCE.rglob("*") if path.suffix in (".py", ".pyx", ".pxd"))
-PUBLIC = {
-    "_close",
-    "_condensed",
-    "_config",
-    "_distance",
-    "_neighbors",
-    "_ranking",
-    "_unique",
-    "sparse",
-}
+
+# The folders and modules at the top of the package. Each imports only those of lower tiers.
+TIERS = [
+    ["_simd"],
+    ["_base"],
+    ["_grouping", "_cuda"],
+    ["_sparse_input"],
+    ["_distance", "_close", "_unique", "_ranking", "_sparse_ops"],
+    ["_neighbors"],
+    ["_cluster"],
+    ["__init__", "_config", "_pair_counts", "sparse", "sklearn", "dask"],
+]
+TIER_OF = {part: tier for tier, parts in enumerate(TIERS) for part in parts}
+# All that may be imported within the top tier. Nothing imports an optional dependency's module.
+TOP_IMPORTS = {"__init__": {"_config", "sparse"}, "dask": {"__init__"}, "sklearn": {"__init__"}}
+
+BACK_ENDS = "cpu", "cuda"
+MOST_MODULES = 22  # in a folder. A header, .pxd or .pyi counts with the source of its name.
+
 IMPORT = re.compile(r"^ *(?:from ([\w.]+) c?import (\([^)]*\)|.+)|c?import ([\w.]+))", re.MULTILINE)
+SOURCES = sorted(
+    p for p in SOURCE.rglob("*") if p.suffix in (".py", ".pyx", ".pxd", ".cpp", ".hpp")
+)
+FILES = [path for path in SOURCES if path.suffix in (".py", ".pyx", ".pxd")]
 
 
 def module_of(path):
@@ -32,7 +45,7 @@ def imports_of(path):
     found = set()
     for origin, names, whole in IMPORT.findall(path.read_text()):
         base = whole or importlib.util.resolve_name(origin, package)
-        for name in re.findall(r"\w+", names) or [""]:
+        for name in re.findall(r"(\w+)(?: as \w+)?", re.sub("#.*", "", names)) or [""]:
             found.add(f"{base}.{name}" if f"{base}.{name}" in MODULES else base)
     return found - {module_of(path)}
 
@@ -41,28 +54,54 @@ MODULES = {module_of(path) for path in FILES}
 GRAPH = {module: set() for module in MODULES}
 for path in FILES:
     GRAPH[module_of(path)] |= imports_of(path)
+EDGES = sorted((a, b) for a, used in GRAPH.items() for b in used if b.split(".")[0] == "mathops")
 
 
-def part_of(module):
-    return module.split(".")[1] if module.startswith("mathops.") else None
+def place_of(module):
+    """Return a module's part of the package, and its folder or name within that."""
+    names = [*module.split(".")[1:], "__init__", "__init__"]
+    return names[0], names[1]
 
 
-@pytest.mark.parametrize("module", sorted(MODULES))
-def test_layers(module):
-    part, used = part_of(module), {part_of(name) for name in GRAPH[module]}
-    if part != "dask":
-        assert "dask" not in used
-    if part not in (None, "dask", *PUBLIC):  # shared modules may group keys with `unique`
-        assert not used & (PUBLIC - {"_unique"})
-    if part in ("_cpu", "_cuda"):
-        assert not used & ({"_cpu", "_cuda", "_unique"} - {part})
+def test_every_part_has_a_tier():
+    parts = {path.relative_to(SOURCE).parts[0].partition(".")[0] for path in SOURCES}
+    assert parts - TIER_OF.keys() == set()
+
+
+def test_imports_go_to_lower_tiers():
+    def is_allowed(importer, imported):
+        is_lower = TIER_OF[imported] < TIER_OF[importer]
+        return is_lower or imported == importer or imported in TOP_IMPORTS.get(importer, ())
+
+    assert [(a, b) for a, b in EDGES if not is_allowed(place_of(a)[0], place_of(b)[0])] == []
+
+
+def test_back_ends_import_neither_each_other_nor_their_front():
+    def is_allowed(importer, imported):
+        (family, stage), (other_family, other_stage) = place_of(importer), place_of(imported)
+        if stage == "cpu" and other_family == "_cuda":
+            return False
+        if stage in BACK_ENDS and other_stage in BACK_ENDS:
+            return stage == other_stage
+        above = {"run": ["api"], "cpu": ["api", "run"], "cuda": ["api", "run"]}
+        return family != other_family or other_stage not in above.get(stage, ())
+
+    assert [edge for edge in EDGES if not is_allowed(*edge)] == []
 
 
 def test_no_cycles():
-    order = list(graphlib.TopologicalSorter(GRAPH).static_order())
-    assert order.index("mathops._distance.cpu.engine") < order.index("mathops._distance.api")
+    try:
+        graphlib.TopologicalSorter(GRAPH).prepare()
+    except graphlib.CycleError as error:
+        pytest.fail(" <- ".join(error.args[1]))
+
+
+def test_folders_are_small():
+    modules = {path.parent / path.stem.removesuffix("_api") for path in SOURCES}
+    counts = collections.Counter(path.parent for path in modules if path.name != "__init__")
+    assert {folder: count for folder, count in counts.items() if count > MOST_MODULES} == {}
 
 
 def test_one_module_imports_numba():
     users = [m for m, used in GRAPH.items() if any(name.split(".")[0] == "numba" for name in used)]
-    assert len(users) == 1
+    assert users == ["mathops._cuda.compiler"]
