@@ -3,13 +3,15 @@ PYTHON ?= python3
 VENV := $(CURDIR)/.venv
 # A second environment, without the editable install, for the checks of other builds.
 CHECK := $(CURDIR)/.venv-check
+# A third, with the oldest releases of the dependencies that pyproject.toml allows.
+OLDEST := $(CURDIR)/.venv-oldest
 export PATH := $(VENV)/bin:$(PATH)
 
 PYTEST_ARGS ?=
 CPU_TESTS := $(CURDIR)/tests --ignore=$(CURDIR)/tests/cuda
 
-.PHONY: demo test test-cuda test-large test-wheel test-sanitize test-portable test-qemu \
-	lint doc bench bench-quick clean
+.PHONY: demo test test-cuda test-large test-wheel test-sanitize test-sanitize-quick \
+	test-portable test-qemu lint doc bench bench-quick clean
 
 demo: $(VENV)/demo.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/python examples/quickstart.py
@@ -23,11 +25,13 @@ test-cuda: $(VENV)/test.stamp $(VENV)/cuda-test.stamp $(VENV)/mathops.stamp
 test-large: $(VENV)/test.stamp $(VENV)/mathops.stamp
 	MATHOPS_TEST_LARGE=1 $(VENV)/bin/pytest tests/package/test_large.py $(PYTEST_ARGS)
 
-lint: $(VENV)/build.stamp $(VENV)/test.stamp $(VENV)/lint.stamp
+lint: $(VENV)/test.stamp $(VENV)/lint.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/cython-lint $$(find mathops -name '*.pyx' -o -name '*.pxd')
 	$(VENV)/bin/mypy
+	$(VENV)/bin/stubtest --mypy-config-file pyproject.toml --ignore-missing-stub --ignore-disjoint-bases \
+		$$(find mathops -name '*.pyi' | sed 's/\.pyi$$//; s,/,.,g')
 
 doc: $(VENV)/doc.stamp $(VENV)/test.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/sphinx-build --fail-on-warning --quiet --builder html doc build/html
@@ -55,10 +59,20 @@ CHECK_INSTALL = PATH="$(CHECK)/bin:$$PATH" $(CHECK)/bin/pip install --quiet --fo
 SANITIZERS = LD_PRELOAD="$$(g++ -print-file-name=libasan.so) $$(g++ -print-file-name=libstdc++.so)" \
 	ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 PYTHONMALLOC=malloc \
 	UBSAN_OPTIONS=halt_on_error=1:print_stacktrace=1
-COMMA := ,
+SANITIZED = -Db_sanitize=address,undefined -Doptimization=1 -Dboundscheck=true
 test-sanitize: $(CHECK)/ready.stamp
-	CXX=g++ $(call CHECK_INSTALL,-Db_sanitize=address$(COMMA)undefined -Doptimization=1 -Dboundscheck=true)
+	CXX=g++ $(call CHECK_INSTALL,$(SANITIZED))
 	$(call CHECK_TESTS,$(SANITIZERS)) --capture=sys
+
+# One build serves three checks: the sdist and its wheel, the sanitizers, and old dependencies.
+test-sanitize-quick: $(CHECK)/ready.stamp $(OLDEST)/ready.stamp
+	rm -rf build/sanitized
+	CXX=g++ $(CHECK)/bin/python -m build --outdir build/sanitized $(addprefix -Csetup-args=,$(SANITIZED))
+	set -e; for environment in $(CHECK) $(OLDEST); do \
+		cd $$environment; \
+		bin/pip install --quiet --force-reinstall --no-deps $(CURDIR)/build/sanitized/*.whl; \
+		$(SANITIZERS) bin/pytest $(CPU_TESTS) --quick --capture=sys $(PYTEST_ARGS); \
+	done
 
 test-portable: $(CHECK)/ready.stamp
 	$(call CHECK_INSTALL,-Dopenmp=disabled -Dsimd=false)
@@ -70,7 +84,7 @@ test-qemu: $(VENV)/test.stamp $(VENV)/mathops.stamp
 	tools/test_under_qemu.sh $(PYTEST_ARGS)
 
 clean:
-	rm -rf $(VENV) $(CHECK) .asv build dist doc/generated
+	rm -rf $(VENV) $(CHECK) $(OLDEST) .asv build dist doc/generated
 
 # The editable install compiles again on import whenever a source has changed.
 $(VENV)/mathops.stamp: $(VENV)/build.stamp
@@ -85,6 +99,11 @@ $(CHECK)/ready.stamp: pyproject.toml | $(CHECK)/pyvenv.cfg
 	$(CHECK)/bin/pip install --quiet --group build --group test build
 	touch $@
 
-$(VENV)/pyvenv.cfg $(CHECK)/pyvenv.cfg:
+$(OLDEST)/ready.stamp: pyproject.toml | $(OLDEST)/pyvenv.cfg
+	$(OLDEST)/bin/pip install --quiet --group test $$($(PYTHON) -c 'import tomllib; \
+		print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"])' | sed 's/>=/==/g')
+	touch $@
+
+$(VENV)/pyvenv.cfg $(CHECK)/pyvenv.cfg $(OLDEST)/pyvenv.cfg:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/python -m pip install --quiet "pip>=25.1"

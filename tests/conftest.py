@@ -1,3 +1,6 @@
+import collections
+import zlib
+
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +17,26 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+QUICK_CASES = 3  # of each test, under --quick
+NOT_QUICK = "test_process.py", "test_typing.py"  # they start interpreters of their own
+
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="run only a few cases of each test")
+
+
+def pytest_collection_modifyitems(config, items):
+    """Under --quick, keep the same scattered sample of each test's cases on every run."""
+    if not config.getoption("--quick", False):
+        return
+    cases = collections.defaultdict(list)
+    for item in sorted(items, key=lambda item: zlib.crc32(item.name.encode())):
+        if item.path.name not in NOT_QUICK:
+            cases[item.nodeid.partition("[")[0]].append(item)
+    kept = {item for same_test in cases.values() for item in same_test[:QUICK_CASES]}
+    config.hook.pytest_deselected(items=[item for item in items if item not in kept])
+    items[:] = [item for item in items if item in kept]
 
 
 @pytest.fixture(params=runtime.supported_targets())
