@@ -5,6 +5,8 @@ sources = [
   'convert.cpp',
   'keys.cpp',
   'ranking.cpp',
+  'tree_build.cpp',
+  'tree_walk.cpp',
 ]
 # These are compiled for the target avx512_popcnt too.
 counting_sources = [

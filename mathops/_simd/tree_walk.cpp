@@ -1,0 +1,325 @@
+// Measures a packet of queries against the k-d tree's boxes and points.
+#include "distance/cores.hpp"
+#include "tree_lanes.hpp"
+
+namespace mathops::MATHOPS_TARGET {
+namespace {
+
+using V = Vec<double>;
+constexpr int kWide = kLanes<V>;
+
+// How the gaps of the columns make up a rough sum.
+template <RoughNorm Norm, RoughGap Kind> struct Rough {
+    const Space& space;
+
+    MATHOPS_INLINE V add(V sum, V gap, Size column) const {
+        if constexpr (Kind != PLAIN_GAP) gap *= space.scale[column];
+        if constexpr (Norm == SUM_OF_SQUARES) return multiply_add(gap, gap, sum);
+        else if constexpr (Norm == SUM_OF_SIZES) return sum + absolute(gap);
+        else return larger_size(sum, gap);
+    }
+    // The way round the box, by two distances to the wall, which do not cancel.
+    MATHOPS_INLINE V around(V query, V size, Size column) const {
+        return (space.half_box[column] - absolute(query)) + (space.half_box[column] - size);
+    }
+    MATHOPS_INLINE V add_point(V sum, V query, V point, Size column) const {
+        V gap = query - point;
+        if constexpr (Kind == PERIODIC_GAP) {
+            gap = minimum(around(query, absolute(point), column), absolute(gap));
+        }
+        return add(sum, gap, column);
+    }
+    MATHOPS_INLINE V add_box(V sum, V query, const double* ends, Size column) const {
+        V gap = query - minimum(maximum(query, splat<V>(ends[0])), splat<V>(ends[1]));
+        if constexpr (Kind == PERIODIC_GAP) {
+            const V largest = splat<V>(maximum(-ends[0], ends[1]));
+            gap = minimum(around(query, largest, column), absolute(gap));
+        }
+        return add(sum, gap, column);
+    }
+};
+
+template <RoughNorm Norm, RoughGap Kind>
+Fork fork(const Space* space, const Packet* packet, const double* boxes, Lanes* bounds) {
+    const Rough<Norm, Kind> rough{*space};
+    const Size width = space->width;
+    unsigned first_open = 0, second_open = 0, first_nearer = 0, second_nearer = 0;
+    for (Size at = 0; at < packet->count; at += kWide) {
+        V first = splat<V>(kRoughFloor), second = first;
+        for (Size c = 0; c < width; ++c) {
+            const V query = load(packet->coordinates[c].of + at);
+            first = rough.add_box(first, query, boxes + 2 * c, c);
+            second = rough.add_box(second, query, boxes + 2 * (width + c), c);
+        }
+        store(bounds[0].of + at, first);
+        store(bounds[1].of + at, second);
+        const V limit = load(packet->limits.of + at);
+        first_open |= lanes_at_most(first, limit) << at;
+        second_open |= lanes_at_most(second, limit) << at;
+        first_nearer |= lanes_below(first, second) << at;
+        second_nearer |= lanes_below(second, first) << at;
+    }
+    const int near = count_bits(second_nearer & second_open) > count_bits(first_nearer & first_open);
+    const unsigned exchange = (first_open ^ second_open) & -unsigned(near);  // without a branch
+    return {uint16_t(first_open ^ exchange), uint16_t(second_open ^ exchange), near};
+}
+
+unsigned open_lanes(const Packet* packet, const Lanes* bounds) {
+    unsigned open = 0;
+    for (Size at = 0; at < packet->count; at += kWide) {
+        open |= lanes_at_most(load(bounds->of + at), load(packet->limits.of + at)) << at;
+    }
+    return open;
+}
+
+// Each key sinks through the slots, and takes along whichever of the two is larger.
+void enter(const Shortlist& list, Size at, V* keys, Size count, V least) {
+    for (Size first = 0; first < list.slots; first += kSlotGroup) {
+        Lanes* const slots = list.keys + first;
+        if (!lanes_below(least, load(slots[kSlotGroup - 1].of + at))) continue;
+        V kept[kSlotGroup];
+        MATHOPS_UNROLL
+        for (int s = 0; s < kSlotGroup; ++s) kept[s] = load(slots[s].of + at);
+        for (Size i = 0; i < count; ++i) {
+            V key = keys[i];
+            MATHOPS_UNROLL
+            for (int s = 0; s < kSlotGroup; ++s) {
+                const V smaller = minimum(kept[s], key);
+                key = maximum(kept[s], key);
+                kept[s] = smaller;
+            }
+            keys[i] = key;
+        }
+        MATHOPS_UNROLL
+        for (int s = 0; s < kSlotGroup; ++s) store(slots[s].of + at, kept[s]);
+    }
+}
+
+template <RoughNorm Norm> MATHOPS_INLINE V limit_of(const Shortlist& list, Size at) {
+    const V sum = load(list.keys[list.wanted - 1].of + at);
+    if constexpr (Norm != SUM_OF_SQUARES) return sum * list.ratio + list.pad;
+    if (list.pad == 0) return sum * (list.ratio * list.ratio);
+    const V length = square_root(sum) * list.ratio + list.pad;
+    return length * length;
+}
+
+// Lanes hold different queries.
+template <class T, RoughNorm Norm, RoughGap Kind>
+void offer(const Space* space, Packet* packet, unsigned lanes, Span span, const Shortlist* list) {
+    constexpr int together = 4, run = 32;
+    using Bits = Unsigned<V>;
+    const Rough<Norm, Kind> rough{*space};
+    const uint64_t sum_mask = ~list->position_mask;
+    for (Size at = 0; lanes; at += kWide, lanes >>= kWide) {
+        if (!(lanes & first_bits(kWide))) continue;
+        for (Size start = span.start; start < span.stop; start += run) {
+            const Size stop = minimum<Size>(start + run, span.stop);
+            const V limit = load(packet->limits.of + at);
+            V keys[run + 1], least = splat<V>(kInfinity<double>);
+            Size count = 0;
+            for (Size position = start; position < stop; position += together) {
+                V sums[together];
+                MATHOPS_UNROLL
+                for (V& sum : sums) sum = splat<V>(kRoughFloor);
+                const T* points = static_cast<const T*>(space->points) + position;
+                for (Size c = 0; c < space->width; ++c, points += space->stride) {
+                    const V query = load(packet->coordinates[c].of + at);
+                    MATHOPS_UNROLL
+                    for (int i = 0; i < together; ++i) {
+                        sums[i] = rough.add_point(sums[i], query, splat<V>(points[i]), c);
+                    }
+                }
+                MATHOPS_UNROLL
+                for (int i = 0; i < together; ++i) {
+                    // An infinite sum would become a NaN.
+                    const Bits sum = bit_cast<Bits>(minimum(sums[i], splat<V>(kLargest<double>)));
+                    keys[count] = bit_cast<V>((sum & sum_mask) | uint64_t(position + i));
+                    count += (lanes_at_most(sums[i], limit) != 0) & (position + i < stop);
+                }
+            }
+            if (!count) continue;
+            for (Size i = 0; list->slots > 4 * kSlotGroup && i < count; ++i) {
+                least = minimum(least, keys[i]);
+            }
+            // Looking for slots to pass over pays only in a long list.
+            enter(*list, at, keys, count, list->slots > 4 * kSlotGroup ? least : V{});
+            const V lowered = maximum(limit_of<Norm>(*list, at), splat<V>(list->lowest_limit));
+            store(packet->limits.of + at, minimum(lowered, limit));
+        }
+    }
+}
+
+template <class T> MATHOPS_INLINE V load_wide(const T* from) {
+    if constexpr (std::is_same_v<T, double>) {
+        return load(from);
+    } else {
+#if MATHOPS_AVX512
+        return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif MATHOPS_VECTORS
+        typedef float Half __attribute__((vector_size(kVectorBytes / 2)));
+        Half narrow;
+        memcpy(&narrow, from, sizeof narrow);
+        return __builtin_convertvector(narrow, V);
+#else
+        return *from;
+#endif
+    }
+}
+
+MATHOPS_INLINE Size append_positions(unsigned bits, int32_t start, int32_t* list) {
+#if MATHOPS_AVX512
+    const I32 all = I32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + start;
+    store(list, I32(_mm512_maskz_compress_epi32(bits, __m512i(all))));
+    return count_bits(bits);
+#else
+    Size count = 0;
+    for (; bits; bits &= bits - 1) list[count++] = start + lowest_bit(bits);
+    return count;
+#endif
+}
+
+// Lanes hold different points.
+template <class T, RoughNorm Norm, RoughGap Kind>
+Size scan(const Space* space, const Packet* packet, Size lane, const Span* spans, Size span_count,
+          double sure, int32_t* positions, bool* is_sure) {
+    constexpr int together = kWide == 8 ? 2 : 4;
+    static_assert(together * kWide <= kTreePadding);
+    const Space own = *space;  // the stores below could otherwise be to it
+    const Rough<Norm, Kind> rough{own};
+    const V limit = splat<V>(packet->limits.of[lane]);
+    Size count = 0;
+    unsigned unsure = 0;
+    for (const Span* span = spans; span < spans + span_count; ++span) {
+        for (Size start = span->start, stop = span->stop; start < stop; start += together * kWide) {
+            V sums[together];
+            MATHOPS_UNROLL
+            for (V& sum : sums) sum = splat<V>(kRoughFloor);
+            const T* points = static_cast<const T*>(own.points) + start;
+            for (Size c = 0; c < own.width; ++c, points += own.stride) {
+                const V query = splat<V>(packet->coordinates[c].of[lane]);
+                MATHOPS_UNROLL
+                for (int i = 0; i < together; ++i) {
+                    sums[i] = rough.add_point(sums[i], query, load_wide(points + i * kWide), c);
+                }
+            }
+            unsigned open = 0, beyond_sure = 0;
+            MATHOPS_UNROLL
+            for (int i = 0; i < together; ++i) {
+                open |= lanes_at_most(sums[i], limit) << i * kWide;
+                beyond_sure |= lanes_below(splat<V>(sure), sums[i]) << i * kWide;
+            }
+            open &= first_bits(stop - start);
+            unsure |= open & beyond_sure;
+            count += append_positions(open, int32_t(start), positions + count);
+        }
+    }
+    *is_sure = !unsure;
+    return count;
+}
+
+// Lanes from `count` on are copies of the first.
+template <class T>
+MATHOPS_INLINE Vec<T> gather(const T* column, const int32_t* positions, Size count) {
+    Vec<T> x = splat<Vec<T>>(column[positions[0]]);
+#if MATHOPS_AVX512
+    if constexpr (sizeof(T) == 4) {
+        x = _mm512_mask_i32gather_ps(x, first_bits(count), __m512i(load(positions)), column, 4);
+    } else {
+        const __m256i index = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(positions));
+        x = _mm512_mask_i32gather_pd(x, first_bits(count), index, column, 8);
+    }
+#elif MATHOPS_VECTORS
+    MATHOPS_UNROLL
+    for (int i = 1; i < kLanes<Vec<T>>; ++i) x[i] = column[positions[i < count ? i : 0]];
+#else
+    (void)count;
+#endif
+    return x;
+}
+
+template <class T, RoughNorm Norm>
+using TermOf = std::conditional_t<
+    Norm == SUM_OF_SQUARES, Square<T>,
+    std::conditional_t<Norm == SUM_OF_SIZES, Absolute<T>, Extreme<T, Max>>>;
+
+template <class T, class TermType, Gap Kind>
+bool score(const Space* space, const NormFormula* formula, const Packet* packet, Size query,
+           const int32_t* positions, Size count, double* distances) {
+    using Narrow = Vec<T>;
+    DistanceParams params{};
+    params.unit_weight = 1;
+    const Norm<T, TermType, Kind> core(params);
+    const Columns<T> columns(params, {formula->weights, formula->half_box, nullptr});
+    const Narrow lowest = splat<Narrow>(T(formula->lowest_sum));
+    bool is_complete = true;
+    for (Size at = 0; at < count; at += kLanes<Narrow>) {
+        Sums<Narrow, 1> sums{};
+        unsigned differs = 0;
+        const T* points = static_cast<const T*>(space->points);
+        for (Size c = 0; c < space->width; ++c, points += space->stride) {
+            const Narrow a = splat<Narrow>(T(packet->coordinates[c].of[query]));
+            const Narrow b = gather(points, positions + at, count - at);
+            core.step(sums, a, b, columns.read(OneColumn<T>{c}));
+            differs |= lanes_below(Narrow{}, absolute(a - b));
+        }
+        T values[kLanes<Narrow>];
+        store(values, formula->takes_root ? square_root(sums[0]) : sums[0]);
+        for (int i = 0; i < kLanes<Narrow>; i += kWide) {
+            store(distances + at + i, load_wide(values + i));
+        }
+        unsigned doubts = (lanes_below(sums[0], lowest) & differs) |
+                          lanes_below(splat<Narrow>(kLargest<T>), sums[0]);
+        for (; doubts; doubts &= doubts - 1) {
+            distances[at + lowest_bit(doubts)] = kNaN<double>;
+            is_complete = false;
+        }
+    }
+    return is_complete;
+}
+
+void rank(const int32_t* numbers, Size count, int32_t* ranks) {
+    using Whole = Vec<int32_t>;
+    for (Size at = 0; at < count; at += kLanes<Whole>) {
+        const Whole own = load(numbers + at);
+        Whole smaller{};
+        for (Size i = 0; i < count; ++i) smaller = numbers[i] < own ? smaller + 1 : smaller;
+        store(ranks + at, smaller);
+    }
+}
+
+template <class T, RoughNorm Norm, RoughGap Kind> constexpr WalkFunctions walk_functions() {
+    return {fork<Norm, Kind>,
+            open_lanes,
+            offer<T, Norm, Kind>,
+            scan<T, Norm, Kind>,
+            score<T, TermOf<T, Norm>, Kind == PERIODIC_GAP ? GAP_PERIODIC : GAP_PLAIN>,
+            rank};
+}
+
+template <class T, RoughNorm Norm> constexpr void fill(WalkFunctions (&by_norm)[3][3]) {
+    by_norm[Norm][PLAIN_GAP] = walk_functions<T, Norm, PLAIN_GAP>();
+    by_norm[Norm][SCALED_GAP] = walk_functions<T, Norm, SCALED_GAP>();
+    by_norm[Norm][PERIODIC_GAP] = walk_functions<T, Norm, PERIODIC_GAP>();
+}
+
+template <class T> constexpr void fill(WalkFunctions (&by_norm)[3][3]) {
+    fill<T, SUM_OF_SQUARES>(by_norm);
+    fill<T, SUM_OF_SIZES>(by_norm);
+    fill<T, LARGEST_SIZE>(by_norm);
+}
+
+constexpr TreeWalkTable make_table() {
+    TreeWalkTable table{};
+    fill<float>(table.by[FLOAT32]);
+    fill<double>(table.by[FLOAT64]);
+    return table;
+}
+
+}  // namespace
+
+const TreeWalkTable* tree_walk_loops() {
+    static constexpr TreeWalkTable table = make_table();
+    return &table;
+}
+
+}  // namespace mathops::MATHOPS_TARGET
