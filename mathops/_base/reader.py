@@ -6,6 +6,7 @@ digits of large integers.
 """
 
 import datetime
+import functools
 import itertools
 import numbers
 import sys
@@ -46,8 +47,6 @@ def as_array(x: Any, name: str, *, exact: bool = False, keep_mask: bool = False)
 
 def as_real_array(x: Any, name: str, *, exact: bool = False) -> NDArray[Any]:
     """Return booleans, integers or floats; or, with `exact`, the objects that `as_array` may."""
-    if type(x) is np.ndarray and x.dtype.kind in "biuf":
-        return x
     return as_numbers(x, name, "biuf", exact=exact)
 
 
@@ -55,16 +54,9 @@ def as_numbers(
     x: Any, name: str, kinds: str, *, exact: bool = False, keep_mask: bool = False
 ) -> NDArray[Any]:
     """Do as `as_array`, for values of NumPy's `kinds`. A column of vectors gives rows."""
-
-    def convert(values: NDArray[Any], label: str) -> NDArray[Any]:
-        if values.dtype.kind == "O":
-            values = _read_objects(values, label, kinds, exact)
-        elif values.dtype.kind == "V" and np.can_cast(values.dtype, np.float32):
-            values = values.astype(np.float32)  # a type that extends NumPy, such as bfloat16
-        if values.dtype.kind != "O":
-            require_kind(values.dtype, label, kinds)
-        return values
-
+    if type(x) is np.ndarray and x.dtype.kind in kinds:
+        return x
+    convert = functools.partial(_to_numbers, kinds=kinds, exact=exact)
     if frames.is_table(x):
         return frames.read_table(x, name, exact, convert)
     array = as_array(x, name, exact=exact, keep_mask=keep_mask)
@@ -72,6 +64,16 @@ def as_numbers(
         masked = np.ma.asarray(array)
         return np.ma.MaskedArray(convert(masked.filled(0), name), masked.mask)
     return convert(array, name)
+
+
+def _to_numbers(values: NDArray[Any], name: str, kinds: str, exact: bool) -> NDArray[Any]:
+    if values.dtype.kind == "O":
+        values = _read_objects(values, name, kinds, exact)
+    elif values.dtype.kind == "V" and np.can_cast(values.dtype, np.float32):
+        values = values.astype(np.float32)  # a type that extends NumPy, such as bfloat16
+    if values.dtype.kind != "O":
+        require_kind(values.dtype, name, kinds)
+    return values
 
 
 def _is_masked_array(x: object) -> bool:

@@ -35,6 +35,11 @@ template <class V> MATHOPS_INLINE auto is_finite(V x) {
     return absolute(x) <= kLargest<Element<V>>;
 }
 
+// Under a finite bound, the gap and so both operands are finite too.
+template <class V> MATHOPS_INLINE unsigned plainly_close(Measures<V> m) {
+    return lanes_at_most(m.gap, m.bound) & lanes_at_most(m.bound, splat<V>(kLargest<Element<V>>));
+}
+
 // Adding a number whose last bit is the one to keep rounds off the bits below it.
 template <class V> MATHOPS_INLINE V round_to(V x, Precision precision) {
     constexpr uint64_t exponent_bits = uint64_t(0x7ff) << 52;
@@ -52,8 +57,30 @@ template <class V> MATHOPS_INLINE V magnitude(V real, V imag) {
     return larger * square_root(multiply_add(ratio, ratio, one));
 }
 
+// The usual call has two real arrays that are close, under two scalar tolerances. Count such
+// entries at the start, with one branch for several vectors.
+template <class T> MATHOPS_INLINE Size skip_close(const Operand* operands, Size count) {
+    using V = Vec<T>;
+    constexpr Size vectors = 4;
+    const auto values = [&](Role role) { return static_cast<const T*>(operands[role].values); };
+    const T *a = values(ROLE_A), *b = values(ROLE_B);
+    const V rtol = load(values(ROLE_RTOL)), atol = load(values(ROLE_ATOL));
+    Size at = 0;
+    for (; at + vectors * kLanes<V> <= count; at += vectors * kLanes<V>) {
+        unsigned close = kAllLanes<V>;
+        MATHOPS_UNROLL
+        for (Size i = 0; i < vectors; ++i) {
+            const V x = load(a + at + i * kLanes<V>), y = load(b + at + i * kLanes<V>);
+            close &= plainly_close<V>({absolute(x - y), absolute(y), atol + rtol * absolute(y)});
+        }
+        if (close != kAllLanes<V>) break;
+    }
+    return at;
+}
+
 template <class T, bool IsComplex, bool Rounds = false> struct Floats {
     using V = Vec<T>;
+    static constexpr bool kSkips = !IsComplex && !Rounds;
     struct Number { V real, imag; };
     const CloseRule rule;
 
@@ -92,10 +119,7 @@ template <class T, bool IsComplex, bool Rounds = false> struct Floats {
         const Number b{in.read<T>(ROLE_B), IsComplex ? in.read<T>(ROLE_B_IMAG) : V{}};
         const V rtol = in.read<T>(ROLE_RTOL), atol = in.read<T>(ROLE_ATOL);
         Measures<V> m = measure(a, b, rtol, atol);
-        // Under a finite bound, the gap and so both operands are finite too.
-        if ((lane_bits(m.gap <= m.bound) & lane_bits(m.bound <= kLargest<T>)) == kAllLanes<V>) {
-            return {m, kAllLanes<V>};
-        }
+        if (plainly_close(m) == kAllLanes<V>) return {m, kAllLanes<V>};
 
         const unsigned finite = finite_lanes(a) & finite_lanes(b);
         const V largest = maximum(m.gap, absolute(m.bound));  // NaN if the bound is
@@ -114,6 +138,7 @@ template <class T, bool IsComplex, bool Rounds = false> struct Floats {
 // 64-bit integers of either sign. Each is the sum of two doubles, so differences are exact.
 struct Integers {
     using V = Vec<double>;
+    static constexpr bool kSkips = false;
     struct Halves { V high, low; };
     const CloseRule rule;
 
@@ -180,6 +205,13 @@ Size compare_by(const Rule rule, const Operand* given, Size count, uint8_t* clos
         for (; misses && far; far &= far - 1) *misses++ = describe(verdict, at, lowest_bit(far));
     };
     Size at = 0;
+    if constexpr (Rule::kSkips) {
+        if (!operands[ROLE_A].is_constant && !operands[ROLE_B].is_constant &&
+            operands[ROLE_RTOL].is_constant && operands[ROLE_ATOL].is_constant) {
+            at = skip_close<Element<V>>(operands, count);
+            if (close) memset(close, 1, at);
+        }
+    }
     for (; at + kLanes<V> <= count; at += kLanes<V>) step(at, kLanes<V>);
     if (at < count) step(at, count - at);
     return miss_count;

@@ -49,7 +49,7 @@ def relayout(rng, x):
 
 @pytest.mark.parametrize("dtype", [*FLOATS, "g", "c8", "c16", "G", "i8", "u1"])
 def test_one_mismatch_at_every_place(target, dtype):
-    for size in [*range(1, 35), 1023, 1025, 2049]:
+    for size in [*range(1, 35), 63, 64, 65, 129, 1023, 1025, 2049, 4097, 8200]:
         b = np.full(size, 3, dtype)
         assert allclose(b, b)
         for at in {0, size // 2, size - 1}:
@@ -80,6 +80,15 @@ def test_special_values(target, dtype, equal_nan):
     x = np.array(values, dtype)
     for rtol in 0.0, 0.1, -0.1, 3.0:
         check(x[:, None], x, rtol=rtol, equal_nan=equal_nan)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_special_values_amid_a_long_run_of_close_ones(target, dtype):
+    for x, y in itertools.product(SPECIAL, repeat=2):
+        a, b = np.ones((2, 300), dtype)
+        a[150], b[150] = x, y
+        check(a, b)
+        check(a, b, equal_nan=True)
 
 
 def test_every_half_is_read_exactly(target):

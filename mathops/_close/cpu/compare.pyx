@@ -33,7 +33,8 @@ cdef enum:
     TILE_SIZE = 1024  # the converted tiles of all operands stay in the first-level cache
     TILES_PER_TASK = 128  # tens of microseconds: threads end together, and stop soon at a miss
     MOST_SCRATCH = 900_000  # bytes, for all threads together: the manual promises under 1 MB
-    SMALL_SIZE = 1 << 15  # too little work for a second thread, or to release the GIL for
+    SMALL_SIZE = 200_000  # too little work for a second thread, or to release the GIL for
+    SMALL_RUN = 4096  # how far a small call reads past a mismatch; a multiple of any vector
 
 
 cdef class Rule:
@@ -296,6 +297,7 @@ def all_close_if_plain(a, b, rtol, atol, bint equal_nan):
     cdef double tolerances[2]
     cdef double repeated[2][16]
     cdef Tile tile = Tile(NULL, 1, kConstantLength, 0, 0, b"f", sizeof(double), False)
+    cdef Py_ssize_t size, start = 0
     cdef int i
     if not (type(rtol) is float and type(atol) is float and is_plain(a) and is_plain(b)):
         return None
@@ -308,9 +310,15 @@ def all_close_if_plain(a, b, rtol, atol, bint equal_nan):
         return None
     rule.lane = LANE_FLOAT if cnp.PyArray_TYPE(x) == cnp.NPY_FLOAT else LANE_DOUBLE
     rule.equal_nan, rule.is_complex, rule.rounds = equal_nan, False, False
-    operands[<int>ROLE_A], operands[<int>ROLE_B] = Operand(x.data, False), Operand(y.data, False)
     for i in range(2):
         tile.data = <const char*>&tolerances[i]
         convert_loops(target()).convert(&tile, rule.lane, repeated[i])
         operands[<int>ROLE_RTOL + i] = Operand(&repeated[i][0], True)
-    return close_loops(target()).compare(&rule, operands, cnp.PyArray_SIZE(x), NULL, NULL) == 0
+    size = cnp.PyArray_SIZE(x)
+    while start < size:
+        operands[<int>ROLE_A] = Operand(x.data + start * lane_size(rule.lane), False)
+        operands[<int>ROLE_B] = Operand(y.data + start * lane_size(rule.lane), False)
+        if close_loops(target()).compare(&rule, operands, min(size - start, SMALL_RUN), NULL, NULL):
+            return False
+        start += SMALL_RUN
+    return True
