@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from mathops._base import runtime, threads
-from mathops._distance.cpu import dense_plan, dense_rows
+from mathops._distance.cpu import plan, tuning
 
 settings.register_profile(
     "seeded",
@@ -56,12 +56,34 @@ def eager_threads(monkeypatch):
 
 @pytest.fixture
 def fast_forms(monkeypatch):
-    """Plan small problems as large ones, and take the fast forms whatever the sample says."""
-    monkeypatch.setattr(dense_rows, "LARGE_WORK", 0)
-    monkeypatch.setattr(dense_rows, "FEWEST_LARGE_ROWS", 0)
-    monkeypatch.setattr(dense_plan, "FEWEST_DOT_COLUMNS", 0)
-    monkeypatch.setattr(dense_plan, "FEWEST_WHITENED_TERMS", 0)
-    monkeypatch.setattr(dense_rows, "MOST_REDONE", 1)
+    """Plan small problems as large ones, and take the fast forms whatever the sample says.
+
+    Return a set that collects the forms which then run, each as "form of core".
+    """
+    used, make_source = set(), plan.Plan.source
+
+    def record(self):
+        used.add(f"{self.spec.form.name} of {self.spec.form.core or self.spec.core}")
+        return make_source(self)
+
+    monkeypatch.setattr(plan.Plan, "source", record)
+    monkeypatch.setattr(tuning, "LARGE_WORK", 0)
+    monkeypatch.setattr(tuning, "FEWEST_LARGE_ROWS", 0)
+    monkeypatch.setattr(tuning, "FEWEST_DOT_COLUMNS", 0)
+    monkeypatch.setattr(tuning, "FEWEST_WHITENED_TERMS", 0)
+    monkeypatch.setattr(tuning, "MOST_REDONE", 1)
+    return used
+
+
+@pytest.fixture
+def progress_bars(monkeypatch):
+    """Collect the pairs that each progress bar has counted, and its total, as it closes."""
+    from tqdm.auto import tqdm
+
+    closed = []
+    monkeypatch.setattr(tqdm, "monitor_interval", 0)  # its thread would outlive the test
+    monkeypatch.setattr(tqdm, "__exit__", lambda bar, *_: closed.append((bar.n, bar.total)))
+    return closed
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import TypeAlias
 
-# Called now and then with the number of pairs finished since the last call.
+# Called now and then with the number of pairs settled since the last call, computed or not.
 Report: TypeAlias = Callable[[int], object] | None
 
 _NO_BAR = contextlib.nullcontext()
@@ -25,4 +25,3 @@ def _tqdm_bar(pairs: int) -> Iterator[Report]:
         ) from error
     with tqdm(total=pairs, unit="pair", unit_scale=True) as bar:
         yield bar.update
-        bar.update(pairs - bar.n)  # pairs that needed no work, such as a row with itself

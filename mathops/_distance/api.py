@@ -1,30 +1,20 @@
 """Distances between rows: `pdist`, `cdist`, `rowdist` and `pairwise_distance`."""
 
 import functools
-import math
-from collections.abc import Callable
 from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from mathops._base.device import gpu_library, runs_on_gpu
-from mathops._base.progress import progress_bar
-from mathops._base.validation import MatrixLike, allocate_result, as_real_array, as_real_number
-from mathops._sparse_input.types import Compressed
+from mathops._base.validation import MatrixLike, as_real_array, as_real_number
 
-from .pairs import Problem, read_problem
+from .pairs import Pairs, read_pairs
 from .parameters import MetricLike
-from .run import store_distances
+from .run import compute_distances
 from .small_calls import small_distances
 
 Float = TypeVar("Float", bound=np.floating[Any])
 Whole = NDArray[np.integer[Any] | np.bool_]
-
-_SMALLER_RESULTS = (
-    "use kneighbors or radius_neighbors to keep only near pairs, pass a np.memmap as out, "
-    "ask for dtype=np.float32, or use mathops.dask"
-)
 
 
 @overload
@@ -129,7 +119,7 @@ def pdist(
         if result is not None:
             return result
     read = functools.partial(_read, "condensed", metric, dtype, workers)
-    return _distances(read, {"X": X}, params, out, workers, device, progress)
+    return compute_distances(read, {"X": X}, params, out, workers, device, progress)
 
 
 @overload
@@ -220,7 +210,7 @@ def cdist(
         if result is not None:
             return result
     read = functools.partial(_read, "matrix", metric, dtype, workers)
-    return _distances(read, {"XA": XA, "XB": XB}, params, out, workers, device, progress)
+    return compute_distances(read, {"XA": XA, "XB": XB}, params, out, workers, device, progress)
 
 
 def rowdist(
@@ -267,7 +257,7 @@ def rowdist(
         if result is not None:
             return result
     read = functools.partial(_read, "paired", metric, dtype, workers)
-    result = _distances(read, {"XA": XA, "XB": XB}, params, out, workers, device, progress)
+    result = compute_distances(read, {"XA": XA, "XB": XB}, params, out, workers, device, progress)
     return result[()] if out is None and not result.ndim else result
 
 
@@ -324,7 +314,7 @@ def pairwise_distance(
         if result is not None:
             return result
     read = functools.partial(_read_shifted, epsilon, keepdim, workers)
-    result = _distances(read, {"x": x, "y": y}, {"p": p}, None, workers, device, False)
+    result = compute_distances(read, {"x": x, "y": y}, {"p": p}, None, workers, device, False)
     return result if result.ndim else result[()]
 
 
@@ -335,13 +325,13 @@ def _read(
     workers: int | None,
     inputs: dict[str, Any],
     params: dict[str, Any],
-) -> tuple[Problem, tuple[int, ...]]:
-    """Return the problem and the result's shape, which may differ by axes of length 1."""
-    problem = read_problem(layout, inputs, metric, params, dtype, workers)
-    shape = problem.shape
+) -> tuple[Pairs, tuple[int, ...]]:
+    """Return the pairs and the result's shape, which may differ by axes of length 1."""
+    pairs = read_pairs(layout, inputs, metric, params, dtype, workers)
+    shape = pairs.shape
     if layout == "paired" and shape == (1,) and all(np.ndim(x) == 1 for x in inputs.values()):
         shape = ()
-    return problem, shape
+    return pairs, shape
 
 
 def _read_shifted(
@@ -350,11 +340,11 @@ def _read_shifted(
     workers: int | None,
     inputs: dict[str, Any],
     params: dict[str, Any],
-) -> tuple[Problem, tuple[int, ...]]:
+) -> tuple[Pairs, tuple[int, ...]]:
     x, y = _broadcast_columns(as_real_array(inputs["x"], "x"), as_real_array(inputs["y"], "y"))
-    problem, shape = _read("paired", "minkowski", None, workers, {"x": x, "y": y}, params)
-    measure = problem.measure._replace(epsilon=as_real_number(epsilon, "epsilon"))
-    return problem._replace(measure=measure), (*shape, 1) if keepdim else shape
+    pairs, shape = _read("paired", "minkowski", None, workers, {"x": x, "y": y}, params)
+    metric = pairs.metric._replace(epsilon=as_real_number(epsilon, "epsilon"))
+    return pairs._replace(metric=metric), (*shape, 1) if keepdim else shape
 
 
 def _broadcast_columns(x: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
@@ -363,54 +353,3 @@ def _broadcast_columns(x: NDArray[Any], y: NDArray[Any]) -> tuple[NDArray[Any], 
     if x.ndim and y.shape[-1:] in [(), (1,)]:
         y = np.broadcast_to(y, y.shape[:-1] + x.shape[-1:])
     return x, y
-
-
-def _distances(
-    read: Callable[[dict[str, Any], dict[str, Any]], tuple[Problem, tuple[int, ...]]],
-    inputs: dict[str, Any],
-    params: dict[str, Any],
-    out: NDArray[Any] | None,
-    workers: int | None,
-    device: str | None,
-    progress: bool,
-) -> Any:
-    store = store_distances
-    if runs_on_gpu(device, out, *inputs.values()):
-        from .cuda import run as gpu
-
-        if any(map(gpu_library, inputs.values())):
-            return gpu.resident_distances(read, inputs, params, out, workers, progress)
-        store = gpu.store_from_host
-
-    problem, shape = read(inputs, params)
-    if out is None:
-        out = target = allocate_result(shape, problem.result_type, _SMALLER_RESULTS)
-    else:
-        _check_out(out, shape, problem, tuple(inputs.values()))
-        target = np.asarray(out).view(out.dtype.newbyteorder("="))
-        problem = problem._replace(arithmetic=np.promote_types(problem.arithmetic, target.dtype))
-    if problem.layout == "paired":
-        target = target.reshape(problem.shape)
-    with progress_bar(progress, math.prod(shape)) as report:
-        store(problem, target, workers, report)
-    if not out.dtype.isnative:
-        target.byteswap(inplace=True)
-    return out
-
-
-def _check_out(out: Any, shape: tuple[int, ...], problem: Problem, inputs: tuple[Any, ...]) -> None:
-    if not isinstance(out, np.ndarray):
-        raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
-    if out.shape != shape:
-        raise ValueError(f"out must have shape {shape}, got {out.shape}")
-    if out.dtype.kind != "f":
-        raise ValueError(f"out must have a floating type, got {out.dtype}")
-    if not out.flags.c_contiguous:
-        raise ValueError(f"out must be C-contiguous, got strides {out.strides}")
-    if not out.flags.writeable:
-        raise ValueError("out must be writeable, got a read-only array")
-    arrays = [x for x in inputs if isinstance(x, np.ndarray)]
-    for rows in (problem.a, problem.b):
-        arrays += [rows.data, rows.indices] if isinstance(rows, Compressed) else [rows]
-    if any(np.shares_memory(out, array) for array in arrays):
-        raise ValueError("out must not overlap an input")

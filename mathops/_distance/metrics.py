@@ -1,14 +1,16 @@
 """The table of metrics: the one source for dispatch, tests, benchmarks and the manual."""
 
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 
 class Metric(NamedTuple):
-    """How a named metric is computed.
+    """How a named metric is computed. No other code asks for a metric's name.
 
     Each row goes through `preparation`, `core` reduces a pair's columns to sums, and
-    `value` turns those into the distance. ``_cpu/_simd/distance/api.h`` defines these
+    `value` turns those into the distance. ``_simd/distance/registry.cpp`` defines these
     words for both back ends. The core "power" stands for whichever core suits `p`.
+
+    The defaults of the other fields do just that, on dense and sparse rows and on a GPU.
     """
 
     name: str
@@ -20,20 +22,42 @@ class Metric(NamedTuple):
     aliases: tuple[str, ...] = ()
     p: float = 1.0
     is_squared: bool = False
+    # Each planner but "plain" knows faster forms of particular metrics, and serves only those.
+    planner: str = "plain"
+    # The term of sparse_source.pyx that spares sparse rows a merge. "power" follows `p`.
+    overlap: str | None = None
+    # The kind of bound on its error, as the accuracy page of the manual lists them.
+    error: Literal["relative", "angle", "absolute", "conditioned"] = "relative"
+    columns: tuple[str, ...] | None = None  # what each holds, if their number is fixed
+    reads_truth: bool = False  # a value counts only as 0 or not 0
+    needs_float64: bool = False
 
     @property
     def is_boolean(self) -> bool:
         return self.core == "contingency"
 
+    @property
+    def is_p_norm(self) -> bool:
+        return self.planner == "p_norm"
 
-def _p_norm(name: str, formula: str, p: float, aliases: str, is_squared: bool = False) -> Metric:
-    parameters = ("p", "w", "boxsize") if name == "minkowski" else ("w", "boxsize")
-    names = tuple(aliases.split())
-    return Metric(name, formula, "power", "norm", None, parameters, names, p, is_squared)
+    @property
+    def needs_matrix(self) -> bool:
+        return "VI" in self.parameters
 
 
-def _boolean(name: str, formula: str, aliases: str = "") -> Metric:
-    return Metric(name, formula, "contingency", value=name, aliases=tuple(aliases.split()))
+def _p_norm(name: str, formula: str, p: float, aliases: str, **traits: Any) -> Metric:
+    metric = Metric(name, formula, "power", parameters=("w", "boxsize"), p=p, planner="p_norm")
+    return metric._replace(aliases=tuple(aliases.split()), overlap="power", **traits)
+
+
+def _angle(name: str, formula: str, preparation: str, alias: str) -> Metric:
+    metric = Metric(name, formula, "unit_square", "angle", preparation, planner="angle")
+    return metric._replace(aliases=(alias,), overlap="product", error="angle")
+
+
+def _boolean(name: str, formula: str, aliases: str = "", **traits: Any) -> Metric:
+    metric = Metric(name, formula, "contingency", name, planner="counts", reads_truth=True)
+    return metric._replace(aliases=tuple(aliases.split()), overlap="truth", **traits)
 
 
 _TABLE = [
@@ -41,15 +65,14 @@ _TABLE = [
     _p_norm("sqeuclidean", r"\sum w_i (u_i - v_i)^2", 2.0, "sqeuclid sqe", is_squared=True),
     _p_norm("cityblock", r"\sum w_i |u_i - v_i|", 1.0, "cblock cb c manhattan l1"),
     _p_norm("chebyshev", r"\max |u_i - v_i|", float("inf"), "chebychev cheby cheb ch"),
-    _p_norm("minkowski", r"\left(\sum w_i |u_i - v_i|^p\right)^{1/p}", 2.0, "mi m pnorm"),
-    Metric(
-        "seuclidean",
-        r"\sqrt{\sum (u_i - v_i)^2 / V_i}",
-        "power",
-        parameters=("V",),
-        aliases=("se", "s"),
-        p=2.0,
+    _p_norm(
+        "minkowski",
+        r"\left(\sum w_i |u_i - v_i|^p\right)^{1/p}",
+        2.0,
+        "mi m pnorm",
+        parameters=("p", "w", "boxsize"),
     ),
+    _p_norm("seuclidean", r"\sqrt{\sum (u_i - v_i)^2 / V_i}", 2.0, "se s", parameters=("V",)),
     Metric(
         "mahalanobis",
         r"\sqrt{(u - v)^T \mathit{VI} (u - v)}",
@@ -57,6 +80,8 @@ _TABLE = [
         parameters=("VI",),
         aliases=("mahal", "mah"),
         p=2.0,
+        planner="quadratic",
+        error="conditioned",
     ),
     Metric(
         "nan_euclidean",
@@ -65,30 +90,26 @@ _TABLE = [
         "nan_norm",
         parameters=(),
         p=2.0,
+        planner="nan_square",
+        overlap="product",
     ),
-    Metric(
-        "cosine",
-        r"1 - \frac{u \cdot v}{\|u\| \|v\|}",
-        "unit_square",
-        "angle",
-        "unit",
-        aliases=("cos",),
-    ),
-    Metric(
-        "correlation",
-        r"\mathrm{cosine}(u - \bar u, v - \bar v)",
-        "unit_square",
-        "angle",
-        "centred_unit",
-        aliases=("co",),
-    ),
+    _angle("cosine", r"1 - \frac{u \cdot v}{\|u\| \|v\|}", "unit", "cos"),
+    _angle("correlation", r"\mathrm{cosine}(u - \bar u, v - \bar v)", "centred_unit", "co"),
     Metric(
         "braycurtis",
         r"\frac{\sum w_i |u_i - v_i|}{\sum w_i |u_i + v_i|}",
         "bray_curtis",
         "quotient",
+        planner="bray_curtis",
+        overlap="absolute",
     ),
-    Metric("canberra", r"\sum w_i \frac{|u_i - v_i|}{|u_i| + |v_i|}", "canberra"),
+    Metric(
+        "canberra",
+        r"\sum w_i \frac{|u_i - v_i|}{|u_i| + |v_i|}",
+        "canberra",
+        planner="scale_free",
+        overlap="canberra",
+    ),
     Metric(
         "jensenshannon",
         r"\sqrt{\frac{D(u \| m) + D(v \| m)}{2}}",
@@ -96,6 +117,9 @@ _TABLE = [
         preparation="simplex",
         parameters=(),
         aliases=("js",),
+        planner="divergence",
+        overlap="divergence",
+        error="absolute",
     ),
     Metric(
         "haversine",
@@ -104,14 +128,20 @@ _TABLE = [
         "arc",
         "sphere",
         parameters=(),
+        error="absolute",
+        columns=("latitude", "longitude in radians"),
+        needs_float64=True,  # float32 would resolve only metres
     ),
     Metric(
         "hamming",
         r"\frac{\sum w_i [u_i \ne v_i]}{\sum w_i}",
         "unequal",
         aliases=("matching", "hamm", "ha", "h"),
+        planner="counts",
+        overlap="unequal",
     ),
-    _boolean("dice", r"\frac{R}{2 c_{TT} + R}"),
+    # As in SciPy, it takes the values as they are, and its terms can then cancel.
+    _boolean("dice", r"\frac{R}{2 c_{TT} + R}", reads_truth=False, needs_float64=True),
     _boolean("jaccard", r"\frac{R}{c_{TT} + R}", "jacc ja j"),
     _boolean("rogerstanimoto", r"\frac{2 R}{c_{TT} + c_{FF} + 2 R}"),
     _boolean("russellrao", r"\frac{c_{FF} + R}{c_{TT} + c_{FF} + R}"),

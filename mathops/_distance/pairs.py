@@ -1,8 +1,8 @@
-"""Reads the arguments of a distance function into a `Problem` that a back end can run."""
+"""Reads the arguments of a distance function into `Pairs` that a back end can run."""
 
 import math
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterator
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -17,25 +17,26 @@ from mathops._base.validation import (
     require_real,
 )
 from mathops._sparse_input.read import read_rows
-from mathops._sparse_input.types import Compressed
 
-from .parameters import CustomMeasure, Measure, MetricLike, choose_metric, make_measure
+from .parameters import CallableMetric, MetricLike, bind_metric, choose_metric
+from .rows import Rows, keep_columns
 
 
-class Problem(NamedTuple):
+class Pairs(NamedTuple):
     """Distances between two sets of rows, or between each two sets of a batch.
 
-    `a` and `b` are 2-D arrays or `Compressed`, with a batch's sets one after another. They
-    are the same object when there is one input. `axes` has, for each axis of the
-    broadcast batch, its length and the sets that a step along it skips in `a` and in `b`.
+    `a` and `b` have a batch's sets one after another. They are the same object when there
+    is one input. `axes` has, for each axis of the broadcast batch, its length and the sets
+    that a step along it skips in `a` and in `b`.
 
-    `layout` is "condensed", "matrix" or "paired". A paired side of one row is repeated.
+    `layout` is "condensed", "matrix" or "paired". A paired side of one row is repeated, and
+    a paired distance has the same bits whatever other rows there are.
     """
 
     layout: str
-    measure: Any  # a Measure; or a CustomMeasure, which never reaches a back end
-    a: Any
-    b: Any
+    metric: Any  # a BoundMetric, or a CallableMetric
+    a: Rows
+    b: Rows
     count_a: int  # the rows in one set
     count_b: int
     axes: tuple[tuple[int, int, int], ...]
@@ -56,52 +57,69 @@ class Problem(NamedTuple):
             return self.item_shape
         return (*(axis[0] for axis in self.axes), *self.item_shape)
 
-    def map_rows(self, change: Callable[[Any], Any]) -> "Problem":
-        a = change(self.a)
-        return self._replace(a=a, b=a if self.b is self.a else change(self.b))
+    @property
+    def matrices(self) -> list[Any]:
+        return [self.a.data] if self.b is self.a else [self.a.data, self.b.data]
 
-    def items(self, out: Any) -> Iterator[tuple["Problem", Any]]:
-        """Yield each problem of the batch, with its part of `out`."""
+    def map_rows(self, change: Callable[[Any], Any], key: Hashable = None) -> "Pairs":
+        """Replace each side's matrix. With a `key`, the side remembers the result."""
+
+        def changed(rows: Rows) -> Rows:
+            if key is None:
+                return Rows(change(rows.data))
+            return rows.cached(key, lambda: Rows(change(rows.data)))
+
+        a = changed(self.a)
+        return self._replace(a=a, b=a if self.b is self.a else changed(self.b))
+
+    def with_sides(self, a: Rows, b: Rows) -> "Pairs":
+        """Take the same metric and types to two other sets."""
+        return self._replace(a=a, b=b, count_a=len(a), count_b=len(b), axes=())
+
+    def items(self, out: Any) -> Iterator[tuple["Pairs", Any]]:
+        """Yield each set of the batch, with its part of `out`."""
         if not self.axes:
             yield self, out
             return
         for index in np.ndindex(*(axis[0] for axis in self.axes)):
             set_a = sum(i * axis[1] for i, axis in zip(index, self.axes, strict=True))
             set_b = sum(i * axis[2] for i, axis in zip(index, self.axes, strict=True))
-            a = b = slice_rows(self.a, set_a * self.count_a, self.count_a)
+            a = b = self.a.slice(set_a * self.count_a, self.count_a)
             if self.layout != "condensed":
-                b = slice_rows(self.b, set_b * self.count_b, self.count_b)
+                b = self.b.slice(set_b * self.count_b, self.count_b)
             yield self._replace(a=a, b=b, axes=()), out[index]
 
 
-def slice_rows(rows: Any, start: int, count: int) -> Any:
-    if not isinstance(rows, Compressed):
-        return rows[start : start + count]
-    indptr = rows.indptr[start : start + count + 1]
-    stored = slice(indptr[0], indptr[-1])
-    shape = len(indptr) - 1, rows.shape[1]
-    return Compressed(rows.data[stored], rows.indices[stored], indptr - indptr[0], shape)
+# Checks some inputs and a metric's parameters, and returns the pairs and the result's shape.
+Reader: TypeAlias = Callable[[dict[str, Any], dict[str, Any]], tuple[Pairs, tuple[int, ...]]]
 
 
-def read_problem(
+class BackEnd(NamedTuple):
+    """The steps that differ between the CPU and a GPU."""
+
+    apply_parameters: Callable[[Pairs], Pairs]
+    partial_moments: Callable[..., Iterator[Any]]  # of matrices, is_full and workers
+    scale_columns: Callable[[Any, NDArray[Any]], Any]
+    store: Callable[..., None]  # of pairs, out, workers and report
+
+
+def read_pairs(
     layout: str,
     inputs: dict[str, Any],
     metric: MetricLike,
     params: dict[str, Any],
     dtype: DTypeLike | None,
     workers: int | None,
-) -> Problem:
+) -> Pairs:
     """Check one or two named inputs against each other and the metric.
 
-    In a paired problem a vector counts as one row.
+    When paired, a vector counts as one row.
     """
     chosen, params = choose_metric(metric, params)
-    is_custom = isinstance(chosen, CustomMeasure)
+    is_custom = isinstance(chosen, CallableMetric)
     fewest_axes = 1 if layout == "paired" else 2
     sides = [_read_side(x, name, fewest_axes, is_custom, workers) for name, x in inputs.items()]
     (a, shape_a), (b, shape_b) = sides[0], sides[-1]
-    if b is a and len(inputs) == 2:  # its rows count twice when V or VI is estimated
-        b = a.view()
     if shape_a[-1] != shape_b[-1]:
         raise ValueError(
             f"{' and '.join(inputs)} must have the same number of columns, "
@@ -119,16 +137,16 @@ def read_problem(
         result_type = FLOAT64
     else:
         result_type = float_result_type(a.dtype, b.dtype)
-    measure = (
-        chosen if isinstance(chosen, CustomMeasure) else make_measure(chosen, params, shape_a[-1])
+    bound = (
+        chosen if isinstance(chosen, CallableMetric) else bind_metric(chosen, params, shape_a[-1])
     )
     arithmetic = arithmetic_type(result_type)
-    return Problem(layout, measure, a, b, count_a, count_b, axes, arithmetic, result_type)
+    return Pairs(layout, bound, a, b, count_a, count_b, axes, arithmetic, result_type)
 
 
 def _read_side(
     x: Any, name: str, fewest_axes: int, is_custom: bool, workers: int | None
-) -> tuple[Any, tuple[int, ...]]:
+) -> tuple[Rows, tuple[int, ...]]:
     """Return all rows of an input as one matrix, and the input's shape."""
     sparse = is_sparse(x)
     if not sparse:
@@ -144,8 +162,8 @@ def _read_side(
     if sparse:
         if not is_custom:
             require_real(x.dtype, name)
-        return read_rows(x, name, workers), shape
-    return x if len(shape) == 2 else x.reshape(math.prod(shape[:-1]), shape[-1]), shape
+        return Rows(read_rows(x, name, workers)), shape
+    return Rows(x if len(shape) == 2 else x.reshape(math.prod(shape[:-1]), shape[-1])), shape
 
 
 def _read_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -180,39 +198,22 @@ def _batch_axes(
     return tuple(zip(batch, steps(shape_a), steps(shape_b), strict=True))
 
 
-def apply_parameters(problem: Problem) -> Problem:
-    """Round the rows to the arithmetic type, and drop the columns of weight 0."""
-    arithmetic = problem.arithmetic
-    if problem.a.dtype != arithmetic or problem.b.dtype != arithmetic:
-        problem = problem.map_rows(lambda rows: _narrowed(rows, arithmetic))
-    measure: Measure = problem.measure
-    if measure.kept_columns is not None:
-        kept = measure.kept_columns
-        problem = problem.map_rows(lambda rows: _keep_columns(rows, kept))
-        problem = problem._replace(measure=measure._replace(kept_columns=None))
-    return problem
+def apply_parameters(pairs: Pairs) -> Pairs:
+    """Round rows on the host to the arithmetic type, and drop the columns of weight 0."""
+    arithmetic, kept = pairs.arithmetic, pairs.metric.kept_columns
+    if pairs.a.dtype != arithmetic or pairs.b.dtype != arithmetic:
+        pairs = pairs._replace(a=pairs.a.narrowed(arithmetic), b=pairs.b.narrowed(arithmetic))
+    if kept is not None:
+        pairs = pairs.map_rows(lambda rows: keep_columns(rows, kept), "kept columns")
+        pairs = pairs._replace(metric=pairs.metric._replace(kept_columns=None))
+    return pairs
 
 
-def _narrowed(rows: Any, dtype: np.dtype[Any]) -> Any:
-    """Widening changes no value, and is left to the back end, which may not need it."""
-    if np.can_cast(rows.dtype, dtype):
-        return rows
-    with np.errstate(over="ignore", under="ignore"):
-        return rows.astype(dtype)
-
-
-def _keep_columns(rows: Any, kept: NDArray[np.bool_]) -> Any:
-    if not isinstance(rows, Compressed):
-        return rows.compress(kept, axis=1)
-    stays = kept[rows.indices]
-    renumbered = (np.cumsum(kept) - 1).astype(rows.indices.dtype)
-    indptr = np.concatenate([[0], np.cumsum(stays)])[rows.indptr]
-    shape = rows.shape[0], int(kept.sum())
-    return Compressed(rows.data[stays], renumbered[rows.indices[stays]], indptr, shape)
-
-
-def scale_columns(rows: Any, exponents: NDArray[Any]) -> Any:
-    """Multiply each column by a power of two."""
-    if isinstance(rows, Compressed):
-        return rows._replace(data=np.ldexp(rows.data, exponents[rows.indices]))
-    return np.ldexp(rows, exponents)
+def check_out(out: Any, shape: tuple[int, ...]) -> None:
+    """Make the checks of `out` that hold on the host and on a GPU."""
+    if out.shape != shape:
+        raise ValueError(f"out must have shape {shape}, got {out.shape}")
+    if out.dtype.kind != "f":
+        raise ValueError(f"out must have a floating type, got {out.dtype}")
+    if not out.flags.c_contiguous:
+        raise ValueError(f"out must be C-contiguous, got strides {out.strides}")

@@ -1,4 +1,4 @@
-"""Turns a `metric` argument and its parameters into a checked `Measure`."""
+"""Turns a `metric` argument and its parameters into a checked `BoundMetric`."""
 
 import math
 import numbers
@@ -26,10 +26,10 @@ SMALLEST_FLOAT32_POWER = 2.0**-4
 FLOAT32_WEIGHT_RANGE = 2.0**40
 
 
-class Measure(NamedTuple):
+class BoundMetric(NamedTuple):
     """A named metric with its parameters. The arrays cover only `kept_columns`, if given."""
 
-    metric: Metric
+    definition: Metric
     p: float
     weights: NDArray[Any] | None = None  # positive; 1 / V for seuclidean
     half_box: NDArray[Any] | None = None  # infinite where a column is not periodic
@@ -40,10 +40,9 @@ class Measure(NamedTuple):
 
     @property
     def needs_estimate(self) -> bool:
-        name = self.metric.name
-        return (name == "seuclidean" and self.weights is None) or (
-            name == "mahalanobis" and self.matrix is None
-        )
+        if self.definition.needs_matrix:
+            return self.matrix is None
+        return self.weights is None and "V" in self.definition.parameters
 
     @property
     def fits_float32(self) -> bool:
@@ -69,7 +68,7 @@ class Measure(NamedTuple):
         """Name the core for this p-norm, and the root to take of its sum."""
         p = self.p
         if p == 2:
-            return "square", 1 if self.metric.is_squared else 2
+            return "square", 1 if self.definition.is_squared else 2
         if p in (0, 1):
             return "absolute" if p else "nonzero", 1
         if abs(p) > 4 / float(np.finfo(dtype).eps):  # no different from the limit
@@ -78,20 +77,30 @@ class Measure(NamedTuple):
             return "cube", p
         return "whole_power" if 0 < p <= LARGEST_WHOLE_POWER and p % 1 == 0 else "real_power", p
 
+    def relative_weights(self) -> NDArray[Any] | None:
+        """Scale the weights to at most 1, for a metric that only their ratios matter to."""
+        if self.weights is None:
+            return None
+        with np.errstate(under="ignore"):
+            return np.ldexp(self.weights, -np.frexp(self.weights.max(initial=0))[1])
 
-class CustomMeasure(NamedTuple):
+
+class CallableMetric(NamedTuple):
     """A Python function of two rows."""
 
     function: Callable[..., Any]
     params: dict[str, Any]
+    # It is not called for row i of A and row j of B if j - i is in this range. They get NaN.
+    skipped: range = range(0)
+    needs_estimate: bool = False
 
 
-_PLAIN = {name: Measure(metric, metric.p) for name, metric in METRICS.items()}
+_PLAIN = {name: BoundMetric(metric, metric.p) for name, metric in METRICS.items()}
 
 
 def choose_metric(
     metric: MetricLike, params: dict[str, Any]
-) -> tuple[Metric | CustomMeasure, dict[str, Any]]:
+) -> tuple[Metric | CallableMetric, dict[str, Any]]:
     """Interpret `metric`, and check the names of its parameters."""
     if params:  # as in SciPy, None is the same as leaving these out
         params = {k: v for k, v in params.items() if v is not None or k not in ("w", "V", "VI")}
@@ -101,7 +110,7 @@ def choose_metric(
         named = METRICS["minkowski" if "p" in params else "euclidean"]
     elif callable(metric):
         twin = _compiled_twin(metric, params)
-        return twin or CustomMeasure(metric, params), params
+        return twin or CallableMetric(metric, params), params
     elif isinstance(metric, numbers.Real) and not isinstance(metric, bool):
         if "p" in params:
             raise TypeError(f"p was given twice: as the metric, {metric}, and as p={params['p']}")
@@ -125,51 +134,85 @@ def _compiled_twin(function: Callable[..., Any], params: dict[str, Any]) -> Metr
     return metric if metric is not None and params.keys() <= set(metric.parameters) else None
 
 
-def make_measure(metric: Metric, params: dict[str, Any], column_count: int) -> Measure:
+def bind_metric(metric: Metric, params: dict[str, Any], column_count: int) -> BoundMetric:
     """Check the parameters' values."""
-    if metric.name == "haversine" and column_count != 2:
+    if metric.columns is not None and column_count != len(metric.columns):
         raise ValueError(
-            "haversine needs 2 columns, latitude and longitude in radians; "
-            f"got {column_count} columns"
+            f"{metric.name} needs {len(metric.columns)} columns, "
+            f"{' and '.join(metric.columns)}; got {column_count} columns"
         )
-    measure = _PLAIN[metric.name]
-    if not params:
-        return measure
-    if "p" in params:
-        p = as_real_number(params["p"], "p")
-        if 0 < abs(p) < SMALLEST_POWER:
-            p = math.copysign(SMALLEST_POWER, p)
-        measure = measure._replace(p=p)
-    if "VI" in params:
-        measure = with_inverse_covariance(measure, _read_matrix(params["VI"], column_count))
-    if params.get("boxsize") is not None:
-        measure = measure._replace(half_box=_read_half_box(params["boxsize"], column_count))
-    if "V" in params:
-        variances = _read_vector(params["V"], "V", column_count)
-        _refuse(variances, variances < np.finfo(float).tiny, "V must be positive")
-        measure = _with_weights(measure, 1 / variances)
-    if "w" in params:
-        weights = _read_vector(params["w"], "w", column_count)
-        _refuse(weights, weights < 0, "the weights w must all be non-negative")
-        _refuse(weights, ~np.isfinite(weights), "the weights w must be finite")
-        measure = _with_weights(measure, weights)
-    return measure
+    bound = _PLAIN[metric.name]
+    for name, read in _READERS.items():
+        if name in params:
+            bound = read(bound, params[name], column_count)
+    return bound
 
 
-def with_inverse_covariance(measure: Measure, matrix: NDArray[Any]) -> Measure:
+def _read_p(bound: BoundMetric, value: Any, column_count: int) -> BoundMetric:
+    p = as_real_number(value, "p")
+    if 0 < abs(p) < SMALLEST_POWER:
+        p = math.copysign(SMALLEST_POWER, p)
+    return bound._replace(p=p)
+
+
+def _read_inverse_covariance(bound: BoundMetric, values: Any, column_count: int) -> BoundMetric:
+    matrix = np.atleast_2d(_read_floats(values, "VI"))
+    if matrix.shape != (column_count, column_count):
+        raise ValueError(
+            f"VI must have shape ({column_count}, {column_count}) for {column_count} columns; "
+            f"got shape {matrix.shape}"
+        )
+    return with_inverse_covariance(bound, matrix)
+
+
+def _read_box(bound: BoundMetric, values: Any, column_count: int) -> BoundMetric:
+    if values is None:
+        return bound
+    box = _read_floats(values, "boxsize")
+    box = box.ravel() if box.size == 1 else _read_vector(box, "boxsize", column_count)
+    _refuse(box, ~(box >= 0), "boxsize must be positive, or 0 for a column that is not periodic")
+    # One period for all stays a single value, as sparse rows may have very many columns.
+    half_box = np.broadcast_to(np.where(box == 0, np.inf, box / 2), column_count)
+    return bound._replace(half_box=half_box)
+
+
+def _read_variances(bound: BoundMetric, values: Any, column_count: int) -> BoundMetric:
+    variances = _read_vector(values, "V", column_count)
+    _refuse(variances, variances < np.finfo(float).tiny, "V must be positive")
+    return _with_weights(bound, 1 / variances)
+
+
+def _read_weights(bound: BoundMetric, values: Any, column_count: int) -> BoundMetric:
+    weights = _read_vector(values, "w", column_count)
+    _refuse(weights, weights < 0, "the weights w must all be non-negative")
+    _refuse(weights, ~np.isfinite(weights), "the weights w must be finite")
+    return _with_weights(bound, weights)
+
+
+# Weights come last, since those of 0 drop columns from the parameters before them.
+_READERS = {
+    "p": _read_p,
+    "VI": _read_inverse_covariance,
+    "boxsize": _read_box,
+    "V": _read_variances,
+    "w": _read_weights,
+}
+
+
+def with_inverse_covariance(bound: BoundMetric, matrix: NDArray[Any]) -> BoundMetric:
     scale = np.sqrt(np.abs(np.diagonal(matrix)))
     scale[~(scale > 0)] = 1
     with np.errstate(invalid="ignore"):
         scaled = matrix / scale / scale[:, np.newaxis]
-        return measure._replace(matrix=(scaled + scaled.T) / 2, matrix_scale=scale)
+        return bound._replace(matrix=(scaled + scaled.T) / 2, matrix_scale=scale)
 
 
-def _with_weights(measure: Measure, weights: NDArray[Any]) -> Measure:
+def _with_weights(bound: BoundMetric, weights: NDArray[Any]) -> BoundMetric:
     kept = weights != 0
     if kept.all():
-        return measure._replace(weights=weights)
-    half_box = None if measure.half_box is None else measure.half_box[kept]
-    return measure._replace(weights=weights[kept], half_box=half_box, kept_columns=kept)
+        return bound._replace(weights=weights)
+    half_box = None if bound.half_box is None else bound.half_box[kept]
+    return bound._replace(weights=weights[kept], half_box=half_box, kept_columns=kept)
 
 
 def _read_floats(values: Any, name: str) -> NDArray[Any]:
@@ -185,24 +228,6 @@ def _read_vector(values: Any, name: str, column_count: int) -> NDArray[Any]:
             f"got shape {vector.shape}"
         )
     return vector
-
-
-def _read_matrix(values: Any, column_count: int) -> NDArray[Any]:
-    matrix = np.atleast_2d(_read_floats(values, "VI"))
-    if matrix.shape != (column_count, column_count):
-        raise ValueError(
-            f"VI must have shape ({column_count}, {column_count}) for {column_count} columns; "
-            f"got shape {matrix.shape}"
-        )
-    return matrix
-
-
-def _read_half_box(values: Any, column_count: int) -> NDArray[Any]:
-    box = _read_floats(values, "boxsize")
-    box = box.ravel() if box.size == 1 else _read_vector(box, "boxsize", column_count)
-    _refuse(box, ~(box >= 0), "boxsize must be positive, or 0 for a column that is not periodic")
-    # One period for all stays a single value, as sparse rows may have very many columns.
-    return np.broadcast_to(np.where(box == 0, np.inf, box / 2), column_count)
 
 
 def _refuse(values: NDArray[Any], is_bad: NDArray[np.bool_], rule: str) -> None:

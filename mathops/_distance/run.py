@@ -1,75 +1,114 @@
-"""Runs a `Problem`: the steps between checking its arguments and a back end's kernels."""
+"""The steps between reading a call's arguments and a back end's kernels."""
 
-import itertools
-from collections.abc import Callable, Iterator
+import math
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from mathops._base.progress import Report
+from mathops._base.device import gpu_library, runs_on_gpu
+from mathops._base.progress import Report, progress_bar
 from mathops._base.threads import check_workers
-from mathops._base.validation import FLOAT64
+from mathops._base.validation import FLOAT64, allocate_result
 from mathops._sparse_input.types import Compressed
 
-from .cpu import store as cpu
-from .estimate import apply_estimate, moments_of, refuse_empty_column
-from .pairs import Problem, apply_parameters, scale_columns
-from .parameters import CustomMeasure
+from .cpu.store import CPU
+from .estimate import apply_estimate, refuse_empty_column
+from .pairs import BackEnd, Pairs, Reader, check_out
+from .parameters import CallableMetric
+
+_SMALLER_RESULTS = (
+    "use kneighbors or radius_neighbors to keep only near pairs, pass a np.memmap as out, "
+    "ask for dtype=np.float32, or use mathops.dask"
+)
 
 
-def store_distances(problem: Problem, out: Any, workers: int | None, report: Report) -> None:
-    """Fill `out`, which is contiguous and has the problem's shape."""
-    if not out.size:
-        check_workers(workers)
-    elif isinstance(problem.measure, CustomMeasure):
-        check_workers(workers)
-        for item, part in problem.items(out):
-            _call_for_each_pair(item, part.reshape(-1), report)
-    elif problem.measure.needs_estimate:
-        for item, part in problem.items(out):
-            cpu.store(complete(item, workers), part, workers, report)
+def compute_distances(
+    read: Reader,
+    inputs: dict[str, Any],
+    params: dict[str, Any],
+    out: Any,
+    workers: int | None,
+    device: str | None,
+    progress: bool,
+) -> Any:
+    """Read the inputs, and return their distances in `out` or a new array beside them."""
+    if not runs_on_gpu(device, out, *inputs.values()):
+        return _into_host(*read(inputs, params), inputs, out, workers, progress, CPU)
+
+    from .cuda import run as gpu
+
+    with gpu.working_for(*inputs.values()) as give_back:
+        if not any(map(gpu_library, inputs.values())):
+            pairs, shape = read(inputs, params)
+            gpu.check_supported(pairs, out)
+            return _into_host(pairs, shape, inputs, out, workers, progress, gpu.FROM_HOST)
+        pairs, target = gpu.read_resident(read, inputs, params, out)
+        _fill(pairs, target, workers, progress, gpu.RESIDENT)
+        return give_back(target) if out is None else out
+
+
+def _into_host(
+    pairs: Pairs,
+    shape: tuple[int, ...],
+    inputs: dict[str, Any],
+    out: Any,
+    workers: int | None,
+    progress: bool,
+    back_end: BackEnd,
+) -> Any:
+    if out is None:
+        out = target = allocate_result(shape, pairs.result_type, _SMALLER_RESULTS)
     else:
-        cpu.store(complete(problem, workers), out, workers, report)
+        _check_host_out(out, shape, [*inputs.values(), *pairs.matrices])
+        target = np.asarray(out).view(out.dtype.newbyteorder("="))
+    _fill(pairs, target, workers, progress, back_end)
+    if not out.dtype.isnative:
+        target.byteswap(inplace=True)
+    return out
 
 
-def complete(problem: Problem, workers: int | None) -> Problem:
-    """Make a problem ready for a back end. If V or VI is missing, it must not be a batch."""
-    problem = apply_parameters(problem)
-    if problem.measure.needs_estimate:
-        sides = [problem.a] if problem.b is problem.a else [problem.a, problem.b]
-        refuse_empty_column(sides, problem.measure)
-        measure, rescale = apply_estimate(
-            problem.measure, moments_of(sides, problem.measure, workers)
-        )
-        problem = problem._replace(measure=measure)
+def _check_host_out(out: Any, shape: tuple[int, ...], inputs: list[Any]) -> None:
+    if not isinstance(out, np.ndarray):
+        raise TypeError(f"out must be a NumPy array, got {type(out).__name__}")
+    check_out(out, shape)
+    if not out.flags.writeable:
+        raise ValueError("out must be writeable, got a read-only array")
+    for x in inputs:
+        arrays = (x.data, x.indices) if isinstance(x, Compressed) else (x,)
+        if any(isinstance(array, np.ndarray) and np.shares_memory(out, array) for array in arrays):
+            raise ValueError("out must not overlap an input")
+
+
+def _fill(pairs: Pairs, out: Any, workers: int | None, progress: bool, back_end: BackEnd) -> None:
+    if out.dtype != pairs.arithmetic:
+        pairs = pairs._replace(arithmetic=np.promote_types(pairs.arithmetic, out.dtype))
+    with progress_bar(progress, math.prod(out.shape)) as report:
+        store_distances(pairs, out.reshape(pairs.shape), workers, report, back_end)
+
+
+def store_distances(
+    pairs: Pairs, out: Any, workers: int | None, report: Report, back_end: BackEnd = CPU
+) -> None:
+    """Fill `out`, which is contiguous and has the pairs' shape."""
+    check_workers(workers)
+    if out.size:
+        for item, part in pairs.items(out) if pairs.metric.needs_estimate else [(pairs, out)]:
+            back_end.store(complete(item, workers, back_end), part, workers, report)
+
+
+def complete(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> Pairs:
+    """Make pairs ready for a back end. If V or VI is missing, they must not be a batch."""
+    if isinstance(pairs.metric, CallableMetric):
+        return pairs
+    pairs = back_end.apply_parameters(pairs)
+    if pairs.metric.needs_estimate:
+        refuse_empty_column(pairs.matrices, pairs.metric)
+        is_full = pairs.metric.definition.needs_matrix
+        parts = back_end.partial_moments(pairs.matrices, is_full, workers)
+        metric, rescale = apply_estimate(pairs.metric, parts)
+        pairs = pairs._replace(metric=metric)
         if rescale is not None:
-            problem = problem.map_rows(lambda rows: scale_columns(rows, rescale))
-    if problem.arithmetic.itemsize == 4 and not problem.measure.fits_float32:
-        problem = problem._replace(arithmetic=FLOAT64)
-    return problem
-
-
-def _call_for_each_pair(problem: Problem, out: NDArray[Any], report: Report) -> None:
-    function, params = problem.measure
-    row_of_a, row_of_b = _row_reader(problem.a), _row_reader(problem.b)
-    for position, (i, j) in enumerate(_pairs(problem)):
-        out[position] = function(row_of_a(i), row_of_b(j), **params)
-        if report is not None:
-            report(1)
-
-
-def _pairs(problem: Problem) -> Iterator[tuple[int, int]]:
-    count_a, count_b = problem.count_a, problem.count_b
-    if problem.layout == "condensed":
-        return ((i, j) for i in range(count_a) for j in range(i + 1, count_b))
-    if problem.layout == "paired":
-        return ((k % count_a, k % count_b) for k in range(max(count_a, count_b)))
-    return itertools.product(range(count_a), range(count_b))
-
-
-def _row_reader(rows: Any) -> Callable[[int], NDArray[Any]]:
-    """Hand out dense rows, through which a function cannot change the caller's data."""
-    if isinstance(rows, Compressed):
-        return lambda i: rows.dense_rows(i, i + 1)[0]
-    return lambda i: np.array(rows[i])
+            pairs = pairs.map_rows(lambda rows: back_end.scale_columns(rows, rescale))
+    if pairs.arithmetic.itemsize == 4 and not pairs.metric.fits_float32:
+        pairs = pairs._replace(arithmetic=FLOAT64)
+    return pairs

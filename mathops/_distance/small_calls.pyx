@@ -11,27 +11,34 @@ cimport numpy as cnp
 
 from mathops._base.runtime cimport target
 
-from mathops._distance.cpu.dense_plan import dense_source
-from mathops._distance.cpu.dense_rows import as_rows, repays_packing, repays_survey
-from mathops._distance.cpu.dense_source import RowSource, TileSource
-from mathops._distance.cpu.engine import Kernel
-from mathops._distance.cpu.spec import direct_options
-from mathops._distance.cpu.store_sink import store_all_pairs, store_paired
-from .parameters import choose_metric, make_measure
-from .estimate import apply_estimate, moments_of
-from .pairs import Problem
 from mathops._base.validation import FLOAT16, FLOAT32, float_result_type
+
+from .cpu.dense_plan import dense_source
+from .cpu.dense_rows import as_rows
+from .cpu.dense_source import RowSource, TileSource
+from .cpu.engine import Kernel
+from .cpu.moments import partial_moments
+from .cpu.plan import repays_packing, repays_survey
+from .cpu.spec import direct_spec
+from .cpu.store_sink import store_all_pairs, store_paired
+from .estimate import apply_estimate
+from .pairs import Pairs
+from .parameters import bind_metric, choose_metric
+from .rows import Rows
 
 cnp.import_array()
 
 cdef enum:
     MOST_WORK = 1 << 17  # pairs times columns: too little for a second thread
-    MOST_ROWS = 256
-    MOST_CACHED_VALUES = 1024  # in one parameter
+    MOST_ROWS = 256  # of A; with more, the general path may do better by swapping the sides
+    MOST_CACHED_VALUES = 1024  # in one parameter, whose bytes are hashed at each call
+
+# The fields of a BoundMetric that need nothing of the general path.
+UNDERSTOOD = {"definition", "p", "weights", "matrix", "matrix_scale", "epsilon"}
 
 
 def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
-    """Return the distances in a `Problem`'s layout, or None if this is no small plain call."""
+    """Return the distances in a layout of `Pairs`, or None if this is no small plain call."""
     if not (cnp.PyArray_CheckExact(a) and cnp.PyArray_CheckExact(b)):
         return None
     cdef cnp.ndarray first = a, second = b
@@ -56,20 +63,22 @@ def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
     if recipe is None:
         return None
 
-    measure, dtype, kernel = recipe
+    bound, dtype, kernel = recipe
     if layout == "condensed" and count_a == 1:  # no pairs, so nothing to estimate
         return np.empty(0, dtype)
-    if measure.needs_estimate:
-        measure, rescale = apply_estimate(
-            measure, moments_of([a] if layout == "condensed" else [a, b], measure, 1)
-        )
-        if rescale is not None or (dtype == FLOAT32 and not measure.fits_float32):
+    if bound.needs_estimate:
+        matrices = [a] if layout == "condensed" else [a, b]
+        parts = partial_moments(matrices, bound.definition.needs_matrix, 1)
+        bound, rescale = apply_estimate(bound, parts)
+        if rescale is not None or (dtype == FLOAT32 and not bound.fits_float32):
             return None
-        if measure.metric.core == "power":
-            kernel = Kernel(dtype, **direct_options(measure, dtype, depth))
+        if bound.definition.is_p_norm:
+            kernel = Kernel(direct_spec(bound, dtype, depth))
     if kernel is None or (not is_paired and repays_survey(count_a, count_b)):
-        problem = Problem(layout, measure, a, b, count_a, count_b, (), dtype, dtype)
-        source = dense_source(problem, 1)
+        side_a = Rows(a)
+        side_b = side_a if b is a else Rows(b)
+        pairs = Pairs(layout, bound, side_a, side_b, count_a, count_b, (), dtype, dtype)
+        source = dense_source(pairs, 1)
     else:
         is_tiled = not is_paired and repays_packing(count_a, count_b, depth)
         source = (TileSource if is_tiled else RowSource)(
@@ -109,17 +118,18 @@ cdef tuple _freeze(dict params):
 
 @functools.lru_cache(maxsize=256)
 def _recipe(metric, frozen, epsilon, type_a, type_b, depth, target_address):
-    """Return the measure, the result's type, and the target's kernel if the rows have no say."""
+    """Return the bound, the result's type, and the target's kernel if the rows have no say."""
     if type_a.kind not in "biuf" or type_b.kind not in "biuf":
         return None
     params = {name: np.ndarray(*value) if type(value) is tuple else value for name, value in frozen}
     named, params = choose_metric(metric, params)
-    measure = make_measure(named, params, depth)._replace(epsilon=epsilon)
+    bound = bind_metric(named, params, depth)._replace(epsilon=epsilon)
     dtype = np.dtype(float_result_type(type_a, type_b).type)  # NumPy's own instance
-    if dtype == FLOAT16 or measure.kept_columns is not None or measure.half_box is not None:
+    given = {name for name, value in bound._asdict().items() if value is not None}
+    if dtype == FLOAT16 or not given <= UNDERSTOOD:
         return None
-    if dtype == FLOAT32 and not measure.fits_float32:
+    if dtype == FLOAT32 and not bound.fits_float32:
         return None
-    if named.core != "power" or measure.needs_estimate:
-        return measure, dtype, None
-    return measure, dtype, Kernel(dtype, **direct_options(measure, dtype, depth))
+    if not named.is_p_norm or bound.needs_estimate:
+        return bound, dtype, None
+    return bound, dtype, Kernel(direct_spec(bound, dtype, depth))

@@ -8,7 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 from mathops._base.device import check_device
 from mathops._base.progress import progress_bar
 from mathops._base.validation import MatrixLike
-from mathops._distance.pairs import Problem, read_problem
+from mathops._distance.pairs import Pairs, read_pairs
 from mathops._distance.parameters import MetricLike
 
 from .run import find_nearest, find_within, neighbor_graph, read_k, read_radius
@@ -68,10 +68,10 @@ def kneighbors(
     >>> distances[3]
     array([4., 6.])
     """
-    problem = _read_search(XA, XB, metric, params, dtype, workers, device)
-    count = read_k(k, problem.count_b, skips_own=XB is None)
-    with progress_bar(progress, problem.count_a * problem.count_b) as report:
-        return find_nearest(problem, count, 0 if XB is None else None, workers, report)
+    pairs = _read_search(XA, XB, metric, params, dtype, workers, device)
+    count = read_k(k, pairs.count_b, skips_own=XB is None)
+    with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
+        return find_nearest(pairs, count, 0 if XB is None else None, workers, report)
 
 
 def radius_neighbors(
@@ -125,10 +125,10 @@ def radius_neighbors(
            [0., 2., 0., 0.],
            [0., 0., 0., 0.]])
     """
-    problem = _read_search(XA, XB, metric, params, dtype, workers, device)
-    limit = read_radius(radius, problem.result_type)
-    with progress_bar(progress, problem.count_a * problem.count_b) as report:
-        found = find_within(problem, limit, 0 if XB is None else None, workers, report)
+    pairs = _read_search(XA, XB, metric, params, dtype, workers, device)
+    limit = read_radius(radius, pairs.result_type)
+    with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
+        found = find_within(pairs, limit, 0 if XB is None else None, workers, report)
     return neighbor_graph(found)
 
 
@@ -140,11 +140,11 @@ def _read_search(
     dtype: DTypeLike | None,
     workers: int | None,
     device: str | None,
-) -> Problem:
+) -> Pairs:
     inputs = {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
     check_device(device, *inputs.values())
-    problem = read_problem("matrix", inputs, metric, params, dtype, workers)
-    if problem.axes:
+    pairs = read_pairs("matrix", inputs, metric, params, dtype, workers)
+    if pairs.axes:
         shapes = " and ".join(str(np.shape(x)) for x in inputs.values())
         raise ValueError(f"{' and '.join(inputs)} must have shape (n, d), got {shapes}")
-    return problem
+    return pairs

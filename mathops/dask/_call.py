@@ -8,8 +8,8 @@ from numpy.typing import DTypeLike
 
 from mathops._base.threads import check_workers
 from mathops._base.validation import is_sparse
-from mathops._distance.pairs import read_problem
-from mathops._distance.parameters import Measure, MetricLike
+from mathops._distance.pairs import read_pairs
+from mathops._distance.parameters import MetricLike
 
 from . import _distance_tasks as tasks
 from ._graph import Graph, Ref, as_dask, as_sliceable, chunk_bytes
@@ -30,18 +30,18 @@ class Call:
         check_workers(workers)
         sides = {name: _whole_rows(as_dask(x, name), name) for name, x in inputs.items()}
         no_rows = {name: np.empty((0, x.shape[1]), x.dtype) for name, x in sides.items()}
-        problem = read_problem("matrix", no_rows, metric, params, dtype, workers)
+        pairs = read_pairs("matrix", no_rows, metric, params, dtype, workers)
         arrays = list(sides.values())
-        self.a, self.b, self.dtype = arrays[0], arrays[-1], problem.result_type
+        self.a, self.b, self.dtype = arrays[0], arrays[-1], pairs.result_type
         self.graph = graph = Graph(label)
 
-        self.recipe: Ref = tasks.Recipe(metric, params, self.dtype, workers)
+        self.arguments: Ref = tasks.Arguments(metric, params, self.dtype, workers)
         has_pairs = min(map(len, arrays)) > 0 and sum(map(len, arrays)) > 1
-        if has_pairs and isinstance(problem.measure, Measure) and problem.measure.needs_estimate:
+        if has_pairs and pairs.metric.needs_estimate:
             blocks = [block for x in arrays for block in graph.blocks(x)]
-            parts = [graph.add(tasks.moments, self.recipe, block) for block in blocks]
+            parts = [graph.add(tasks.moments, self.arguments, block) for block in blocks]
             overall = graph.merge(tasks.merge_all_moments, parts)
-            self.recipe = graph.add(tasks.estimate, self.recipe, overall)
+            self.arguments = graph.add(tasks.estimate, self.arguments, overall)
 
 
 def _whole_rows(x: Any, name: str) -> Any:

@@ -85,7 +85,7 @@ def pdist(
         low, high = bisect.bisect(starts, first) - 1, bisect.bisect(starts, last)
         band = graph.add(tasks.band, first - starts[low], last + 1 - starts[low], *blocks[low:high])
         pieces = [
-            graph.add(tasks.later_distances, call.recipe, band, block, first + 1 - start)
+            graph.add(tasks.later_distances, call.arguments, band, block, first + 1 - start)
             for block, start, stop in zip(wide_blocks, wide_starts, wide_starts[1:], strict=False)
             if stop > first + 1
         ]
@@ -134,5 +134,5 @@ def cdist(
     b = call.b.rechunk((split_chunks(call.b.chunks[0], pairs // max(*a.chunks[0], 1)), -1))
     graph = call.graph
     blocks_a, blocks_b = graph.blocks(a), graph.blocks(b)
-    blocks = [graph.add(tasks.distances, call.recipe, x, y) for x in blocks_a for y in blocks_b]
+    blocks = [graph.add(tasks.distances, call.arguments, x, y) for x in blocks_a for y in blocks_b]
     return graph.to_array(blocks, (a.chunks[0], b.chunks[0]), np.empty((0, 0), call.dtype))

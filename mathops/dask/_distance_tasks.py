@@ -7,9 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.validation import is_sparse
-from mathops._distance.estimate import Moments, apply_estimate, merge_moments, moments_of
-from mathops._distance.pairs import Problem, apply_parameters, read_problem, scale_columns
-from mathops._distance.parameters import CustomMeasure, MetricLike
+from mathops._distance.cpu.moments import partial_moments
+from mathops._distance.estimate import Moments, apply_estimate, merge_moments
+from mathops._distance.pairs import Pairs, apply_parameters, read_pairs
+from mathops._distance.parameters import CallableMetric, MetricLike
+from mathops._distance.rows import scale_columns
 from mathops._distance.run import store_distances
 from mathops._neighbors.run import find_nearest, find_within, neighbor_graph
 from mathops._sparse_input.read import from_canonical
@@ -18,7 +20,7 @@ Nearest = tuple[NDArray[Any], NDArray[np.intp]]
 
 
 @dataclasses.dataclass(frozen=True)
-class Recipe:
+class Arguments:
     """The arguments of one call, which each task applies to its own blocks."""
 
     metric: MetricLike
@@ -27,20 +29,21 @@ class Recipe:
     workers: int | None
     estimate: tuple[Any, NDArray[Any] | None] | None = None  # from all rows
 
-    def problem(self, a: Any, b: Any) -> Problem:
+    def pairs(self, a: Any, b: Any) -> Pairs:
         inputs = {"XA": a} if b is a else {"XA": a, "XB": b}
-        problem = read_problem("matrix", inputs, self.metric, self.params, self.dtype, self.workers)
+        pairs = read_pairs("matrix", inputs, self.metric, self.params, self.dtype, self.workers)
         if self.estimate is None:
-            return problem
-        measure, rescale = self.estimate
+            return pairs
+        metric, rescale = self.estimate
         if rescale is not None:
-            problem = problem.map_rows(lambda rows: scale_columns(rows, rescale))
-        return problem._replace(measure=measure)
+            pairs = pairs.map_rows(lambda rows: scale_columns(rows, rescale))
+        return pairs._replace(metric=metric)
 
 
-def moments(recipe: Recipe, rows: Any) -> Moments:
-    problem = apply_parameters(recipe.problem(rows, rows))
-    return moments_of([problem.a], problem.measure, recipe.workers)
+def moments(call: Arguments, rows: Any) -> Moments:
+    pairs = apply_parameters(call.pairs(rows, rows))
+    parts = partial_moments(pairs.matrices, pairs.metric.definition.needs_matrix, call.workers)
+    return merge_all_moments(*parts)
 
 
 def merge_all_moments(first: Moments, *others: Moments) -> Moments:
@@ -49,30 +52,25 @@ def merge_all_moments(first: Moments, *others: Moments) -> Moments:
     return first
 
 
-def estimate(recipe: Recipe, overall: Moments) -> Recipe:
+def estimate(call: Arguments, overall: Moments) -> Arguments:
     no_rows = np.empty((0, len(overall.exponent)))
-    measure = recipe.problem(no_rows, no_rows).measure
-    return dataclasses.replace(recipe, estimate=apply_estimate(measure, overall))
+    metric = call.pairs(no_rows, no_rows).metric
+    return dataclasses.replace(call, estimate=apply_estimate(metric, [overall]))
 
 
-def distances(recipe: Recipe, a: Any, b: Any) -> NDArray[Any]:
-    problem = recipe.problem(a, b)
-    out = np.empty(problem.shape, problem.result_type)
-    store_distances(problem, out, recipe.workers, None)
+def distances(call: Arguments, a: Any, b: Any, skipped: range = range(0)) -> NDArray[Any]:
+    """A function need not be defined where a column minus its row is `skipped`."""
+    pairs = call.pairs(a, b)
+    if isinstance(pairs.metric, CallableMetric):
+        pairs = pairs._replace(metric=pairs.metric._replace(skipped=skipped))
+    out = np.empty(pairs.shape, pairs.result_type)
+    store_distances(pairs, out, call.workers, None)
     return out
 
 
-def later_distances(recipe: Recipe, a: Any, b: Any, first: int) -> NDArray[Any]:
+def later_distances(call: Arguments, a: Any, b: Any, first: int) -> NDArray[Any]:
     """Compare with the rows of `b` from `first`. Row i needs only those from ``first + i``."""
-    skipped = max(first, 0)
-    b = b[skipped:]
-    if not isinstance(recipe.problem(a, b).measure, CustomMeasure):
-        return distances(recipe, a, b)
-    out = np.zeros((a.shape[0], b.shape[0]), recipe.dtype)
-    for i in range(len(out)):  # a function need not be defined for the other pairs
-        start = max(first + i - skipped, 0)
-        out[i, start:] = distances(recipe, a[i : i + 1], b[start:])[0]
-    return out
+    return distances(call, a, b[max(first, 0) :], range(-a.shape[0], min(first, 0)))
 
 
 def band(start: int, stop: int, *blocks: Any) -> Any:
@@ -95,10 +93,10 @@ def condense(skip: int, length: int, *pieces: NDArray[Any]) -> NDArray[Any]:
     return triangle[skip : skip + length]
 
 
-def nearest(recipe: Recipe, a: Any, b: Any, k: int, first_of_b: int, skips_own: bool) -> Nearest:
-    problem = recipe.problem(a, b)
-    k = min(k, max(problem.count_b - skips_own, 0))
-    found, indices = find_nearest(problem, k, 0 if skips_own else None, recipe.workers, None)
+def nearest(call: Arguments, a: Any, b: Any, k: int, first_of_b: int, skips_own: bool) -> Nearest:
+    pairs = call.pairs(a, b)
+    k = min(k, max(pairs.count_b - skips_own, 0))
+    found, indices = find_nearest(pairs, k, 0 if skips_own else None, call.workers, None)
     return found, indices + first_of_b
 
 
@@ -109,10 +107,10 @@ def merge_nearest(k: int, *parts: Nearest) -> Nearest:
     return np.take_along_axis(found, order, axis=1), np.take_along_axis(indices, order, axis=1)
 
 
-def within(recipe: Recipe, a: Any, b: Any, radius: np.floating[Any], skips_own: bool) -> Any:
-    problem = recipe.problem(a, a if skips_own else b)
+def within(call: Arguments, a: Any, b: Any, radius: np.floating[Any], skips_own: bool) -> Any:
+    pairs = call.pairs(a, a if skips_own else b)
     own_offset = 0 if skips_own else None
-    return neighbor_graph(find_within(problem, radius, own_offset, recipe.workers, None))
+    return neighbor_graph(find_within(pairs, radius, own_offset, call.workers, None))
 
 
 def merge_within(*parts: Any) -> Any:

@@ -68,7 +68,7 @@ def kneighbors(
         parts = [
             graph.add(
                 tasks.nearest,
-                call.recipe,
+                call.arguments,
                 queries,
                 block,
                 k,
@@ -136,7 +136,7 @@ def radius_neighbors(
     bands = []
     for i, queries in enumerate(graph.blocks(call.a)):
         parts = [
-            graph.add(tasks.within, call.recipe, queries, block, limit, XB is None and i == j)
+            graph.add(tasks.within, call.arguments, queries, block, limit, XB is None and i == j)
             for j, block in enumerate(candidates)
         ]
         bands.append(graph.merge(tasks.merge_within, parts))

@@ -103,10 +103,10 @@ def test_every_kernel_compiles(compiled):
 def test_every_core_and_value_compiles(compiled):
     from mathops._distance.cuda import cores, finish
 
-    recipes = [options[0] for _, name, options, _ in compiled if name == "all_pairs"]
-    assert {recipe.core for recipe in recipes} == set(cores._steps(np.float32))
-    assert {recipe.value for recipe in recipes} == set(finish._values(recipes[0]))
-    assert {recipe.redo for recipe in recipes} == set(finish._REDOS)
+    variants = [options[0] for _, name, options, _ in compiled if name == "all_pairs"]
+    assert {variant.core for variant in variants} == set(cores._steps(np.float32))
+    assert {variant.value for variant in variants} == set(finish._values(variants[0]))
+    assert {variant.redo for variant in variants} == set(finish._REDOS)
 
 
 def test_float32_kernels_have_no_float64_arithmetic(compiled):

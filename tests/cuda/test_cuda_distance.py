@@ -175,11 +175,9 @@ def test_out_and_dtype_on_the_host(tmp_path):
     assert mathops.pdist(np.empty((1, 3)), **CUDA).shape == (0,)
 
 
-def test_progress(monkeypatch, capsys):
-    pytest.importorskip("tqdm")
-    monkeypatch.setattr("tqdm.tqdm.monitor_interval", 0)
+def test_progress(progress_bars):
     mathops.pdist(np.eye(3), progress=True, **CUDA)
-    assert "100%" in capsys.readouterr().err
+    assert progress_bars == [(3, 3)]
 
 
 @pytest.mark.parametrize("p", [1, 2, 2.5, np.inf])

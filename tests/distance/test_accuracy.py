@@ -16,6 +16,19 @@ FLOATS = [np.float32, np.float64]
 POWERS = [1, 1.7, 2, 3, 4, 7, 64, 200, 1e20, np.inf, 0, 0.5, -1.5, -np.inf]
 SCALED = [name for name in METRICS if name not in [*reference.BOOLEAN, "hamming", "haversine"]]
 
+# What large problems of ordinary data take. Cityblock's is for unweighted float64 only.
+FAST_FORMS = {
+    "euclidean": "overlap of dot",
+    "sqeuclidean": "overlap of dot",
+    "seuclidean": "overlap of dot",
+    "mahalanobis": "overlap of dot",
+    "cityblock": "overlap of minimum",
+    "chebyshev": "direct of finite_largest",
+    "cosine": "scaled_dot of dot",
+    "correlation": "scaled_dot of dot",
+    "jensenshannon": "entropy of entropy",
+}
+
 # Rows and columns on both sides of the lanes, strips, panels, runs and slabs.
 RAGGED = [(2, 1), (3, 9), (5, 17), (13, 2), (17, 8), (25, 15), (33, 31), (49, 65), (41, 129)]
 
@@ -67,6 +80,8 @@ class TestOrdinaryData:
     def test_fast_forms(self, target, fast_forms, metric, dtype, weighted):
         for n, d in RAGGED[-3:]:
             check_all_functions(*ordinary_case(metric, n, d, dtype, weighted))
+        if metric in FAST_FORMS and (metric != "cityblock" or (dtype, weighted) == (np.float64, 0)):
+            assert FAST_FORMS[metric] in fast_forms
 
     def test_sparse(self, target, metric, dtype, weighted):
         for n, d, density in [(3, 9, 0.5), (33, 31, 0.1), (19, 65, 0.7)]:
@@ -84,6 +99,7 @@ class TestHardData:
     def test_fast_forms(self, target, fast_forms, kind, dtype):
         for metric in SCALED:
             check_all_functions(*hard_case(metric, kind, 41, 70, dtype))
+        assert {"overlap of dot", "guarded of absolute", "entropy of entropy"} <= fast_forms
 
     def test_sparse(self, target, kind, dtype):
         for metric in SCALED:
@@ -116,8 +132,10 @@ def test_wide_rows(target, request, metric, d, kind, dtype):
     X, exact = wide_case(metric, kind, d, dtype)
     assert_accurate(mathops.cdist(X[:2], X[-5:], metric), exact, metric)
     assert_accurate(mathops.cdist(X[:9], X, metric)[:2, -5:], exact, metric)
-    request.getfixturevalue("fast_forms")
+    used = request.getfixturevalue("fast_forms")
     assert_accurate(mathops.cdist(X[:9], X, metric)[:2, -5:], exact, metric)
+    if metric in FAST_FORMS and (metric != "cityblock" or dtype is np.float64):
+        assert FAST_FORMS[metric] in used
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -188,7 +206,7 @@ def test_haversine_near_antipodes_and_duplicates(target, rng, dtype):
 @pytest.mark.parametrize("kind", ["offset", "huge", "tiny", "near-duplicates"])
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 def test_estimates_at_any_scale(monkeypatch, rng, storage, kind, dtype):
-    monkeypatch.setattr("mathops._distance.estimate.VALUES_PER_CHUNK", 35)
+    monkeypatch.setattr("mathops._distance.cpu.moments.VALUES_PER_CHUNK", 35)
     X = hard_rows(kind, rng, 40, 5, dtype)
     standard = X.astype(np.longdouble) - X[0]
     V = standard.var(axis=0, ddof=1)

@@ -323,7 +323,7 @@ class TestSparse:
         assert_allclose(cdist(A, B, metric, workers=3), expected, rtol=1e-12, atol=1e-14)
 
     def test_mahalanobis_without_densifying(self, monkeypatch, rng):
-        monkeypatch.setattr("mathops._distance.cpu.sparse_plan.SMALL_DENSE_VALUES", 0)
+        monkeypatch.setattr("mathops._distance.cpu.tuning.SMALL_DENSE_VALUES", 0)
         S, params = (
             sp.random_array((60, 20), density=0.08, rng=rng),
             params_for("mahalanobis", rng, 20),
@@ -372,6 +372,25 @@ class TestCallable:
         X = np.ones((3, 2))
         pdist(X, lambda u, v: u.fill(0) or 0)
         assert X.all()
+
+    def test_is_called_in_order_and_stops_at_an_error(self):
+        seen = []
+
+        def record(u, v):
+            seen.append((u[0], v[0]))
+            return 1 / int(u[0] + v[0] != 99)
+
+        X = np.arange(70)[:, np.newaxis]
+        with pytest.raises(ZeroDivisionError):
+            pdist(X, record, workers=4)
+        in_order = list(itertools.combinations(range(70), 2))
+        assert seen == in_order[: in_order.index((30, 69)) + 1]
+
+    def test_may_be_asymmetric_and_give_any_number(self):
+        X = np.arange(50)[:, np.newaxis]
+        assert_array_equal(cdist(X, X[:2], lambda u, v: u[0] - v[0]), X - [0, 1])
+        with pytest.raises(ValueError, match="sequence"):
+            pdist(np.eye(2), lambda u, v: u - v)
 
 
 X3 = np.array([[1.0, 7], [3, 2], [9, 4]])
@@ -433,10 +452,11 @@ def test_errors(call, error, message):
         call()
 
 
-def test_progress_counts_every_pair(capsys):
-    X = np.arange(200.0).reshape(100, 2)
-    for call, storage in itertools.product(
-        [pdist, lambda X, **k: cdist(X, X, **k)], [np.array, sp.csr_array]
-    ):
-        assert_array_equal(call(storage(X), progress=True), call(storage(X)))
-        assert "100%" in capsys.readouterr().err
+@pytest.mark.parametrize("metric", ["euclidean", lambda u, v: abs(u - v).sum()])
+@pytest.mark.parametrize("storage", [np.array, sp.csr_array])
+def test_progress_counts_every_pair(progress_bars, storage, metric):
+    X = storage(np.arange(80.0).reshape(40, 2))
+    assert_array_equal(pdist(X, metric, progress=True), pdist(X, metric))
+    cdist(X, X[:7], metric, progress=True)
+    rowdist(X, X, metric, progress=True)
+    assert progress_bars == [(780, 780), (280, 280), (40, 40)]

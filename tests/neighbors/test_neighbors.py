@@ -156,9 +156,9 @@ class TestTree:
         check_search(rng.random((20, 1)), np.repeat([[0.0], [1.0]], 5000, axis=0), 2)
         assert not trees
 
-    def test_progress(self, rng, capsys):
+    def test_progress(self, rng, progress_bars):
         kneighbors(rng.integers(0, 9, (400, 2)), k=3, progress=True)
-        assert "100%" in capsys.readouterr().err
+        assert progress_bars == [(400**2, 400**2)]
 
 
 def test_callable(rng):

@@ -15,10 +15,10 @@ cnp.import_array()
 cdef enum:
     BLOCK_BYTES = 16 * 1024  # of each side, so that both stay in the level 1 cache
     FEWEST_BLOCK_ROWS = 16  # which read whole cache lines of a column-major array
-    MOST_BLOCK_ROWS = 256
+    MOST_BLOCK_ROWS = 256  # enough to repay the calls for one block
 
-cdef double PAIR_NANOSECONDS = 3
-cdef double NANOSECONDS_PER_COLUMN = 0.5
+cdef double PAIR_NANOSECONDS = 3  # to start the row loop, and finish the distance
+cdef double NANOSECONDS_PER_COLUMN = 0.5  # to convert it
 
 
 cdef class ConvertingSource(Source):
@@ -36,6 +36,7 @@ cdef class ConvertingSource(Source):
         self.a, self.b, self.depth = tile_of(a), tile_of(b), a.shape[1]
         self.count_a, self.count_b = count_a, count_b
         self.set_stats(None, None)
+        self.is_reproducible = True
         cdef Py_ssize_t row_bytes = max(self.depth, 1) * kernel.itemsize
         cdef Py_ssize_t rows = clamp(BLOCK_BYTES // row_bytes, FEWEST_BLOCK_ROWS, MOST_BLOCK_ROWS)
         self.column_step = 1
@@ -79,7 +80,9 @@ cdef class ConvertingSource(Source):
             &self.kernel.params, self.kernel.columns, a, b, count, self.depth, sums
         )
 
-    cdef void redo(self, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out) noexcept nogil:
+    cdef void redo(
+        self, Job job, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
+    ) noexcept nogil:
         cdef Strided a = self.convert(self.a, i, 0, 1, w.scratch)
         cdef Strided b = self.convert(self.b, j, 0, 1, w.scratch + self.side_bytes)
         self.kernel.exact(

@@ -1,8 +1,10 @@
-from typing import Any
+from typing import Any, final
 
 from numpy.typing import NDArray
 
 from .engine import Kernel, Source
+
+NARROW_DEPTH: int
 
 class DenseSource(Source):
     def __init__(
@@ -18,5 +20,7 @@ class DenseSource(Source):
         original_stats: tuple[NDArray[Any], NDArray[Any]] | None = ...,
     ) -> None: ...
 
+@final
 class RowSource(DenseSource): ...
+
 class TileSource(DenseSource): ...

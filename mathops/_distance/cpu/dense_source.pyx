@@ -1,14 +1,15 @@
 """Dense rows as a source of distances."""
 
+cimport cython
 cimport numpy as cnp
-from libc.stdint cimport uintptr_t
-from libc.string cimport memset
+from libc.stdint cimport int64_t, uintptr_t
+from libc.string cimport memcpy, memset
 
 from mathops._simd.distance.api cimport (
     UPCOMING_A, UPCOMING_B, Patch, Strided, SumsView, kSlabDepth, kStagedStride, kStripRows,
 )
 from mathops._distance.cpu.engine cimport Block, Kernel, Source, Workspace, rows_from, strided_rows
-from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, clamp, round_up
+from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, clamp, prefetch, round_up
 
 cnp.import_array()
 
@@ -17,8 +18,14 @@ cdef enum:
     AMPLE_GROUP_COLUMNS = 320  # A is staged again for each group, which narrower ones feel
     SUMS_BYTES = 32 * 1024  # a strip's sums stay near, in rows long enough to repay a call
     UNPACKED_BYTES = 64 * 1024  # rows of B that a block reads again for each row of A
-    MOST_GROUP_COLUMNS = 16384
+    MOST_GROUP_COLUMNS = 16384  # of narrow rows, so that there are groups to share out
+    NARROW = 8  # columns: kNarrowDepth in tile.hpp
+    GATHERED_ROWS = 32  # of such listed rows at a time: two vectors of float32
+    FETCHED_BYTES = 1024  # of a listed row; the processor finds the rest by itself
     DEEP_BLOCK_ROWS = 128  # rows that share the packing of a slab, if there are several
+
+# Rows up to this wide are summed in the same order by the tile and by the row loop.
+NARROW_DEPTH = NARROW
 
 cdef double PAIR_NANOSECONDS = 0.7  # to finish and store a distance
 cdef double ROW_LOOP_NANOSECONDS = 2.0  # to start and end the row loop
@@ -69,7 +76,7 @@ cdef class DenseSource(Source):
         pass
 
     cdef void redo(
-        self, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
+        self, Job job, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
     ) noexcept nogil:
         cdef Py_ssize_t itemsize = self.kernel.itemsize
         self.kernel.exact(
@@ -85,6 +92,7 @@ cdef class DenseSource(Source):
         )
 
 
+@cython.final
 cdef class RowSource(DenseSource):
     """Reads the rows where they lie: for paired rows, and too few to repay packing."""
 
@@ -110,6 +118,43 @@ cdef class RowSource(DenseSource):
         Py_ssize_t j, Py_ssize_t step_b, Py_ssize_t count,
     ) noexcept nogil:
         self.sum_pairs(w, 0, i, step_a, j, step_b, count)
+
+    cdef void accumulate_listed(
+        self, Workspace* w, Py_ssize_t i, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
+        cdef Py_ssize_t itemsize = self.kernel.itemsize, row_bytes = self.depth * itemsize
+        cdef Py_ssize_t k, line
+        if self.depth <= NARROW:
+            self.sum_gathered(w, i, rows, count)
+            return
+        for k in range(-2, count):  # each row is asked for two rows before its turn
+            if k + 2 < count:
+                for line in range(ceil_div(min(row_bytes, <Py_ssize_t>FETCHED_BYTES), CACHE_LINE)):
+                    prefetch(self.row_of_b(rows[k + 2]) + line * CACHE_LINE)
+            if k >= 0:
+                self.sum_pairs(w, k, i, 0, rows[k], 0, 1)
+
+    cdef inline const char* row_of_b(self, Py_ssize_t j) noexcept nogil:
+        return <const char*>rows_from(self.b, j, 0, self.kernel.itemsize).data
+
+    cdef void sum_gathered(
+        self, Workspace* w, Py_ssize_t i, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
+        """Copy narrow rows together, so that each lane of the row loop gets one."""
+        cdef long double gathered[GATHERED_ROWS * NARROW]
+        cdef Py_ssize_t itemsize = self.kernel.itemsize, row_bytes = self.depth * itemsize
+        cdef Py_ssize_t k, size, start = 0
+        cdef SumsView sums = w.sums
+        while start < count:
+            size = min(count - start, <Py_ssize_t>GATHERED_ROWS)
+            for k in range(size):
+                memcpy(<char*>gathered + k * row_bytes, self.row_of_b(rows[start + k]), row_bytes)
+            sums.data = <char*>w.sums.data + start * itemsize
+            self.kernel.core.paired(
+                &self.kernel.params, self.kernel.columns, rows_from(self.a, i, 0, itemsize),
+                Strided(&gathered[0], self.depth), size, self.depth, sums,
+            )
+            start += size
 
     cdef void sum_pairs(
         self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t step_a,

@@ -1,9 +1,9 @@
 cimport numpy as cnp
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 from mathops._simd.distance.api cimport (
     ColumnData, CoreKernel, DistanceFunctions, DistanceParams, ExactFunction,
-    Findings, FinishFunction, Gap, Patch, PrepareEntry, Strided, SumsView,
+    Findings, FinishFunction, Patch, PrepareEntry, Strided, SumsView,
 )
 from mathops._base.runtime cimport Job
 
@@ -15,10 +15,10 @@ cdef class Kernel:
     cdef CoreKernel core
     cdef FinishFunction finish
     cdef ExactFunction exact
-    cdef Gap gap
     cdef Py_ssize_t itemsize
     cdef double column_cost
     cdef readonly cnp.dtype dtype
+    cdef readonly object spec
     cdef list arrays
 
     cdef const void* keep(self, values) except? NULL
@@ -50,11 +50,13 @@ cdef struct Workspace:
 
 
 cdef class Source:
-    cdef Kernel kernel
+    cdef readonly Kernel kernel
     cdef Py_ssize_t block_rows, block_columns, group_columns, column_step
     cdef Py_ssize_t scratch_bytes
     cdef readonly Py_ssize_t count_a, count_b
-    cdef readonly double pair_cost
+    cdef readonly double pair_cost  # in nanoseconds, roughly
+    cdef public bint is_reproducible
+    cdef readonly bint holds_gil
     cdef cnp.ndarray stat_array_a, stat_array_b
     cdef Strided stats_a, stats_b
 
@@ -64,8 +66,11 @@ cdef class Source:
         self, Workspace* w, Py_ssize_t i, Py_ssize_t step_a,
         Py_ssize_t j, Py_ssize_t step_b, Py_ssize_t count,
     ) noexcept nogil
+    cdef void accumulate_listed(
+        self, Workspace* w, Py_ssize_t i, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil
     cdef void redo(
-        self, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
+        self, Job job, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
     ) noexcept nogil
     cdef void finish(
         self, Job job, Workspace* w, Py_ssize_t position, Py_ssize_t i,
@@ -73,19 +78,9 @@ cdef class Source:
     ) noexcept nogil
 
 
-cdef class Sink(Job):
-    cdef Source source
-    cdef Workspace* workspaces
+cdef class Workspaces:
+    cdef Workspace* of  # by thread
     cdef void* memory
-    cdef int threads
-
-    cdef int attach(self, Source source, int threads, report) except -1
-    cdef void sweep(self, Workspace* w, Block region) noexcept nogil
-    cdef void announce(self, Workspace* w, const Block* block) noexcept nogil
-    cdef void take(
-        self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j,
-        Py_ssize_t count,
-    ) noexcept nogil
 
 
 cdef Strided strided_rows(cnp.ndarray rows, cnp.dtype dtype) except *

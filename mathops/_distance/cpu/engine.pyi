@@ -1,38 +1,22 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+
+from .spec import KernelSpec
 
 class Kernel:
     dtype: np.dtype[Any]
-    def __init__(
-        self,
-        dtype: np.dtype[Any],
-        core: str,
-        value: str = ...,
-        *,
-        form: str = ...,
-        exact: str | None = ...,
-        p: float = ...,
-        root: float = ...,
-        divisor: float = ...,
-        total: float = ...,
-        guard: float = ...,
-        floor: float = ...,
-        underflow_margin: float | None = ...,
-        epsilon: float = ...,
-        weights: NDArray[Any] | None = ...,
-        half_box: NDArray[Any] | None = ...,
-        centre: NDArray[Any] | None = ...,
-        column_scale: NDArray[Any] | None = ...,
-        matrix: NDArray[Any] | None = ...,
-        matrix_scale: NDArray[Any] | None = ...,
-        result_scale: float = ...,
-    ) -> None: ...
+    spec: KernelSpec
+    def __init__(self, spec: KernelSpec) -> None: ...
 
 class Source:
+    kernel: Kernel
     count_a: int
     count_b: int
     pair_cost: float
+    is_reproducible: bool
+    holds_gil: bool
     @property
     def dtype(self) -> np.dtype[Any]: ...
+
+class Workspaces: ...

@@ -3,7 +3,7 @@
 A `Kernel` is a metric's arithmetic: vector loops and their parameters. A
 `Source` applies one to two sets of rows, dense or sparse, a block of pairs at a
 time. A `Sink` walks over the blocks on several threads and does something with
-each row of distances while it is in cache.
+each row of distances while it is in cache; it is in scheduler.pyx.
 """
 
 import numpy as np
@@ -19,8 +19,7 @@ from mathops._base.runtime cimport CACHE_LINE, round_up, target
 cnp.import_array()
 
 cdef enum:
-    REDOS_PER_POLL = 32
-    POLL_NANOSECONDS = 50000
+    REDOS_PER_POLL = 32  # reading the clock costs about as much as the shortest redo
 
 cdef long double NO_STATISTIC = 0
 
@@ -51,60 +50,49 @@ cdef Strided strided_rows(cnp.ndarray rows, cnp.dtype dtype) except *:
 
 
 cdef class Kernel:
-    """A choice of core, form and value, with their parameters.
+    """The vector loops and the parameters that a `KernelSpec` names, for the CPU target in use."""
 
-    _simd/distance/api.h explains the arguments. `value` may also name a boolean
-    metric. `exact` is the core for doubtful pairs, by default `core`. An
-    `underflow_margin` of None turns the checks of range off.
-    """
-
-    def __init__(
-        self, cnp.dtype dtype, str core, str value="norm", *, str form="direct",
-        str exact=None, double p=1, double root=1, double divisor=1, double total=1,
-        double guard=0, double floor=0, underflow_margin=None, double epsilon=0,
-        weights=None, half_box=None, centre=None, column_scale=None, matrix=None,
-        matrix_scale=None, double result_scale=1,
-    ):
-        self.dtype = dtype
-        self.itemsize = dtype.itemsize
-        self.functions = functions_for(dtype)
+    def __init__(self, spec):
+        form = spec.form
+        cdef double root = spec.root
+        self.spec, self.dtype = spec, spec.dtype
+        self.itemsize = self.dtype.itemsize
+        self.functions = functions_for(self.dtype)
         self.arrays = []
 
-        self.params.p = p
+        self.params.p = spec.p
         self.params.root = root
         self.params.inverse_root[0] = 1 / root
         self.params.inverse_root[1] = fma(-1 / root, root, 1) / root
-        self.params.divisor = divisor
-        self.params.result_scale = result_scale
-        self.params.total = total
-        self.params.guard = guard
-        self.params.floor = floor
-        self.params.checks_range = underflow_margin is not None
-        self.params.underflow_margin = underflow_margin or 0
-        self.params.epsilon = epsilon
+        self.params.divisor = spec.divisor
+        self.params.total = spec.total
+        self.params.checks_range = spec.underflow_margin is not None
+        self.params.underflow_margin = spec.underflow_margin or 0
+        self.params.epsilon = spec.epsilon
         self.params.unit_weight = 1
-        self.params.matrix_scale = self.keep(matrix_scale)
-        self.params.matrix = self.keep(matrix)
-        self.params.matrix_size = 0 if matrix is None else len(matrix)
-        self.params.centre = self.keep(centre)
-        self.params.column_scale = self.keep(column_scale)
-        self.columns.weights = self.keep(weights)
-        self.columns.half_box = self.keep(half_box)
-
-        if half_box is not None:
-            self.gap = loops.GAP_PERIODIC
-        else:
-            self.gap = loops.GAP_SHIFTED if epsilon else loops.GAP_PLAIN
-        self.look_up(core, exact or core, form, value)
+        self.params.matrix_scale = self.keep(spec.matrix_scale)
+        self.params.matrix = self.keep(spec.matrix)
+        self.params.matrix_size = 0 if spec.matrix is None else len(spec.matrix)
+        self.params.guard = form.guard
+        self.params.floor = form.floor
+        self.params.result_scale = form.result_scale
+        self.params.centre = self.keep(form.centre)
+        self.params.column_scale = self.keep(form.column_scale)
+        self.columns.weights = self.keep(spec.weights)
+        self.columns.half_box = self.keep(spec.half_box)
+        self.look_up(form.core or spec.core, spec.core, form.name, spec.value)
 
     cdef int look_up(self, str core, str exact, str form, str value) except -1:
         cdef bint is_weighted = self.columns.weights != NULL
-        cdef loops.CoreEntry entry = self.functions.core(core.encode(), self.gap, is_weighted)
+        cdef loops.Gap gap = loops.GAP_SHIFTED if self.params.epsilon else loops.GAP_PLAIN
+        if self.columns.half_box != NULL:
+            gap = loops.GAP_PERIODIC
+        cdef loops.CoreEntry entry = self.functions.core(core.encode(), gap, is_weighted)
         cdef loops.FinishEntry finish = self.functions.finish(form.encode(), value.encode())
         if core == "common_bits":
             entry = loops.common_bits_core(target())[0]
         self.core, self.column_cost = entry.kernel, entry.cost * self.itemsize
-        self.exact = self.functions.core(exact.encode(), self.gap, is_weighted).exact
+        self.exact = self.functions.core(exact.encode(), gap, is_weighted).exact
         self.finish, self.params.formula = finish.function, finish.formula
         if self.core.paired == NULL:
             raise ValueError(f"the registry has no core {core!r} for these parameters")
@@ -136,6 +124,9 @@ cdef class Source:
     after another. A block has at most `block_rows` by `block_columns` pairs. It lies
     within a group of `group_columns` rows of B, a multiple of `column_step` from
     the group's start.
+
+    If `is_reproducible`, a pair's distance has the bits that it has among paired rows,
+    whatever other rows there are. One that `holds_gil` gains nothing from threads.
     """
 
     cdef int set_stats(self, stats_a, stats_b) except -1:
@@ -164,8 +155,19 @@ cdef class Source:
     ) noexcept nogil:
         """Fill the first row of `w.sums` for pairs (i + k step_a, j + k step_b)."""
 
+    cdef void accumulate_listed(
+        self, Workspace* w, Py_ssize_t i, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
+        """Fill the first row of `w.sums` for row i against the listed rows of B."""
+        cdef void* first = w.sums.data
+        cdef Py_ssize_t k
+        for k in range(count):
+            w.sums.data = <char*>first + k * self.kernel.itemsize
+            self.accumulate_paired(w, i, 0, rows[k], 0, 1)
+        w.sums.data = first
+
     cdef void redo(
-        self, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
+        self, Job job, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
     ) noexcept nogil:
         """Compute one distance by its definition."""
 
@@ -191,17 +193,16 @@ cdef class Source:
             if n % REDOS_PER_POLL == REDOS_PER_POLL - 1 and job.should_stop(w.thread):
                 return
             k = w.findings.doubtful[n]
-            self.redo(w, i + k * step_a, j + k * step_b, out + k * itemsize)
+            self.redo(job, w, i + k * step_a, j + k * step_b, out + k * itemsize)
 
 
-cdef class Sink(Job):
-    """A job that consumes a source's distances. A subclass defines `run` and `take`."""
+cdef class Workspaces:
+    """The memory in which each of several threads runs a source."""
 
     def __dealloc__(self):
         PyMem_RawFree(self.memory)
 
-    cdef int attach(self, Source source, int threads, report) except -1:
-        """Allocate a workspace for each thread."""
+    def __cinit__(self, Source source, int threads):
         cdef Py_ssize_t itemsize = source.kernel.itemsize
         cdef Py_ssize_t columns = source.block_columns
         cdef Py_ssize_t plane = source.block_rows * columns
@@ -218,77 +219,22 @@ cdef class Sink(Job):
         cdef char* own
         cdef int thread
 
-        self.source, self.threads, self.report = source, threads, report
         self.memory = PyMem_RawMalloc(CACHE_LINE + header_bytes + threads * thread_bytes)
         if self.memory == NULL:
             raise MemoryError(f"cannot allocate {threads * thread_bytes} bytes of scratch")
         base = <char*>self.memory + (CACHE_LINE - <size_t>self.memory % CACHE_LINE)
-        self.workspaces = <Workspace*>base
+        self.of = <Workspace*>base
         for thread in range(threads):
-            w = &self.workspaces[thread]
+            w = &self.of[thread]
             own = base + header_bytes + thread * thread_bytes
             w.thread = thread
             w.sums.data, w.sums.stride, w.sums.plane = own, columns, plane
             w.values = own + sums_bytes
             w.findings.doubtful = <int32_t*>(w.values + row_bytes)
             w.findings.selected = NULL
+            w.findings.column_bounds = NULL
             w.selected = <int32_t*>(w.values + 2 * row_bytes)
             w.scratch = w.values + 3 * row_bytes
             w.packed_start = w.staged_start = -1
             w.unpolled_cost = 0
             memset(w.upcoming, 0, sizeof(w.upcoming))
-        return 0
-
-    cdef void sweep(self, Workspace* w, Block region) noexcept nogil:
-        """Call `take` for all pairs of a region, each row from left to right.
-
-        The region's rows of B must start at the start of a group.
-        """
-        cdef Py_ssize_t step = self.source.column_step
-        cdef Py_ssize_t i, j, position, pairs
-        cdef Block block = region
-        w.region = region
-        w.group_stop = region.b_start
-        while w.group_stop < region.b_stop:
-            w.group_start = w.group_stop
-            w.group_stop = min(w.group_start + self.source.group_columns, region.b_stop)
-            block.a_stop = region.a_start
-            while block.a_stop < region.a_stop:
-                block.a_start = block.a_stop
-                block.a_stop = min(block.a_start + self.source.block_rows, region.a_stop)
-                block.b_stop = w.group_start
-                if region.above_diagonal and block.a_start >= w.group_start:
-                    block.b_stop += (block.a_start + 1 - w.group_start) // step * step
-                pairs = 0
-                while block.b_stop < w.group_stop:
-                    block.b_start = block.b_stop
-                    block.b_stop = min(
-                        block.b_start + self.source.block_columns, w.group_stop
-                    )
-                    self.announce(w, &block)
-                    self.source.accumulate(self, w, &block)
-                    for i in range(block.a_start, block.a_stop):
-                        j = block.b_start
-                        if region.above_diagonal:
-                            j = max(j, i + 1)
-                        if j >= block.b_stop or self.stopped.load():
-                            break
-                        position = (i - block.a_start) * w.sums.stride + j - block.b_start
-                        self.take(w, position, i, j, block.b_stop - j)
-                        pairs += block.b_stop - j
-                if self.report is not None:
-                    self.units_done.fetch_add(pairs)
-                w.unpolled_cost += pairs * self.source.pair_cost
-                if w.unpolled_cost > POLL_NANOSECONDS:
-                    w.unpolled_cost = 0
-                    if self.should_stop(w.thread):
-                        return
-
-    cdef void announce(self, Workspace* w, const Block* block) noexcept nogil:
-        """Say in `w.upcoming` where a block's distances will go, if that is worth knowing."""
-
-    cdef void take(
-        self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j,
-        Py_ssize_t count,
-    ) noexcept nogil:
-        """Consume row i of A against `count` rows of B from j, by `source.finish`."""

@@ -126,11 +126,35 @@ cdef class Surveyor(RowPass):
         self.found[thread] = found
 
 
-Values = namedtuple("Values", "lowest highest smallest_nonzero has_nan is_whole")
+class Values(namedtuple("Values", "lowest highest smallest_nonzero has_nan is_whole")):
+    """What a survey found. The extremes leave out NaN."""
+
+    def merged_with(self, other):
+        return Values(
+            min(self.lowest, other.lowest),
+            max(self.highest, other.highest),
+            min(self.smallest_nonzero, other.smallest_nonzero),
+            self.has_nan or other.has_nan,
+            self.is_whole and other.is_whole,
+        )
+
+    @property
+    def are_finite(self):
+        return not self.has_nan and self.highest - self.lowest < INFINITY
+
+    @property
+    def are_binary(self):
+        return self.is_whole and not self.has_nan and self.lowest >= 0 and self.highest <= 1
+
+    def overflow_guard(self, dtype, terms):
+        """Return a power of two that keeps a sum of ``|a| + |b|`` over `terms` columns finite."""
+        factor = 2.0 ** -(terms.bit_length() + 1)
+        limit = float(min(np.finfo(dtype).max, np.finfo(float).max)) * factor
+        return factor if max(self.highest, -self.lowest) > limit else 1.0
 
 
 def survey(matrices, int threads):
-    """Describe the values of matrices of one type. The extremes leave out NaN."""
+    """Describe the values of matrices."""
     cdef Surveyor job = Surveyor()
     cdef unsigned char[::1] memory = bytearray(threads * sizeof(Survey))
     cdef Survey found = Survey(INFINITY, -INFINITY, INFINITY, False, True)

@@ -13,6 +13,7 @@ from mathops._base.threads import thread_count
 
 from .dense_source import TileSource
 from .engine import Kernel
+from .spec import KernelSpec
 from .store_sink import store_all_pairs
 
 
@@ -23,6 +24,6 @@ def row_products(
     if out is None:
         out = np.empty((len(a), len(b)), a.dtype)
     a, b = np.ascontiguousarray(a), np.ascontiguousarray(b)
-    source = TileSource(Kernel(a.dtype, "dot"), a, b, len(a), len(b))
+    source = TileSource(Kernel(KernelSpec(a.dtype, "dot")), a, b, len(a), len(b))
     store_all_pairs(source, out, "matrix", (), thread_count(workers, out.size * source.pair_cost))
     return out

@@ -9,33 +9,26 @@ from numpy.typing import NDArray
 from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT32, FLOAT64
 from mathops._distance.metrics import Metric
-from mathops._distance.pairs import Problem
+from mathops._distance.pairs import Pairs
+from mathops._distance.rows import Rows
 from mathops._grouping.arrays import unique_along
 from mathops._grouping.types import Request
 from mathops._sparse_input.read import from_canonical
 from mathops._sparse_input.types import Compressed
 
+from . import tuning
 from .engine import Kernel, Source
-from .prepare import Values, survey
-from .sparse_source import SparseSource, longest_row, row_totals
-from .spec import (
-    SCALE_FREE_CORES,
-    direct_options,
-    has_exact_cosines,
-    inverse_roots,
-    is_binary,
-    overflow_guard,
-)
+from .prepare import survey
+from .sparse_source import SparseSource, row_totals
+from .spec import Form, KernelSpec, direct_spec
 
-SMALL_DENSE_VALUES = 2**20
-MOST_INDEXED_QUERIES = 256  # this many rows of A are indexed, so that a long B need not be
-LONGEST_PLAIN_SUM = 200  # more terms than this could use up the tolerance of float64
+# An overlap has at most 200 roundings of S(x) + S(y), since longer sums are compensated.
+# Divided by the guard, that is within the tolerance.
 GUARD = 1 / 4
 FLOAT32_GUARD = 2.0**-12  # the sums are in float64, with digits to spare
-LARGEST_SQUARED_NORM = 2.0**400
-NANOSECONDS_PER_ENTRY = 2.0
+LARGEST_SQUARED_NORM = 2.0**400  # the cosine form multiplies two of them
 
-_OVERLAPS = {
+_POWER_OVERLAPS = {
     "square": "product",
     "absolute": "absolute",
     "cube": "power",
@@ -43,33 +36,27 @@ _OVERLAPS = {
     "real_power": "power",
     "largest": "largest",
     "nonzero": "unequal",
-    "unequal": "unequal",
-    "nan_square": "product",
-    "canberra": "canberra",
-    "bray_curtis": "absolute",
-    "divergence": "divergence",
-    "unit_square": "product",
-    "contingency": "truth",
 }
 
 
-def choose_storage(problem: Problem) -> Problem:
-    """Make both sides dense or both sparse, in memory like that of the input."""
-    sides = problem.a, problem.b
-    width = problem.a.shape[1]
-    held = sum(len(rows.data) if isinstance(rows, Compressed) else rows.size for rows in sides)
-    needed = sum(rows.shape[0] * width for rows in sides if isinstance(rows, Compressed))
-    core = problem.measure.metric.core
-    if core == "quadratic":
-        is_dense = needed <= max(4 * held, width**2, SMALL_DENSE_VALUES)
-    else:
-        is_dense = core == "chords" or needed <= held
-    if problem.arithmetic.itemsize > 8 and not is_dense:
-        raise TypeError("sparse distances have no longdouble arithmetic; pass dtype=np.float64")
-    return problem.map_rows(_to_dense if is_dense else _to_sparse)
+def goes_dense(pairs: Pairs) -> bool:
+    """Tell whether to expand the sparse sides, which must take memory like that of the input."""
+    definition, sides, width = pairs.metric.definition, (pairs.a, pairs.b), pairs.a.width
+    held = sum(len(rows.data.data) if rows.is_sparse else rows.data.size for rows in sides)
+    needed = sum(len(rows) * width for rows in sides if rows.is_sparse)
+    if definition.needs_matrix:
+        held = max(4 * held, width**2, tuning.SMALL_DENSE_VALUES)
+    if definition.columns is not None:
+        return True
+    if pairs.arithmetic.itemsize > 8:
+        if needed > held:
+            raise TypeError("sparse distances have no longdouble arithmetic; pass dtype=np.float64")
+        return True
+    is_fixed = pairs.layout == "paired" and pairs.a.is_sparse and pairs.b.is_sparse
+    return needed <= held and not is_fixed
 
 
-def _to_dense(rows: Any) -> NDArray[Any]:
+def to_dense(rows: Any) -> NDArray[Any]:
     return rows.dense_rows(0, rows.shape[0]) if isinstance(rows, Compressed) else rows
 
 
@@ -83,138 +70,111 @@ def _to_sparse(rows: Any) -> Compressed:
     )
 
 
-def sparse_source(problem: Problem, workers: int | None) -> Source:
-    metric: Metric = problem.measure.metric
-    width = problem.a.shape[1]
-    entries = len(problem.a.data) + len(problem.b.data)
-    threads = thread_count(workers, entries * NANOSECONDS_PER_ENTRY)
-    options = direct_options(problem.measure, FLOAT64, width)
-    if metric.core == "divergence":  # scale the rows to sum to 1, not to the width
-        options.update(total=1, divisor=options["divisor"] / width)
+def sparse_source(pairs: Pairs, workers: int | None, prefers_reproducible: bool) -> Source:
+    """Every choice but that of the form "scaled_dot" leaves each pair the bits of paired rows."""
+    definition: Metric = pairs.metric.definition
+    pairs = pairs.map_rows(lambda rows: _as_floats(_to_sparse(rows), definition), "sparse floats")
+    width, entries = pairs.a.width, len(pairs.a.data.data) + len(pairs.b.data.data)
+    threads = thread_count(workers, entries * tuning.SPARSE_PASS_NANOSECONDS)
+    spec = direct_spec(pairs.metric, FLOAT64, width)
+    if definition.preparation == "simplex":  # scale the rows to sum to 1, not to the width
+        spec = spec._replace(total=1, divisor=spec.divisor / width)
+    if definition.planner in ("scale_free", "bray_curtis"):
+        values = survey([matrix.data[np.newaxis] for matrix in pairs.matrices], threads)
+        if (factor := values.overflow_guard(FLOAT64, entries)) != 1:
+            pairs = pairs.map_rows(lambda rows: rows._replace(data=rows.data * factor))
 
-    problem = problem.map_rows(lambda rows: _as_floats(rows, metric))
-    values = _survey(problem, threads) if _depends_on_values(metric) else None
-    if values is not None and metric.core in SCALE_FREE_CORES:
-        factor = overflow_guard(values, FLOAT64, entries)
-        if factor != 1:
-            problem = problem.map_rows(lambda rows: rows._replace(data=rows.data * factor))
+    a, b = pairs.a.data, pairs.b.data
+    if spec.half_box is not None and spec.weights is None and spec.half_box.strides == (0,):
+        a, b = _drop_empty_columns(a, b, threads)  # all have the same period
+        spec = spec._replace(half_box=spec.half_box[: a.shape[1]])
+    preparation = "wrap" if spec.half_box is not None else definition.preparation
+    if preparation == "unit" and definition.planner == "angle" and spec.weights is None:
+        preparation = "squared_norm"  # whole numbers then stay whole, and their ties exact
+    least_weight = 1 if spec.weights is None else float(spec.weights.min(initial=np.inf))
 
-    half_box = options.get("half_box")
-    if half_box is not None and options["weights"] is None and half_box.strides == (0,):
-        a, b = _drop_empty_columns(problem.a, problem.b, threads)  # all have the same period
-        problem, options["half_box"] = problem._replace(a=a, b=b), half_box[: a.shape[1]]
-    weights = options["weights"]
-    least_weight = 1 if weights is None else float(weights.min(initial=np.inf))
-    preparation = "wrap" if options.get("half_box") is not None else metric.preparation
-    overlap = _choose_overlap(problem, options, values)
-    options["exact"] = options.get("exact", options["core"])
-    if overlap is None:  # each pair is merged
-        kernel = Kernel(FLOAT64, **{**options, "form": "deferred"})
-        return SparseSource(kernel, problem.a, problem.b, width, least_weight, preparation)
-
-    form = _overlap_form(problem, overlap)
-    kernel = Kernel(FLOAT64, **{**options, **form})
-    if (
-        form["form"] == "cosine"
-        and weights is None
-        and _has_exact_cosines(problem, kernel, threads)
-    ):
-        kernel = Kernel(FLOAT64, **options, form="cosine", guard=0)
-    source = SparseSource(kernel, problem.a, problem.b, width, least_weight, preparation)
-    _add_index(source, problem, kernel, overlap, form["form"], options["total"], threads)
+    overlap = _choose_overlap(definition, spec, pairs, threads)
+    kernel = Kernel(_with_form(spec, overlap, pairs, prefers_reproducible))
+    source = SparseSource(kernel, a, b, width, least_weight, preparation)
+    source.is_reproducible = kernel.spec.form.name != "scaled_dot"
+    if overlap is not None:
+        _add_overlaps(source, pairs, kernel, overlap, threads)
     return source
 
 
-def _as_floats(rows: Compressed, metric: Metric) -> Compressed:
-    if metric.is_boolean and metric.name != "dice":
+def _as_floats(rows: Compressed, definition: Metric) -> Compressed:
+    if definition.reads_truth:
         return rows._replace(data=(rows.data != 0).astype(FLOAT32))
     return rows if rows.dtype == FLOAT32 else rows.astype(FLOAT64)
 
 
-def _depends_on_values(metric: Metric) -> bool:
-    return metric.core in SCALE_FREE_CORES or metric.name == "dice"
-
-
-def _survey(problem: Problem, threads: int) -> Values:
-    return survey([rows.data[np.newaxis] for rows in (problem.a, problem.b)], threads)
-
-
-def _has_exact_cosines(problem: Problem, kernel: Kernel, threads: int) -> bool:
-    norms = [row_totals(kernel, "product", rows, threads)[0] for rows in (problem.a, problem.b)]
-    squared_norms = survey([values[np.newaxis] for values in norms], threads)
-    return has_exact_cosines(squared_norms, lambda: _survey(problem, threads))
-
-
-def _choose_overlap(problem: Problem, options: dict[str, Any], values: Values | None) -> str | None:
+def _choose_overlap(definition: Metric, spec: KernelSpec, pairs: Pairs, threads: int) -> str | None:
     """Name the metric's overlap, or None if its rows must be merged."""
-    measure = problem.measure
-    core = options["core"] if measure.metric.core == "power" else measure.metric.core
-    if problem.layout == "paired" or measure.half_box is not None or measure.p < 0:
+    if spec.half_box is not None or spec.p < 0:
         return None
-    if math.isnan(options["total"]):  # a NaN variance spoils even pairs that lack its column
+    if math.isnan(spec.total):  # a NaN variance spoils even pairs that lack its column
         return None
-    if core == "contingency" and measure.weights is not None:  # its counts would cancel
+    if definition.overlap == "power":
+        return _POWER_OVERLAPS.get(spec.core)
+    if definition.overlap == "truth" and spec.weights is not None:  # its counts would cancel
         return None
-    if values is not None and core == "contingency" and not is_binary(values):
-        return None
-    if values is not None and core == "bray_curtis" and values.lowest < 0:
-        return None
-    return _OVERLAPS.get(core)
+    if definition.overlap == "truth" and not definition.reads_truth:
+        values = survey([matrix.data[np.newaxis] for matrix in pairs.matrices], threads)
+        return "truth" if values.are_binary else None
+    return definition.overlap
 
 
-def _overlap_form(problem: Problem, overlap: str) -> dict[str, Any]:
-    core = problem.measure.metric.core
-    if overlap == "largest":
-        return {"form": "guarded"}
-    if overlap == "truth":
-        return {"form": "counts"}
-    guard = FLOAT32_GUARD if problem.arithmetic == FLOAT32 else GUARD
-    if core == "unit_square":
-        first_values = [rows.data[np.newaxis, :64] for rows in (problem.a, problem.b)]
-        may_tie = problem.measure.metric.name == "cosine" and survey(first_values, 1).is_whole
-        return {"form": "cosine" if may_tie else "scaled_dot", "guard": guard / 4}
-    if core == "nan_square":  # the pairs of a row with a NaN are merged
-        return {"form": "overlap", "guard": guard, "value": "norm"}
-    return {"form": "overlap", "guard": guard}
+def _with_form(
+    spec: KernelSpec, overlap: str | None, pairs: Pairs, prefers_reproducible: bool
+) -> KernelSpec:
+    guard = FLOAT32_GUARD if pairs.arithmetic == FLOAT32 else GUARD
+    if overlap is None:
+        form = Form("deferred")
+    elif overlap in ("largest", "truth"):
+        form = Form("guarded" if overlap == "largest" else "counts")
+    elif spec.value == "angle":
+        first_values = [matrix.data[np.newaxis, :64] for matrix in pairs.matrices]
+        may_tie = pairs.metric.definition.preparation == "unit" and survey(first_values, 1).is_whole
+        keeps_ratios = may_tie or prefers_reproducible or pairs.layout == "paired"
+        form = Form("cosine" if keeps_ratios else "scaled_dot", guard=guard / 4)
+    else:
+        form = Form("overlap", guard=guard)
+    if form.name == "overlap" and spec.value == "nan_norm":  # a row with a NaN is merged
+        spec = spec._replace(value="norm")
+    return spec._replace(form=form._replace(core=spec.form.core))
 
 
-def _add_index(
-    source: SparseSource,
-    problem: Problem,
-    kernel: Kernel,
-    overlap: str,
-    form: str,
-    total: float,
-    threads: int,
+def _add_overlaps(
+    source: SparseSource, pairs: Pairs, kernel: Kernel, overlap: str, threads: int
 ) -> None:
-    metric: Metric = problem.measure.metric
-    if metric.core == "divergence":
-        problem = problem.map_rows(lambda rows: _to_simplex(rows, kernel, threads))
-    first = _row_statistics(problem.a, metric, kernel, overlap, total, threads)
-    second = first
-    if problem.b is not problem.a:
-        second = _row_statistics(problem.b, metric, kernel, overlap, total, threads)
-    means = (first[1], second[1]) if metric.preparation == "centred_unit" else None
+    definition: Metric = pairs.metric.definition
+    if definition.preparation == "simplex":
+        pairs = pairs.map_rows(lambda rows: _to_simplex(rows, kernel, threads), "simplex")
 
-    a, b = problem.a, problem.b
-    if a.shape[1] > 4 * (len(a.data) + len(b.data)) and problem.measure.weights is None:
+    def statistics(rows: Rows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        return rows.cached(
+            "totals", lambda: _row_statistics(rows.data, definition, kernel, overlap, threads)
+        )
+
+    (stats_a, means_a), (stats_b, means_b) = statistics(pairs.a), statistics(pairs.b)
+    if kernel.spec.form.name == "scaled_dot":
+        stats_a, stats_b = 1 / np.sqrt(stats_a), 1 / np.sqrt(stats_b)
+    means = (means_a, means_b) if definition.preparation == "centred_unit" else None
+    compensates = pairs.arithmetic != FLOAT32 and overlap != "truth"
+    a, b = pairs.a.data, pairs.b.data
+    source.use_overlaps(overlap, a, b, stats_a, stats_b, means, compensates)
+    if pairs.layout == "paired":
+        return
+
+    if a.shape[1] > 4 * (len(a.data) + len(b.data)) and pairs.metric.weights is None:
         a, b = _drop_empty_columns(a, b, threads)
-    scans_a = problem.count_a > MOST_INDEXED_QUERIES or problem.count_a >= problem.count_b
+    scans_a = pairs.count_a > tuning.MOST_INDEXED_QUERIES or pairs.count_a >= pairs.count_b
     scanned, indexed = (a, b) if scans_a else (b, a)
-    postings = from_canonical(indexed.to_scipy().T.tocsr())
-    compensates = (
-        problem.arithmetic != FLOAT32
-        and overlap != "truth"
-        and min(longest_row(a), longest_row(b)) > LONGEST_PLAIN_SUM
-    )
-    stats = first[0], second[0]
-    if form == "scaled_dot":
-        stats = inverse_roots(first[0]), inverse_roots(second[0])
-    source.use_index(overlap, scanned, postings, scans_a, *stats, means, compensates)
+    source.use_index(scanned, from_canonical(indexed.to_scipy().T.tocsr()), scans_a)
 
 
 def _row_statistics(
-    rows: Compressed, metric: Metric, kernel: Kernel, overlap: str, total: float, threads: int
+    rows: Compressed, definition: Metric, kernel: Kernel, overlap: str, threads: int
 ) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
     """Return each row's statistic, and its mean times the root of the total weight.
 
@@ -222,13 +182,15 @@ def _row_statistics(
     """
     totals, sums = row_totals(kernel, overlap, rows, threads)
     totals[np.isnan(sums)] = np.nan
-    if metric.core == "divergence":
+    if definition.preparation == "simplex":
         totals[sums == 0] = np.nan
-    if metric.core != "unit_square":
+    if definition.value == "quotient":  # only without negative values is the denominator S + S
+        totals[np.searchsorted(rows.indptr, np.flatnonzero(rows.data < 0), "right") - 1] = np.nan
+    if definition.value != "angle":
         return totals, sums
     with np.errstate(all="ignore"):
-        if metric.preparation == "centred_unit":
-            sums /= np.sqrt(total)
+        if definition.preparation == "centred_unit":
+            sums /= np.sqrt(kernel.spec.total)
             totals = np.where(sums**2 < totals / 2, totals - sums**2, np.nan)
         totals[~((totals > 1 / LARGEST_SQUARED_NORM) & (totals < LARGEST_SQUARED_NORM))] = np.nan
     return totals, sums

@@ -1,3 +1,5 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -5,6 +7,7 @@ from mathops._sparse_input.types import Compressed
 
 from .engine import Kernel, Source
 
+@final
 class SparseSource(Source):
     def __init__(
         self,
@@ -15,17 +18,17 @@ class SparseSource(Source):
         least_weight: float,
         preparation: str | None,
     ) -> None: ...
-    def use_index(
+    def use_overlaps(
         self,
         overlap: str,
-        scanned: Compressed,
-        postings: Compressed,
-        scans_a: bool,
+        a: Compressed,
+        b: Compressed,
         stats_a: NDArray[np.float64],
         stats_b: NDArray[np.float64],
-        means: tuple[NDArray[np.float64], NDArray[np.float64]] | None = ...,
-        compensates: bool = ...,
+        means: tuple[NDArray[np.float64], NDArray[np.float64]] | None,
+        compensates: bool,
     ) -> None: ...
+    def use_index(self, scanned: Compressed, postings: Compressed, scans_a: bool) -> None: ...
 
 def row_totals(
     kernel: Kernel, overlap: str, matrix: Compressed, threads: int

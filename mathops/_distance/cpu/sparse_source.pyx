@@ -38,9 +38,10 @@ cdef dict OVERLAPS = {
 }
 
 cdef enum:
-    BLOCK_PAIRS = 8192
+    BLOCK_PAIRS = 8192  # a block's sums are hit at random, so they must stay near the level 1 cache
+    LONGEST_PLAIN_SUM = 200  # more terms than this could use up the tolerance of float64
     LOOKAHEAD = 4  # entries between asking for a column's postings and reading them
-    WORK_PER_TASK = 65536
+    WORK_PER_TASK = 65536  # rows and entries: about 0.1 ms
     MERGED_ARRAYS = 7  # two rows, weights, periods, column numbers, and two for `exact`
 
 cdef double MERGE_NANOSECONDS_PER_ENTRY = 3.0
@@ -65,6 +66,10 @@ cdef inline double overlap_of(Overlap kind, double x, double y, double p) noexce
     if kind == CANBERRA:
         return 1 - fabs(x - y) / size / 2
     return -(x * log2(x / size) + y * log2(y / size)) / 2
+
+
+cdef inline bint is_long(const CompressedView* view, Py_ssize_t row) noexcept nogil:
+    return view.indptr[row + 1] - view.indptr[row] > LONGEST_PLAIN_SUM
 
 
 cdef inline void prefetch_entries(
@@ -154,16 +159,15 @@ cdef class SparseSource(Source):
 
     A doubtful pair is merged from `a` and `b`, prepared, and given to the kernel's
     `exact`. Columns that neither row stores become one column with their total
-    weight. Until `use_index` is called every pair is doubtful, so the kernel's form
-    must doubt a NaN.
+    weight. Unless `use_overlaps` is called, the kernel's form must be "deferred".
     """
 
     cdef list matrices
-    cdef CompressedView a, b, scanned, postings
+    cdef CompressedView a, b, overlapped_a, overlapped_b, scanned, postings
     cdef Py_ssize_t column_count, merged_size
     cdef PrepareFunction prepare
     cdef Overlap kind
-    cdef bint scans_a, compensates
+    cdef bint has_index, scans_a, compensates
     cdef const double[::1] means_a, means_b
     cdef bint is_centred
     cdef double least_weight
@@ -188,22 +192,26 @@ cdef class SparseSource(Source):
         self.column_step = self.block_rows = 1
         self.block_columns = self.group_columns = 256
 
-    def use_index(
-        self, str overlap, scanned, postings, bint scans_a, stats_a, stats_b,
-        means=None, bint compensates=False,
-    ):
-        """Find overlaps by looking the entries of one side up in the other's transpose.
+    def use_overlaps(self, str overlap, a, b, stats_a, stats_b, means, bint compensates):
+        """Take the sums from the overlaps of these rows, and merge only doubtful pairs.
 
-        `means`, if given, has a vector for each side, whose product is subtracted.
+        `means`, if not None, has a vector for each side, whose product is subtracted. With
+        `compensates`, the overlap of two long rows is summed with compensation.
         """
-        self.matrices += [scanned, postings]
+        self.matrices += [a, b]
         self.kind = OVERLAPS[overlap]
-        self.scanned, self.postings = compressed_view(scanned), compressed_view(postings)
-        self.scans_a, self.compensates = scans_a, compensates
+        self.overlapped_a, self.overlapped_b = compressed_view(a), compressed_view(b)
+        self.compensates = compensates and min(longest_row(a), longest_row(b)) > LONGEST_PLAIN_SUM
         self.set_stats(stats_a, stats_b)
         self.is_centred = means is not None
         if self.is_centred:
             self.means_a, self.means_b = means
+
+    def use_index(self, scanned, postings, bint scans_a):
+        """Find a block's overlaps by looking one side's entries up in the other's transpose."""
+        self.matrices += [scanned, postings]
+        self.scanned, self.postings = compressed_view(scanned), compressed_view(postings)
+        self.scans_a, self.has_index = scans_a, True
         self.block_rows = 1 if scans_a else max(self.count_a, 1)
         self.block_columns = clamp(self.count_b, 1, max(BLOCK_PAIRS // self.block_rows, 64))
         self.group_columns = self.block_columns
@@ -222,41 +230,62 @@ cdef class SparseSource(Source):
         Py_ssize_t j, Py_ssize_t step_b, Py_ssize_t count,
     ) noexcept nogil:
         cdef Py_ssize_t k
-        for k in range(count):
-            (<double*>w.sums.data)[k] = NAN
+        if self.kind != NO_OVERLAP:
+            for k in range(count):
+                (<double*>w.sums.data)[k] = self.overlap_of_rows(i + k * step_a, j + k * step_b)
+
+    cdef double overlap_of_rows(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        """Intersect two rows. The terms and their order are those of `scan`, to the bit."""
+        cdef CompressedView a = self.overlapped_a, b = self.overlapped_b
+        cdef const double* weights = <const double*>self.kernel.columns.weights
+        cdef int64_t at_a = a.indptr[i], at_b = b.indptr[j], column_a, column_b
+        cdef double total, carry = 0
+        self.start_sums(&total, i, j, 1)
+        while at_a < a.indptr[i + 1] and at_b < b.indptr[j + 1]:
+            column_a, column_b = index_at(&a, at_a), index_at(&b, at_b)
+            if column_a == column_b:
+                self.add_column(
+                    &total, &carry, i, value_at(&a, at_a), j, value_at(&b, at_b),
+                    weights[column_a] if weights else 1,
+                )
+            at_a += column_a <= column_b
+            at_b += column_b <= column_a
+        return total
 
     cdef void accumulate(self, Job job, Workspace* w, const Block* block) noexcept nogil:
-        cdef Py_ssize_t i, j, stride = w.sums.stride
+        cdef Py_ssize_t i, j, stride = w.sums.stride, count = block.b_stop - block.b_start
         cdef double* sums = <double*>w.sums.data
         cdef double* carries = <double*>w.scratch
-        if self.kind == NO_OVERLAP:
-            self.accumulate_paired(w, 0, 0, 0, 0, block.b_stop - block.b_start)
+        if not self.has_index:
+            self.accumulate_paired(w, block.a_start, 0, block.b_start, 1, count)
             return
         for i in range(block.a_start, block.a_stop):
-            self.start_sums(sums + (i - block.a_start) * stride, i, block)
+            self.start_sums(sums + (i - block.a_start) * stride, i, block.b_start, count)
         if self.compensates:
             memset(carries, 0, w.sums.plane * sizeof(double))
         if self.scans_a:
             self.scan(block.a_start, block.b_start, block.b_stop, sums, carries, 1)
         else:
-            for j in range(block.b_stop - block.b_start):
+            for j in range(count):
                 self.scan(
                     block.b_start + j, block.a_start, block.a_stop,
                     sums + j, carries + j, stride,
                 )
 
-    cdef void start_sums(self, double* sums, Py_ssize_t i, const Block* block) noexcept nogil:
+    cdef void start_sums(
+        self, double* sums, Py_ssize_t i, Py_ssize_t first, Py_ssize_t count
+    ) noexcept nogil:
         """Set the sums that pairs with no common column have."""
-        cdef Py_ssize_t j, count = block.b_stop - block.b_start
+        cdef Py_ssize_t j
         cdef const double* others
         cdef double own
         if self.is_centred:
-            own, others = self.means_a[i], &self.means_b[block.b_start]
+            own, others = self.means_a[i], &self.means_b[first]
             for j in range(count):
                 sums[j] = -(own * others[j])
         elif self.kind == LARGEST:
             own = (<const double*>self.stats_a.data)[i]
-            others = <const double*>self.stats_b.data + block.b_start
+            others = <const double*>self.stats_b.data + first
             for j in range(count):
                 sums[j] = max(own, others[j])
         else:
@@ -273,7 +302,7 @@ cdef class SparseSource(Source):
         cdef int64_t scanned_size = scanned.indptr[self.count_a if self.scans_a else self.count_b]
         cdef bint ends_early = stop < (self.count_b if self.scans_a else self.count_a)
         cdef int64_t at, column, low, end, other, place
-        cdef double x, y, weight, term, updated
+        cdef double x, y, weight
         for at in range(scanned.indptr[row], scanned.indptr[row + 1]):
             if at + 2 * LOOKAHEAD < scanned_size:
                 prefetch(&postings.indptr[index_at(&scanned, at + 2 * LOOKAHEAD)])
@@ -293,24 +322,33 @@ cdef class SparseSource(Source):
                 end -= 1
                 other, y = index_at(&postings, end), value_at(&postings, end)
                 place = (other - start) * stride
-                if kind == LARGEST:
-                    sums[place] = self.update_largest(sums[place], row, x, other, y)
-                    continue
-                term = weight * overlap_of(kind, x, y, self.kernel.params.p)
-                if self.compensates:
-                    term -= carries[place]
-                    updated = sums[place] + term
-                    carries[place] = (updated - sums[place]) - term
-                    sums[place] = updated
+                if self.scans_a:
+                    self.add_column(&sums[place], &carries[place], row, x, other, y, weight)
                 else:
-                    sums[place] += term
+                    self.add_column(&sums[place], &carries[place], other, y, row, x, weight)
+
+    cdef inline void add_column(
+        self, double* total, double* carry, Py_ssize_t i, double x, Py_ssize_t j, double y,
+        double weight,
+    ) noexcept nogil:
+        """Add a column that rows i and j both store to their overlap."""
+        cdef double term, updated
+        if self.kind == LARGEST:
+            total[0] = self.update_largest(total[0], i, x, j, y)
+            return
+        term = weight * overlap_of(self.kind, x, y, self.kernel.params.p)
+        if self.compensates and is_long(&self.a, i) and is_long(&self.b, j):
+            term -= carry[0]
+            updated = total[0] + term
+            carry[0] = (updated - total[0]) - term
+            total[0] = updated
+        else:
+            total[0] += term
 
     cdef inline double update_largest(
-        self, double largest, Py_ssize_t row, double x, Py_ssize_t other, double y
+        self, double largest, Py_ssize_t i, double x, Py_ssize_t j, double y
     ) noexcept nogil:
         """Give up, with a NaN, if this column holds the larger row's largest entry."""
-        cdef Py_ssize_t i = row if self.scans_a else other
-        cdef Py_ssize_t j = other if self.scans_a else row
         cdef double peak = max(
             (<const double*>self.stats_a.data)[i], (<const double*>self.stats_b.data)[j]
         )
@@ -319,7 +357,7 @@ cdef class SparseSource(Source):
         return max(largest, fabs(x - y))
 
     cdef void redo(
-        self, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
+        self, Job job, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
     ) noexcept nogil:
         cdef Py_ssize_t room = self.merged_size
         cdef double* x = <double*>w.scratch

@@ -1,95 +1,94 @@
-"""Each metric's kernel by its definition, as the dense and the sparse plans both start from it."""
+"""What a kernel is to compute: a metric by its definition, and the form in which it runs."""
 
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._distance.parameters import Measure
-
-from .prepare import Values
-
-# Metrics that do not change when all values are scaled, but whose sums can overflow.
-SCALE_FREE_CORES = ("canberra", "bray_curtis")
+from mathops._distance.parameters import BoundMetric
 
 
-def direct_options(measure: Measure, dtype: np.dtype[Any], column_count: int) -> dict[str, Any]:
-    """Return the arguments of the `Kernel` that follows the metric's formula."""
-    metric, weights = measure.metric, measure.weights
-    core = metric.core
+class Form(NamedTuple):
+    """A way to a metric's sums; ``_simd/distance/finish.hpp`` defines each.
+
+    A pair that the form doubts is redone by the definition, so a form changes only the time
+    that a distance takes and its last bits. "deferred" doubts every pair.
+    """
+
+    name: Literal[
+        "direct", "guarded", "overlap", "cosine", "scaled_dot", "entropy", "counts", "deferred"
+    ]
+    core: str | None = None  # that runs in place of the definition's
+    guard: float = 0
+    floor: float = 0
+    centre: NDArray[Any] | None = None  # subtracted from each row as it is packed
+    column_scale: NDArray[Any] | None = None  # and this multiplies it
+    result_scale: float = 1  # undoes a scaling of the rows
+
+
+DIRECT = Form("direct")
+
+
+class KernelSpec(NamedTuple):
+    """The arguments of a `Kernel`. ``_simd/distance/api.h`` explains the numbers."""
+
+    dtype: np.dtype[Any]
+    core: str
+    value: str = "norm"
+    form: Form = DIRECT
+    p: float = 1
+    root: float = 1
+    divisor: float = 1
+    total: float = 1
+    underflow_margin: float | None = None  # None where a sum cannot leave the type's range
+    epsilon: float = 0
+    weights: NDArray[Any] | None = None
+    half_box: NDArray[Any] | None = None
+    matrix: NDArray[Any] | None = None
+    matrix_scale: NDArray[Any] | None = None
+
+
+def direct_spec(metric: BoundMetric, dtype: np.dtype[Any], column_count: int) -> KernelSpec:
+    """Follow the metric's formula. Both the dense and the sparse plans start from this."""
+    core, total = metric.definition.core, metric.total_weight(column_count)
+    spec = KernelSpec(dtype, core, metric.definition.value, total=total, weights=metric.weights)
     if core == "power":
-        return _power_options(measure, dtype, column_count)
-    total = measure.total_weight(column_count)
-    options = {"core": core, "value": metric.value, "weights": weights, "total": total}
+        return _with_power(spec, metric, column_count)
     if core == "unequal":
-        options["divisor"] = total
-    elif core == "divergence":  # the rows will sum to `total`, and the core's logs are to base 2
-        options.update(root=2, divisor=2 * total / math.log(2))
-    elif core == "nan_square":
-        options.update(p=2, root=2, underflow_margin=_underflow_margin(dtype))
-    elif core == "unit_square":
-        options.update(core="square", exact=core)
-    elif core == "quadratic":
-        options.update(core="square", exact=core, p=2, root=2)
-        options.update(matrix=measure.matrix, matrix_scale=measure.matrix_scale)
-        options["underflow_margin"] = _underflow_margin(dtype)
-    elif core == "bray_curtis" and weights is not None and weights.size:
-        options["weights"] = np.ldexp(weights, -np.frexp(weights.max())[1])
-    return options
+        return spec._replace(divisor=total)
+    if core == "divergence":  # the rows will sum to `total`, and the core's logs are to base 2
+        return spec._replace(root=2, divisor=2 * total / math.log(2))
+    if core == "bray_curtis":
+        return spec._replace(weights=metric.relative_weights())
+    if core in ("nan_square", "quadratic"):
+        spec = spec._replace(p=2, root=2, underflow_margin=_underflow_margin(dtype))
+    if core in ("unit_square", "quadratic"):  # these two only redo pairs
+        spec = spec._replace(form=Form("direct", "square"))
+    return spec._replace(matrix=metric.matrix, matrix_scale=metric.matrix_scale)
 
 
-def _power_options(measure: Measure, dtype: np.dtype[Any], column_count: int) -> dict[str, Any]:
-    core, root = measure.power_core(dtype) if column_count else ("absolute", 1)
-    weights = measure.weights
+def _with_power(spec: KernelSpec, metric: BoundMetric, column_count: int) -> KernelSpec:
+    core, root = metric.power_core(spec.dtype) if column_count else ("absolute", 1)
     margin = None
     if core == "absolute":
-        margin = None if weights is None else 0.0
+        margin = None if spec.weights is None else 0.0
     elif core not in ("largest", "smallest", "nonzero"):
-        margin = _underflow_margin(dtype)
-        if weights is not None:
-            margin *= max(float(weights.max()), 1)
-    return {
-        "core": core,
-        "p": measure.p if column_count else 1,
-        "root": root,
-        "total": measure.total_weight(column_count),
-        "underflow_margin": margin,
-        "weights": weights,
-        "half_box": measure.half_box,
-        "epsilon": measure.epsilon,
-    }
+        margin = _underflow_margin(spec.dtype)
+        if spec.weights is not None:
+            margin *= max(float(spec.weights.max()), 1)
+    return spec._replace(
+        core=core,
+        p=metric.p if column_count else 1,
+        root=root,
+        underflow_margin=margin,
+        half_box=metric.half_box,
+        epsilon=metric.epsilon,
+    )
 
 
 @functools.cache
 def _underflow_margin(dtype: np.dtype[Any]) -> float:
     """In a sum this far above the smallest normal, terms that underflowed do not matter."""
     return 1 / float(np.finfo(dtype).eps)
-
-
-def overflow_guard(values: Values, dtype: np.dtype[Any], terms: int) -> float:
-    """Return a power of two that keeps a sum of ``|a| + |b|`` over `terms` columns finite."""
-    factor = 2.0 ** -(terms.bit_length() + 1)
-    limit = float(min(np.finfo(dtype).max, np.finfo(float).max)) * factor
-    return factor if max(values.highest, -values.lowest) > limit else 1.0
-
-
-def has_exact_cosines(squared_norms: Values, survey_rows: Callable[[], Values]) -> bool:
-    """Tell whether the rows are whole numbers so small that the cosine form needs no guard.
-
-    In float64 their dot products are exact, so equal angles get equal distances. A distance
-    is then 0 or above 1 / (2 |x|^2 |y|^2), where one rounding of 1 is within the tolerance.
-    """
-    return squared_norms.is_whole and squared_norms.highest <= 800 and survey_rows().is_whole
-
-
-def inverse_roots(squared_norms: NDArray[Any]) -> NDArray[Any]:
-    """Return the statistics of the form "scaled_dot"."""
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return 1 / np.sqrt(squared_norms)
-
-
-def is_binary(values: Values) -> bool:
-    return values.is_whole and not values.has_nan and values.lowest >= 0 and values.highest <= 1

@@ -1,69 +1,91 @@
-"""The back end's entry for distances: chooses a source, and stores what it gives."""
+"""The CPU's entry for distances: chooses a source, and stores what it gives."""
 
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report
 from mathops._base.threads import thread_count
-from mathops._distance.pairs import Problem
-from mathops._sparse_input.types import Compressed
+from mathops._base.validation import FLOAT64
+from mathops._distance.pairs import BackEnd, Pairs, apply_parameters
+from mathops._distance.parameters import CallableMetric
+from mathops._distance.rows import scale_columns
 
+from . import tuning
+from .callback_source import CallbackSource
 from .dense_plan import dense_source
-from .dense_rows import is_large
-from .engine import Source
-from .sparse_plan import choose_storage, sparse_source
+from .engine import Kernel, Source
+from .moments import partial_moments
+from .plan import is_large
+from .sparse_plan import goes_dense, sparse_source, to_dense
+from .spec import Form, KernelSpec
 from .store_sink import store_all_pairs, store_paired
 
-# Vectors run along the rows of B. With fewer than this, A takes B's place.
-FEWEST_COLUMNS = 32
+
+def make_source(pairs: Pairs, workers: int | None, *, prefers_reproducible: bool = False) -> Source:
+    """Plan for completed pairs, under any metric.
+
+    With `prefers_reproducible`, take the bits of paired rows wherever they cost little more.
+    """
+    if isinstance(pairs.metric, CallableMetric):
+        dtype = np.promote_types(pairs.arithmetic, FLOAT64)  # so that a value is rounded once
+        kernel = Kernel(KernelSpec(dtype, "absolute", form=Form("deferred")))
+        sides = pairs.a.data, pairs.b.data
+        return CallbackSource(kernel, pairs.metric, *sides, pairs.count_a, pairs.count_b)
+    if not (pairs.a.is_sparse or pairs.b.is_sparse):
+        return dense_source(pairs, workers)
+    if not goes_dense(pairs):
+        return sparse_source(pairs, workers, prefers_reproducible)
+    source = dense_source(pairs.map_rows(to_dense, "dense"), workers)
+    source.is_reproducible &= goes_dense(pairs._replace(layout="paired"))
+    return source
 
 
-def make_source(problem: Problem, workers: int | None) -> Source:
-    if isinstance(problem.a, Compressed) or isinstance(problem.b, Compressed):
-        problem = choose_storage(problem)
-        if isinstance(problem.a, Compressed):
-            return sparse_source(problem, workers)
-    return dense_source(problem, workers)
+def threads_for(source: Source, pair_count: float, workers: int | None) -> int:
+    return 1 if source.holds_gil else thread_count(workers, pair_count * source.pair_cost)
 
 
-def store(problem: Problem, out: NDArray[Any], workers: int | None, report: Report) -> None:
-    if problem.axes:
-        is_sparse = isinstance(problem.a, Compressed) or isinstance(problem.b, Compressed)
-        if is_sparse or is_large(problem):  # each set gets a plan of its own
-            for item, part in problem.items(out):
-                store(item, part, workers, report)
-            return
+def store(pairs: Pairs, out: NDArray[Any], workers: int | None, report: Report) -> None:
+    is_named = not isinstance(pairs.metric, CallableMetric)
+    if pairs.axes and (pairs.a.is_sparse or pairs.b.is_sparse or is_large(pairs)):
+        for item, part in pairs.items(out):  # each set gets a plan of its own
+            store(item, part, workers, report)
+        return
 
-    layout = problem.layout
-    if layout == "matrix" and problem.count_b < min(FEWEST_COLUMNS, problem.count_a):
-        layout, problem = "transposed", _swap_sides(problem)
-    elif layout == "paired" and problem.axes:
-        problem = _join_batches(problem)
-    source = make_source(problem, workers)
-    threads = thread_count(workers, out.size * source.pair_cost)
+    layout = pairs.layout
+    has_few_columns = pairs.count_b < min(tuning.FEWEST_COLUMNS, pairs.count_a)
+    if layout == "matrix" and has_few_columns and is_named:  # a function may be asymmetric
+        layout, pairs = "transposed", _swap_sides(pairs)
+    elif layout == "paired" and pairs.axes:
+        pairs = _join_batches(pairs)
+    source = make_source(pairs, workers)
+    threads = threads_for(source, out.size, workers)
     if layout == "paired":
-        store_paired(source, out, problem.axes, threads, report)
+        store_paired(source, out, pairs.axes, threads, report)
     else:
-        store_all_pairs(source, out, layout, problem.axes, threads, report)
+        store_all_pairs(source, out, layout, pairs.axes, threads, report)
 
 
-def _swap_sides(problem: Problem) -> Problem:
-    return problem._replace(
-        a=problem.b,
-        b=problem.a,
-        count_a=problem.count_b,
-        count_b=problem.count_a,
-        axes=tuple((length, step_b, step_a) for length, step_a, step_b in problem.axes),
+CPU = BackEnd(apply_parameters, partial_moments, scale_columns, store)
+
+
+def _swap_sides(pairs: Pairs) -> Pairs:
+    return pairs._replace(
+        a=pairs.b,
+        b=pairs.a,
+        count_a=pairs.count_b,
+        count_b=pairs.count_a,
+        axes=tuple((length, step_b, step_a) for length, step_a, step_b in pairs.axes),
     )
 
 
-def _join_batches(problem: Problem) -> Problem:
+def _join_batches(pairs: Pairs) -> Pairs:
     """Treat paired rows as one long run, if neither side repeats or one is a single row."""
-    counts = len(problem.a), len(problem.b)
-    size = problem.item_shape[0]
-    for length, _, _ in problem.axes:
+    counts = len(pairs.a), len(pairs.b)
+    size = pairs.item_shape[0]
+    for length, _, _ in pairs.axes:
         size *= length
     if set(counts) <= {1, size}:
-        return problem._replace(count_a=counts[0], count_b=counts[1], axes=())
-    return problem
+        return pairs._replace(count_a=counts[0], count_b=counts[1], axes=())
+    return pairs

@@ -5,19 +5,15 @@ cimport numpy as cnp
 from libc.stdint cimport uintptr_t
 
 from mathops._simd.distance.api cimport UPCOMING_RESULTS, Patch
-from mathops._distance.cpu.engine cimport Block, Sink, Source, Workspace
-from mathops._base.runtime cimport ceil_div, clamp, round_up
+from mathops._distance.cpu.engine cimport Block, Source, Workspace
+from mathops._distance.cpu.scheduler cimport BY_GROUPS, Sink
+from mathops._base.runtime cimport ceil_div
 
 cnp.import_array()
 
 cdef enum:
     MOST_AXES = 64  # NumPy's limit
-    TASKS_PER_THREAD = 16
-    PACKING_SHARED_BY = 128  # rows of A that a task should use each packed group for
-    SECTION_ROWS = 4096
-    SECTION_BYTES = 128 * 1024 * 1024
-
-cdef double TASK_NANOSECONDS = 1e6
+    ITEM_OVERHEAD = 64  # starting on a set of a batch costs about as much as this many pairs
 
 
 cdef class Store(Sink):
@@ -53,13 +49,6 @@ cdef class Store(Sink):
         )
         return 0
 
-    cdef Py_ssize_t pairs_per_task(self, Py_ssize_t pairs) noexcept:
-        """Keep tasks short, and numerous enough to balance the threads."""
-        cdef Py_ssize_t most = <Py_ssize_t>(TASK_NANOSECONDS / self.source.pair_cost)
-        if self.threads > 1:
-            pairs //= self.threads * TASKS_PER_THREAD
-        return clamp(pairs, 1, most)
-
     cdef (Py_ssize_t, Py_ssize_t) first_rows(self, Py_ssize_t item) noexcept nogil:
         """Find where a batch item's two sets start."""
         cdef Py_ssize_t set_a = 0, set_b = 0
@@ -88,72 +77,38 @@ cdef class Store(Sink):
 
 @cython.final
 cdef class AllPairs(Store):
-    """A task is a band of A's rows against one group of B's, or several small items.
+    """A task is a region of one item, or several small items whole."""
 
-    Tasks go through one section of the result at a time, which suits a file. Within
-    a section they go group by group, so that a thread can use its packed group again
-    and two threads seldom fault on the same page.
-    """
-
-    cdef bint is_condensed
     cdef Py_ssize_t row_stride, column_stride, item_size
-    cdef Py_ssize_t band_rows, bands_per_section, group_count, tasks_per_item
 
-    cdef int run_all(self) except -1:
-        cdef Py_ssize_t count_a = self.source.count_a, count_b = self.source.count_b
-        cdef Py_ssize_t columns = min(self.source.group_columns, count_b)
-        cdef Py_ssize_t pairs = self.pairs_per_task(self.item_count * self.item_size)
-        cdef Py_ssize_t rows = max(pairs // columns, 1)
-        cdef Py_ssize_t section_rows = clamp(
-            SECTION_BYTES // (count_b * self.out_itemsize), PACKING_SHARED_BY, SECTION_ROWS
-        )
-        self.group_count = ceil_div(count_b, columns)
-        if self.group_count * self.item_count >= 4 * self.threads:
-            rows = max(rows, PACKING_SHARED_BY)
-        self.band_rows = round_up(min(rows, count_a), self.source.block_rows)
-        self.bands_per_section = ceil_div(min(section_rows, count_a), self.band_rows)
-        self.tasks_per_item = self.group_count * round_up(
-            ceil_div(count_a, self.band_rows), self.bands_per_section
-        )
+    cdef int run_all(self, bint is_condensed) except -1:
+        cdef Py_ssize_t pairs = self.pairs_per_task(<double>self.item_count * self.item_size)
+        self.cut(BY_GROUPS, is_condensed, self.item_count)
         self.items_per_task = 1
-        if self.tasks_per_item == 1:
-            self.items_per_task = max(pairs // (self.item_size + 64), 1)
+        if self.task_count == 1:
+            self.items_per_task = max(pairs // (self.item_size + ITEM_OVERHEAD), 1)
         return self.execute(
-            ceil_div(self.item_count, self.items_per_task) * self.tasks_per_item,
-            self.threads,
+            ceil_div(self.item_count, self.items_per_task) * self.task_count, self.threads
         )
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Workspace* w = &self.workspaces[thread]
-        cdef Py_ssize_t first_item = task // self.tasks_per_item * self.items_per_task
-        cdef Py_ssize_t last_item = min(first_item + self.items_per_task, self.item_count)
-        cdef Py_ssize_t run_of_bands = task % self.tasks_per_item // self.bands_per_section
-        cdef Py_ssize_t band = (
-            run_of_bands // self.group_count * self.bands_per_section
-            + task % self.bands_per_section
-        )
-        cdef Py_ssize_t row = band * self.band_rows
-        cdef Py_ssize_t column = run_of_bands % self.group_count * self.source.group_columns
-        cdef Py_ssize_t item
-        cdef Block region
-        region.above_diagonal = self.is_condensed
-        for item in range(first_item, last_item):
+        cdef Workspace* w = &self.workspaces.of[thread]
+        cdef Py_ssize_t item, first_item = task // self.task_count * self.items_per_task
+        cdef Block region = self.region_of(task % self.task_count)
+        for item in range(first_item, min(first_item + self.items_per_task, self.item_count)):
             w.item = item
             w.first_a, w.first_b = self.first_rows(item)
-            region.a_start = w.first_a + row
-            region.a_stop = w.first_a + min(row + self.band_rows, self.source.count_a)
-            region.b_start = w.first_b + column
-            region.b_stop = w.first_b + min(
-                column + self.source.group_columns, self.source.count_b
-            )
-            self.sweep(w, region)
+            self.sweep(w, Block(
+                w.first_a + region.a_start, w.first_a + region.a_stop,
+                w.first_b + region.b_start, w.first_b + region.b_stop, self.is_triangle,
+            ))
 
     cdef inline Py_ssize_t place_of(self, Workspace* w, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         cdef Py_ssize_t row = i - w.first_a, column = j - w.first_b
         cdef Py_ssize_t place = (
             w.item * self.item_size + row * self.row_stride + column * self.column_stride
         )
-        return place - (row + 1) * (row + 2) // 2 if self.is_condensed else place
+        return place - (row + 1) * (row + 2) // 2 if self.is_triangle else place
 
     cdef void announce(self, Workspace* w, const Block* block) noexcept nogil:
         cdef Py_ssize_t first = self.place_of(w, block.a_start, block.b_start)
@@ -178,16 +133,15 @@ def store_all_pairs(
     """Fill `out`. Its layout is "condensed", "matrix", or "transposed" for B by A."""
     cdef AllPairs job = AllPairs.__new__(AllPairs)
     cdef Py_ssize_t count_a = source.count_a, count_b = source.count_b
-    job.is_condensed = layout == "condensed"
     job.item_size = count_a * count_b
     job.row_stride, job.column_stride = count_b, 1
-    if job.is_condensed:
+    if layout == "condensed":
         job.item_size -= count_a * (count_a + 1) // 2
     elif layout == "transposed":
         job.row_stride, job.column_stride = 1, count_a
     job.set_up(source, out, axes, job.item_size, threads, report)
     if job.item_count and job.item_size:
-        job.run_all()
+        job.run_all(layout == "condensed")
 
 
 cdef class PairedRows(Store):
@@ -196,7 +150,7 @@ cdef class PairedRows(Store):
     cdef Py_ssize_t length, pairs
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Workspace* w = &self.workspaces[thread]
+        cdef Workspace* w = &self.workspaces.of[thread]
         cdef Py_ssize_t step_a = self.source.count_a > 1, step_b = self.source.count_b > 1
         cdef Py_ssize_t start = task * self.pairs
         cdef Py_ssize_t stop = min(start + self.pairs, self.item_count * self.length)

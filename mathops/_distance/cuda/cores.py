@@ -1,6 +1,6 @@
 """The cores: what one column adds to the sums of one pair of rows.
 
-The names are those of ``_metrics.py``. Every product that meets a sum is an explicit
+The names are those of ``metrics.py``. Every product that meets a sum is an explicit
 `fma`, so that a pair has the same bits wherever it lies in a tile, and either way round.
 """
 
@@ -14,7 +14,7 @@ from mathops._cuda.collectives import add, compensated_add, larger, smaller
 from mathops._cuda.compiler import cuda, device_function, log2, power
 
 
-class Recipe(NamedTuple):
+class Variant(NamedTuple):
     """The choices that are compiled into a distance kernel."""
 
     real: Any  # np.float32 or np.float64
@@ -70,7 +70,7 @@ class Core(NamedTuple):
 
 
 @device_function
-def whole_power(x, exponent):
+def raise_to(x, exponent):
     """Raise by repeated squaring, to an exponent of 1 or more."""
     base, remaining = x, exponent - 1
     result = x
@@ -119,39 +119,55 @@ _DIFFERENCES = {"plain": _plain, "periodic": _periodic, "shifted": _shifted}
 
 
 def _steps(real: Any) -> dict[str, Callable[..., None]]:
+    steps = {}
+
+    def core(step):
+        steps[step.__name__] = step
+
     # A bare literal would make float32 arithmetic float64.
     zero, half, one, two, infinity = map(real, (0, 0.5, 1, 2, np.inf))
 
+    @core
     def square(sums, at, a, b, gap, weight, parameters):
         sums[at] = cuda.fma(weight * gap, gap, sums[at])
 
+    @core
     def absolute(sums, at, a, b, gap, weight, parameters):
         sums[at] = cuda.fma(weight, abs(gap), sums[at])
 
+    @core
     def cube(sums, at, a, b, gap, weight, parameters):
         sums[at] = cuda.fma(weight * abs(gap), gap * gap, sums[at])
 
-    def whole(sums, at, a, b, gap, weight, parameters):
-        sums[at] = cuda.fma(weight, whole_power(abs(gap), parameters.whole_p), sums[at])
+    @core
+    def whole_power(sums, at, a, b, gap, weight, parameters):
+        sums[at] = cuda.fma(weight, raise_to(abs(gap), parameters.whole_p), sums[at])
 
+    @core
     def real_power(sums, at, a, b, gap, weight, parameters):
         sums[at] = cuda.fma(weight, power(abs(gap), parameters.p), sums[at])
 
+    @core
     def largest(sums, at, a, b, gap, weight, parameters):
         sums[at] = larger(sums[at], abs(gap))
 
+    @core
     def smallest(sums, at, a, b, gap, weight, parameters):
         sums[at] = smaller(sums[at], abs(gap))
 
+    @core
     def nonzero(sums, at, a, b, gap, weight, parameters):
         sums[at] += weight if abs(gap) > zero else gap  # the other gaps are 0 and NaN
 
+    @core
     def unequal(sums, at, a, b, gap, weight, parameters):
         sums[at] += weight if a != b else zero
 
+    @core
     def dot(sums, at, a, b, gap, weight, parameters):
         sums[at] = cuda.fma(a, b, sums[at])
 
+    @core
     def canberra(sums, at, a, b, gap, weight, parameters):
         top, bottom = abs(gap), abs(a) + abs(b)
         if bottom == infinity:  # perhaps only the addition overflowed
@@ -159,25 +175,30 @@ def _steps(real: Any) -> dict[str, Callable[..., None]]:
         if bottom != zero:
             sums[at] = cuda.fma(weight, top / bottom, sums[at])
 
+    @core
     def bray_curtis(sums, at, a, b, gap, weight, parameters):
         sums[at] = cuda.fma(weight, abs(gap), sums[at])
         sums[at + 1] = cuda.fma(weight, abs(a + b), sums[at + 1])
 
+    @core
     def nan_square(sums, at, a, b, gap, weight, parameters):
         is_present = (a == a) & (b == b)
         sums[at] = cuda.fma(gap, gap, sums[at]) if is_present else sums[at]
-        sums[at + 1] += one if is_present else zero
+        sums[at + 1] += zero if is_present else one
 
+    @core
     def chords(sums, at, a, b, gap, weight, parameters):
         sums[at] = cuda.fma(gap, gap, sums[at])
         sums[at + 1] = cuda.fma(a + b, a + b, sums[at + 1])
 
+    @core
     def contingency(sums, at, a, b, gap, weight, parameters):
         sums[at] = cuda.fma(weight, a * b, sums[at])
         sums[at + 1] = cuda.fma(weight, a * (one - b), sums[at + 1])
         sums[at + 2] = cuda.fma(weight, (one - a) * b, sums[at + 2])
         sums[at + 3] = cuda.fma(weight, (one - a) * (one - b), sums[at + 3])
 
+    @core
     def divergence(sums, at, a, b, gap, weight, parameters):
         mean = (a + b) * half
         if (a < zero) | (b < zero):  # infinite, as in SciPy
@@ -189,6 +210,4 @@ def _steps(real: Any) -> dict[str, Callable[..., None]]:
             term = cuda.fma(above, log2(above), below * log2(below) if below > zero else zero)
             sums[at] = cuda.fma(mean, larger(zero, term), sums[at])
 
-    steps = [square, absolute, cube, real_power, largest, smallest, nonzero, unequal, dot]
-    steps += [canberra, bray_curtis, nan_square, chords, contingency, divergence]
-    return {"whole_power": whole} | {step.__name__: step for step in steps}
+    return steps

@@ -15,7 +15,7 @@ import numpy as np
 from mathops._cuda.collectives import compensated_add, larger
 from mathops._cuda.compiler import atan2, cuda, device_function, power, sqrt
 
-from .cores import Recipe, make_core, whole_power
+from .cores import Variant, make_core, raise_to
 
 
 class Finish(NamedTuple):
@@ -25,16 +25,16 @@ class Finish(NamedTuple):
 
 
 @functools.cache
-def make_finish(recipe: Recipe) -> Finish:
-    value = device_function(_values(recipe)[recipe.value])
-    doubts, redo = _REDOS[recipe.redo](recipe, value)
+def make_finish(variant: Variant) -> Finish:
+    value = device_function(_values(variant)[variant.value])
+    doubts, redo = _REDOS[variant.redo](variant, value)
     return Finish(value, device_function(doubts), device_function(redo))
 
 
-def _values(recipe: Recipe) -> dict[str, Callable[..., Any]]:
-    zero, half, one, two = map(recipe.real, (0, 0.5, 1, 2))
-    largest_correction = recipe.real(1024) * np.finfo(recipe.real).eps
-    is_whole = recipe.core != "real_power"
+def _values(variant: Variant) -> dict[str, Callable[..., Any]]:
+    zero, half, one, two = map(variant.real, (0, 0.5, 1, 2))
+    largest_correction = variant.real(1024) * np.finfo(variant.real).eps
+    is_whole = variant.core != "real_power"
 
     def total(sums, at, parameters):
         return sums[at]
@@ -51,12 +51,12 @@ def _values(recipe: Recipe) -> dict[str, Callable[..., Any]]:
     def root(sums, at, parameters):
         # One step of Newton's method undoes the rounding of 1 / p, so the root of 27 is 3.
         guess = power(sums[at], one / parameters.p)
-        back = whole_power(guess, parameters.whole_p) if is_whole else power(guess, parameters.p)
+        back = raise_to(guess, parameters.whole_p) if is_whole else power(guess, parameters.p)
         correction = (sums[at] - back) / sums[at] / parameters.p
         return cuda.fma(guess, correction, guess) if abs(correction) < largest_correction else guess
 
     def nan_norm(sums, at, parameters):
-        return sqrt(sums[at] * parameters.divisor / sums[at + 1])
+        return sqrt(sums[at] * parameters.divisor / (parameters.divisor - sums[at + 1]))
 
     def quotient(sums, at, parameters):
         return sums[at] / sums[at + 1]
@@ -99,9 +99,9 @@ def _values(recipe: Recipe) -> dict[str, Callable[..., Any]]:
     return {value.__name__: value for value in values}
 
 
-def _never(recipe: Recipe, value: Any) -> tuple[Any, Any]:
+def _never(variant: Variant, value: Any) -> tuple[Any, Any]:
     """For sums that cannot leave the type's range."""
-    zero = recipe.real(0)
+    zero = variant.real(0)
 
     def doubts(sums, at, lowest, norms, parameters):
         return False
@@ -112,10 +112,10 @@ def _never(recipe: Recipe, value: Any) -> tuple[Any, Any]:
     return doubts, redo
 
 
-def _column_reader(recipe: Recipe) -> Any:
+def _column_reader(variant: Variant) -> Any:
     """Return a function for a column's two values and their gap, all times `factor`."""
-    difference = make_core(recipe.real, recipe.core, recipe.gap).difference
-    is_periodic = recipe.gap == "periodic"
+    difference = make_core(variant.real, variant.core, variant.gap).difference
+    is_periodic = variant.gap == "periodic"
 
     @device_function
     def read(a, start_a, b, start_b, column, factor, parameters):
@@ -126,11 +126,11 @@ def _column_reader(recipe: Recipe) -> Any:
     return read
 
 
-def _scaled_value(recipe: Recipe, value: Any) -> Any:
+def _scaled_value(variant: Variant, value: Any) -> Any:
     """Return a function for the value of rows times `factor`, with gaps over `scale`."""
-    real, is_weighted = recipe.real, recipe.is_weighted
-    step, sum_count, _, identity, _, fold, _ = make_core(real, recipe.core, recipe.gap)
-    read, one = _column_reader(recipe), real(1)
+    real, is_weighted = variant.real, variant.is_weighted
+    step, sum_count, _, identity, _, fold, _ = make_core(real, variant.core, variant.gap)
+    read, one = _column_reader(variant), real(1)
 
     @device_function
     def scaled_value(a, start_a, b, start_b, factor, scale, parameters):
@@ -149,15 +149,15 @@ def _scaled_value(recipe: Recipe, value: Any) -> Any:
     return scaled_value
 
 
-def _rescaled(recipe: Recipe, value: Any) -> tuple[Any, Any]:
+def _rescaled(variant: Variant, value: Any) -> tuple[Any, Any]:
     """For p-norms: divide the gaps by the one that dominates the sum."""
-    zero, half, one, infinity = map(recipe.real, (0, 0.5, 1, np.inf))
-    read, scaled_value = _column_reader(recipe), _scaled_value(recipe, value)
-    is_squared = recipe.core == "square" and recipe.value == "total"
-    last = int(recipe.core == "nan_square")  # where it counts the columns present
+    zero, half, one, infinity = map(variant.real, (0, 0.5, 1, np.inf))
+    read, scaled_value = _column_reader(variant), _scaled_value(variant, value)
+    is_squared = variant.core == "square" and variant.value == "total"
+    last = int(variant.core == "nan_square")  # where it counts the missing columns
 
     def doubts(sums, at, lowest, norms, parameters):
-        is_empty = last > 0 and sums[at + last] == zero
+        is_empty = last > 0 and sums[at + last] == parameters.divisor
         return (sums[at] < lowest or sums[at] > parameters.highest) and not is_empty
 
     def redo(a, start_a, b, start_b, parameters):
@@ -183,11 +183,11 @@ def _rescaled(recipe: Recipe, value: Any) -> tuple[Any, Any]:
     return doubts, redo
 
 
-def _shrunk(recipe: Recipe, value: Any) -> tuple[Any, Any]:
+def _shrunk(variant: Variant, value: Any) -> tuple[Any, Any]:
     """For a quotient of two sums, which does not change when the rows are scaled."""
-    one, infinity = recipe.real(1), recipe.real(np.inf)
-    factor = recipe.real(2.0**-48)  # no row in memory has enough columns to overflow after this
-    scaled_value = _scaled_value(recipe, value)
+    one, infinity = variant.real(1), variant.real(np.inf)
+    factor = variant.real(2.0**-48)  # no row in memory has enough columns to overflow after this
+    scaled_value = _scaled_value(variant, value)
 
     def doubts(sums, at, lowest, norms, parameters):
         return sums[at] == infinity or sums[at + 1] == infinity
@@ -198,11 +198,11 @@ def _shrunk(recipe: Recipe, value: Any) -> tuple[Any, Any]:
     return doubts, redo
 
 
-def _whitened(recipe: Recipe, value: Any) -> tuple[Any, Any]:
+def _whitened(variant: Variant, value: Any) -> tuple[Any, Any]:
     """For Mahalanobis: whitening loses digits where a distance is small beside the norms."""
-    zero, infinity = recipe.real(0), recipe.real(np.inf)
-    rounding = recipe.real(16) * np.finfo(recipe.real).eps
-    fold = compensated_add(recipe.real)
+    zero, infinity = variant.real(0), variant.real(np.inf)
+    rounding = variant.real(16) * np.finfo(variant.real).eps
+    fold = compensated_add(variant.real)
 
     @device_function
     def gap(a, start_a, b, start_b, column, parameters):

@@ -10,17 +10,16 @@ from numpy.typing import NDArray
 from mathops._base.validation import FLOAT64
 from mathops._cuda.arrays import convert, to_gpu, to_host, xp
 from mathops._cuda.collectives import blocks_for, lanes_for
-from mathops._distance.parameters import LARGEST_WHOLE_POWER, Measure
+from mathops._distance.parameters import LARGEST_WHOLE_POWER, BoundMetric
+from mathops._distance.whitening import WHITENED_GUARDS, square_root_factor
 
 from . import prepare, tile
-from .cores import Parameters, Recipe, Side
+from .cores import Parameters, Side, Variant
 
-# Whitened rows are off by a few roundings of their own length.
-WHITENED_GUARDS = {4: 2.0**-6, 8: 2.0**-10}
-CENTRE_SAMPLE_ROWS = 32
+CENTRE_SAMPLE_ROWS = 32  # their median lies well among the data, and costs a small copy
 
 
-class Plan:
+class Launcher:
     """Two matrices on the GPU and a kernel's options, as a metric's planner rewrites them.
 
     Before any planner, the kernel gives the products of the rows.
@@ -30,7 +29,7 @@ class Plan:
         self.a, self.b = a, b
         self.originals: tuple[Any, Any] | None = None
         self.norms: tuple[Any, Any] | None = None
-        self.choices: dict[str, Any] = {"core": "dot", "value": "total"}  # for the Recipe
+        self.choices: dict[str, Any] = {"core": "dot", "value": "total"}  # for the Variant
         self.numbers: dict[str, float] = {}  # and these two for the Parameters
         self.tables: dict[str, Any] = {}
 
@@ -59,14 +58,14 @@ class Plan:
 
     def launch(self, layout: str, a: Side, b: Side, out: Any) -> None:
         """Fill `out`, a contiguous array of the rows' type, with the results of each set."""
-        recipe = Recipe(self.dtype.type, is_weighted="weights" in self.tables, **self.choices)
+        variant = Variant(self.dtype.type, is_weighted="weights" in self.tables, **self.choices)
         sets, depth = len(a.starts), self.a.shape[1]
         if layout == "paired":
-            run, option = tile.paired(recipe), lanes_for(depth)
+            run, option = tile.paired(variant), lanes_for(depth)
             blocks = blocks_for(out.size, option)
         else:
-            run, option = tile.all_pairs(recipe), int(layout == "condensed")
-            size = tile.tile_size(recipe)
+            run, option = tile.all_pairs(variant), int(layout == "condensed")
+            size = tile.tile_size(variant)
             blocks = sets * math.ceil(a.size / size) * math.ceil(b.size / size)
         run(blocks, a, b, sets, depth, option, out.size // sets, self._parameters(), out)
 
@@ -86,45 +85,69 @@ class Plan:
 
 def row_products(a: Any, b: Any, layout: str = "matrix") -> Any:
     """Return ``a @ b.T``, or its diagonal if "paired", in an order that only the width decides."""
-    plan, start = Plan(a, b), xp.zeros(1, np.int64)
+    plan, start = Launcher(a, b), xp.zeros(1, np.int64)
     out = xp.empty((len(a),) if layout == "paired" else (len(a), len(b)), a.dtype)
     plan.launch(layout, *plan.sides((start, start), (0, len(a)), (0, len(b))), out)
     return out
 
 
-def make_plan(a: Any, b: Any, measure: Measure) -> Plan:
-    """Plan for contiguous rows of the arithmetic type, and a measure that needs no estimate."""
-    plan = Plan(a, b)
-    plan.choices.update(core=measure.metric.core, value=measure.metric.value)
-    _PLANNERS[measure.metric.core](plan, measure)
+def make_plan(a: Any, b: Any, metric: BoundMetric) -> Launcher:
+    """Launcher for contiguous rows of the arithmetic type, and a metric that needs no estimate."""
+    plan, definition = Launcher(a, b), metric.definition
+    plan.choices.update(core=definition.core, value=definition.value)
+    if definition.needs_float64:
+        plan.change_rows(lambda rows: convert(rows, FLOAT64))
+    _PLANNERS[definition.planner](plan, metric)
     return plan
 
 
-def _plan_power(plan: Plan, measure: Measure) -> None:
-    core, root = measure.power_core(plan.dtype) if plan.a.shape[1] else ("absolute", 1)
+def _plan_plain(plan: Launcher, metric: BoundMetric) -> None:
+    """Follow the metric's line in the table."""
+    _prepare(plan, metric)
+    if metric.definition.core == "power":
+        _plan_power(plan, metric)
+    else:
+        plan.choices["value"] = "total"
+        plan.set_table("weights", metric.weights)
+    if metric.definition.value != "norm":
+        plan.choices["value"] = metric.definition.value
+
+
+def _prepare(plan: Launcher, metric: BoundMetric) -> None:
+    preparation = metric.definition.preparation
+    if preparation == "sphere":
+        plan.change_rows(prepare.sphere)
+    elif preparation is not None:
+        shares = metric.relative_weights()
+        weights = None if shares is None else to_gpu(shares.astype(np.float64))
+        plan.change_rows(lambda rows: prepare.normalise(rows, preparation, weights))
+
+
+def _plan_power(plan: Launcher, metric: BoundMetric) -> None:
+    core, root = metric.power_core(plan.dtype) if plan.a.shape[1] else ("absolute", 1)
     value = "total" if root == 1 else "square_root" if root == 2 else "root"
     plan.choices.update(core=core, value=value)
     if core not in ("largest", "smallest"):
-        plan.set_table("weights", measure.weights)
-    if measure.half_box is not None:
-        plan.set_table("half_box", measure.half_box)
+        plan.set_table("weights", metric.weights)
+    if metric.half_box is not None:
+        plan.set_table("half_box", metric.half_box)
         plan.change_rows(lambda rows: prepare.wrap(rows, plan.tables["half_box"]))
         plan.choices["gap"] = "periodic"
-    elif measure.epsilon:
-        plan.numbers["epsilon"] = measure.epsilon
+    elif metric.epsilon:
+        plan.numbers["epsilon"] = metric.epsilon
         plan.choices["gap"] = "shifted"
 
-    if core == "absolute" and measure.weights is not None:  # a small weight on a huge gap
+    if core == "absolute" and metric.weights is not None:  # a small weight on a huge gap
         plan.choices["redo"] = "rescaled"
         plan.numbers["highest"] = float(np.finfo(plan.dtype).max)
     elif core not in ("absolute", "largest", "smallest", "nonzero"):
-        _check_range(plan, measure)
+        _check_range(plan, metric)
 
 
-def _check_range(plan: Plan, measure: Measure) -> None:
+def _check_range(plan: Launcher, metric: BoundMetric) -> None:
     """Have a sum of powers redone if it overflows, or if terms that matter may underflow."""
-    info, p = np.finfo(plan.dtype), measure.p
-    weights = np.ones(1) if measure.weights is None else measure.weights
+    info, p = np.finfo(plan.dtype), metric.p
+    weights = np.ones(1) if metric.weights is None else metric.weights
     # In a sum this far above the smallest normal, terms that underflowed do not matter.
     lowest = float(info.tiny) / float(info.eps) * max(float(weights.max()), 1)
     # Two different values that are 0 or this large have a gap whose term exceeds that.
@@ -134,90 +157,67 @@ def _check_range(plan: Plan, measure: Measure) -> None:
     plan.numbers.update(p=p, lowest=lowest, highest=float(info.max), smallest_safe=smallest_safe)
 
 
-def _plan_nan_square(plan: Plan, measure: Measure) -> None:
-    _check_range(plan, measure)
+def _plan_nan_square(plan: Launcher, metric: BoundMetric) -> None:
+    _check_range(plan, metric)
     width = plan.numbers["divisor"] = plan.a.shape[1]
     plan.numbers["highest"] /= 2 * max(width, 1)
 
 
-def _plan_angle(plan: Plan, measure: Measure) -> None:
+def _plan_angle(plan: Launcher, metric: BoundMetric) -> None:
     """1 - cos is half the squared distance between unit vectors, which does not cancel."""
-    preparation = str(measure.metric.preparation)
-    weights = None if measure.weights is None else to_gpu(_at_most_one(measure.weights))
-    plan.change_rows(lambda rows: prepare.normalise(rows, preparation, weights))
+    _prepare(plan, metric)
     plan.choices["core"] = "square"
     _undefined_without_columns(plan)
 
 
-def _plan_divergence(plan: Plan, measure: Measure) -> None:
-    plan.change_rows(lambda rows: prepare.normalise(rows, "simplex", None))
+def _plan_divergence(plan: Launcher, metric: BoundMetric) -> None:
+    _prepare(plan, metric)
     plan.choices["value"] = "root_mean"
     plan.numbers["divisor"] = 2 / math.log(2)  # the core's logarithms are to base 2
     _undefined_without_columns(plan)
 
 
-def _undefined_without_columns(plan: Plan) -> None:
+def _undefined_without_columns(plan: Launcher) -> None:
     if not plan.a.shape[1]:
         plan.change_rows(lambda rows: xp.full((len(rows), 1), np.nan, rows.dtype))
 
 
-def _at_most_one(weights: NDArray[Any]) -> NDArray[np.float64]:
-    """Scale by a power of two, for a metric that only the weights' ratios matter to."""
-    with np.errstate(under="ignore"):
-        return np.ldexp(weights, -np.frexp(weights.max(initial=0))[1]).astype(np.float64)
-
-
-def _plan_canberra(plan: Plan, measure: Measure) -> None:
-    plan.choices["value"] = "total"
-    plan.set_table("weights", measure.weights)
-
-
-def _plan_bray_curtis(plan: Plan, measure: Measure) -> None:
+def _plan_bray_curtis(plan: Launcher, metric: BoundMetric) -> None:
     plan.choices["redo"] = "shrunk"
-    plan.set_table("weights", None if measure.weights is None else _at_most_one(measure.weights))
+    plan.set_table("weights", metric.relative_weights())
 
 
-def _plan_chords(plan: Plan, measure: Measure) -> None:
-    # float32 would resolve only metres.
-    plan.change_rows(lambda rows: prepare.sphere(convert(rows, FLOAT64)))
-
-
-def _plan_unequal(plan: Plan, measure: Measure) -> None:
-    plan.choices["value"] = "mean"
-    plan.numbers["divisor"] = measure.total_weight(plan.a.shape[1])
-    plan.set_table("weights", measure.weights)
-
-
-def _plan_contingency(plan: Plan, measure: Measure) -> None:
-    if measure.metric.name == "dice":  # of the raw values, whose terms can cancel
-        plan.change_rows(lambda rows: convert(rows, FLOAT64))
-    else:
+def _plan_counts(plan: Launcher, metric: BoundMetric) -> None:
+    if metric.definition.reads_truth:
         plan.change_rows(prepare.truth_values)
-    plan.set_table("weights", measure.weights)
+    if not metric.definition.is_boolean:
+        plan.choices["value"] = "mean"
+        plan.numbers["divisor"] = metric.total_weight(plan.a.shape[1])
+    plan.set_table("weights", metric.weights)
 
 
-def _plan_quadratic(plan: Plan, measure: Measure) -> None:
+def _plan_quadratic(plan: Launcher, metric: BoundMetric) -> None:
     """Whiten the rows, so that most pairs cost what Euclidean ones do."""
-    assert measure.matrix is not None
-    assert measure.matrix_scale is not None
+    assert metric.matrix is not None
+    assert metric.matrix_scale is not None
     info = np.finfo(plan.dtype)
     plan.choices.update(core="square", value="square_root", redo="whitened")
     plan.numbers.update(guard=WHITENED_GUARDS[plan.dtype.itemsize], lowest=info.tiny / info.eps)
-    plan.set_table("matrix", measure.matrix)
-    plan.set_table("matrix_scale", measure.matrix_scale)
+    plan.set_table("matrix", metric.matrix)
+    plan.set_table("matrix_scale", metric.matrix_scale)
     plan.originals = plan.a, plan.b
-    factor = _square_root_factor(measure.matrix)
+    factor = square_root_factor(metric.matrix)
     if factor is None:  # with these norms, every pair is doubtful
         plan.norms = plan.both(lambda rows: xp.full(len(rows), np.nan, rows.dtype))
         return
-    scaled_factor = to_gpu((factor * measure.matrix_scale).astype(plan.dtype))
+    scaled_factor = to_gpu((factor * metric.matrix_scale).astype(plan.dtype))
     centre = to_gpu(_centre(plan))
     with np.errstate(over="ignore", invalid="ignore"):
         plan.change_rows(lambda rows: row_products(rows - centre, scaled_factor))
     plan.norms = plan.both(lambda rows: row_products(rows, rows, "paired"))
 
 
-def _centre(plan: Plan) -> NDArray[Any]:
+def _centre(plan: Launcher) -> NDArray[Any]:
     """Take the lower median of a few rows, which is the same for X as for X and a copy."""
     samples = plan.both(lambda rows: to_host(rows[:: math.ceil(len(rows) / CENTRE_SAMPLE_ROWS)]))
     rows = np.sort(np.concatenate(samples), axis=0)
@@ -225,25 +225,14 @@ def _centre(plan: Plan) -> NDArray[Any]:
     return np.where(np.isfinite(centre), centre, 0)
 
 
-def _square_root_factor(matrix: NDArray[Any]) -> NDArray[Any] | None:
-    """Return F with F' F = matrix, or None if the matrix is not positive semidefinite."""
-    if not matrix.size or not np.isfinite(matrix).all():
-        return None
-    values, vectors = np.linalg.eigh(matrix.astype(np.float64))
-    if values[0] < -values[-1] * len(values) * np.finfo(np.float64).eps:
-        return None
-    return (vectors * np.sqrt(np.maximum(values, 0))).T
-
-
-_PLANNERS: dict[str, Callable[[Plan, Measure], None]] = {
-    "power": _plan_power,
+_PLANNERS: dict[str, Callable[[Launcher, BoundMetric], None]] = {
+    "plain": _plan_plain,
+    "p_norm": _plan_power,
     "nan_square": _plan_nan_square,
-    "unit_square": _plan_angle,
+    "angle": _plan_angle,
     "quadratic": _plan_quadratic,
-    "canberra": _plan_canberra,
+    "scale_free": _plan_plain,
     "bray_curtis": _plan_bray_curtis,
     "divergence": _plan_divergence,
-    "chords": _plan_chords,
-    "unequal": _plan_unequal,
-    "contingency": _plan_contingency,
+    "counts": _plan_counts,
 }

@@ -1,4 +1,4 @@
-"""Work done once for each row, before a core reads it. The names are those of ``_metrics.py``.
+"""Work done once for each row, before a core reads it. The names are those of ``metrics.py``.
 
 A row's result depends on its values and its width alone, so equal rows stay equal.
 Statistics are float64 for either type of row.
@@ -27,6 +27,8 @@ _fold, _sum_lanes, _max_lanes = compensated_add(np.float64), across_lanes(add), 
 
 def normalise(rows: Any, preparation: str, weights: Any | None) -> Any:
     """Apply "unit", "centred_unit" or "simplex". The float64 `weights` are at most 1."""
+    if preparation not in ("unit", "centred_unit", "simplex"):
+        raise ValueError(f"the GPU has no preparation {preparation!r}")
     count, width = rows.shape
     lanes, out = lanes_for(width), xp.empty_like(rows)
     launch = _normalise(preparation, weights is not None)

@@ -1,7 +1,7 @@
 """The back end's entry for distances: computes a result whole, or in pieces that fit."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from mathops._base.progress import Report
 from mathops._base.validation import FLOAT64
 from mathops._cuda.arrays import convert, copy_to_host, to_gpu, to_host, wait, xp
-from mathops._distance.pairs import Problem
+from mathops._distance.estimate import Moments, exponent_of
+from mathops._distance.pairs import Pairs
 
 from .plan import make_plan, row_products
 
@@ -28,15 +29,15 @@ class Piece(NamedTuple):
     size: int  # of its result
 
 
-def apply_parameters(problem: Problem) -> Problem:
+def apply_parameters(pairs: Pairs) -> Pairs:
     """Put the rows on the GPU in the arithmetic type, and drop the columns of weight 0."""
-    dtype, kept = problem.arithmetic, problem.measure.kept_columns
-    problem = problem.map_rows(lambda rows: convert(to_gpu(rows), dtype))
+    dtype, kept = pairs.arithmetic, pairs.metric.kept_columns
+    pairs = pairs.map_rows(lambda rows: convert(to_gpu(rows), dtype))
     if kept is None:
-        return problem
+        return pairs
     columns = to_gpu(np.flatnonzero(kept))
-    problem = problem.map_rows(lambda rows: rows.take(columns, axis=1))
-    return problem._replace(measure=problem.measure._replace(kept_columns=None))
+    pairs = pairs.map_rows(lambda rows: rows.take(columns, axis=1))
+    return pairs._replace(metric=pairs.metric._replace(kept_columns=None))
 
 
 def scale_columns(rows: Any, exponents: NDArray[Any]) -> Any:
@@ -44,10 +45,8 @@ def scale_columns(rows: Any, exponents: NDArray[Any]) -> Any:
     return xp.ldexp(rows, to_gpu(exponents.astype(np.int32)))
 
 
-def partial_moments(
-    matrices: list[Any], is_full: bool, exponent_of: Callable[[NDArray[Any]], NDArray[Any]]
-) -> Iterator[tuple[Any, ...]]:
-    """Yield the fields of `_moments.Moments`, on the host, for each chunk of rows."""
+def partial_moments(matrices: list[Any], is_full: bool, workers: int | None) -> Iterator[Moments]:
+    """Yield the moments, on the host, of each chunk of rows."""
     for matrix in matrices:
         step = max(VALUES_PER_CHUNK // max(matrix.shape[1], 1), 1)
         for start in range(0, len(matrix), step):
@@ -61,27 +60,29 @@ def partial_moments(
                 offset = columns.mean(axis=1)
                 columns -= offset[:, np.newaxis]
             scatter = row_products(columns, columns, "matrix" if is_full else "paired")
-            yield len(rows), exponent, to_host(origin), to_host(offset), to_host(scatter)
+            yield Moments(len(rows), exponent, to_host(origin), to_host(offset), to_host(scatter))
 
 
-def store(problem: Problem, out: Any, is_resident: bool, report: Report) -> None:
+def store(
+    pairs: Pairs, out: Any, workers: int | None, report: Report, *, is_resident: bool
+) -> None:
     """Fill `out`, which is contiguous and not empty, and on the GPU if `is_resident`."""
-    problem = apply_parameters(problem)
-    plan = make_plan(problem.a, problem.b, problem.measure)
-    starts_a, starts_b = _set_starts(problem, 1), _set_starts(problem, 2)
+    pairs = apply_parameters(pairs)
+    plan = make_plan(pairs.a.data, pairs.b.data, pairs.metric)
+    starts_a, starts_b = _set_starts(pairs, 1), _set_starts(pairs, 2)
     is_in_place = is_resident and out.dtype == plan.dtype
     limit = PIECE_STEPS // max(plan.a.shape[1], 1)
     if report is not None or not is_in_place:
         limit = min(limit, PIECE_BYTES // plan.dtype.itemsize)
 
     flat, done = out.reshape(-1), 0
-    for piece in _pieces(problem, max(limit, 1)):
+    for piece in _pieces(pairs, max(limit, 1)):
         if done:
             wait()
         part = flat[done : done + piece.size]
         results = part if is_in_place else xp.empty(piece.size, plan.dtype)
         sides = plan.sides((starts_a[piece.sets], starts_b[piece.sets]), piece.span_a, piece.span_b)
-        plan.launch(problem.layout, *sides, results)
+        plan.launch(pairs.layout, *sides, results)
         with np.errstate(over="ignore", under="ignore"):
             if not is_resident:
                 copy_to_host(convert(results, out.dtype), part)
@@ -92,38 +93,38 @@ def store(problem: Problem, out: Any, is_resident: bool, report: Report) -> None
             report(piece.size)
 
 
-def _set_starts(problem: Problem, side: int) -> Any:
+def _set_starts(pairs: Pairs, side: int) -> Any:
     """Find the first row of each set of the batch. `side` is where `axes` has its steps."""
-    count = problem.count_a if side == 1 else problem.count_b
+    count = pairs.count_a if side == 1 else pairs.count_b
     starts = xp.zeros(1, np.int64)
-    for axis in problem.axes:
+    for axis in pairs.axes:
         steps = xp.arange(axis[0], dtype=np.int64) * (axis[side] * count)
         starts = (starts[:, np.newaxis] + steps).reshape(-1)
     return starts
 
 
-def _pieces(problem: Problem, limit: int) -> Iterator[Piece]:
+def _pieces(pairs: Pairs, limit: int) -> Iterator[Piece]:
     """Cut the result, in order, into pieces of at most `limit` entries or else one row."""
-    sets, size = math.prod(axis[0] for axis in problem.axes), math.prod(problem.item_shape)
+    sets, size = math.prod(axis[0] for axis in pairs.axes), math.prod(pairs.item_shape)
     if size <= limit:
         for first in range(0, sets, limit // size):
             stop = min(first + limit // size, sets)
-            spans = (0, problem.count_a), (0, problem.count_b)
+            spans = (0, pairs.count_a), (0, pairs.count_b)
             yield Piece(slice(first, stop), *spans, (stop - first) * size)
         return
     for number in range(sets):
-        for band in _bands(problem, limit):
+        for band in _bands(pairs, limit):
             yield Piece(slice(number, number + 1), *band)
 
 
-def _bands(problem: Problem, limit: int) -> Iterator[tuple[tuple[int, int], tuple[int, int], int]]:
-    count_a, count_b = problem.count_a, problem.count_b
-    if problem.layout == "paired":
+def _bands(pairs: Pairs, limit: int) -> Iterator[tuple[tuple[int, int], tuple[int, int], int]]:
+    count_a, count_b = pairs.count_a, pairs.count_b
+    if pairs.layout == "paired":
         for first in range(0, max(count_a, count_b), limit):
             size = min(limit, max(count_a, count_b) - first)
             span_a, span_b = ((first, size) if n > 1 else (0, 1) for n in (count_a, count_b))
             yield span_a, span_b, size
-    elif problem.layout == "matrix":
+    elif pairs.layout == "matrix":
         step = max(limit // count_b, 1)
         for first in range(0, count_a, step):
             rows = min(step, count_a - first)

@@ -10,7 +10,7 @@ from mathops._cuda.arrays import kernel
 from mathops._cuda.collectives import across_lanes, block_range
 from mathops._cuda.compiler import cuda, device_function, with_registers
 
-from .cores import Recipe, make_core
+from .cores import Variant, make_core
 from .finish import make_finish
 
 # Columns in shared memory at once. Each slab is summed apart and then added to the total
@@ -19,16 +19,16 @@ SLAB = 4 if compiler.SIMULATED else 32
 MOST_RESULTS_PER_SIDE = 2 if compiler.SIMULATED else 4
 
 
-def results_per_side(recipe: Recipe) -> int:
+def results_per_side(variant: Variant) -> int:
     """Size the square of results that one thread keeps in registers."""
-    core = make_core(recipe.real, recipe.core, recipe.gap)
-    is_light = core.sum_count == 1 and not core.is_heavy and recipe.value != "root"
+    core = make_core(variant.real, variant.core, variant.gap)
+    is_light = core.sum_count == 1 and not core.is_heavy and variant.value != "root"
     return MOST_RESULTS_PER_SIDE if is_light else 2
 
 
-def tile_size(recipe: Recipe) -> int:
+def tile_size(variant: Variant) -> int:
     """Count the rows of each side that one block takes."""
-    return math.isqrt(compiler.THREADS) * results_per_side(recipe)
+    return math.isqrt(compiler.THREADS) * results_per_side(variant)
 
 
 @device_function
@@ -43,19 +43,19 @@ def _is_tiny(x, parameters):
 
 
 @kernel
-def all_pairs(recipe: Recipe) -> Any:
+def all_pairs(variant: Variant) -> Any:
     """Each row of `a` against each row of `b`, or only the later ones if `is_condensed`.
 
     A block takes a square tile of pairs. Its threads form a square too, and each one's
     results are `across` apart, so that neighbours read and write neighbouring addresses.
     """
-    real, is_weighted, is_periodic = recipe.real, recipe.is_weighted, recipe.gap == "periodic"
-    is_rescaled, is_whitened = recipe.redo == "rescaled", recipe.redo == "whitened"
-    step, sum_count, _, identity, _, fold, difference = make_core(real, recipe.core, recipe.gap)
-    value, doubts, redo = make_finish(recipe)
+    real, is_weighted, is_periodic = variant.real, variant.is_weighted, variant.gap == "periodic"
+    is_rescaled, is_whitened = variant.redo == "rescaled", variant.redo == "whitened"
+    step, sum_count, _, identity, _, fold, difference = make_core(real, variant.core, variant.gap)
+    value, doubts, redo = make_finish(variant)
     zero, one = real(0), real(1)
     slab, threads = SLAB, compiler.THREADS
-    own, across, tile = results_per_side(recipe), math.isqrt(threads), tile_size(recipe)
+    own, across, tile = results_per_side(variant), math.isqrt(threads), tile_size(variant)
     sums_per_thread = own * own * sum_count
     rows_per_turn = threads // slab
     turns = tile // rows_per_turn
@@ -150,12 +150,14 @@ def all_pairs(recipe: Recipe) -> Any:
 
 
 @kernel
-def paired(recipe: Recipe) -> Any:
+def paired(variant: Variant) -> Any:
     """Row i of `a` against row i of `b`, with `lanes` threads to a pair. One row is repeated."""
-    real, is_weighted, is_periodic = recipe.real, recipe.is_weighted, recipe.gap == "periodic"
-    is_rescaled, is_whitened = recipe.redo == "rescaled", recipe.redo == "whitened"
-    step, sum_count, _, identity, merge, fold, difference = make_core(real, recipe.core, recipe.gap)
-    value, doubts, redo = make_finish(recipe)
+    real, is_weighted, is_periodic = variant.real, variant.is_weighted, variant.gap == "periodic"
+    is_rescaled, is_whitened = variant.redo == "rescaled", variant.redo == "whitened"
+    step, sum_count, _, identity, merge, fold, difference = make_core(
+        real, variant.core, variant.gap
+    )
+    value, doubts, redo = make_finish(variant)
     zero, one = real(0), real(1)
     threads, merge_lanes = compiler.THREADS, across_lanes(merge)
 

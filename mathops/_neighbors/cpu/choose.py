@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report
-from mathops._base.threads import thread_count
-from mathops._distance.cpu.store import make_source
-from mathops._distance.pairs import Problem
+from mathops._distance.cpu.store import make_source, threads_for
+from mathops._distance.pairs import Pairs
+from mathops._distance.rows import Rows
 from mathops._sparse_input.read import from_canonical
 from mathops._sparse_input.types import Compressed
 
@@ -19,7 +19,7 @@ from .scipy_tree import TreeSearch, tree_repays
 
 
 def nearest(
-    problem: Problem,
+    pairs: Pairs,
     distances: NDArray[Any],
     indices: NDArray[np.intp],
     own_offset: int | None,
@@ -28,16 +28,16 @@ def nearest(
 ) -> None:
     """Fill `distances` and `indices`, which have a column for each neighbour."""
     k = indices.shape[1]
-    if not tree_repays(problem, k, workers):
-        _blocked_nearest(problem, distances, indices, own_offset, workers, report)
+    if not tree_repays(pairs, k, workers):
+        _blocked_nearest(pairs, distances, indices, own_offset, workers, report)
         return
-    unsettled = TreeSearch(problem, own_offset, workers, report).nearest(distances, indices)
+    unsettled = TreeSearch(pairs, own_offset, workers, report).nearest(distances, indices)
     if not len(unsettled):
         return
     # These rows are not consecutive, so each drops itself from one neighbour more.
     shape = len(unsettled), k + (own_offset is not None)
     found = np.empty(shape, distances.dtype), np.empty(shape, np.intp)
-    rest = problem._replace(a=problem.a[unsettled], count_a=len(unsettled))
+    rest = pairs.with_sides(Rows(pairs.a.data[unsettled]), pairs.b)
     _blocked_nearest(rest, *found, None, workers, report)
     is_kept = np.ones(shape, bool)
     if own_offset is not None:
@@ -47,48 +47,48 @@ def nearest(
 
 
 def _blocked_nearest(
-    problem: Problem,
+    pairs: Pairs,
     distances: NDArray[Any],
     indices: NDArray[np.intp],
     own_offset: int | None,
     workers: int | None,
     report: Report,
 ) -> None:
-    source = make_source(problem, workers)
-    threads = thread_count(workers, problem.count_a * problem.count_b * source.pair_cost)
+    source = make_source(pairs, workers)
+    threads = threads_for(source, pairs.count_a * pairs.count_b, workers)
     sinks.nearest(source, distances, indices, own_offset, threads, report)
 
 
 def within(
-    problem: Problem,
+    pairs: Pairs,
     radius: np.floating[Any],
     own_offset: int | None,
     workers: int | None,
     report: Report,
 ) -> Compressed:
-    if tree_repays(problem, 0, workers) and tree_repays(
-        problem, _typical_count(problem, radius, workers), workers
+    if tree_repays(pairs, 0, workers) and tree_repays(
+        pairs, _typical_count(pairs, radius, workers), workers
     ):
-        return TreeSearch(problem, own_offset, workers, report).within(radius)
-    return _blocked_within(problem, radius, own_offset, workers, report)
+        return TreeSearch(pairs, own_offset, workers, report).within(radius)
+    return _blocked_within(pairs, radius, own_offset, workers, report)
 
 
 def _blocked_within(
-    problem: Problem,
+    pairs: Pairs,
     radius: np.floating[Any],
     own_offset: int | None,
     workers: int | None,
     report: Report,
 ) -> Compressed:
-    source = make_source(problem, workers)
-    threads = thread_count(workers, problem.count_a * problem.count_b * source.pair_cost)
-    is_symmetric = problem.b is problem.a and own_offset == 0
+    source = make_source(pairs, workers)
+    threads = threads_for(source, pairs.count_a * pairs.count_b, workers)
+    is_symmetric = pairs.b is pairs.a and own_offset == 0 and not source.holds_gil
     if is_symmetric and report is not None:
         report = functools.partial(_report_twice, report)
     parts = sinks.within(
-        source, radius, problem.result_type, own_offset, is_symmetric, threads, report
+        source, radius, pairs.result_type, own_offset, is_symmetric, threads, report
     )
-    found = Compressed(*parts, (problem.count_a, problem.count_b))
+    found = Compressed(*parts, (pairs.count_a, pairs.count_b))
     return _mirror(found) if is_symmetric else found
 
 
@@ -111,9 +111,9 @@ def _mirror(upper: Compressed) -> Compressed:
     return Compressed(data, indices, lower.indptr + upper.indptr, upper.shape)
 
 
-def _typical_count(problem: Problem, radius: np.floating[Any], workers: int | None) -> float:
+def _typical_count(pairs: Pairs, radius: np.floating[Any], workers: int | None) -> float:
     """Estimate the neighbours of one query, from about 16 queries and 16,000 candidates."""
-    a, b = problem.a[:: problem.count_a // 16 + 1], problem.b[:: problem.count_b // 16_000 + 1]
-    sample = problem._replace(a=a, b=b, count_a=len(a), count_b=len(b))
+    a, b = pairs.a.data[:: pairs.count_a // 16 + 1], pairs.b.data[:: pairs.count_b // 16_000 + 1]
+    sample = pairs.with_sides(Rows(a), Rows(b))
     found = _blocked_within(sample, radius, None, workers, None)
-    return len(found.data) / (len(a) * len(b)) * problem.count_b
+    return len(found.data) / (len(a) * len(b)) * pairs.count_b

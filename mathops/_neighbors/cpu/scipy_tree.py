@@ -18,7 +18,9 @@ from mathops._base.threads import thread_count
 from mathops._distance.cpu.dense_rows import as_rows
 from mathops._distance.cpu.prepare import survey
 from mathops._distance.cpu.store import store
-from mathops._distance.pairs import Problem
+from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import BoundMetric
+from mathops._distance.rows import Rows
 from mathops._sparse_input.read import from_canonical
 from mathops._sparse_input.types import Compressed
 
@@ -42,31 +44,32 @@ BLOCKED_PER_PAIR = 0.35
 BLOCKED_PER_COLUMN = 0.06
 
 
-def tree_repays(problem: Problem, neighbors: float, workers: int | None) -> bool:
+def tree_repays(pairs: Pairs, neighbors: float, workers: int | None) -> bool:
     """Tell whether the tree is both applicable and faster, for this many neighbours a row."""
-    measure, width = problem.measure, problem.a.shape[1]
+    metric, width = pairs.metric, pairs.a.data.shape[1]
     if not (
-        measure.metric.core == "power"
-        and (1 <= measure.p <= LARGEST_P or measure.p == math.inf)
+        isinstance(metric, BoundMetric)
+        and metric.definition.is_p_norm
+        and (1 <= metric.p <= LARGEST_P or metric.p == math.inf)
         and 1 <= width <= MOST_COLUMNS
-        and problem.result_type.itemsize in (4, 8)
-        and not isinstance(problem.a, Compressed)
-        and not isinstance(problem.b, Compressed)
-        and measure.weights is None
-        and measure.half_box is None
+        and pairs.result_type.itemsize in (4, 8)
+        and not isinstance(pairs.a.data, Compressed)
+        and not isinstance(pairs.b.data, Compressed)
+        and metric.weights is None
+        and metric.half_box is None
     ):
         return False
-    blocked = problem.count_b * (BLOCKED_PER_PAIR + BLOCKED_PER_COLUMN * width)
+    blocked = pairs.count_b * (BLOCKED_PER_PAIR + BLOCKED_PER_COLUMN * width)
     query = (neighbors + 10) * QUERY_PER_NEIGHBOR * QUERY_GROWTH_PER_COLUMN**width
-    saved = problem.count_a * (blocked - query)
+    saved = pairs.count_a * (blocked - query)
     threads = thread_count(workers, max(saved, 0))
-    if saved / threads < BUILD_AT_LEAST + BUILD_PER_ROW * problem.count_b:
+    if saved / threads < BUILD_AT_LEAST + BUILD_PER_ROW * pairs.count_b:
         return False
-    sides = [as_rows(rows, problem.arithmetic, workers) for rows in (problem.a, problem.b)]
+    sides = [as_rows(rows, pairs.arithmetic, workers) for rows in (pairs.a.data, pairs.b.data)]
     values = survey(sides, threads)
     return (
         not values.has_nan
-        and _most_duplicates(problem.b) <= MOST_DUPLICATES
+        and _most_duplicates(pairs.b.data) <= MOST_DUPLICATES
         and max(values.highest, -values.lowest) < SAFE_RANGE
         and values.smallest_nonzero > 1 / SAFE_RANGE
     )
@@ -101,23 +104,23 @@ class TreeSearch:
     """A tree of the candidates, and the searches through it."""
 
     def __init__(
-        self, problem: Problem, own_offset: int | None, workers: int | None, report: Report
+        self, pairs: Pairs, own_offset: int | None, workers: int | None, report: Report
     ) -> None:
-        self.problem = problem.map_rows(lambda rows: as_rows(rows, problem.arithmetic, workers))
+        self.pairs = pairs.map_rows(lambda rows: as_rows(rows, pairs.arithmetic, workers))
         self.own_offset, self.workers, self.report = own_offset, workers, report
-        self.tree = _build(self.problem.b)
-        self.is_squared = problem.measure.metric.is_squared
+        self.tree = _build(self.pairs.b.data)
+        self.is_squared = pairs.metric.definition.is_squared
         # More than the tree's and the engine's errors together, relative and in underflow.
-        self.margin = 1 + 64 * float(np.finfo(problem.result_type).eps)
-        self.floor = float(np.finfo(problem.result_type).tiny)
+        self.margin = 1 + 64 * float(np.finfo(pairs.result_type).eps)
+        self.floor = float(np.finfo(pairs.result_type).tiny)
 
     def nearest(self, distances: NDArray[Any], indices: NDArray[np.intp]) -> NDArray[np.intp]:
         """Fill the rows that can be settled, and return the numbers of the others."""
         k = indices.shape[1]
-        queries = _nearby_order(self.problem.a)
+        queries = _nearby_order(self.pairs.a.data)
         for widening in WIDENINGS:
             count = widening * (k + 1 + (self.own_offset is not None))
-            if count > self.problem.count_b or not len(queries):
+            if count > self.pairs.count_b or not len(queries):
                 break
 
             def settle(rows: NDArray[np.intp], count: int = count) -> NDArray[np.intp]:
@@ -135,8 +138,8 @@ class TreeSearch:
     def _rank(
         self, rows: NDArray[np.intp], count: int, k: int
     ) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.bool_]]:
-        queries = self.problem.a.take(rows, axis=0)
-        rough, found = self.tree.query(queries, count, p=self.problem.measure.p)
+        queries = self.pairs.a.data.take(rows, axis=0)
+        rough, found = self.tree.query(queries, count, p=self.pairs.metric.p)
         near = self._distances(queries, found.ravel(), count).reshape(found.shape)
         is_own = found == (rows[:, np.newaxis] + (self.own_offset or 0))
         if self.own_offset is not None:
@@ -156,35 +159,37 @@ class TreeSearch:
         reach = math.sqrt(reach) if self.is_squared else reach
 
         def collect(rows: NDArray[np.intp]) -> tuple[NDArray[Any], ...]:
-            pairs = _build(self.problem.a[rows]).sparse_distance_matrix(
-                self.tree, reach, p=self.problem.measure.p, output_type="ndarray"
+            found = _build(self.pairs.a.data[rows]).sparse_distance_matrix(
+                self.tree, reach, p=self.pairs.metric.p, output_type="ndarray"
             )
-            i, j = rows[pairs["i"]], pairs["j"]
-            near = self._distances(self.problem.a.take(i, axis=0), j, 1)
+            i, j = rows[found["i"]], found["j"]
+            near = self._distances(self.pairs.a.data.take(i, axis=0), j, 1)
             is_kept = near <= radius
             if self.own_offset is not None:
                 is_kept &= j != i + self.own_offset
             kept = np.flatnonzero(is_kept)
-            kept = kept[np.argsort(pairs["i"][kept] * self.problem.count_b + j[kept])]
-            return near[kept], j[kept], np.bincount(pairs["i"][kept], minlength=len(rows))
+            kept = kept[np.argsort(found["i"][kept] * self.pairs.count_b + j[kept])]
+            return near[kept], j[kept], np.bincount(found["i"][kept], minlength=len(rows))
 
         parts = []
-        queries = _nearby_order(self.problem.a)
+        queries = _nearby_order(self.pairs.a.data)
         for rows, part in self._map(collect, queries, QUERIES_PER_RADIUS_CHUNK):
             parts.append(part)
             self._count_done(len(rows))
         data, indices, counts = (np.concatenate(arrays) for arrays in zip(*parts, strict=True))
         indptr = np.concatenate([[0], np.cumsum(counts)], dtype=np.int64)
-        graph = Compressed(data, indices, indptr, (self.problem.count_a, self.problem.count_b))
+        graph = Compressed(data, indices, indptr, (self.pairs.count_a, self.pairs.count_b))
         return from_canonical(graph.to_scipy()[np.argsort(queries)])
 
     def _distances(
         self, queries: NDArray[Any], candidates: NDArray[np.intp], per_query: int
     ) -> NDArray[Any]:
         count = len(candidates)
-        near = np.empty(count, self.problem.result_type)
-        a, b = queries.repeat(per_query, axis=0), self.problem.b.take(candidates, axis=0)
-        pairs = self.problem._replace(layout="paired", a=a, b=b, count_a=count, count_b=count)
+        near = np.empty(count, self.pairs.result_type)
+        a, b = queries.repeat(per_query, axis=0), self.pairs.b.data.take(candidates, axis=0)
+        pairs = self.pairs._replace(
+            layout="paired", a=Rows(a), b=Rows(b), count_a=count, count_b=count
+        )
         if count:
             store(pairs, near, 1, None)
         return near
@@ -204,4 +209,4 @@ class TreeSearch:
 
     def _count_done(self, queries: int) -> None:
         if self.report is not None:
-            self.report(queries * self.problem.count_b)
+            self.report(queries * self.pairs.count_b)

@@ -9,7 +9,8 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport INT64_MAX, int64_t
 
 from mathops._simd.targets cimport nearest_half
-from mathops._distance.cpu.engine cimport Block, Sink, Source, Workspace
+from mathops._distance.cpu.engine cimport Block, Source, Workspace
+from mathops._distance.cpu.scheduler cimport Sink
 from mathops._base.runtime cimport ceil_div, clamp, round_up
 
 cnp.import_array()
@@ -51,7 +52,7 @@ cdef class Search(Sink):
     `w.item` is the task's number.
     """
 
-    cdef Py_ssize_t band_rows, band_count, part_columns, part_count
+    cdef Py_ssize_t band_count
     cdef Py_ssize_t result_itemsize, own_offset
     cdef bint skips_own, is_upper_triangle
 
@@ -79,7 +80,7 @@ cdef class Search(Sink):
         )
         self.part_count = ceil_div(count_b, self.part_columns)
         for thread in range(threads):
-            self.workspaces[thread].findings.selected = self.workspaces[thread].selected
+            self.workspaces.of[thread].findings.selected = self.workspaces.of[thread].selected
         return 0
 
     cdef void scan(self, Py_ssize_t task, int thread) noexcept nogil:
@@ -89,8 +90,8 @@ cdef class Search(Sink):
         region.a_stop = min(region.a_start + self.band_rows, self.source.count_a)
         region.b_start = task % self.part_count * self.part_columns
         region.b_stop = min(region.b_start + self.part_columns, self.source.count_b)
-        self.workspaces[thread].item = task
-        self.sweep(&self.workspaces[thread], region)
+        self.workspaces.of[thread].item = task
+        self.sweep(&self.workspaces.of[thread], region)
 
     cdef inline bint is_own(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         return self.skips_own and j == i + self.own_offset
@@ -365,7 +366,7 @@ def within(
     with np.errstate(over="ignore", under="ignore"):
         bound = np.nextafter(float(np.nextafter(radius, np.inf, dtype=result_type)), np.inf)
     for thread in range(threads):
-        job.workspaces[thread].findings.bound = bound
+        job.workspaces.of[thread].findings.bound = bound
     job.execute(task_count, threads)
 
     counts = np.reshape(row_counts, (job.band_count, job.part_count, -1)).sum(axis=1)

@@ -77,6 +77,9 @@ struct Findings {
     int32_t* selected;  // if not null, gets every pair that may be within `bound`
     Size selected_count;
     double bound;
+    // If not null, a bound for each position, and pairs within it are selected too. Other
+    // threads may lower these meanwhile: the old value and the new one are both right.
+    const void* column_bounds;
 };
 
 struct CoreKernel {

@@ -51,6 +51,7 @@ cdef extern from "_simd/distance/api.h" namespace "mathops" nogil:
         int32_t* selected
         Size selected_count
         double bound
+        const void* column_bounds
 
     struct CoreKernel:
         Size sum_count, panel_width

@@ -96,12 +96,12 @@ template <class T> T nan_norm_distance(const Pair<T>& pair) {
 }
 
 // How to bring a row to length 1: ((x * first) * second) * last. The first two are powers of
-// two, and are 1 unless the row's squared norm is not given, as where it would leave the range.
+// two, and are 1 unless the squared norm that is given is extreme or NaN.
 template <class T> struct UnitScale {
     T first = 1, second = 1, squared_norm, last;
 
     UnitScale(const T* row, Size depth, T given) : squared_norm(given) {
-        if (is_nan(given)) {
+        if (!(given > T(0x1p-60) && given < T(0x1p60))) {
             const T largest = reduce_terms<T, Max>(
                 depth, [&](auto cursor) { return absolute(cursor.read(row)); });
             if (largest > 0 && largest <= kLargest<T>) {
@@ -119,22 +119,24 @@ template <class T> struct UnitScale {
     MATHOPS_INLINE Vec<T> operator()(Vec<T> x) const { return x * first * second * last; }
 };
 
-// Between rows of whole numbers with squared norms up to this, 1 - cos is 0 or above
-// 1 / (2 |x|^2 |y|^2). One rounding of 1 in float64 is then within the tolerance.
-constexpr int kLargestWholeSquaredNorm = 800;
-
+// Tell whether a row's products with others like it are exact, even in float32.
 template <class T> bool is_small_and_whole(const T* row, Size depth, T squared_norm) {
-    if (!(squared_norm <= kLargestWholeSquaredNorm && squared_norm == int(squared_norm))) {
+    constexpr T whole_from = 1 / kEpsilon<T>;  // adding this drops a fraction
+    if (!(squared_norm >= 1 && squared_norm <= 0x1p23) || squared_norm != int(squared_norm)) {
         return false;
     }
-    for (Size k = 0; k < depth; ++k) {
-        if (row[k] != int(row[k])) return false;
-    }
-    return true;
+    return 0 == reduce_terms<T, Max>(depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+               const Vec<T> size = absolute(cursor.read(row));
+               return absolute((size + whole_from) - whole_from - size);
+           });
 }
 
+// The form "cosine" is off by at most 0.75 * 2^-53 in float64: within the tolerance from here on.
+// Between whole rows with squared norms up to 800, every distance but 0 is that large.
+constexpr double kSmallestCosineForm = 7e-7;
+
 // 1 - cos as half the squared distance between unit vectors, which does not cancel. Small whole
-// numbers take the form "cosine" instead, so that equal angles get equal distances.
+// numbers take the form "cosine" where they can, so that equal angles get equal distances.
 template <class T> T angle_distance(const Pair<T>& pair) {
     const UnitScale<T> unit_a(pair.a, pair.depth, *pair.stat_a);
     const UnitScale<T> unit_b(pair.b, pair.depth, *pair.stat_b);
@@ -143,8 +145,9 @@ template <class T> T angle_distance(const Pair<T>& pair) {
         is_small_and_whole(pair.b, pair.depth, *pair.stat_b)) {
         using Wide = decltype(T() + 0.0);
         const Wide dot = lane(pair.template sums<Dot<T>>()[0], 0);
-        const Wide size = square_root(dot * dot / (*pair.stat_a * *pair.stat_b));
-        return T(dot < 0 ? 1 + size : 1 - size);
+        const Wide size = square_root(dot * dot / (Wide(*pair.stat_a) * *pair.stat_b));
+        const Wide distance = dot < 0 ? 1 + size : 1 - size;
+        if (distance == 0 || distance >= kSmallestCosineForm) return T(distance);
     }
     auto sums = reduce<T, Sum, 1>(pair.depth, [&](auto& sum, auto cursor) MATHOPS_INLINE_LAMBDA {
         const Vec<T> gap = unit_a(cursor.read(pair.a)) - unit_b(cursor.read(pair.b));

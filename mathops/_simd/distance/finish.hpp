@@ -55,21 +55,49 @@ template <class T, Form Kind> struct FormOf {
     }
 };
 
-// Finds, in two operations, pairs whose sa + sb - 2s is sure to be above a limit. A sum at the
-// guard is within the tolerance, so even a doubtful one is off by far less than kSlack times that.
-template <class T> struct OverlapScreen {
+// A screen finds, in a few operations, lanes whose sum in its form is sure to be above a limit.
+// A NaN is never far. Other forms have none, and are computed.
+template <class T, Form Kind> struct Screen {
+    Vec<T> threshold;
+    Screen(const DistanceParams&, T) {}
+    MATHOPS_INLINE void set_limit(Vec<T> limit) { threshold = limit; }
+};
+
+// A sum at the guard is within the tolerance, so even a doubtful one is off by far less than
+// kSlack times that.
+template <class T> struct Screen<T, FORM_OVERLAP> {
     using V = Vec<T>;
     static constexpr T kSlack = T(0x1p-10), kSafeSize = kLargest<T> / 16;
-    T share, threshold;
+    T share, base;
+    V threshold;
 
-    OverlapScreen(const DistanceParams& params, T stat_a, T limit)
+    // Only beside sizes above kSafeSize can a row whose statistic has overflowed be near.
+    Screen(const DistanceParams& params, T stat_a)
         : share((1 - kSlack * T(params.guard)) / 2),
-          threshold(share * stat_a - (limit + kSlack * (limit + T(params.floor))) / 2) {
-        // Only beside such sizes can a row whose statistic has overflowed be near.
-        if (!(stat_a < kSafeSize && limit < kSafeSize)) threshold = -kInfinity<T>;
+          base(stat_a < kSafeSize ? share * stat_a - kSlack * T(params.floor) / 2
+                                  : -kInfinity<T>) {}
+    MATHOPS_INLINE void set_limit(V limit) {
+        const V lowered = multiply_add(limit, splat<V>(-(1 + kSlack) / 2), splat<V>(base));
+        threshold = limit < kSafeSize ? lowered : splat<V>(-kInfinity<T>);
     }
     MATHOPS_INLINE unsigned operator()(V sum, V stat_b) const {
-        return lanes_below(multiply_add(stat_b, splat<V>(-share), sum), splat<V>(threshold));
+        return lanes_below(multiply_add(stat_b, splat<V>(-share), sum), threshold);
+    }
+};
+
+// Compares signed squares of cosines, with neither a quotient nor a root.
+template <class T> struct Screen<T, FORM_COSINE> {
+    using V = Vec<T>;
+    T stat_a, trusted;
+    V threshold;
+
+    Screen(const DistanceParams& params, T stat) : stat_a(stat), trusted(T(2 * params.guard)) {}
+    MATHOPS_INLINE void set_limit(V limit) {
+        const V cosine = (1 - 16 * kEpsilon<T>) - maximum(splat<V>(trusted), limit) * T(0.5);
+        threshold = cosine * absolute(cosine) * stat_a;
+    }
+    MATHOPS_INLINE unsigned operator()(V sum, V stat_b) const {
+        return lanes_below(sum * absolute(sum), threshold * stat_b);
     }
 };
 
@@ -80,7 +108,7 @@ template <class T, int SumCount> struct ValueBase {
     T lowest = -kInfinity<T>, highest = kInfinity<T>;
 
     explicit ValueBase(const DistanceParams&) {}
-    T sum_limit(T) const { return kInfinity<T>; }
+    Vec<T> sum_limit(Vec<T>) const { return splat<Vec<T>>(kInfinity<T>); }
     MATHOPS_INLINE unsigned doubts(const Table<T>& sums) const {
         using V = Vec<T>;
         return lanes_below(sums[0], splat<V>(lowest)) | lanes_below(splat<V>(highest), sums[0]);
@@ -106,9 +134,9 @@ template <class T> struct NormValue : ValueBase<T, 1> {
         }
     }
 
-    T sum_limit(T bound) const {
-        if (root != 1 && root != 2) return kInfinity<T>;
-        return (root == 2 ? bound * bound : bound) * divisor * (1 + 8 * kEpsilon<T>);
+    MATHOPS_INLINE V sum_limit(V bound) const {
+        if (root != 1 && root != 2) return splat<V>(kInfinity<T>);
+        return (root == 2 ? bound * bound : bound) * (divisor * (1 + 8 * kEpsilon<T>));
     }
 
     MATHOPS_INLINE V operator()(const Table<T>& sums) const {
@@ -139,7 +167,7 @@ template <class T> struct NanNormValue : NormValue<T> {
         : NormValue<T>(params), total(T(params.total)) {
         this->highest = kLargest<T> / (2 * total);
     }
-    T sum_limit(T) const { return kInfinity<T>; }
+    Vec<T> sum_limit(Vec<T>) const { return splat<Vec<T>>(kInfinity<T>); }
     MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const {
         return square_root(sums[0] * total / (total - sums[1]));
     }
@@ -152,7 +180,9 @@ template <class T> struct QuotientValue : ValueBase<T, 2> {
 
 template <class T> struct AngleValue : ValueBase<T, 1> {
     using ValueBase<T, 1>::ValueBase;
-    T sum_limit(T bound) const { return bound < 2 ? 2 * bound : kInfinity<T>; }
+    MATHOPS_INLINE Vec<T> sum_limit(Vec<T> bound) const {
+        return bound < 2 ? 2 * bound : splat<Vec<T>>(kInfinity<T>);
+    }
     MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const {
         return minimum(splat<Vec<T>>(2), sums[0] * T(0.5));
     }
@@ -162,7 +192,9 @@ template <class T> struct AngleValue : ValueBase<T, 1> {
 template <class T> struct ArcValue : ValueBase<T, 2> {
     using ValueBase<T, 2>::ValueBase;
     // A chord is shorter than its arc.
-    T sum_limit(T bound) const { return bound * bound * (1 + 32 * kEpsilon<T>); }
+    MATHOPS_INLINE Vec<T> sum_limit(Vec<T> bound) const {
+        return bound * bound * (1 + 32 * kEpsilon<T>);
+    }
     MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const {
         return 2 * unit_circle_angle(square_root(sums[0]) * T(0.5), square_root(sums[1]) * T(0.5));
     }
@@ -261,31 +293,39 @@ void finish(const DistanceParams* params, SumsView view, Strided stats_a, Stride
             cursor.write(static_cast<T*>(out), value(sums) * scale);
         });
     } else {
-        const T bound = T(findings->bound);
-        const T sum_bound = scale == 1 ? bound : bound / scale;
-        const T limit = maximum(value.lowest, value.sum_limit(sum_bound));
-        const V highest = splat<V>(value.highest);
-        const OverlapScreen<T> screen(*params, *static_cast<const T*>(stats_a.data), limit);
+        const T* const column_bounds = static_cast<const T*>(findings->column_bounds);
+        const V row_bound = splat<V>(T(findings->bound)), highest = splat<V>(value.highest);
+        Screen<T, Kind> screen(*params, *static_cast<const T*>(stats_a.data));
+        auto set_bound = [&](V bound) MATHOPS_INLINE_LAMBDA {
+            const V limit = value.sum_limit(scale == 1 ? bound : bound / scale);
+            screen.set_limit(maximum(splat<V>(value.lowest), limit));
+        };
         auto far_lanes = [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-            if constexpr (Kind == FORM_OVERLAP) {
+            if constexpr (Kind == FORM_OVERLAP || Kind == FORM_COSINE) {
                 return screen(cursor.read(static_cast<const T*>(view.data)), stat_b(cursor));
             } else {
                 Table<T> sums{};
                 const V trusted = read_sums(cursor, sums);
-                V least = splat<V>(limit);
+                V least = screen.threshold;
                 if constexpr (Kind != FORM_DIRECT) least = maximum(trusted, least);
                 return lanes_below(least, sums[0]) & lanes_at_most(sums[0], highest);
             }
         };
+        V bound = row_bound;
+        set_bound(bound);
         for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
             const unsigned lanes = (1u << cursor.count) - 1;
+            if (column_bounds) {
+                bound = maximum(cursor.read(column_bounds), row_bound);
+                set_bound(bound);
+            }
             if (MATHOPS_LIKELY((far_lanes(cursor) & lanes) == lanes)) return;
 
             Table<T> sums{};
             const V trusted = read_sums(cursor, sums);
             const V distances = value(sums) * scale;
             const unsigned doubts = doubts_of(sums, trusted) & lanes;
-            const unsigned within = ~lanes_below(splat<V>(bound), distances) & lanes;
+            const unsigned within = ~lanes_below(bound, distances) & lanes;
             cursor.write(static_cast<T*>(out), distances);
             append_lanes(doubts, cursor.at, doubtful, doubtful_count);
             append_lanes(doubts | within, cursor.at, selected, selected_count);

@@ -1,0 +1,141 @@
+"""Two sides and a kernel's specification, and the steps that a planner may put them through."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import BoundMetric
+from mathops._distance.rows import Rows
+
+from . import dense_rows, tuning
+from .dense_source import NARROW_DEPTH, RowSource, TileSource
+from .engine import Kernel, Source
+from .prepare import Values
+from .spec import DIRECT, Form, direct_spec
+from .store_sink import store_all_pairs
+
+
+def repays_packing(count_a: int, count_b: int, depth: int) -> bool:
+    shorter, longer = tuning.FEWEST_PACKED_ROWS
+    return depth > 0 and min(count_a, count_b) >= shorter and max(count_a, count_b) >= longer
+
+
+def repays_survey(count_a: int, count_b: int) -> bool:
+    return (
+        count_a * count_b > tuning.FEWEST_SURVEYED_PAIRS
+        and min(count_a, count_b) >= tuning.FEWEST_SURVEYED_ROWS
+    )
+
+
+def uses_tiles(pairs: Pairs) -> bool:
+    return pairs.layout != "paired" and repays_packing(pairs.count_a, pairs.count_b, pairs.a.width)
+
+
+def is_large(pairs: Pairs) -> bool:
+    """Tell whether one pair of sets is worth a plan that looks at its values."""
+    return (
+        min(pairs.count_a, pairs.count_b) >= tuning.FEWEST_LARGE_ROWS
+        and pairs.count_a * pairs.count_b * (pairs.a.width + 4) >= tuning.LARGE_WORK
+        and uses_tiles(pairs)  # only packing applies a centre
+    )
+
+
+class Plan:
+    """Dense rows and their kernel's specification, as a metric's planner rewrites them."""
+
+    def __init__(self, pairs: Pairs, workers: int | None) -> None:
+        self.pairs, self.workers = pairs, workers
+        self.metric: BoundMetric = pairs.metric
+        self.a, self.b = pairs.a, pairs.b
+        self.spec = direct_spec(self.metric, pairs.arithmetic, self.a.width)
+        self.originals: tuple[Rows, Rows] | None = None  # to redo pairs from, if not a and b
+        self.is_large = is_large(pairs)
+        self.may_survey = pairs.layout != "paired" and repays_survey(pairs.count_a, pairs.count_b)
+        # Whether the distances have the bits of paired rows, if the planner knows better than
+        # `source` does: sums that are exact have them in any order and form.
+        self.is_reproducible: bool | None = None
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self.spec.dtype
+
+    def source(self) -> Source:
+        a, b = self.a, self.b
+        is_tiled = a.width > 0 and uses_tiles(self.pairs)
+        first, second = self.originals or (a, b)
+        source = (TileSource if is_tiled else RowSource)(
+            Kernel(self.spec),
+            *(a.data, b.data, self.pairs.count_a, self.pairs.count_b, a.stats, b.stats),
+            (first.data, second.data),
+            None if first.stats is None or first is a else (first.stats, second.stats),
+        )
+        has_paired_order = self.spec.form is DIRECT and (a.width <= NARROW_DEPTH or not is_tiled)
+        known = self.pairs.layout == "paired" or self.is_reproducible
+        source.is_reproducible = has_paired_order if known is None else known
+        return source
+
+    def update(self, **fields: Any) -> None:
+        self.spec = self.spec._replace(**fields)
+
+    def both(self, function: Callable[[Rows], Any]) -> tuple[Any, Any]:
+        first = function(self.a)
+        return first, first if self.b is self.a else function(self.b)
+
+    def change(self, function: Callable[[Rows], Rows]) -> None:
+        self.a, self.b = self.both(function)
+
+    def convert(self, dtype: np.dtype[Any] | None = None) -> None:
+        if dtype is not None:
+            self.update(dtype=dtype)
+        self.change(lambda rows: dense_rows.converted(rows, self.dtype, self.workers))
+
+    def prepare(self, preparation: str, centre: NDArray[Any] | None = None) -> None:
+        spec = self.spec
+        if centre is not None:
+            spec = spec._replace(form=spec.form._replace(centre=centre))
+        self.change(lambda rows: dense_rows.prepared(rows, spec, preparation, self.workers))
+
+    def survey(self) -> Values:
+        a, b = self.both(lambda rows: dense_rows.surveyed(rows, self.workers))
+        return a if b is a else a.merged_with(b)
+
+    def sample(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """Pick rows of each side by the golden ratio, which no periodic order can fool."""
+        size = min(tuning.SAMPLE_ROWS, -(-min(len(self.a), len(self.b)) // 8))
+        spread = np.arange(1, 2 * size + 1) * (math.sqrt(5) - 1) / 2 % 1
+        rows_a, rows_b = spread[:size] * len(self.a), spread[size:] * len(self.b)
+        return rows_a.astype(np.intp), rows_b.astype(np.intp)
+
+    def sample_rows(self) -> NDArray[Any]:
+        rows_a, rows_b = self.sample()
+        return np.concatenate([self.a.data[rows_a], self.b.data[rows_b]])
+
+    def centre(self) -> NDArray[Any]:
+        """Find a point among the rows, made of their own values: whole numbers then stay whole."""
+        rows = self.sample_rows()
+        with np.errstate(all="ignore"):
+            nearest = np.abs(rows - rows.mean(axis=0)).argmin(axis=0)
+        centre = rows[nearest, np.arange(rows.shape[1])]
+        return np.where(np.isfinite(centre), centre, 0)
+
+    def seldom_below(
+        self, limit: Callable[[NDArray[Any]], Any], form: Form = DIRECT, **fields: Any
+    ) -> bool:
+        """Tell whether few sampled distances are below `limit` of their two statistics' sum."""
+        rows_a, rows_b = self.sample()
+        size = len(rows_a)
+        kernel = Kernel(self.spec._replace(form=form, **fields))
+        stats = self.a.stats[rows_a], self.b.stats[rows_b]
+        distances = np.empty((size, size), self.dtype)
+        source = RowSource(kernel, self.a.data[rows_a], self.b.data[rows_b], size, size, *stats)
+        store_all_pairs(source, distances, "matrix", (), 1)
+        with np.errstate(all="ignore"):
+            is_safe = distances >= limit(np.add.outer(*stats))
+        return bool(is_safe.mean() >= 1 - tuning.MOST_REDONE)
+
+    def guard(self, table: dict[int, float]) -> float:
+        return table[min(self.dtype.itemsize, 8)]

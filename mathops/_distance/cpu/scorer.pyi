@@ -1,0 +1,9 @@
+from typing import Any
+
+import numpy as np
+
+from .engine import Source
+
+class Scorer:
+    source: Source
+    def __init__(self, source: Source, result_type: np.dtype[Any], threads: int) -> None: ...
