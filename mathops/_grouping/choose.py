@@ -74,7 +74,7 @@ def by_one_sort(array: NDArray[Any], request: Request) -> Groups:
 
 
 def by_runs(array: NDArray[Any], request: Request) -> Groups | None:
-    runs = key_tables.Runs(array, _falls(array), lookup_threads(len(array), request))
+    runs = key_tables.SortedRuns(array, _falls(array), lookup_threads(len(array), request))
     labels = runs.labels(request.is_sorted, request.inverse, request.counts, request.dtype)
     return None if labels is None else Groups(None, *labels)
 

@@ -6,17 +6,19 @@ cimport numpy as cnp
 from libc.stdint cimport UINT64_MAX, int64_t, uint16_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy
 
+from mathops._base.runtime cimport (
+    CACHE_LINE, TASKS_PER_THREAD, Job, ceil_div, prefetch, round_up, target,
+)
 from mathops._grouping.keys cimport (
-    BLOCK, TASK_SIZE, Entry, Indices, column_of, drop_repeats, indices_of, new_vector,
-    prefetch_next_block, put, room_to_sort, sort_items,
+    BLOCK, MOST_STREAMS, SMALLEST_TASK, Entry, Indices, column_of, drop_repeats, indices_of,
+    new_vector, prefetch_next_block, put, room_to_sort, sort_items,
 )
 from mathops._simd.keys_api cimport Column, key_loops
-from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, round_up, target
 
 cnp.import_array()
 
 cdef enum:
-    MOST_BUCKETS = 2048
+    MOST_BUCKETS = MOST_STREAMS
     BUCKETS_PER_THREAD = 16  # or the threads' room to sort in would rival the input
     SEARCHES = 8  # binary searches that run side by side, to hide each other's latency
     RANK_BITS = 31  # the bit above them marks the first key of a group
@@ -62,7 +64,7 @@ cdef class Buckets(Job):
             raise ValueError(f"there can be {MOST_BUCKETS} buckets at most")
         self.column, self.size, self.arrays = column_of(array), array.shape[0], [array]
         self.bucket_count, self.threads = bucket_count, threads
-        self.chunk_count = min(ceil_div(self.size, TASK_SIZE // 8), 4 * threads)
+        self.chunk_count = min(ceil_div(self.size, SMALLEST_TASK), TASKS_PER_THREAD * threads)
         self.chunk_size = ceil_div(self.size, self.chunk_count)
         for bucket in range(1, bucket_count):
             # A key that fills several buckets of the sample thus gets one to itself.

@@ -1,21 +1,18 @@
 """Sorts a few keys at once, on the calling thread: a short input, or a sample of a long one."""
 
 cimport numpy as cnp
+from cython cimport floating
 from libc.math cimport signbit
 from libc.stdint cimport uint32_t, uint64_t
 
+from mathops._base.runtime cimport CACHE_LINE, target
 from mathops._grouping.keys cimport (
     BLOCK, Entry, Indices, column_of, drop_repeats, indices_of, new_vector, put, room_to_sort,
     sort_items,
 )
-from mathops._simd.keys_api cimport Column, mix_bits, key_loops
-from mathops._base.runtime cimport CACHE_LINE, target
+from mathops._simd.keys_api cimport Column, key_loops, mix_bits
 
 cnp.import_array()
-
-ctypedef fused float_t:
-    float
-    double
 
 
 def draw_sample(cnp.ndarray array, Py_ssize_t size, uint64_t seed):
@@ -102,7 +99,7 @@ def group_few(cnp.ndarray array, bint is_sorted, bint wants_inverse, bint wants_
     return first, inverse, counts
 
 
-cdef bint keys_keep_bits(const float_t* values, Py_ssize_t size) noexcept nogil:
+cdef bint keys_keep_bits(const floating* values, Py_ssize_t size) noexcept nogil:
     """Tell whether there is no NaN or -0.0, whose keys stand for several patterns of bits."""
     cdef Py_ssize_t i
     cdef int is_lost = False

@@ -6,22 +6,22 @@ cimport numpy as cnp
 from libc.stdint cimport UINT64_MAX, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcmp, memcpy, memset
 
+from mathops._base.runtime cimport Job, ceil_div, clamp, prefetch, target
 from mathops._grouping.keys cimport (
     BLOCK, TASK_SIZE, Indices, cell_count, column_of, get, indices_of, new_vector, put,
     sort_items,
 )
-from mathops._simd.keys_api cimport Column, KeySurvey, bit_length, mix_bits, key_loops
-from mathops._base.runtime cimport Job, ceil_div, clamp, prefetch, target
+from mathops._simd.keys_api cimport Column, KeySurvey, bit_length, key_loops, mix_bits
 
 cnp.import_array()
 
 cdef enum:
     FEWEST_BLOCK_ROWS = 64  # a column of wide rows lies in few sets of the cache
-    BLOCK_ENTRIES = 4096
+    BLOCK_ENTRIES = 4096  # stay in the first-level cache while their columns are read
     SURVEY_PADDING = 4  # keeps the surveys of two threads off each other's cache lines
-    COLUMNS_PER_POLL = 4096
+    COLUMNS_PER_POLL = 4096  # about a millisecond
     RUN_WORDS = 1 << 20  # of the rows that one task sorts; bounds its time when they tie
-    LONGEST_RUN = 1 << 15
+    LONGEST_RUN = 1 << 15  # is sorted in the second-level cache
 
 cdef enum Stage:
     HASH, VERIFY, SORT_RUNS, MERGE

@@ -11,18 +11,18 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp
 from libcpp.vector cimport vector
 
+from mathops._base.runtime cimport Job, ceil_div, prefetch, round_up, target
 from mathops._grouping.keys cimport (
     BLOCK, TASK_SIZE, Indices, column_of, get, indices_of, prefetch_next_block, put,
     writing_task_size,
 )
-from mathops._simd.keys_api cimport Column, KeyRange, bit_length, mix_bits, key_loops
-from mathops._base.runtime cimport Job, ceil_div, prefetch, round_up, target
+from mathops._simd.keys_api cimport Column, KeyRange, bit_length, key_loops, mix_bits
 
 cnp.import_array()
 
 cdef enum:
     CACHED_SLOTS = 1 << 15  # up to here, empty slots are cheap and prefetching is not needed
-    SLOTS_PER_KEY = 4
+    SLOTS_PER_KEY = 4  # linear probing then seldom looks at a second slot
     CACHED_SLOTS_PER_KEY = 32  # a collision is a mispredicted branch
     COUNTS_PER_LINE = 16  # keeps the tables of two threads off each other's cache lines
 
@@ -295,7 +295,7 @@ cdef inline bint are_all_equal(const uint64_t* keys, Py_ssize_t count) noexcept 
     return memcmp(keys, keys + 1, (count - 1) * sizeof(uint64_t)) == 0
 
 
-cdef class Runs(Job):
+cdef class SortedRuns(Job):
     """For keys that are sorted already: counts the runs, labels them, then measures them."""
 
     cdef cnp.ndarray array

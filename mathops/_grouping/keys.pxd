@@ -1,16 +1,21 @@
-# What the kernels of `unique` share: reading keys, writing indices, and a sort in cache.
+# What the kernels that sort and group share: reading keys, writing indices, and a sort in cache.
 cimport numpy as cnp
-from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t, uintptr_t
+from libc.stdint cimport INT64_MIN, int32_t, int64_t, uint32_t, uint64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
-from mathops._simd.keys_api cimport Column, bit_length
-from mathops._base.runtime cimport CACHE_LINE, HUGE_PAGE, prefetch, round_up
+from mathops._base.runtime cimport (
+    CACHE_LINE, HUGE_PAGE, TASKS_PER_THREAD, prefetch, round_up, target,
+)
+from mathops._simd.keys_api cimport Column, bit_length, key_loops
 
 cdef enum:
     BLOCK = 512  # keys that are encoded together, into the first-level cache
-    TASK_SIZE = 1 << 16
-    INSERTION_SIZE = 16  # a sort leaves runs this short to insertion
+    TASK_SIZE = 1 << 16  # keys: far less than a millisecond's work, for balance and for Ctrl-C
+    SMALLEST_TASK = 1 << 13  # fewer keys would not pay for handing them out
+    INSERTION_SIZE = 16  # insertion sorts so few faster than counting does
     MOST_CELLS = 1 << 17  # the counters of a sort stay in the second-level cache
+    MOST_CACHED_ITEMS = 1 << 16  # and so do this many items, with their spares
+    MOST_STREAMS = 1 << 11  # beyond the cache, a scatter keeps a line open for each of its cells
 
 
 cdef inline Column column_of(cnp.ndarray array) noexcept:
@@ -32,7 +37,7 @@ cdef inline Py_ssize_t writing_task_size(
 ) noexcept:
     """Give each task a huge page of a fresh result if there are enough, or threads collide."""
     cdef Py_ssize_t most = HUGE_PAGE // max(itemsize, 1)
-    return max(1, min(most, size // (4 * threads) + 1))
+    return max(1, min(most, size // (TASKS_PER_THREAD * threads) + 1))
 
 
 # An optional, contiguous vector of int32 or int64.
@@ -62,21 +67,52 @@ cdef packed struct Entry:
     uint64_t key
     uint32_t at
 
+# A row of an (n, 2) array of int64. Its key is signed, as AVX2 compares no other kind.
+cdef struct Item:
+    int64_t key, value
+
 ctypedef fused item_t:
     uint64_t
     Entry
+    Item
 
 
 cdef inline uint64_t key_of(item_t item) noexcept nogil:
     if item_t is Entry:
         return item.key
+    elif item_t is Item:
+        return item.key ^ INT64_MIN
     else:
         return item
+
+
+cdef inline Item* items_of(cnp.ndarray array) noexcept:
+    if array is None:
+        return NULL
+    return <Item*>array.data
+
+
+cdef inline void read_keys(
+    const Column* column, const Item* order, Py_ssize_t start, Py_ssize_t count, int64_t* keys
+) noexcept nogil:
+    """Read signed keys for the rows in ``order[start:]``. A null order takes rows as they are."""
+    cdef Py_ssize_t i
+    if order == NULL:
+        key_loops(target()).encode(column, start, count, <uint64_t*>keys)
+    else:
+        key_loops(target()).encode_rows(column, &order[start].value, 2, count, <uint64_t*>keys)
+    for i in range(count):
+        keys[i] ^= INT64_MIN
 
 
 cdef inline Py_ssize_t cell_count(Py_ssize_t size) noexcept nogil:
     """Return how many counters a sort of `size` items may use."""
     return min(2 * size, <Py_ssize_t>MOST_CELLS)
+
+
+cdef inline int digit_shift(uint64_t span, Py_ssize_t most_cells) noexcept nogil:
+    """Count the low bits to drop from keys up to `span`, to leave at most so many values."""
+    return max(0, bit_length(span) - (bit_length(most_cells) - 1))
 
 
 cdef inline void sort_items(
@@ -115,7 +151,8 @@ cdef inline void distribute(
         lowest, highest = min(lowest, key_of(items[i])), max(highest, key_of(items[i]))
     if lowest == highest:
         return
-    shift = max(0, bit_length(highest - lowest) - (bit_length(cell_count(size)) - 1))
+    used = cell_count(size) if size <= MOST_CACHED_ITEMS else MOST_STREAMS
+    shift = digit_shift(highest - lowest, used)
     used = ((highest - lowest) >> shift) + 1
     memset(cells, 0, used * sizeof(uint32_t))
     for i in range(size):

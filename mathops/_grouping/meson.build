@@ -3,7 +3,6 @@ cython_sources = [
   'key_few.pyx',
   'key_rows.pyx',
   'key_tables.pyx',
-  'keyed_items.pyx',
   'permute.pyx',
   'radix.pyx',
 ]

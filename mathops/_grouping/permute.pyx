@@ -1,28 +1,27 @@
-"""Moves rows by their numbers, on several threads."""
+"""Moves rows by their numbers, and computes such numbers, on several threads."""
 
 import numpy as np
 
 cimport numpy as cnp
+from libc.stdint cimport int64_t
 from libc.string cimport memcpy
 
-from mathops._grouping.keys cimport TASK_SIZE, Indices, get, indices_of, put, writing_task_size
-from mathops._base.runtime cimport Job, ceil_div, prefetch
+from mathops._base.runtime cimport HUGE_PAGE, RangeJob, ceil_div, prefetch
+from mathops._grouping.keys cimport SMALLEST_TASK, TASK_SIZE, Indices, get, indices_of, put
 
 cnp.import_array()
 
 cdef enum:
-    LOOK_AHEAD = 16
+    LOOK_AHEAD = 16  # rows: about as many cache misses as a core keeps in flight
 
 
-cdef class Take(Job):
+cdef class Take(RangeJob):
     cdef const char* source
     cdef char* out
     cdef Indices rows
-    cdef Py_ssize_t size, task_size, step, row_stride, piece_count, piece_size, piece_stride
+    cdef Py_ssize_t step, row_stride, piece_count, piece_size, piece_stride
 
-    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t start = task * self.task_size
-        cdef Py_ssize_t stop = min(start + self.task_size, self.size)
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         # A constant size turns memcpy into one move.
         if self.piece_size == 8:
             copy_rows(self, start, stop, 8)
@@ -53,25 +52,24 @@ def take_rows(cnp.ndarray source, cnp.ndarray rows, int threads):
     """Return ``source[rows]``, for a vector or matrix without objects and valid row numbers."""
     cdef Take job = Take()
     cdef cnp.ndarray out = np.empty((rows.shape[0],) + (<object>source).shape[1:], source.dtype)
-    job.source, job.out, job.rows, job.size = source.data, out.data, indices_of(rows), len(rows)
+    job.source, job.out, job.rows = source.data, out.data, indices_of(rows)
     job.step = rows.strides[0] // rows.descr.itemsize
     job.row_stride, job.piece_count, job.piece_size = source.strides[0], 1, source.descr.itemsize
     if source.ndim == 2 and source.strides[1] == job.piece_size:
         job.piece_size *= source.shape[1]
     elif source.ndim == 2:
         job.piece_count, job.piece_stride = source.shape[1], source.strides[1]
-    job.task_size = writing_task_size(job.size, job.piece_count * job.piece_size, threads)
-    job.execute(ceil_div(job.size, job.task_size), threads)
+    job.cut(len(rows), threads, 1, ceil_div(HUGE_PAGE, max(job.piece_count * job.piece_size, 1)))
+    job.run_all()
     return out
 
 
-cdef class Invert(Job):
+cdef class Invert(RangeJob):
     cdef Indices order, out
-    cdef Py_ssize_t size
 
-    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t i, stop = min((task + 1) * TASK_SIZE, self.size)
-        for i in range(task * TASK_SIZE, stop):
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(start, stop):
             put(self.out, get(self.order, i), i)
 
 
@@ -79,6 +77,31 @@ def invert(cnp.ndarray order, int threads):
     """Return the inverse of a permutation."""
     cdef Invert job = Invert()
     out = np.empty_like(order)
-    job.order, job.out, job.size = indices_of(order), indices_of(out), order.shape[0]
-    job.execute(ceil_div(job.size, TASK_SIZE), threads)
+    job.order, job.out = indices_of(order), indices_of(out)
+    job.cut(len(order), threads, SMALLEST_TASK, TASK_SIZE)
+    job.run_all()
     return out
+
+
+cdef class Combine(RangeJob):
+    cdef Indices major, minor
+    cdef int64_t base
+    cdef int64_t[::1] keys
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Indices major = self.major, minor = self.minor
+        cdef int64_t[::1] keys = self.keys
+        cdef int64_t base = self.base
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            keys[i] = get(major, i) * base + get(minor, i)
+
+
+def combine(major, int64_t base, minor, int threads):
+    """Return ``major * base + minor``, which fits in int64, for contiguous int32 or int64."""
+    cdef Combine job = Combine()
+    keys = np.empty(len(major), np.int64)
+    job.major, job.minor, job.base, job.keys = indices_of(major), indices_of(minor), base, keys
+    job.cut(len(keys), threads, SMALLEST_TASK, HUGE_PAGE // sizeof(int64_t))
+    job.run_all()
+    return keys

@@ -1,28 +1,31 @@
-"""A stable parallel sort of keyed items.
+"""A stable parallel sort of keyed items, within segments.
 
-The sort goes from the highest digit down. Each digit is taken from the range that
-the keys really span, so small ranges, ties and sorted stretches end early, and no
-input needs more passes than a key has digits.
+All threads split a long segment by the top digit of the range that its keys really span. Each
+part is then a segment, until it is short enough for one thread and the sort in ``keys.pxd``.
 """
 
 import numpy as np
 
 from mathops._base import segments
-from .keyed_items import number_keys
 
-from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
-from libc.string cimport memcpy, memset
+cimport numpy as cnp
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint32_t, uint64_t
+from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from mathops._grouping.keyed_items cimport TASKS_PER_THREAD, Item, RangeJob, items_of
-from mathops._base.runtime cimport clamp, first_row_from
+from mathops._base.runtime cimport (
+    HUGE_PAGE, TASKS_PER_THREAD, RangeJob, clamp, first_row_from,
+)
+from mathops._grouping.keys cimport (
+    BLOCK, MOST_CACHED_ITEMS, MOST_STREAMS, SMALLEST_TASK, Item, cell_count, column_of,
+    digit_shift, items_of, read_keys, sort_items,
+)
+from mathops._simd.keys_api cimport Column
 
+cnp.import_array()
 
 cdef enum:
-    DIGIT_BITS = 11
-    BUCKET_COUNT = 1 << DIGIT_BITS
-    LONGEST_INSERTION = 32
-    SMALLEST_SHARED_SORT = 1 << 16
+    LARGEST_TASK = HUGE_PAGE // 16  # items
     LARGEST_SERIAL_SORT = 1 << 20  # short enough to need no check for Ctrl-C
 
 cdef enum Stage:
@@ -44,88 +47,6 @@ cdef inline Spread survey(const Item* items, Py_ssize_t count) noexcept nogil:
     return Spread(lowest, highest, not falls)
 
 
-cdef struct Digit:
-    uint64_t lowest
-    int shift
-    Py_ssize_t bucket_count
-
-
-cdef inline Digit leading_digit(Spread spread, Py_ssize_t most_buckets) noexcept nogil:
-    cdef uint64_t span = <uint64_t>spread.highest - <uint64_t>spread.lowest
-    cdef int shift = 0, step = 32
-    while step:  # find the largest shift that leaves too many buckets
-        if span >> (shift + step) >= <uint64_t>most_buckets:
-            shift += step
-        step //= 2
-    shift += span >= <uint64_t>most_buckets
-    return Digit(<uint64_t>spread.lowest, shift, (span >> shift) + 1)
-
-
-cdef inline Py_ssize_t bucket_of(Digit digit, Item item) noexcept nogil:
-    return (<uint64_t>item.key - digit.lowest) >> digit.shift
-
-
-cdef inline void count_buckets(
-    const Item* items, Py_ssize_t count, Digit digit, int64_t* counts
-) noexcept nogil:
-    cdef Py_ssize_t i
-    memset(counts, 0, digit.bucket_count * sizeof(int64_t))
-    for i in range(count):
-        counts[bucket_of(digit, items[i])] += 1
-
-
-cdef inline void fill_buckets(
-    const Item* items, Py_ssize_t count, Digit digit, int64_t* cursors, Item* out
-) noexcept nogil:
-    cdef Py_ssize_t i, bucket, at
-    for i in range(count):
-        bucket = bucket_of(digit, items[i])
-        at = cursors[bucket]
-        cursors[bucket] = at + 1
-        out[at] = items[i]
-
-
-cdef inline void insertion_sort(const Item* items, Py_ssize_t count, Item* out) noexcept nogil:
-    """`out` may be `items`."""
-    cdef Py_ssize_t i, at
-    cdef Item item
-    for i in range(count):
-        item, at = items[i], i
-        while at > 0 and out[at - 1].key > item.key:
-            out[at] = out[at - 1]
-            at -= 1
-        out[at] = item
-
-
-cdef void sort_serially(Item* items, Item* spare, Py_ssize_t count, Item* out) noexcept nogil:
-    """Sort into `out`, which is `items` or `spare`."""
-    cdef int64_t[BUCKET_COUNT] cursors
-    cdef Py_ssize_t bucket, start = 0, size
-    if count <= LONGEST_INSERTION:
-        insertion_sort(items, count, out)
-        return
-    cdef Spread spread = survey(items, count)
-    if spread.is_sorted:
-        if out != items:
-            memcpy(out, items, count * sizeof(Item))
-        return
-
-    cdef Digit digit = leading_digit(spread, min(2 * count, <Py_ssize_t>BUCKET_COUNT))
-    count_buckets(items, count, digit, cursors)
-    for bucket in range(digit.bucket_count):
-        size = cursors[bucket]
-        cursors[bucket] = start
-        start += size
-    fill_buckets(items, count, digit, cursors, spare)
-    start = 0
-    for bucket in range(digit.bucket_count if digit.shift else 0):
-        size = cursors[bucket] - start
-        if size > LONGEST_INSERTION:
-            sort_serially(spare + start, items + start, size, spare + start)
-        start += size
-    insertion_sort(spare, count, out)  # finishes all the small buckets in one pass
-
-
 cdef class SegmentSort(RangeJob):
     """Sorts each segment of at most `longest` items on one thread."""
 
@@ -134,16 +55,20 @@ cdef class SegmentSort(RangeJob):
     cdef Item* out
     cdef const int64_t[::1] offsets
     cdef Py_ssize_t longest
+    cdef uint32_t[:, ::1] cells  # by thread
 
-    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef const int64_t* offsets = &self.offsets[0]
-        cdef Py_ssize_t first = first_row_from(offsets, self.offsets.shape[0] - 1, start)
-        cdef Py_ssize_t last = first_row_from(offsets, self.offsets.shape[0] - 1, stop)
-        cdef Py_ssize_t segment, at, count
-        for segment in range(first, last):
-            at, count = offsets[segment], offsets[segment + 1] - offsets[segment]
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t segment_count = self.offsets.shape[0] - 1, segment, at, count
+        cdef Item* spare = self.spare if self.out == self.items else self.items
+        for segment in range(
+            first_row_from(&self.offsets[0], segment_count, task * self.task_size),
+            first_row_from(&self.offsets[0], segment_count, (task + 1) * self.task_size),
+        ):
+            at, count = self.offsets[segment], self.offsets[segment + 1] - self.offsets[segment]
             if count <= self.longest:
-                sort_serially(self.items + at, self.spare + at, count, self.out + at)
+                if self.out != self.items:
+                    memcpy(self.out + at, self.items + at, count * sizeof(Item))
+                sort_items(self.out + at, count, spare + at, &self.cells[thread, 0])
 
 
 cdef class Partition(RangeJob):
@@ -152,20 +77,29 @@ cdef class Partition(RangeJob):
     cdef Stage stage
     cdef const Item* items
     cdef Item* out
-    cdef Digit digit
+    cdef uint64_t lowest
+    cdef int shift
     cdef vector[Spread] spreads
     cdef int64_t[:, ::1] cursors  # by task and bucket
 
     cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef const Item* items = self.items + start
         if self.stage == SURVEY:
-            self.spreads[task] = survey(items, stop - start)
-        elif self.stage == COUNT:
-            count_buckets(items, stop - start, self.digit, &self.cursors[task, 0])
-        elif self.stage == WRITE:
-            fill_buckets(items, stop - start, self.digit, &self.cursors[task, 0], self.out)
+            self.spreads[task] = survey(self.items + start, stop - start)
+        elif self.stage == COPY:
+            memcpy(self.out + start, self.items + start, (stop - start) * sizeof(Item))
         else:
-            memcpy(self.out + start, items, (stop - start) * sizeof(Item))
+            self.advance(self.items + start, stop - start, &self.cursors[task, 0])
+
+    cdef void advance(self, const Item* items, Py_ssize_t count, int64_t* cursors) noexcept nogil:
+        cdef uint64_t lowest = self.lowest
+        cdef Py_ssize_t shift = self.shift, i, bucket, at
+        cdef Item* out = self.out if self.stage == WRITE else NULL
+        for i in range(count):
+            bucket = (<uint64_t>items[i].key - lowest) >> shift
+            at = cursors[bucket]
+            cursors[bucket] = at + 1
+            if out != NULL:
+                out[at] = items[i]
 
     cdef int run_stage(self, Stage stage) except -1:
         self.stage = stage
@@ -184,12 +118,13 @@ cdef class Partition(RangeJob):
     cdef distribute(self, Spread spread):
         """Return the offsets of the buckets."""
         cdef Py_ssize_t bucket, task, size, filled = 0
-        self.digit = leading_digit(spread, BUCKET_COUNT)
-        self.cursors = np.empty((self.task_count, BUCKET_COUNT), np.int64)
+        self.lowest = spread.lowest
+        self.shift = digit_shift(<uint64_t>spread.highest - self.lowest, MOST_STREAMS)
+        self.cursors = np.zeros((self.task_count, MOST_STREAMS), np.int64)
         self.run_stage(COUNT)
-        offsets = np.zeros(self.digit.bucket_count + 1, np.int64)
+        offsets = np.zeros(MOST_STREAMS + 1, np.int64)
         cdef int64_t[::1] stops = offsets[1:]
-        for bucket in range(self.digit.bucket_count):
+        for bucket in range(MOST_STREAMS):
             for task in range(self.task_count):
                 size = self.cursors[task, bucket]
                 self.cursors[task, bucket] = filled
@@ -199,40 +134,62 @@ cdef class Partition(RangeJob):
         return offsets
 
 
-cdef int sort_segments(
+cdef int sort_into(
     Item* items, Item* spare, Item* out, offsets, Py_ssize_t longest, int threads
 ) except -1:
     """Sort into `out`, which is `items` or `spare`."""
-    cdef Py_ssize_t segment_count = len(offsets) - 1, start
-    cdef SegmentSort job = SegmentSort(offsets[segment_count] + segment_count, threads)
+    cdef Py_ssize_t segment_count = len(offsets) - 1, size = offsets[segment_count], start
+    cdef SegmentSort job = SegmentSort()
     cdef Partition partition
     cdef Spread spread
     job.items, job.spare, job.out, job.offsets, job.longest = items, spare, out, offsets, longest
+    job.cells = np.empty((threads, cell_count(size) + 1), np.uint32)
+    job.cut(size + segment_count, threads, SMALLEST_TASK, LARGEST_TASK)
     job.run_all()
 
     for segment in segments.longer_than(offsets, longest):
-        start = offsets[segment]
-        partition = Partition(offsets[segment + 1] - start, threads)
+        start, partition = offsets[segment], Partition()
         partition.items, partition.out = items + start, spare + start
+        partition.cut(offsets[segment + 1] - start, threads, SMALLEST_TASK, LARGEST_TASK)
         spread = partition.find_spread()
         if not spread.is_sorted:
             buckets = partition.distribute(spread)
-            sort_segments(spare + start, items + start, out + start, buckets, longest, threads)
+            sort_into(spare + start, items + start, out + start, buckets, longest, threads)
         elif out != items:
             partition.run_stage(COPY)
     return 0
 
 
-def sort_items(items, spare, offsets, int threads):
+def sort_segments(items, spare, offsets, int threads):
     """Sort each segment of `items` by key, in place. `spare` is scratch of the same shape."""
     cdef Py_ssize_t longest = clamp(
-        len(items) // (TASKS_PER_THREAD * threads), SMALLEST_SHARED_SORT, LARGEST_SERIAL_SORT
+        len(items) // (TASKS_PER_THREAD * threads), MOST_CACHED_ITEMS, LARGEST_SERIAL_SORT
     )
-    sort_segments(items_of(items), items_of(spare), items_of(items), offsets, longest, threads)
+    sort_into(items_of(items), items_of(spare), items_of(items), offsets, longest, threads)
+
+
+cdef class Numbering(RangeJob):
+    cdef Column column
+    cdef int64_t[:, ::1] items
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef int64_t[BLOCK] keys
+        cdef int64_t[:, ::1] items = self.items
+        cdef Py_ssize_t count, i
+        while start < stop:
+            count = min(stop - start, BLOCK)
+            read_keys(&self.column, NULL, start, count, keys)
+            for i in range(count):
+                items[start + i, 0], items[start + i, 1] = keys[i], start + i
+            start += count
 
 
 def order_of(numbers, offsets, int threads):
     """Sort each segment of a vector. Return a key and the original position for each number."""
-    items = number_keys(numbers, threads)
-    sort_items(items, np.empty_like(items), offsets, threads)
+    items = np.empty((len(numbers), 2), np.int64)
+    cdef Numbering job = Numbering()
+    job.column, job.items = column_of(numbers), items
+    job.cut(len(numbers), threads, SMALLEST_TASK, LARGEST_TASK)
+    job.run_all()
+    sort_segments(items, np.empty_like(items), offsets, threads)
     return items

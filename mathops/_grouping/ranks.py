@@ -3,12 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.threads import thread_count
 
 from . import objects
-from .keyed_items import combine
+from .key_tables import SortedRuns
+from .permute import combine
 from .types import Request
 
 NANOSECONDS_PER_KEY = 2  # about what one core takes, to decide on threads
@@ -18,6 +20,14 @@ def rank(values: NDArray[Any], workers: int | None) -> tuple[NDArray[Any], int]:
     """Return each value's place among the distinct values, and how many those are."""
     found = objects.unique_along(values, None, Request(inverse=True, workers=workers))
     return found.inverse, len(found.values)
+
+
+def find_runs(numbers: NDArray[Any], threads: int) -> NDArray[np.int64] | None:
+    """Return the offsets of the runs of equal numbers, or None if they are not sorted."""
+    if not len(numbers):
+        return np.zeros(1, np.int64)
+    found = SortedRuns(numbers, False, threads).labels(True, False, False, np.dtype(np.int64))
+    return None if found is None else np.append(found[0], len(numbers))
 
 
 def flatten(

@@ -120,7 +120,7 @@ def _comparable(values: NDArray[Any], name: str, workers: int | None) -> NDArray
         return ranks.rank(np.array(exact, object), workers)[0]
     if reals.dtype.char == "g":
         return ranks.rank(reals, workers)[0]
-    return _native(reals, np.dtype(np.float32) if reals.dtype.char == "e" else reals.dtype)
+    return _native(reals, reals.dtype)
 
 
 def _native(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:

@@ -1,5 +1,6 @@
 // Turns values into keys and back. These plain loops are left to the vectoriser.
 #include "keys_api.h"
+#include "prefetch.h"
 #include "vector.hpp"
 
 namespace mathops::MATHOPS_TARGET {
@@ -71,6 +72,17 @@ void encode(const Column* column, Size start, Size count, uint64_t* keys) {
     });
 }
 
+void encode_rows(const Column* column, const int64_t* rows, Size step, Size count, uint64_t* keys) {
+    const char* data = column->data;
+    const Size stride = column->stride;
+    for (Size i = 0; i < count; ++i) prefetch(data + rows[i * step] * stride);
+    with_code(*column, [=](auto code) {
+        for (Size i = 0; i < count; ++i) {
+            encode_run(code, data + rows[i * step] * stride, 0, 1, keys + i);
+        }
+    });
+}
+
 void decode(const Column* column, const uint64_t* keys, Size count, void* values) {
     with_code(*column, [=](auto code) {
         using Bits = typename decltype(code)::Bits;
@@ -107,7 +119,7 @@ bool to_slots(uint64_t* keys, Size count, KeyRange range) {
 }  // namespace
 
 const KeyFunctions* key_loops() {
-    static constexpr KeyFunctions loops = {encode, decode, survey, hash, to_slots};
+    static constexpr KeyFunctions loops = {encode, encode_rows, decode, survey, hash, to_slots};
     return &loops;
 }
 

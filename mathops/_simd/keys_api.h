@@ -1,4 +1,4 @@
-// The loops behind unique.
+// The loops that make keys, for every sort and grouping.
 //
 // A key is an unsigned integer that orders and compares as its value does. The two zeros of a
 // float share a key, and all NaNs (or NaTs) share the highest.
@@ -28,6 +28,8 @@ struct KeyRange {
 
 struct KeyFunctions {
     void (*encode)(const Column*, Size start, Size count, uint64_t* keys);
+    // The same for the values at rows[0], rows[step] and so on.
+    void (*encode_rows)(const Column*, const int64_t* rows, Size step, Size count, uint64_t* keys);
     // Write the values, contiguously, in the type of the column.
     void (*decode)(const Column*, const uint64_t* keys, Size count, void* values);
     void (*survey)(const uint64_t* keys, Size count, KeySurvey*);  // updates the survey

@@ -1,5 +1,5 @@
 # Declarations of keys_api.h, which documents them.
-from libc.stdint cimport uint64_t
+from libc.stdint cimport int64_t, uint64_t
 from libcpp cimport bool as cpp_bool
 
 from mathops._simd.targets cimport Target
@@ -21,6 +21,8 @@ cdef extern from "_simd/keys_api.h" namespace "mathops" nogil:
 
     struct KeyFunctions:
         void (*encode)(const Column*, Py_ssize_t, Py_ssize_t, uint64_t*) noexcept nogil
+        void (*encode_rows)(const Column*, const int64_t*, Py_ssize_t, Py_ssize_t,
+                            uint64_t*) noexcept nogil
         void (*decode)(const Column*, const uint64_t*, Py_ssize_t, void*) noexcept nogil
         void (*survey)(const uint64_t*, Py_ssize_t, KeySurvey*) noexcept nogil
         void (*hash)(const uint64_t*, Py_ssize_t, uint64_t, uint64_t*) noexcept nogil

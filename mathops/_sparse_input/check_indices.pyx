@@ -4,8 +4,8 @@ cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from mathops._sparse_input.csr cimport index_t
 from mathops._base.runtime cimport Job, ceil_div
+from mathops._sparse_input.csr cimport index_t
 
 cnp.import_array()
 

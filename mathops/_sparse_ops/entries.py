@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from mathops._base.threads import thread_count
 from mathops._grouping import arrays, ranks
-from mathops._grouping.keyed_items import find_runs
 from mathops._grouping.types import Request
 from mathops._sparse_input import read
 
@@ -145,7 +144,7 @@ class CoordinateEntries(Entries):
             self.workers,
         )
         threads = thread_count(self.workers, len(keys) * ranks.NANOSECONDS_PER_KEY)
-        indptr = find_runs(keys, threads)
+        indptr = ranks.find_runs(keys, threads)
         return (self._scattered(keys, bound) if indptr is None else AdjacentLanes(indptr)), None
 
     def with_data(self, data: NDArray[Any]) -> Any:

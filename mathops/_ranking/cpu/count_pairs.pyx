@@ -8,25 +8,19 @@ never a difference of large sums.
 
 import numpy as np
 
-from mathops._grouping import radix
 from mathops._base import segments
+from mathops._grouping import radix
 
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memset
 
-from mathops._grouping.keyed_items cimport Item, items_of, read_keys, row_at
-from mathops._grouping.keys cimport column_of
+from mathops._base.runtime cimport Job, ceil_div, first_row_from, target
+from mathops._grouping.keys cimport Item, column_of, items_of, read_keys
 from mathops._simd.keys_api cimport Column
 from mathops._simd.ranking_api cimport (
-    PairTotals,
-    RankingFunctions,
-    RankSet,
-    Span,
-    kKeyPadding,
-    kSpareCounters, ranking_loops,
+    PairTotals, RankingFunctions, RankSet, Span, kKeyPadding, kSpareCounters, ranking_loops,
 )
-from mathops._base.runtime cimport Job, ceil_div, target, first_row_from
 
 cnp.import_array()
 
@@ -44,6 +38,11 @@ cdef enum Stage:
 
 def largest_small_query():
     return ranking_loops(target()).largest_small_query
+
+
+cdef inline Py_ssize_t row_at(const Item* order, Py_ssize_t position) noexcept nogil:
+    """A null order leaves the rows as they are."""
+    return position if order == NULL else order[position].value
 
 
 cdef class PairCounter(Job):
@@ -341,10 +340,10 @@ def count_large_queries(rows, origins, sizes, int threads):
 
     job.stage = READ_LABELS
     job.execute(threads, threads)
-    radix.sort_items(by_label, by_score, bases, threads)
+    radix.sort_segments(by_label, by_score, bases, threads)
     job.stage = READ_SCORES
     job.execute(threads, threads)
-    radix.sort_items(by_score, by_label, bases, threads)
+    radix.sort_segments(by_score, by_label, bases, threads)
     job.stage = SWEEP
     job.execute(threads, threads)
 

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from mathops._base import segments
 from mathops._base.threads import thread_count
 from mathops._grouping import radix
-from mathops._grouping.keyed_items import find_runs
+from mathops._grouping.ranks import find_runs
 
 from . import count_pairs
 

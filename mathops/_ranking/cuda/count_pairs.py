@@ -23,6 +23,7 @@ from mathops._cuda.collectives import (
     thread_range,
 )
 
+# Up to here a block of threads compares all pairs, which saves the sorts' many launches.
 LARGEST_SMALL_QUERY = 6 if compiler.SIMULATED else 1024
 POSITIVE, NEGATIVE, NEUTRAL = range(3)
 

@@ -14,79 +14,66 @@ from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 from libcpp.limits cimport numeric_limits
 
+from mathops._base.runtime cimport (
+    RangeJob, add_exactly, ceil_div, clamp, first_row_from, long_double, prefetch, real, target,
+)
 from mathops._simd.activation_api cimport ActivationFunctions, activation_loops
 from mathops._simd.targets cimport FLOAT32, FLOAT64, LONG_DOUBLE, Real
 from mathops._sparse_input.csr cimport index_t
-from mathops._base.runtime cimport Job, ceil_div, clamp, prefetch, target, first_row_from
 
 cnp.import_array()
 
-
-ctypedef long double long_double
-
-ctypedef fused real_t:
-    float
-    double
-    long_double
-
 cdef enum:
-    TASKS_PER_THREAD = 4
-    SMALLEST_TASK = 1 << 12
+    SMALLEST_TASK = 1 << 12  # fewer entries would not pay for handing them out
     LARGEST_TASK = 1 << 19  # a huge page of float32, so threads seldom fault on the same one
-    PIECE_LENGTH = 1 << 16  # a longer row is shared among threads
+    PIECE_LENGTH = 1 << 16  # a longer row would leave the cache, and is shared among threads
     RUN_LENGTH = 1024  # stays in cache between the loops over it
-    RUNS_PER_POLL = 64
+    RUNS_PER_POLL = 64  # makes reading the clock negligible
     ENTRIES_PER_CELL = 8  # keeps the slabs' tables small beside the entries
-    MOST_SLABS = 64
-    MOST_CACHED_CELLS = 1 << 18
+    MOST_SLABS = 64  # a task for each core of a large machine; more would only lengthen the merge
+    MOST_CACHED_CELLS = 1 << 18  # more sums leave the second-level cache, and are prefetched
     CELL_GAP = 16  # keeps the threads' sums on different cache lines
 
 cdef enum Stage:
     WHOLE_ROWS, SURVEY, SUMMARISE, MERGE, NORMALISE
 
 
-cdef class Activation(Job):
+cdef class Activation(RangeJob):
     cdef const ActivationFunctions* loops
-    cdef Real real
+    cdef Real value_type
     cdef const char* values
     cdef char* out
     cdef readonly cnp.ndarray result
-    cdef Py_ssize_t size, itemsize, task_size
-    cdef int threads
+    cdef Py_ssize_t entry_count, itemsize
 
     def __init__(self, cnp.ndarray values, int threads):
         if not cnp.PyArray_ISCARRAY_RO(values):
             raise ValueError("the values must be contiguous here")
-        self.real = {"f": FLOAT32, "d": FLOAT64, "g": LONG_DOUBLE}[values.dtype.char]
-        self.loops = activation_loops(target()) + <int>self.real
+        self.value_type = {"f": FLOAT32, "d": FLOAT64, "g": LONG_DOUBLE}[values.dtype.char]
+        self.loops = activation_loops(target()) + <int>self.value_type
         self.result = np.empty_like(values)
         self.values, self.out, self.threads = values.data, self.result.data, threads
-        self.size, self.itemsize = cnp.PyArray_SIZE(values), values.descr.itemsize
+        self.entry_count, self.itemsize = cnp.PyArray_SIZE(values), values.descr.itemsize
 
     cdef int share_out(self, Py_ssize_t work) except -1:
         """Run `work` units, in tasks of `task_size`."""
-        self.task_size = clamp(
-            ceil_div(work, TASKS_PER_THREAD * self.threads), SMALLEST_TASK, LARGEST_TASK
-        )
-        return self.execute(ceil_div(work, self.task_size), self.threads)
+        self.cut(work, self.threads, SMALLEST_TASK, LARGEST_TASK)
+        return self.run_all()
 
 
 cdef class Rectifier(Activation):
     cdef double slope, ceiling
 
-    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t start = task * self.task_size
-        self.loops.rectify(
-            self.values + start * self.itemsize, min(self.task_size, self.size - start),
-            self.slope, self.ceiling, self.out + start * self.itemsize,
-        )
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t at = start * self.itemsize
+        self.loops.rectify(self.values + at, stop - start, self.slope, self.ceiling, self.out + at)
 
 
 def rectify(cnp.ndarray values, double slope, double ceiling, int threads):
     """Return ``slope * x`` below zero, and ``min(x, ceiling)`` elsewhere."""
     cdef Rectifier job = Rectifier(values, threads)
     job.slope, job.ceiling = slope, ceiling
-    job.share_out(job.size)
+    job.share_out(job.entry_count)
     return job.result
 
 
@@ -151,7 +138,7 @@ def softmax_rows(cnp.ndarray values, indptr, bint is_log, int threads):
     """Return the softmax of each ``values[indptr[i]:indptr[i + 1]]``."""
     cdef RowSoftmax job = RowSoftmax(values, threads)
     job.indptr, job.is_log, job.stage = indptr, is_log, WHOLE_ROWS
-    job.share_out(job.size + len(indptr) - 1)
+    job.share_out(job.entry_count + len(indptr) - 1)
 
     long_rows = segments.longer_than(indptr, PIECE_LENGTH)
     if len(long_rows):
@@ -192,7 +179,7 @@ cdef class GroupSoftmax(Softmax):
             run_with_groups(self, <const int32_t*>self.groups, task, thread)
 
     cdef void survey(self, Py_ssize_t start) noexcept nogil:
-        cdef Py_ssize_t count = min(self.task_size, self.size - start)
+        cdef Py_ssize_t count = min(self.task_size, self.entry_count - start)
         if not self.loops.is_moderate(self.values + start * self.itemsize, count):
             self.is_shifted = True
             self.stop()
@@ -210,16 +197,16 @@ cdef class GroupSoftmax(Softmax):
 cdef void run_with_groups(
     GroupSoftmax job, const index_t* groups, Py_ssize_t task, int thread
 ) noexcept nogil:
-    if job.real == FLOAT32:
+    if job.value_type == FLOAT32:
         run_with_values(job, <const float*>job.values, groups, task, thread)
-    elif job.real == FLOAT64:
+    elif job.value_type == FLOAT64:
         run_with_values(job, <const double*>job.values, groups, task, thread)
     else:
         run_with_values(job, <const long_double*>job.values, groups, task, thread)
 
 
 cdef inline void run_with_values(
-    GroupSoftmax job, const real_t* values, const index_t* groups, Py_ssize_t task, int thread
+    GroupSoftmax job, const real* values, const index_t* groups, Py_ssize_t task, int thread
 ) noexcept nogil:
     if job.stage == SUMMARISE:
         summarise_band(job, values, groups, task, thread)
@@ -228,26 +215,26 @@ cdef inline void run_with_values(
 
 
 cdef void summarise_band(
-    GroupSoftmax job, const real_t* values, const index_t* groups, Py_ssize_t task, int thread
+    GroupSoftmax job, const real* values, const index_t* groups, Py_ssize_t task, int thread
 ) noexcept nogil:
     cdef Py_ssize_t slab = task // job.band_count
     cdef Py_ssize_t slab_start = slab * job.slab_size
-    cdef Py_ssize_t slab_stop = min(slab_start + job.slab_size, job.size)
+    cdef Py_ssize_t slab_stop = min(slab_start + job.slab_size, job.entry_count)
     cdef Py_ssize_t first = task % job.band_count * job.band_size
     cdef Py_ssize_t width = min(job.band_size, job.group_count - first)
-    cdef real_t* shifts = <real_t*>job.shifts + slab * job.group_count + first
-    cdef real_t* sums = <real_t*>job.sums + slab * job.group_count + first
-    cdef real_t* wide_sums = <real_t*>job.wide_sums + 2 * thread * (job.band_size + CELL_GAP)
-    cdef real_t[RUN_LENGTH] picked_values, powers
+    cdef real* shifts = <real*>job.shifts + slab * job.group_count + first
+    cdef real* sums = <real*>job.sums + slab * job.group_count + first
+    cdef real* wide_sums = <real*>job.wide_sums + 2 * thread * (job.band_size + CELL_GAP)
+    cdef real[RUN_LENGTH] picked_values, powers
     cdef index_t[RUN_LENGTH] picked_cells
-    cdef const real_t* x
+    cdef const real* x
     cdef const index_t* cells
     cdef Py_ssize_t sweep, run, start, count, i
 
     if job.is_shifted:
         for i in range(width):
-            shifts[i] = -numeric_limits[real_t].max()
-    memset(wide_sums, 0, 2 * width * sizeof(real_t))
+            shifts[i] = -numeric_limits[real].max()
+    memset(wide_sums, 0, 2 * width * sizeof(real))
     for sweep in range(0 if job.is_shifted else 1, 2):  # the shifts, then the sums
         for run in range(ceil_div(slab_stop - slab_start, RUN_LENGTH)):
             if run % RUNS_PER_POLL == 0 and job.should_stop(thread):
@@ -276,8 +263,8 @@ cdef void summarise_band(
 
 
 cdef inline Py_ssize_t pick_band(
-    const real_t* values, const index_t* groups, Py_ssize_t count, Py_ssize_t first,
-    Py_ssize_t width, real_t* picked_values, index_t* picked_cells,
+    const real* values, const index_t* groups, Py_ssize_t count, Py_ssize_t first,
+    Py_ssize_t width, real* picked_values, index_t* picked_cells,
 ) noexcept nogil:
     """Copy the entries of `width` groups from `first`, without a branch. Return how many."""
     cdef Py_ssize_t picked = 0, cell, i
@@ -288,34 +275,29 @@ cdef inline Py_ssize_t pick_band(
     return picked
 
 
-cdef inline void add_power(real_t* wide_sum, real_t power) noexcept nogil:
+cdef inline void add_power(real* wide_sum, real power) noexcept nogil:
     """A wide sum is one double for float, and otherwise a sum and its rounding error."""
-    cdef real_t before, after, added
-    if real_t is float:
+    if real is float:
         (<double*>wide_sum)[0] += power
     else:
-        before = wide_sum[0]
-        after = before + power
-        added = after - before
-        wide_sum[0] = after
-        wide_sum[1] += (before - (after - added)) + (power - added)
+        add_exactly(wide_sum, wide_sum + 1, power)
 
 
-cdef inline real_t round_sum(real_t* wide_sum) noexcept nogil:
-    if real_t is float:
+cdef inline real round_sum(real* wide_sum) noexcept nogil:
+    if real is float:
         return <float>(<double*>wide_sum)[0]
     else:
         return wide_sum[0] + wide_sum[1]
 
 
 cdef void normalise_groups(
-    GroupSoftmax job, const real_t* values, const index_t* groups, Py_ssize_t task
+    GroupSoftmax job, const real* values, const index_t* groups, Py_ssize_t task
 ) noexcept nogil:
-    cdef const real_t* shifts = <const real_t*>job.shifts
-    cdef const real_t* factors = <const real_t*>job.sums
-    cdef real_t* out = <real_t*>job.out
+    cdef const real* shifts = <const real*>job.shifts
+    cdef const real* factors = <const real*>job.sums
+    cdef real* out = <real*>job.out
     cdef Py_ssize_t start = task * job.task_size, stop, at
-    cdef Py_ssize_t task_stop = min(start + job.task_size, job.size)
+    cdef Py_ssize_t task_stop = min(start + job.task_size, job.entry_count)
     while start < task_stop:
         stop = min(start + RUN_LENGTH, task_stop)
         if job.is_log:
@@ -343,14 +325,14 @@ def softmax_groups(
     working memory is proportional to.
     """
     cdef GroupSoftmax job = GroupSoftmax(values, threads)
-    if job.size == 0:
+    if job.entry_count == 0:
         return job.result
     job.groups, job.has_wide_groups = groups.data, groups.descr.itemsize == 8
     job.group_count, job.is_log = group_count, is_log
     job.slab_count = clamp(
-        job.size // max(ENTRIES_PER_CELL * group_count, SMALLEST_TASK), 1, MOST_SLABS
+        job.entry_count // max(ENTRIES_PER_CELL * group_count, SMALLEST_TASK), 1, MOST_SLABS
     )
-    job.slab_size = ceil_div(job.size, job.slab_count)
+    job.slab_size = ceil_div(job.entry_count, job.slab_count)
     job.band_size = ceil_div(group_count, ceil_div(threads, job.slab_count))
     job.band_count = ceil_div(group_count, job.band_size)
     job.allocate_tables(job.slab_count * group_count)
@@ -360,11 +342,11 @@ def softmax_groups(
     job.is_shifted = is_log  # an unshifted logarithm would cancel
     if not is_log:
         job.stage = SURVEY
-        job.share_out(job.size)
+        job.share_out(job.entry_count)
     job.stage = SUMMARISE
     job.execute(job.slab_count * job.band_count, threads)
     job.stage = MERGE
     job.execute(ceil_div(group_count, SMALLEST_TASK), threads)
     job.stage = NORMALISE
-    job.share_out(job.size)
+    job.share_out(job.entry_count)
     return job.result
