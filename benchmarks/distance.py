@@ -43,7 +43,7 @@ class EveryMetric:
         self.library = LIBRARIES[library]
         if library == "scipy" and not hasattr(self.library, metric):
             raise NotImplementedError  # asv's way to skip
-        self.X = np.abs(normal((600, 2 if metric == "haversine" else 64)))
+        self.X = np.abs(normal((600, 2)) / 4 if metric == "haversine" else normal((600, 64)))
         if METRICS[metric].is_boolean:
             self.X = self.X > 1
         self.options = {"p": 1.7} if metric == "minkowski" else {}

@@ -163,7 +163,9 @@ def read_column(series: Any, label: str, exact: bool, *, as_rows: bool = False) 
     """Read a narwhals series. With `as_rows`, arrays among its values become rows."""
     dtype = series.dtype
     has_gaps = not (dtype.is_float() or dtype.is_temporal()) and series.null_count() > 0
-    values = np.asarray((series.drop_nulls() if has_gaps else series).to_native())
+    present = (series.drop_nulls() if has_gaps else series).to_native()
+    # As an array, polars would pad text to the longest and strip its trailing NULs.
+    values = present.to_numpy() if series.implementation.is_polars() else np.asarray(present)
     if as_rows and values.size and isinstance(values.flat[0], np.ndarray):
         values = stack_vectors(values, label, exact)
     has_whole_vectors = hasattr(dtype, "inner") and dtype.inner.is_integer()

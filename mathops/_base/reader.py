@@ -100,7 +100,8 @@ def _convert(x: Any, name: str) -> NDArray[Any]:
 
 def _read_list(items: Any, name: str, exact: bool) -> NDArray[Any]:
     types = _leaf_types(items)
-    if any(map(_may_hide_gaps, types)):
+    has_unseen_leaves = np.ndarray in types and not types.isdisjoint(_SEQUENCES)
+    if has_unseen_leaves or any(map(_may_hide_gaps, types)):
         items = [_read_item(item, name) for item in items]
         if any(map(_is_masked_array, items)):
             values = _read_list([np.ma.getdata(item) for item in items], name, exact)

@@ -54,14 +54,14 @@ def require_kind(dtype: np.dtype[Any], name: str, kinds: str) -> None:
         )
 
 
-def has_large_values(array: NDArray[Any]) -> bool:
+def has_large_values(array: NDArray[Any], limit: int = LARGEST_EXACT_FLOAT) -> bool:
     """Tell whether a finite value is so large that float64 may not tell it from the next one."""
-    if array.dtype.itemsize < 8 or not array.size:
+    if 256**array.dtype.itemsize <= limit or not array.size:
         return False
     if array.dtype.kind in "iu":
-        return max(-int(array.min()), int(array.max())) >= LARGEST_EXACT_FLOAT
+        return max(-int(array.min()), int(array.max())) >= limit
     sizes = np.abs(array)
-    return bool(((sizes >= LARGEST_EXACT_FLOAT) & (sizes < np.inf)).any())
+    return bool(((sizes >= limit) & (sizes < np.inf)).any())
 
 
 def warn(message: str) -> None:

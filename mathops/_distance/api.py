@@ -6,7 +6,9 @@ from typing import Any, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from mathops._base.validation import MatrixLike, as_real_array, as_real_number
+from mathops._base.frames import warn_if_reordered
+from mathops._base.reader import as_real_array
+from mathops._base.validation import MatrixLike, as_real_number
 
 from .pairs import Pairs, read_pairs
 from .parameters import MetricLike
@@ -341,6 +343,7 @@ def _read_shifted(
     inputs: dict[str, Any],
     params: dict[str, Any],
 ) -> tuple[Pairs, tuple[int, ...]]:
+    warn_if_reordered(inputs)
     x, y = _broadcast_columns(as_real_array(inputs["x"], "x"), as_real_array(inputs["y"], "y"))
     pairs, shape = _read("paired", "minkowski", None, workers, {"x": x, "y": y}, params)
     metric = pairs.metric._replace(epsilon=as_real_number(epsilon, "epsilon"))

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mathops._base.reader import as_array
 from mathops._base.threads import thread_count
-from mathops._base.validation import allocate_result, as_array, as_integer
+from mathops._base.validation import allocate_result, as_integer
 from mathops._distance.cpu.squareform import copy_triangle
 
 LARGEST_SET = 2**32  # the most points whose pairs can be counted in an int64

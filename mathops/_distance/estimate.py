@@ -15,6 +15,8 @@ from .parameters import BoundMetric, with_inverse_covariance
 # Columns beyond 2^±400 have variances near the limits of float64, so their data are rescaled.
 LARGEST_FOLDED_EXPONENT = 400
 EXPONENT_OF_ZERO = -20_000  # below that of any number
+# Rounding in the moments leaves a null eigenvalue at some tens of eps, times the largest one.
+NULL_ROUNDINGS = 256
 
 
 class Moments(NamedTuple):
@@ -58,11 +60,6 @@ def apply_estimate(
     moments = functools.reduce(merge_moments, parts)
     is_full = moments.scatter.ndim == 2
     column_count = len(moments.exponent)
-    if is_full and moments.row_count <= column_count:
-        raise ValueError(
-            f"the covariance of {moments.row_count} observations is singular: "
-            f"{column_count} columns need at least {column_count + 1} rows; or pass VI"
-        )
     spread = np.diagonal(moments.scatter) if is_full else moments.scatter
     if np.count_nonzero(spread) < column_count:
         raise _constant_column(int((spread == 0).argmax()), is_full)
@@ -98,7 +95,7 @@ def _invert_correlation(correlation: NDArray[Any]) -> NDArray[Any]:
         if np.abs(inverse).max(initial=0) * len(inverse) ** 3 * np.finfo(float).eps < 1e-3:
             return inverse
     values, vectors = np.linalg.eigh(correlation)
-    is_null = values <= values.max(initial=0) * len(values) * np.finfo(float).eps
+    is_null = values <= values.max(initial=0) * (len(values) + NULL_ROUNDINGS) * np.finfo(float).eps
     if is_null.any():
         column = int(np.flatnonzero(np.abs(vectors[:, 0]) > 1e-6)[-1])
         raise ValueError(
@@ -112,9 +109,14 @@ def exponent_of(largest: NDArray[Any]) -> NDArray[Any]:
     return np.where(largest == 0, EXPONENT_OF_ZERO, np.frexp(largest)[1])
 
 
-def refuse_empty_column(matrices: list[Any], metric: BoundMetric) -> None:
-    """Fail early on sparse input with fewer entries than columns, whose moments may not fit."""
-    width = matrices[0].shape[1]
+def refuse_too_little_data(matrices: list[Any], metric: BoundMetric) -> None:
+    """Fail on too few rows or stored entries, before making moments that may not fit in memory."""
+    count, width = sum(matrix.shape[0] for matrix in matrices), matrices[0].shape[1]
+    if metric.definition.needs_matrix and count <= width:
+        raise ValueError(
+            f"the covariance of {count} observations is singular: "
+            f"{width} columns need at least {width + 1} rows; or pass VI"
+        )
     if not all(isinstance(matrix, Compressed) for matrix in matrices):
         return
     if sum(len(matrix.data) for matrix in matrices) < width:

@@ -31,6 +31,8 @@ class Metric(NamedTuple):
     columns: tuple[str, ...] | None = None  # what each holds, if their number is fixed
     reads_truth: bool = False  # a value counts only as 0 or not 0
     needs_float64: bool = False
+    reads_equality: bool = False  # a value counts only as equal to another or not
+    has_latitude: bool = False  # in its first column
 
     @property
     def is_boolean(self) -> bool:
@@ -131,6 +133,7 @@ _TABLE = [
         error="absolute",
         columns=("latitude", "longitude in radians"),
         needs_float64=True,  # float32 would resolve only metres
+        has_latitude=True,
     ),
     Metric(
         "hamming",
@@ -139,6 +142,7 @@ _TABLE = [
         aliases=("matching", "hamm", "ha", "h"),
         planner="counts",
         overlap="unequal",
+        reads_equality=True,
     ),
     # As in SciPy, it takes the values as they are, and its terms can then cancel.
     _boolean("dice", r"\frac{R}{2 c_{TT} + R}", reads_truth=False, needs_float64=True),

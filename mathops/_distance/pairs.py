@@ -7,19 +7,27 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from mathops._base.frames import warn_if_reordered
+from mathops._base.reader import as_array, as_real_array
 from mathops._base.validation import (
     FLOAT64,
     arithmetic_type,
-    as_array,
-    as_real_array,
     float_result_type,
     is_sparse,
     require_real,
 )
 from mathops._sparse_input.read import read_rows
 
+from .metrics import Metric
 from .parameters import CallableMetric, MetricLike, bind_metric, choose_metric
 from .rows import Rows, keep_columns
+from .values import (
+    LARGEST_EXACT_FLOAT32,
+    check_latitudes,
+    encode,
+    has_large_integers,
+    stored_values,
+)
 
 
 class Pairs(NamedTuple):
@@ -116,54 +124,108 @@ def read_pairs(
     When paired, a vector counts as one row.
     """
     chosen, params = choose_metric(metric, params)
-    is_custom = isinstance(chosen, CallableMetric)
-    fewest_axes = 1 if layout == "paired" else 2
-    sides = [_read_side(x, name, fewest_axes, is_custom, workers) for name, x in inputs.items()]
-    (a, shape_a), (b, shape_b) = sides[0], sides[-1]
+    given = [read_side(x, name, layout, chosen) for name, x in inputs.items()]
+    warn_if_reordered(inputs | params)
+    shape_a, shape_b = given[0].shape, given[-1].shape
     if shape_a[-1] != shape_b[-1]:
         raise ValueError(
             f"{' and '.join(inputs)} must have the same number of columns, "
             f"got {shape_a[-1]} and {shape_b[-1]}"
         )
-    count_a = shape_a[-2] if len(shape_a) > 1 else 1
-    count_b = shape_b[-2] if len(shape_b) > 1 else 1
-    axes: tuple[tuple[int, int, int], ...] = ()
-    if layout == "paired" or len(shape_a) > 2 or len(shape_b) > 2:
-        axes = _batch_axes(layout, inputs, shape_a, shape_b)
-
-    if dtype is not None:
-        result_type = _read_dtype(dtype)
-    elif is_custom and not (a.dtype.kind in "biuf" and b.dtype.kind in "biuf"):
-        result_type = FLOAT64
-    else:
-        result_type = float_result_type(a.dtype, b.dtype)
     bound = (
         chosen if isinstance(chosen, CallableMetric) else bind_metric(chosen, params, shape_a[-1])
     )
+    axes: tuple[tuple[int, int, int], ...] = ()
+    if layout == "paired" or len(shape_a) > 2 or len(shape_b) > 2:
+        batch = _batch_shape(layout, inputs, shape_a, shape_b)
+        # An estimate counts a repeated row each time.
+        given = _without_repeats(
+            given, repeats_rows=layout == "paired" and not bound.needs_estimate
+        )
+        shape_a, shape_b = given[0].shape, given[-1].shape
+        axes = tuple(zip(batch, _steps(shape_a, batch), _steps(shape_b, batch), strict=True))
+    count_a = shape_a[-2] if len(shape_a) > 1 else 1
+    count_b = shape_b[-2] if len(shape_b) > 1 else 1
+    sides = [rows_of(x, name, chosen, workers) for name, x in zip(inputs, given, strict=True)]
+    a, b = sides[0], sides[-1]
+
+    if dtype is not None:
+        result_type = _read_dtype(dtype)
+    elif a.dtype.kind in "biuf" and b.dtype.kind in "biuf":
+        result_type = float_result_type(a.dtype, b.dtype)
+    else:
+        result_type = FLOAT64
     arithmetic = arithmetic_type(result_type)
-    return Pairs(layout, bound, a, b, count_a, count_b, axes, arithmetic, result_type)
+    pairs = Pairs(layout, bound, a, b, count_a, count_b, axes, arithmetic, result_type)
+    return _with_exact_integers(pairs, workers) if _reads_equality(chosen) else pairs
 
 
-def _read_side(
-    x: Any, name: str, fewest_axes: int, is_custom: bool, workers: int | None
-) -> tuple[Rows, tuple[int, ...]]:
-    """Return all rows of an input as one matrix, and the input's shape."""
-    sparse = is_sparse(x)
-    if not sparse:
-        x = as_array(x, name) if is_custom else as_real_array(x, name)
-    shape = x.shape
-    if len(shape) < fewest_axes:
+def read_values(x: Any, name: str, metric: Metric | CallableMetric) -> NDArray[Any]:
+    """Read dense input as a metric needs it."""
+    if isinstance(metric, CallableMetric):
+        return as_array(x, name)
+    return as_real_array(x, name, exact=metric.reads_equality)
+
+
+def read_side(x: Any, name: str, layout: str, metric: Metric | CallableMetric) -> Any:
+    """Return an input as a dense or a sparse array, with enough axes."""
+    if not is_sparse(x):
+        x = read_values(x, name, metric)
+    elif not isinstance(metric, CallableMetric):
+        require_real(x.dtype, name)
+    fewest_axes = 1 if layout == "paired" else 2
+    if x.ndim < fewest_axes:
         wanted = "(n, d)" if fewest_axes == 2 else "(d,) or (n, d)"
-        hint = "; for n points on a line, use reshape(-1, 1)" if shape else ""
+        hint = "; for one point use reshape(1, -1), and for n points on a line reshape(-1, 1)"
         raise ValueError(
             f"{name} must be {fewest_axes}-dimensional or more, with shape {wanted} or "
-            f"(..., n, d); got shape {shape}{hint}"
+            f"(..., n, d); got shape {x.shape}{hint if x.ndim else ''}"
         )
-    if sparse:
-        if not is_custom:
-            require_real(x.dtype, name)
-        return Rows(read_rows(x, name, workers)), shape
-    return Rows(x if len(shape) == 2 else x.reshape(math.prod(shape[:-1]), shape[-1])), shape
+    return x
+
+
+def rows_of(x: Any, name: str, metric: Metric | CallableMetric, workers: int | None) -> Rows:
+    """Return all rows of what `read_side` gave, as one matrix."""
+    if is_sparse(x):
+        rows = Rows(read_rows(x, name, workers))
+    else:
+        rows = Rows(x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1]))
+    if isinstance(metric, Metric) and metric.has_latitude:
+        check_latitudes(rows.data.dense_rows(0, len(rows)) if rows.is_sparse else rows.data, name)
+    return rows
+
+
+def _reads_equality(metric: Metric | CallableMetric) -> bool:
+    return isinstance(metric, Metric) and metric.reads_equality
+
+
+def _with_exact_integers(pairs: Pairs, workers: int | None) -> Pairs:
+    """Keep different integers different, whatever type the result is to have."""
+    values = [stored_values(rows) for rows in {pairs.a, pairs.b}]
+    if any(map(has_large_integers, values)):
+        b, codebook = encode(pairs.b, None, workers)
+        a = b if pairs.a is pairs.b else encode(pairs.a, codebook, workers)[0]
+        pairs = pairs._replace(a=a, b=b, metric=pairs.metric._replace(codebook=codebook))
+    elif pairs.arithmetic.itemsize >= 8 or not any(
+        has_large_integers(x, LARGEST_EXACT_FLOAT32) for x in values
+    ):
+        return pairs
+    return pairs._replace(arithmetic=np.promote_types(pairs.arithmetic, FLOAT64))
+
+
+def _without_repeats(inputs: list[Any], repeats_rows: bool) -> list[Any]:
+    """Cut to length 1 each axis along which a view repeats, as `np.broadcast_to` makes it.
+
+    The batch's steps then repeat it, and with `repeats_rows` so does a single row that is paired
+    with many. One value repeated is left, since reshaping that makes no copy.
+    """
+    for side, x in enumerate(inputs):
+        if is_sparse(x) or all(x.strides[:-1]) or not any(x.strides):
+            continue
+        has_partner = repeats_rows and inputs[1 - side].shape[-2:-1] == x.shape[-2:-1]
+        strides = x.strides[: -1 if has_partner else -2]
+        inputs[side] = x[tuple(slice(None if stride else 1) for stride in strides)]
+    return inputs
 
 
 def _read_dtype(dtype: DTypeLike) -> np.dtype[Any]:
@@ -177,9 +239,9 @@ def _read_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     return chosen.newbyteorder("=")
 
 
-def _batch_axes(
+def _batch_shape(
     layout: str, inputs: dict[str, Any], shape_a: tuple[int, ...], shape_b: tuple[int, ...]
-) -> tuple[tuple[int, int, int], ...]:
+) -> tuple[int, ...]:
     stop = -1 if layout == "paired" else -2
     try:
         batch = np.broadcast_shapes(shape_a[:stop], shape_b[:stop])
@@ -188,14 +250,13 @@ def _batch_axes(
             f"the {'rows' if layout == 'paired' else 'batches'} of {' and '.join(inputs)} "
             f"do not broadcast: the shapes are {shape_a} and {shape_b}"
         ) from None
-    if layout == "paired":
-        batch = batch[:-1]
+    return batch[:-1] if layout == "paired" else batch
 
-    def steps(shape: tuple[int, ...]) -> list[int]:
-        own = (1,) * (len(batch) - len(shape[:-2])) + shape[:-2]
-        return [math.prod(own[axis + 1 :]) if own[axis] > 1 else 0 for axis in range(len(own))]
 
-    return tuple(zip(batch, steps(shape_a), steps(shape_b), strict=True))
+def _steps(shape: tuple[int, ...], batch: tuple[int, ...]) -> list[int]:
+    """Count the sets of an input that a step along each axis of the batch skips."""
+    own = (1,) * (len(batch) - len(shape[:-2])) + shape[:-2]
+    return [math.prod(own[axis + 1 :]) if own[axis] > 1 else 0 for axis in range(len(own))]
 
 
 def apply_parameters(pairs: Pairs) -> Pairs:

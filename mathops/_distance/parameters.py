@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.validation import as_real_array, as_real_number
+from mathops._base.reader import as_real_array
+from mathops._base.validation import as_real_number
 
 from .metrics import METRICS, Metric, find_metric
 
@@ -25,6 +26,9 @@ SMALLEST_FLOAT32_POWER = 2.0**-4
 # Beyond this range, weights could take float32 sums out of range on their own.
 FLOAT32_WEIGHT_RANGE = 2.0**40
 
+# What other libraries call an argument, for the message that refuses it.
+OUR_NAMES = {"n_jobs": "workers", "num_threads": "workers", "threads": "workers", "weights": "w"}
+
 
 class BoundMetric(NamedTuple):
     """A named metric with its parameters. The arrays cover only `kept_columns`, if given."""
@@ -37,6 +41,7 @@ class BoundMetric(NamedTuple):
     matrix_scale: NDArray[Any] | None = None  # the factors that this moves to the columns
     kept_columns: NDArray[np.bool_] | None = None  # those whose weight is not 0
     epsilon: float = 0.0
+    codebook: NDArray[Any] | None = None  # the large values that `values.encode` has replaced
 
     @property
     def needs_estimate(self) -> bool:
@@ -54,7 +59,11 @@ class BoundMetric(NamedTuple):
             is_large = (values > FLOAT32_WEIGHT_RANGE) & np.isfinite(values)
             if (is_large | (values < 1 / FLOAT32_WEIGHT_RANGE)).any():
                 return False
-        return True
+        if self.half_box is None:
+            return True
+        # Across the box's edge, a rounded period would be all the error of a short distance.
+        half_box = self.half_box[:1] if self.half_box.strides == (0,) else self.half_box
+        return bool((half_box.astype(np.float32) == half_box).all())
 
     def total_weight(self, column_count: int) -> float:
         if self.weights is None:
@@ -120,8 +129,10 @@ def choose_metric(
     for name in params:
         if name not in named.parameters:
             accepted = ", ".join(named.parameters) or "none"
+            hint = f". Use {OUR_NAMES[name]} in its place" if name in OUR_NAMES else ""
             raise TypeError(
-                f"metric {named.name!r} does not take the parameter {name!r}; it takes {accepted}"
+                f"metric {named.name!r} does not take the parameter {name!r}; "
+                f"it takes {accepted}{hint}"
             )
     return named, params
 

@@ -12,7 +12,7 @@ from mathops._base.validation import FLOAT64, allocate_result
 from mathops._sparse_input.types import Compressed
 
 from .cpu.store import CPU
-from .estimate import apply_estimate, refuse_empty_column
+from .estimate import apply_estimate, refuse_too_little_data
 from .pairs import BackEnd, Pairs, Reader, check_out
 from .parameters import CallableMetric
 
@@ -102,7 +102,7 @@ def complete(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> Pair
         return pairs
     pairs = back_end.apply_parameters(pairs)
     if pairs.metric.needs_estimate:
-        refuse_empty_column(pairs.matrices, pairs.metric)
+        refuse_too_little_data(pairs.matrices, pairs.metric)
         is_full = pairs.metric.definition.needs_matrix
         parts = back_end.partial_moments(pairs.matrices, is_full, workers)
         metric, rescale = apply_estimate(pairs.metric, parts)

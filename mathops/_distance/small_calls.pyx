@@ -21,10 +21,11 @@ from .cpu.moments import partial_moments
 from .cpu.plan import repays_packing, repays_survey
 from .cpu.spec import direct_spec
 from .cpu.store_sink import store_all_pairs, store_paired
-from .estimate import apply_estimate
+from .estimate import apply_estimate, refuse_too_little_data
 from .pairs import Pairs
 from .parameters import bind_metric, choose_metric
 from .rows import Rows
+from .values import check_latitudes, has_large_integers
 
 cnp.import_array()
 
@@ -64,10 +65,18 @@ def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
         return None
 
     bound, dtype, kernel = recipe
+    if kernel is None and bound.definition.reads_equality:
+        if has_large_integers(a) or (b is not a and has_large_integers(b)):
+            return None
+    if kernel is None and bound.definition.has_latitude:
+        check_latitudes(a, "X" if layout == "condensed" else "XA")
+        if layout != "condensed":
+            check_latitudes(b, "XB")
     if layout == "condensed" and count_a == 1:  # no pairs, so nothing to estimate
         return np.empty(0, dtype)
     if bound.needs_estimate:
         matrices = [a] if layout == "condensed" else [a, b]
+        refuse_too_little_data(matrices, bound)
         parts = partial_moments(matrices, bound.definition.needs_matrix, 1)
         bound, rescale = apply_estimate(bound, parts)
         if rescale is not None or (dtype == FLOAT32 and not bound.fits_float32):

@@ -256,3 +256,18 @@ def test_offsets_past_32_bits(real_gpu, cupy):
     found = mathops.pdist(cupy.arange(n, dtype=np.float32)[:, np.newaxis])
     assert cupy.asnumpy(found[-6:]).tolist() == [1, 2, 3, 1, 2, 1]
     assert float(found[int(mathops.condensed_index(n, 90_000, n - 1))]) == n - 1 - 90_000
+
+
+def test_large_integers_and_latitudes(cupy):
+    hashes = np.uint64([[2**63 + 1, 5], [2**63, 5]])
+    assert mathops.pdist(hashes, "hamming", **CUDA) == 0.5
+    with pytest.raises(ValueError, match="X has integers that are not exact"):
+        mathops.pdist(cupy.asarray(hashes), "hamming")
+    with pytest.warns(UserWarning, match="X has a latitude of 48"):
+        mathops.pdist(cupy.asarray([[48.8, 2.3], [45.7, 4.8]]), "haversine")
+
+
+def test_broadcast_views(rng):
+    a, b = np.broadcast_arrays(rng.random((2, 1, 3)), rng.random((3, 3)))
+    for function, sets in (mathops.rowdist, (a, b)), (mathops.cdist, (b, b)), (mathops.pdist, [b]):
+        assert_allclose(function(*sets, **CUDA), function(*map(np.array, sets)), rtol=1e-13)

@@ -86,6 +86,6 @@ def _join_batches(pairs: Pairs) -> Pairs:
     size = pairs.item_shape[0]
     for length, _, _ in pairs.axes:
         size *= length
-    if set(counts) <= {1, size}:
+    if size in counts and set(counts) <= {1, size}:
         return pairs._replace(count_a=counts[0], count_b=counts[1], axes=())
     return pairs

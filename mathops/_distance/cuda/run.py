@@ -7,11 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.device import gpu_library
+from mathops._base.validation import LARGEST_EXACT_FLOAT
 from mathops._cuda import arrays
 from mathops._cuda.arrays import working_for as working_for
 from mathops._distance.pairs import BackEnd, Pairs, Reader, check_out
 from mathops._distance.parameters import CallableMetric
 from mathops._distance.rows import Rows
+from mathops._distance.values import LARGEST_EXACT_FLOAT32, check_latitudes, has_large_integers
 
 from .store import apply_parameters, partial_moments, scale_columns, store
 
@@ -31,12 +33,27 @@ def read_resident(
     params = {name: _on_host(value, name) for name, value in params.items()}
     pairs, shape = read({name: arrays.outline(x) for name, x in inputs.items()}, params)
     check_supported(pairs, None)
+    for name, x in inputs.items():  # reading saw only their outlines
+        if gpu_library(x):
+            _check_values(x, name, pairs)
     if out is None:
         target = arrays.allocate_result(shape, pairs.result_type, _SMALLER_RESULTS)
     else:
         target = _borrow_out(out, shape, list(inputs.values()))
     sides = [Rows(_rows(x, like)) for x, like in zip(inputs.values(), pairs.matrices, strict=True)]
     return pairs._replace(a=sides[0], b=sides[-1]), target
+
+
+def _check_values(x: Any, name: str, pairs: Pairs) -> None:
+    definition = pairs.metric.definition
+    if definition.has_latitude:
+        check_latitudes(x, name)
+    limit = LARGEST_EXACT_FLOAT32 if pairs.arithmetic.itemsize == 4 else LARGEST_EXACT_FLOAT
+    if definition.reads_equality and has_large_integers(x, limit):
+        raise ValueError(
+            f"{name} has integers that are not exact in {pairs.arithmetic}, which "
+            f"{definition.name} would compare; pass arrays on the host, with device='cuda'"
+        )
 
 
 def _on_host(parameter: Any, name: str) -> Any:

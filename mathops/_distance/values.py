@@ -1,0 +1,68 @@
+"""What two metrics must know of the rows' values: large integers, and latitudes.
+
+The kernels compare floats, and float64 merges integers past 2**53, such as 64-bit hashes. A metric
+that only asks whether values are equal gets a code in place of each large one.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.validation import FLOAT64, LARGEST_EXACT_FLOAT, has_large_values, warn
+from mathops._grouping import objects
+from mathops._grouping.types import Request
+
+from .rows import Rows
+
+LARGEST_EXACT_FLOAT32 = 2**24
+# A pole may be rounded up, by as much as float16 does.
+LARGEST_LATITUDE = math.pi / 2 * (1 + 2**-10)
+
+
+def has_large_integers(values: Any, limit: int = LARGEST_EXACT_FLOAT) -> bool:
+    """Tell whether floats that are exact only below `limit` could merge some of the values."""
+    if values.dtype.kind == "O":  # the reader keeps objects for no other reason
+        return True
+    return values.dtype.kind in "iu" and has_large_values(values, limit)
+
+
+def stored_values(rows: Rows) -> NDArray[Any]:
+    return rows.data.data if rows.is_sparse else rows.data
+
+
+def encode(
+    rows: Rows, codebook: NDArray[Any] | None, workers: int | None
+) -> tuple[Rows, NDArray[Any]]:
+    """Return float rows in which large values are equal only if they were, and the codebook.
+
+    That lists the large values of the first side encoded, in order. The other side's are looked up
+    in it. Those that are missing share one code, since they never meet each other.
+    """
+    values = stored_values(rows)
+    floats = values.astype(values.dtype if values.dtype.char == "g" else FLOAT64)
+    is_large = (np.abs(floats) >= LARGEST_EXACT_FLOAT) & np.isfinite(floats)
+    found = objects.unique_along(values[is_large], None, Request(inverse=True, workers=workers))
+    distinct, places = found.values, np.arange(len(found.values))
+    if codebook is None:
+        codebook = distinct
+    else:
+        known = codebook
+        if known.dtype != distinct.dtype:  # NumPy would compare them as float64
+            known, distinct = known.astype(object), distinct.astype(object)
+        places = np.searchsorted(known, distinct)
+        places[places == np.searchsorted(known, distinct, "right")] = len(known)
+    floats[is_large] = (LARGEST_EXACT_FLOAT + 2.0 * places)[found.inverse]  # float64's steps there
+    return Rows(rows.data._replace(data=floats) if rows.is_sparse else floats), codebook
+
+
+def check_latitudes(rows: Any, name: str) -> None:
+    """Warn of degrees, or of longitude before latitude. `rows` are dense, on any device."""
+    latitudes = rows[..., 0]
+    is_beyond = (abs(latitudes) > LARGEST_LATITUDE) & (abs(latitudes) < math.inf)
+    if is_beyond.any():
+        warn(
+            f"{name} has a latitude of {float(latitudes[is_beyond][0]):g}, beyond pi/2: haversine "
+            "takes the columns latitude and longitude, in that order and in radians"
+        )
