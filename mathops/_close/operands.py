@@ -65,7 +65,7 @@ def read_operands(
     """Check a, b, rtol and atol. Also return their joint mask, if any is a masked array."""
     if not HOST_TYPES.issuperset(map(type, given)):
         warn_if_reordered(dict(zip(NAMES, given, strict=True)))
-    values = [x if type(x) is float else _read(x, NAMES[i]) for i, x in enumerate(given)]
+    values = [x if type(x) is float else read_values(x, NAMES[i]) for i, x in enumerate(given)]
     ma = sys.modules.get("numpy.ma")
     masked = [x for x in values if isinstance(x, ma.MaskedArray)] if ma else []
     if masked:
@@ -94,7 +94,7 @@ def drop_masked(operands: Operands, mask: NDArray[np.bool_]) -> Operands:
     return operands._replace(values=values, shape=(int(np.count_nonzero(kept)),))
 
 
-def _read(x: Any, name: str) -> Any:
+def read_values(x: Any, name: str) -> Any:
     """Return a Python number, an array of numbers or timedeltas, or a sparse `a` or `b`."""
     is_tolerance = name in NAMES[2:]
     if type(x) in (int, bool):

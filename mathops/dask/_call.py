@@ -1,15 +1,21 @@
 """The start of a distance or neighbour call: its checked inputs, in blocks of whole rows."""
 
+import copy
+import functools
 import math
 from typing import Any
 
+import dask
 import numpy as np
 from numpy.typing import DTypeLike
 
+from mathops._base.frames import warn_if_reordered
+from mathops._base.reader import as_array
 from mathops._base.threads import check_workers
 from mathops._base.validation import is_sparse
-from mathops._distance.pairs import read_pairs
-from mathops._distance.parameters import MetricLike
+from mathops._distance.estimate import refuse_too_little_data
+from mathops._distance.pairs import read_pairs, read_values
+from mathops._distance.parameters import CallableMetric, MetricLike, choose_metric
 
 from . import _distance_tasks as tasks
 from ._graph import Graph, Ref, as_dask, as_sliceable, chunk_bytes
@@ -28,26 +34,46 @@ class Call:
         workers: int | None,
     ) -> None:
         check_workers(workers)
-        sides = {name: _whole_rows(as_dask(x, name), name) for name, x in inputs.items()}
+        chosen = choose_metric(metric, params)[0]
+        read = functools.partial(read_values, metric=chosen)
+        sides = {name: _whole_rows(as_dask(x, name, read), name) for name, x in inputs.items()}
+        warn_if_reordered(inputs | params)
+        is_named = not isinstance(chosen, CallableMetric)
+        params = {name: _snapshot(value, name, is_named) for name, value in params.items()}
         no_rows = {name: np.empty((0, x.shape[1]), x.dtype) for name, x in sides.items()}
         pairs = read_pairs("matrix", no_rows, metric, params, dtype, workers)
         arrays = list(sides.values())
         self.a, self.b, self.dtype = arrays[0], arrays[-1], pairs.result_type
         self.graph = graph = Graph(label)
 
-        self.arguments: Ref = tasks.Arguments(metric, params, self.dtype, workers)
+        self.arguments: Ref = graph.hold(tasks.Arguments(metric, params, self.dtype, workers))
         has_pairs = min(map(len, arrays)) > 0 and sum(map(len, arrays)) > 1
         if has_pairs and pairs.metric.needs_estimate:
+            refuse_too_little_data(arrays, pairs.metric)
             blocks = [block for x in arrays for block in graph.blocks(x)]
             parts = [graph.add(tasks.moments, self.arguments, block) for block in blocks]
             overall = graph.merge(tasks.merge_all_moments, parts)
             self.arguments = graph.add(tasks.estimate, self.arguments, overall)
 
 
+def _snapshot(value: Any, name: str, is_named: bool) -> Any:
+    """Read a parameter now and once, so that no task sees a later change or computes it again.
+
+    A function's parameters may be anything, so only arrays among them are copied.
+    """
+    if not is_named:
+        return value.copy() if isinstance(value, np.ndarray) else value
+    (value,) = dask.compute(value, traverse=False)
+    return as_array(value, name).copy() if hasattr(value, "__array__") else copy.deepcopy(value)
+
+
 def _whole_rows(x: Any, name: str) -> Any:
     """Rechunk so that each block has all columns, some rows, and no more than a chunk's bytes."""
     if x.ndim != 2:
-        raise ValueError(f"{name} must be 2-dimensional, with shape (n, d); got shape {x.shape}")
+        hint = "; for one point use reshape(1, -1)" if x.ndim == 1 else ""
+        raise ValueError(
+            f"{name} must be 2-dimensional, with shape (n, d); got shape {x.shape}{hint}"
+        )
     meta = as_sliceable(x._meta, name)  # which may not reveal that the blocks are sparse
     x, most = x.map_blocks(as_sliceable, name, meta=meta), len(x)
     if x.numblocks[1] > 1 and not is_sparse(meta):

@@ -12,11 +12,13 @@ import numpy as np
 from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
-from dask.task_spec import Alias, Task, TaskRef
+from dask.task_spec import Alias, DataNode, Task, TaskRef
 from dask.utils import parse_bytes
 from numpy.typing import NDArray
 
-from mathops._base.validation import as_array, is_sparse
+from mathops._base.frames import is_table
+from mathops._base.reader import as_array
+from mathops._base.validation import is_sparse
 from mathops._sparse_input.read import read_rows
 
 # The result of a task, as an argument of another.
@@ -31,13 +33,29 @@ def chunk_bytes() -> int:
     return int(parse_bytes(dask.config.get("array.chunk-size")))
 
 
-def as_dask(x: Any, name: str, *, needs_sizes: bool = True, keeps_mask: bool = False) -> Any:
-    """Return a Dask array with no empty chunks, if their sizes are known."""
+def as_dask(
+    x: Any,
+    name: str,
+    read: Callable[[Any, str], NDArray[Any]] = as_array,
+    *,
+    needs_sizes: bool = True,
+) -> Any:
+    """Return a Dask array with no empty chunks, if their sizes are known.
+
+    What is in memory goes through `read` now. What is stored or lazy stays unread.
+    """
     if is_sparse(x):
         return da.from_array(as_sliceable(x, name), chunks=-1, asarray=False)
+    if hasattr(type(x), "to_dask_array"):
+        raise TypeError(f"{name} is a Dask frame; pass {name}.to_dask_array(lengths=True)")
+    if type(x).__module__.startswith("xarray.") and hasattr(x, "dtype"):
+        x = (x if x.chunks else x.chunk(_default_chunks(x))).data
+    elif _is_stored(x):
+        meta = np.empty((0,) * len(x.shape), x.dtype)  # or Dask would read a slice to find it
+        x = da.from_array(x, _default_chunks(x), name=False, meta=meta)
     if not isinstance(x, da.Array):
-        x = x if keeps_mask and np.ma.isMaskedArray(x) else as_array(x, name)
-        return da.from_array(x, chunks=-1 if x.dtype.hasobject or not x.size else "auto")
+        x = read(x, name)
+        return da.from_array(x, _default_chunks(x))
     if math.isnan(x.size):
         if needs_sizes:
             raise ValueError(
@@ -47,6 +65,23 @@ def as_dask(x: Any, name: str, *, needs_sizes: bool = True, keeps_mask: bool = F
     if not x.size:
         return da.from_array(np.empty(x.shape, x.dtype), chunks=-1)
     return x.rechunk(tuple(tuple(filter(None, axis)) for axis in x.chunks))
+
+
+def read_compared(x: Any, name: str) -> NDArray[Any]:
+    """Read values that will be compared, for a function that honours a mask."""
+    return as_array(x, name, exact=True, keep_mask=True)
+
+
+def _is_stored(x: Any) -> bool:
+    """Tell an array that is read by slices, as those of Zarr, h5py and netCDF are."""
+    if is_table(x) or isinstance(x, np.generic) or hasattr(x, "__array_function__"):
+        return False
+    has_type = isinstance(getattr(x, "dtype", None), np.dtype)
+    return has_type and hasattr(x, "__getitem__") and bool(getattr(x, "shape", ()))
+
+
+def _default_chunks(x: Any) -> Any:
+    return -1 if x.dtype.hasobject or 0 in x.shape else "auto"  # Dask cannot size those
 
 
 def as_sliceable(block: Any, name: str) -> Any:
@@ -75,6 +110,12 @@ class Graph:
         step = getattr(function, "__name__", "step").strip("_")
         key = f"{self.label}-{step}-{self.token}", len(self.tasks)
         self.tasks[key] = Task(key, function, *args)
+        return TaskRef(key)
+
+    def hold(self, value: Any) -> Ref:
+        """Store a value once, for many tasks to refer to."""
+        key = f"{self.label}-value-{self.token}", len(self.tasks)
+        self.tasks[key] = DataNode(key, value)
         return TaskRef(key)
 
     def merge(self, function: Callable[..., Any], parts: list[Ref]) -> Ref:

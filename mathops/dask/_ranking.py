@@ -1,5 +1,6 @@
 """`positive_negative_pair` of Dask arrays."""
 
+import datetime
 import functools
 import math
 import operator
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import mathops
-from mathops._base.validation import as_array
+from mathops._base.reader import as_array
 
 from ._graph import FAN, Graph, Table, as_dask, chunk_bytes, join_tables, starts_of
 
@@ -53,7 +54,7 @@ def positive_negative_pair(
     (1, 1)
     """
     given = {"score": score, "label": label, "query_id": query_id, "weight": weight}
-    arrays = {name: as_dask(x, name) for name, x in given.items() if x is not None}
+    arrays = {name: as_dask(x, name, _read_column) for name, x in given.items() if x is not None}
     options: dict[str, Any] = {"per_query": per_query, "workers": workers}
     for name, x in arrays.items():
         if not x.ndim or len(x) != len(arrays["score"]):
@@ -88,6 +89,10 @@ def positive_negative_pair(
     return graph.to_delayed(graph.add(_add_all, start, graph.merge(_add_all, parts)))
 
 
+def _read_column(x: Any, name: str) -> NDArray[Any]:
+    return as_array(x, name, exact=True)
+
+
 def _assign_queries(names: list[str], first_row: int, count: int, *blocks: Any) -> Table:
     columns = {name: as_array(block, name) for name, block in zip(names, blocks, strict=True)}
     for name, values in columns.items():
@@ -98,11 +103,23 @@ def _assign_queries(names: list[str], first_row: int, count: int, *blocks: Any) 
 
 
 def _hash(ids: NDArray[Any]) -> NDArray[np.uint64]:
-    """Hash alike in every process, which Python's own `hash` of a string does not."""
-    if ids.dtype.kind in "biu":  # Fibonacci hashing spreads evenly spaced ids
-        return ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
-    distinct, inverse = mathops.unique(ids, return_inverse=True, workers=1)
-    return np.array([zlib.crc32(ascii(str(x)).encode()) for x in distinct], np.uint64)[inverse]
+    """Hash equal ids alike, whatever their form, as with 0.0 and -0.0, and in every process."""
+    if ids.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):  # an infinite id is refused later
+            ids = np.fmod(ids.astype(np.float64), 2.0**63).astype(np.int64)
+    elif ids.dtype.kind not in "biumM":
+        distinct, inverse = mathops.unique(ids, return_inverse=True, sorted=False, workers=1)
+        ids = np.array([_hash_object(x) for x in distinct.tolist()], np.int64)[inverse]
+    # Fibonacci hashing spreads evenly spaced ids.
+    return ids.astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)
+
+
+def _hash_object(x: Any) -> int:
+    """Python's own hash serves, but for text and dates, where it differs between processes."""
+    if isinstance(x, datetime.datetime) and x.tzinfo is not None:
+        x = x.astimezone(datetime.UTC)
+    is_salted = isinstance(x, str | bytes | datetime.date | datetime.time)
+    return zlib.crc32(ascii(str(x)).encode()) if is_salted else hash(x)
 
 
 def _count_pairs(names: list[str], options: dict[str, Any], table: Table) -> Any:

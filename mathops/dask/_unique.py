@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 
 import mathops
 
-from ._graph import Graph, Table, as_dask, chunk_bytes, join_tables
+from ._graph import Graph, Table, as_dask, chunk_bytes, join_tables, read_compared
 
 SAMPLES_PER_PART = 32  # a part then seldom has twice its share of the values
 
@@ -50,7 +50,7 @@ def unique(
     >>> dask.compute(*mathops.dask.unique(x, return_counts=True))
     (array([1, 2, 3]), array([1, 1, 3]))
     """
-    ar = as_dask(ar, "ar", needs_sizes=False, keeps_mask=True)
+    ar = as_dask(ar, "ar", read_compared, needs_sizes=False)
     options: dict[str, Any] = {"equal_nan": equal_nan, "workers": workers}
     metas = mathops.unique(
         np.empty(0, ar.dtype), return_counts=True, index_dtype=index_dtype, **options
@@ -92,15 +92,20 @@ def _evenly_spaced(values: NDArray[Any], most: int) -> NDArray[Any]:
 
 def _sample_of_tally(tally: Table, size: int) -> NDArray[Any]:
     sample = np.asarray(_evenly_spaced(tally[0], size))
-    return sample[sample == sample]  # all NaNs must go to the last range
+    # All NaNs must go to the last range, though NumPy orders the complex ones among themselves.
+    return sample[sample == sample] if sample.dtype.kind == "c" else sample
 
 
 def _merge_samples(size: int, *samples: NDArray[Any]) -> NDArray[Any]:
-    return _evenly_spaced(np.sort(np.concatenate(samples)), size)
+    return _evenly_spaced(mathops.unique(np.concatenate(samples), workers=1), size)
 
 
 def _assign_ranges(tally: Table, sample: NDArray[Any], count: int) -> Table:
-    return np.searchsorted(_evenly_spaced(sample, count)[1:], tally[0]), *tally
+    bounds, values = _evenly_spaced(sample, count)[1:], tally[0]
+    if len(bounds) and values.dtype.kind in "OTV":  # NumPy's search cannot order their gaps
+        ranks = mathops.unique(np.concatenate([bounds, values]), return_inverse=True, workers=1)[1]
+        bounds, values = np.split(ranks, [len(bounds)])
+    return np.searchsorted(bounds, values) if len(bounds) else np.zeros(len(values), int), *tally
 
 
 def _merge_tallies(options: dict[str, Any], *tables: Table) -> Table:
