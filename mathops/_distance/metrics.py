@@ -27,7 +27,7 @@ class Metric(NamedTuple):
     # The term of sparse_source.pyx that spares sparse rows a merge. "power" follows `p`.
     overlap: str | None = None
     # The kind of bound on its error, as the accuracy page of the manual lists them.
-    error: Literal["relative", "angle", "absolute", "conditioned"] = "relative"
+    error: Literal["relative", "angle", "absolute", "conditioned", "none"] = "relative"
     columns: tuple[str, ...] | None = None  # what each holds, if their number is fixed
     reads_truth: bool = False  # a value counts only as 0 or not 0
     needs_float64: bool = False
@@ -145,7 +145,9 @@ _TABLE = [
         reads_equality=True,
     ),
     # As in SciPy, it takes the values as they are, and its terms can then cancel.
-    _boolean("dice", r"\frac{R}{2 c_{TT} + R}", reads_truth=False, needs_float64=True),
+    _boolean(
+        "dice", r"\frac{R}{2 c_{TT} + R}", reads_truth=False, needs_float64=True, error="none"
+    ),
     _boolean("jaccard", r"\frac{R}{c_{TT} + R}", "jacc ja j"),
     _boolean("rogerstanimoto", r"\frac{2 R}{c_{TT} + c_{FF} + 2 R}"),
     _boolean("russellrao", r"\frac{c_{FF} + R}{c_{TT} + c_{FF} + R}"),

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._sparse_input.read import from_canonical
 from mathops._sparse_input.types import Compressed
 
 Made = TypeVar("Made")
@@ -37,6 +38,10 @@ class Rows:
         return self.data.dtype
 
     @property
+    def nbytes(self) -> int:
+        return sum(x.nbytes for x in self.data[:3]) if self.is_sparse else self.data.nbytes
+
+    @property
     def is_sparse(self) -> bool:
         return isinstance(self.data, Compressed)
 
@@ -53,6 +58,11 @@ class Rows:
         stored = slice(indptr[0], indptr[-1])
         shape = len(indptr) - 1, self.width
         return Rows(Compressed(rows.data[stored], rows.indices[stored], indptr - indptr[0], shape))
+
+    def take(self, numbers: NDArray[np.intp]) -> "Rows":
+        if self.is_sparse:
+            return Rows(from_canonical(self.data.to_scipy()[numbers]))
+        return Rows(self.data[numbers])
 
     def narrowed(self, dtype: np.dtype[Any]) -> "Rows":
         """Widening changes no value, and is left to the back end, which may not need it."""

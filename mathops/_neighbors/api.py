@@ -53,8 +53,9 @@ def kneighbors(
 
     Notes
     -----
-    The result is the first `k` columns of a stable sort of `cdist`, but the matrix is
-    never built: memory is a small multiple of the input, plus the result.
+    The result is the first `k` columns of a stable sort of all distances, but the matrix is
+    never built: memory is a small multiple of the input, plus the result. A pair's distance
+    is that of `rowdist`, to the bit, whatever other rows there are.
 
     Examples
     --------
@@ -112,8 +113,8 @@ def radius_neighbors(
 
     Notes
     -----
-    The entries are those where ``cdist(XA, XB) <= radius``. scikit-learn's estimators
-    take the result with ``metric="precomputed"``.
+    A pair's distance is that of `rowdist` and `kneighbors`, to the bit. A graph that cannot
+    fit in memory raises a `MemoryError` that gives its size.
 
     Examples
     --------

@@ -1,5 +1,8 @@
 cython_sources = [
-  'cpu/sinks.pyx',
+  'cpu/block_sink.pyx',
+  'cpu/nearest_selector.pyx',
+  'cpu/selector.pyx',
+  'cpu/within_selector.pyx',
   'tree/kd_tree.pyx',
   'tree/tree_build.pyx',
   'tree/tree_split.pyx',

@@ -1,4 +1,4 @@
-"""Runs a neighbour search on a checked `Pairs`, for the in-memory and Dask functions.
+"""Runs a search on checked `Pairs`, for the in-memory and the Dask functions.
 
 Query i does not get candidate ``i + own_offset``, unless `own_offset` is None.
 """
@@ -10,13 +10,20 @@ from numpy.typing import NDArray
 
 from mathops._base.progress import Report
 from mathops._base.threads import check_workers
-from mathops._base.validation import allocate_result, arithmetic_type, as_integer, as_real_number
+from mathops._base.validation import (
+    FLOAT16,
+    FLOAT32,
+    allocate_result,
+    arithmetic_type,
+    as_integer,
+    as_real_number,
+)
 from mathops._distance.pairs import Pairs
-from mathops._distance.parameters import CallableMetric
 from mathops._distance.run import complete
 from mathops._sparse_input.types import Compressed
 
-from .cpu import choose as cpu
+from .cpu import choose
+from .search import Search
 
 
 def read_k(k: int, row_count: int, skips_own: bool) -> int:
@@ -49,37 +56,49 @@ def find_nearest(
     check_workers(workers)
     shape, advice = (pairs.count_a, k), "ask for fewer neighbours, or pass fewer queries at once"
     indices = allocate_result(shape, np.dtype(np.intp), advice)
-    distances = allocate_result(shape, pairs.result_type, advice)
+    distances = allocate_result(shape, arithmetic_type(pairs.result_type), advice)
     if indices.size:
-        pairs = _ready(pairs, own_offset, workers)
-        cpu.nearest(pairs, distances, indices, own_offset, workers, report)
-    return distances, indices
+        choose.nearest(_search(pairs, own_offset, workers, report), distances, indices)
+    elif report is not None:
+        report(pairs.count_a * pairs.count_b)
+    return _rounded(distances, pairs.result_type), indices
 
 
 def find_within(
-    pairs: Pairs,
-    radius: np.floating[Any],
-    own_offset: int | None,
-    workers: int | None,
-    report: Report,
+    pairs: Pairs, radius: Any, own_offset: int | None, workers: int | None, report: Report
 ) -> Compressed:
+    """`radius` is one value of the result's type, or one for each query."""
     check_workers(workers)
-    shape = pairs.count_a, pairs.count_b
-    dtype = arithmetic_type(pairs.result_type)
+    shape, dtype = (pairs.count_a, pairs.count_b), arithmetic_type(pairs.result_type)
     if not min(shape):
         indptr = np.zeros(pairs.count_a + 1, np.int64)
         return Compressed(np.empty(0, dtype), np.empty(0, np.int64), indptr, shape)
-    pairs = _ready(pairs, own_offset, workers)
-    return cpu.within(pairs, radius, own_offset, workers, report).astype(dtype)
+    if pairs.result_type == FLOAT16:
+        radius = _largest_that_rounds_to(radius)
+    radii = np.broadcast_to(radius, pairs.count_a)
+    found = choose.within(_search(pairs, own_offset, workers, report), radii)
+    return found._replace(data=_rounded(found.data, pairs.result_type).astype(dtype, copy=False))
 
 
-def _ready(pairs: Pairs, own_offset: int | None, workers: int | None) -> Pairs:
-    if isinstance(pairs.metric, CallableMetric) and own_offset is not None:
-        # A function need not be defined for a row and itself.
-        return pairs._replace(
-            metric=pairs.metric._replace(skipped=range(own_offset, own_offset + 1))
-        )
-    return complete(pairs, workers)
+def _search(pairs: Pairs, own_offset: int | None, workers: int | None, report: Report) -> Search:
+    if pairs.result_type == FLOAT16:  # it would tie neighbours, or overflow, before they are ranked
+        pairs = pairs._replace(result_type=FLOAT32)
+    return Search(complete(pairs, workers), own_offset, workers, report)
+
+
+def _rounded(distances: NDArray[Any], result_type: np.dtype[Any]) -> NDArray[Any]:
+    if distances.dtype == result_type:
+        return distances
+    with np.errstate(over="ignore", under="ignore"):
+        return distances.astype(result_type)
+
+
+def _largest_that_rounds_to(halves: Any) -> Any:
+    """Return the largest float32 that each float16 stands for."""
+    with np.errstate(over="ignore", under="ignore"):
+        above = np.minimum(np.nextafter(halves, np.float16(np.inf)), np.float32(2**16))
+        middle = (np.float32(halves) + above) / 2
+        return np.where(np.float16(middle) > halves, np.nextafter(middle, np.float32(0)), middle)
 
 
 def neighbor_graph(found: Compressed) -> Any:

@@ -7,37 +7,14 @@ import scipy.sparse as sp
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from reference import HARD_KINDS, assert_accurate, hard_rows, params_for, rows_for
+from search_checks import check_search, paired_matrix
 from sklearn.cluster import DBSCAN
 from sklearn.datasets import make_blobs
 
-from mathops import cdist, kneighbors, radius_neighbors
+from mathops import kneighbors, radius_neighbors
 from mathops._distance.metrics import METRICS
-from mathops._neighbors.cpu import choose, scipy_tree
-
-
-def check_search(A, B, k, matrix=None, **options):
-    """Compare both searches with the matrix. The radius is one of its own values."""
-    if matrix is None:
-        matrix = cdist(A, A if B is None else B, **options)
-    order = np.argsort(matrix, axis=1, kind="stable")
-    if B is None:
-        order = order[order != np.arange(len(order))[:, None]].reshape(len(order), -1)
-    distances, indices = kneighbors(A, B, k=k, **options)
-    assert (distances.dtype, indices.dtype) == (matrix.dtype, np.intp)
-    assert_array_equal(indices, order[:, :k])
-    assert_array_equal(distances, np.take_along_axis(matrix, indices, axis=1))
-
-    radius = np.nan_to_num(distances[len(order) // 2, -1], posinf=np.inf)
-    is_within = matrix <= radius
-    if B is None:
-        np.fill_diagonal(is_within, False)
-    graph = radius_neighbors(A, B, radius=radius, **options)
-    assert (type(graph), graph.shape) == (sp.csr_array, matrix.shape)
-    assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
-    assert_array_equal(graph.indices, np.nonzero(is_within)[1])
-    assert_array_equal(graph.data, matrix[is_within])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -87,8 +64,23 @@ def test_a_function_never_gets_a_row_and_itself():
     assert_array_equal(indices, [[2], [2], [0]])
 
 
-def test_order_is_judged_after_rounding(rng):
-    check_search(rng.uniform(0, 100, (600, 12)).astype(np.float16), None, 300)
+@pytest.mark.parametrize("k", [9, 300])
+def test_float16_is_ranked_before_it_is_rounded(rng, k):
+    X = rng.uniform(0, 250, (600, 12)).astype(np.float16)
+    distances, indices = kneighbors(X, k=k, metric="sqeuclidean")
+    wide = kneighbors(X.astype(np.float32), k=k, metric="sqeuclidean")
+    assert_array_equal(indices, wide[1])
+    with np.errstate(over="ignore"):
+        assert_array_equal(distances, wide[0].astype(np.float16), strict=True)
+
+
+@pytest.mark.parametrize("radius", [0, 30_000, 30_016, 65_504, np.inf])
+def test_a_float16_radius_is_judged_on_what_is_returned(rng, radius):
+    X = rng.uniform(0, 160, (200, 12)).astype(np.float16)
+    matrix = paired_matrix(X, X, metric="sqeuclidean")
+    graph = radius_neighbors(X, X, radius=radius, metric="sqeuclidean")
+    assert_array_equal(graph.indices, np.nonzero(matrix <= radius)[1])
+    assert_array_equal(graph.data, matrix[matrix <= radius])
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -123,53 +115,19 @@ def test_any_values(X, metric, k):
     check_search(X, None, min(k, len(X) - 1), metric=metric)
 
 
-class TestTree:
-    @pytest.fixture(autouse=True)
-    def trees(self, monkeypatch):
-        """Use the tree wherever it applies, and count the uses."""
-        built = []
-        monkeypatch.setattr(scipy_tree, "BLOCKED_PER_PAIR", 1e9)
-        monkeypatch.setattr(scipy_tree, "CANDIDATES_PER_CHUNK", 500)
-        monkeypatch.setattr(scipy_tree, "QUERIES_PER_RADIUS_CHUNK", 70)
-        monkeypatch.setattr(
-            choose, "TreeSearch", lambda *args: built.append(1) or scipy_tree.TreeSearch(*args)
-        )
-        return built
-
-    @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-    @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock", "chebyshev", 3.5])
-    @pytest.mark.parametrize("d, levels", [(1, 40), (2, 3), (3, 7), (3, 10**6), (8, 10**6)])
-    def test_equals_the_blocked_search(self, trees, rng, d, levels, metric, dtype):
-        X = (rng.integers(0, levels, (400, d)) / 3 + 1000).astype(dtype)
-        check_search(X, None, 4, metric=metric)
-        check_search(X[:150] + dtype(0.5), X, 9, metric=metric)
-        assert len(trees) == 4
-
-    @pytest.mark.parametrize("value", [np.nan, np.inf, 1e200, 1e-200])
-    def test_leaves_extreme_data_alone(self, trees, rng, value):
-        X = rng.standard_normal((100, 2))
-        X[:30] *= value
-        check_search(X, None, 4)
-        assert not trees
-
-    def test_leaves_heavy_duplicates_alone(self, trees, rng):
-        check_search(rng.random((20, 1)), np.repeat([[0.0], [1.0]], 5000, axis=0), 2)
-        assert not trees
-
-    def test_progress(self, rng, progress_bars):
-        kneighbors(rng.integers(0, 9, (400, 2)), k=3, progress=True)
-        assert progress_bars == [(400**2, 400**2)]
-
-
 def test_callable(rng):
     X = rng.integers(0, 4, (12, 2))
     check_search(X, None, 3, metric=lambda u, v: abs(u - v).sum())
     check_search(X[:3], sp.csr_array(X), 12, metric=lambda u, v: abs(u - v).sum())
+    check_search(X, None, 2, metric=lambda u, v: u[0] - v[0] + 3)
 
 
 def test_estimates_cover_both_sets(rng):
     X = rng.standard_normal((50, 3)) * [1, 10, 100]
-    check_search(X[:20], X[20:], 4, metric="mahalanobis")
+    distances, indices = kneighbors(X[:20], X[20:], k=4, metric="mahalanobis")
+    matrix = reference.cdist(X[:20], X[20:], "mahalanobis", VI=np.linalg.inv(np.cov(X.T)))
+    assert_array_equal(indices, np.argsort(matrix, axis=1)[:, :4])
+    assert_allclose(distances, np.take_along_axis(matrix, indices, axis=1), rtol=1e-12)
 
 
 def test_radius_compares_as_numpy_does():

@@ -70,7 +70,7 @@ def _to_sparse(rows: Any) -> Compressed:
     )
 
 
-def sparse_source(pairs: Pairs, workers: int | None, prefers_reproducible: bool) -> Source:
+def sparse_source(pairs: Pairs, workers: int | None, is_reproducible: bool) -> Source:
     """Every choice but that of the form "scaled_dot" leaves each pair the bits of paired rows."""
     definition: Metric = pairs.metric.definition
     pairs = pairs.map_rows(lambda rows: _as_floats(_to_sparse(rows), definition), "sparse floats")
@@ -94,7 +94,7 @@ def sparse_source(pairs: Pairs, workers: int | None, prefers_reproducible: bool)
     least_weight = 1 if spec.weights is None else float(spec.weights.min(initial=np.inf))
 
     overlap = _choose_overlap(definition, spec, pairs, threads)
-    kernel = Kernel(_with_form(spec, overlap, pairs, prefers_reproducible))
+    kernel = Kernel(_with_form(spec, overlap, pairs, is_reproducible))
     source = SparseSource(kernel, a, b, width, least_weight, preparation)
     source.is_reproducible = kernel.spec.form.name != "scaled_dot"
     if overlap is not None:
@@ -125,7 +125,7 @@ def _choose_overlap(definition: Metric, spec: KernelSpec, pairs: Pairs, threads:
 
 
 def _with_form(
-    spec: KernelSpec, overlap: str | None, pairs: Pairs, prefers_reproducible: bool
+    spec: KernelSpec, overlap: str | None, pairs: Pairs, is_reproducible: bool
 ) -> KernelSpec:
     guard = FLOAT32_GUARD if pairs.arithmetic == FLOAT32 else GUARD
     if overlap is None:
@@ -135,7 +135,7 @@ def _with_form(
     elif spec.value == "angle":
         first_values = [matrix.data[np.newaxis, :64] for matrix in pairs.matrices]
         may_tie = pairs.metric.definition.preparation == "unit" and survey(first_values, 1).is_whole
-        keeps_ratios = may_tie or prefers_reproducible or pairs.layout == "paired"
+        keeps_ratios = may_tie or is_reproducible or pairs.layout == "paired"
         form = Form("cosine" if keeps_ratios else "scaled_dot", guard=guard / 4)
     else:
         form = Form("overlap", guard=guard)

@@ -23,21 +23,23 @@ from .spec import Form, KernelSpec
 from .store_sink import store_all_pairs, store_paired
 
 
-def make_source(pairs: Pairs, workers: int | None, *, prefers_reproducible: bool = False) -> Source:
+def make_source(pairs: Pairs, workers: int | None, *, is_reproducible: bool = False) -> Source:
     """Plan for completed pairs, under any metric.
 
-    With `prefers_reproducible`, take the bits of paired rows wherever they cost little more.
+    With `is_reproducible`, each pair has the bits of paired rows. Sparse rows can have those
+    at full speed, and dense rows only without tiles.
     """
     if isinstance(pairs.metric, CallableMetric):
         dtype = np.promote_types(pairs.arithmetic, FLOAT64)  # so that a value is rounded once
         kernel = Kernel(KernelSpec(dtype, "absolute", form=Form("deferred")))
         sides = pairs.a.data, pairs.b.data
         return CallbackSource(kernel, pairs.metric, *sides, pairs.count_a, pairs.count_b)
+    planned = pairs._replace(layout="paired") if is_reproducible else pairs
     if not (pairs.a.is_sparse or pairs.b.is_sparse):
-        return dense_source(pairs, workers)
-    if not goes_dense(pairs):
-        return sparse_source(pairs, workers, prefers_reproducible)
-    source = dense_source(pairs.map_rows(to_dense, "dense"), workers)
+        return dense_source(planned, workers)
+    if not goes_dense(planned):
+        return sparse_source(pairs, workers, is_reproducible)
+    source = dense_source(planned.map_rows(to_dense, "dense"), workers)
     source.is_reproducible &= goes_dense(pairs._replace(layout="paired"))
     return source
 

@@ -1,0 +1,115 @@
+"""The nominator of last resort: the distance engine computes every pair, a block at a time."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._distance.cpu.engine import Source
+from mathops._distance.cpu.plan import uses_tiles
+from mathops._distance.cpu.sparse_plan import goes_dense
+from mathops._distance.cpu.store import make_source, threads_for
+from mathops._neighbors.search import Search
+from mathops._sparse_input.types import Compressed
+
+from .block_sink import nominate_blocks
+from .nearest_selector import NearestSelector, bytes_per_query
+from .sampling import sampled_distances
+from .scoring import Margin, make_scorer, margin_of
+from .selector import Selector
+from .within_selector import WithinSelector
+
+SMALL_SCRATCH = 2**25  # bytes that are allowed whatever the input's size
+SELECTION_NANOSECONDS = 300  # for each neighbour: its rivals' nominations, its score and its sort
+# With fewer candidates for each neighbour, so many pairs are nominated that offering them to
+# two rows, far apart in memory, costs more than computing them twice.
+FEWEST_TRIANGLE_CANDIDATES = 100
+# Looking at the candidates' order takes about 0.2 ms, which this many nanoseconds hide.
+ORDER_CHECKED_FROM = 1e7
+ORDER_SAMPLE = 16, 512  # queries and candidates
+MOST_RECORDS = 25  # of that many in random order, 7 are nearer than all before them
+
+
+def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
+    k = indices.shape[1]
+    for start, section in sections(search, bytes_per_query(k), distances.nbytes + indices.nbytes):
+        rows = slice(start, start + section.pairs.count_a)
+        _nearest_of_section(section, distances[rows], indices[rows])
+
+
+def sections(search: Search, query_bytes: int, result_bytes: int) -> list[tuple[int, Search]]:
+    """Cut the queries so that their scratch is at most twice the input plus the result."""
+    pairs = search.pairs
+    input_bytes = pairs.a.nbytes + (0 if pairs.b is pairs.a else pairs.b.nbytes)
+    step = max(max(2 * input_bytes + result_bytes, SMALL_SCRATCH) // query_bytes, 1)
+    return [(start, search.section(start, step)) for start in range(0, pairs.count_a, step)]
+
+
+def _nearest_of_section(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
+    pairs, k = search.pairs, indices.shape[1]
+    source, margin = _source_and_margin(search)
+    work = search.pair_count + indices.size * SELECTION_NANOSECONDS / source.pair_cost
+    threads = threads_for(source, work, search.workers)
+    selector = NearestSelector(make_scorer(search, threads), k, search.own_offset, threads)
+    is_triangle = search.is_symmetric and pairs.count_b >= FEWEST_TRIANGLE_CANDIDATES * k
+    numbers = None
+    if work * source.pair_cost >= ORDER_CHECKED_FROM and _come_ever_nearer(search):
+        numbers = np.random.default_rng(0).permutation(pairs.count_b)
+        shuffled = pairs.b.take(numbers)
+        pairs = pairs.with_sides(shuffled if is_triangle else pairs.a, shuffled)
+        source, margin = _source_and_margin(search._replace(pairs=pairs))
+    _nominate(search, source, margin, selector, is_triangle, numbers)
+    selector.fill(distances, indices)
+
+
+def _come_ever_nearer(search: Search) -> bool:
+    """Tell whether the candidates' order would have most of them nominated."""
+    if not uses_tiles(search.pairs):  # for so few queries, a shuffled copy would cost more
+        return False
+    _, distances = sampled_distances(search, *ORDER_SAMPLE)
+    records = distances[:, 1:] < np.fmin.accumulate(distances, axis=1)[:, :-1]
+    return bool(records.sum(axis=1).mean() > MOST_RECORDS)
+
+
+def within(search: Search, radii: NDArray[Any]) -> Compressed:
+    source, margin = _source_and_margin(search)
+    threads = threads_for(source, search.pair_count, search.workers)
+    is_triangle = search.is_symmetric and radii.strides == (0,)
+    scorer = make_scorer(search, threads)
+    selector = WithinSelector(scorer, radii, search.own_offset, threads, is_mirrored=is_triangle)
+    _nominate(search, source, margin, selector, is_triangle, None)
+    return selector.graph()
+
+
+def _source_and_margin(search: Search) -> tuple[Source, Margin | None]:
+    """Plan the blocks. There is no margin if their distances are the scorer's own."""
+    pairs = search.pairs
+    is_sparse = pairs.a.is_sparse or pairs.b.is_sparse
+    if uses_tiles(pairs) and (not is_sparse or goes_dense(pairs)):
+        source = make_source(pairs, search.workers)
+        if source.is_reproducible:
+            return source, None
+        if (margin := margin_of(pairs)) is not None:
+            return source, margin
+    return make_source(pairs, search.workers, is_reproducible=True), None
+
+
+def _nominate(
+    search: Search,
+    source: Source,
+    margin: Margin | None,
+    selector: Selector,
+    is_triangle: bool,
+    numbers: NDArray[np.intp] | None,
+) -> None:
+    report: Report = search.report
+    if is_triangle and report is not None:
+        report(search.pairs.count_a)
+        report = _twice(report)
+    nominate_blocks(source, margin, selector, is_triangle, numbers, report)
+
+
+def _twice(report: Callable[[int], object]) -> Report:
+    return lambda pairs: report(2 * pairs)

@@ -1,0 +1,20 @@
+from typing import Any, final
+
+from numpy.typing import NDArray
+
+from mathops._distance.cpu.scorer import Scorer
+from mathops._sparse_input.types import Compressed
+
+from .selector import Selector
+
+@final
+class WithinSelector(Selector):
+    def __init__(
+        self,
+        scorer: Scorer,
+        radii: NDArray[Any],
+        own_offset: int | None,
+        threads: int,
+        is_mirrored: bool = ...,
+    ) -> None: ...
+    def graph(self) -> Compressed: ...

@@ -1,0 +1,36 @@
+"""Both searches against a stable sort of every pair's distance."""
+
+import numpy as np
+import scipy.sparse as sp
+from numpy.testing import assert_array_equal
+
+from mathops import kneighbors, radius_neighbors, rowdist
+
+
+def paired_matrix(A, B, **options):
+    """The distance that `rowdist` gives each pair."""
+    i, j = np.indices((A.shape[0], B.shape[0])).reshape(2, -1)
+    return rowdist(A[i], B[j], **options).reshape(A.shape[0], B.shape[0])
+
+
+def check_search(A, B, k, matrix=None, **options):
+    """Compare both searches with the matrix. The radius is one of its own values."""
+    if matrix is None:
+        matrix = paired_matrix(A, A if B is None else B, **options)
+    order = np.argsort(matrix, axis=1, kind="stable")
+    if B is None:
+        order = order[order != np.arange(len(order))[:, None]].reshape(len(order), -1)
+    distances, indices = kneighbors(A, B, k=k, **options)
+    assert (distances.dtype, indices.dtype) == (matrix.dtype, np.intp)
+    assert_array_equal(indices, order[:, :k])
+    assert_array_equal(distances, np.take_along_axis(matrix, indices, axis=1))
+
+    radius = np.nan_to_num(distances[len(order) // 2, -1], posinf=np.inf)
+    is_within = matrix <= radius
+    if B is None:
+        np.fill_diagonal(is_within, False)
+    graph = radius_neighbors(A, B, radius=radius, **options)
+    assert (type(graph), graph.shape) == (sp.csr_array, matrix.shape)
+    assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
+    assert_array_equal(graph.indices, np.nonzero(is_within)[1])
+    assert_array_equal(graph.data, matrix[is_within])

@@ -1,0 +1,149 @@
+"""The blocks and the selectors: the triangle, the margins, sections and memory."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_array_equal
+from reference import HARD_KINDS, hard_rows, params_for, rows_for
+from search_checks import check_search, paired_matrix
+
+from mathops import cdist, kneighbors, radius_neighbors
+from mathops._distance.metrics import METRICS
+from mathops._distance.pairs import read_pairs
+from mathops._neighbors.cpu import blocks, choose, whole_rows
+from mathops._neighbors.cpu.scoring import margin_of
+
+
+@pytest.fixture(autouse=True)
+def runs(monkeypatch):
+    """Leave out the other nominators, and record each run as (is_triangle, is_shuffled)."""
+    seen, nominate = [], blocks.nominate_blocks
+
+    def record(source, margin, selector, is_triangle, numbers, report):
+        seen.append((is_triangle, numbers is not None))
+        nominate(source, margin, selector, is_triangle, numbers, report)
+
+    monkeypatch.setattr(choose, "NOMINATORS", [whole_rows])
+    monkeypatch.setattr(blocks, "nominate_blocks", record)
+    monkeypatch.setattr(blocks, "FEWEST_TRIANGLE_CANDIDATES", 0)
+    return seen
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("metric", METRICS)
+def test_one_triangle_serves_every_metric(target, runs, fast_forms, eager_threads, metric, dtype):
+    rng = np.random.default_rng(1)
+    X = rows_for(metric, rng, 140, 17, dtype)
+    X[100:130] = X[rng.integers(0, 3, 30)]
+    X[7, 0], X[9] = np.nan if metric != "dice" else 0.5, 0
+    check_search(X, None, 6, metric=metric, workers=3, **params_for(metric, rng, X.shape[1]))
+    assert runs == [(True, False)] * 2
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize("workers", [1, 5])
+def test_a_triangle_of_many_tasks(runs, eager_threads, rng, storage, workers):
+    X = rng.integers(0, 3, (2300, 30)) * (rng.random((2300, 30)) < 0.3)
+    squares = (X * X).sum(1)[:, None] + (X * X).sum(1) - 2.0 * X @ X.T
+    check_search(storage(X), None, 9, squares, metric="sqeuclidean", workers=workers)
+    assert runs == [(True, False)] * 2
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", HARD_KINDS)
+def test_the_margin_covers_the_scorer(fast_forms, rng, kind, dtype):
+    X = hard_rows(kind, rng, 40, 33, dtype)
+    singular = rng.standard_normal((33, 20))
+    cases = [(name, params_for(name, rng, 33)) for name in METRICS if METRICS[name].columns is None]
+    cases += [("minkowski", {"p": p}) for p in (0.1, -2, 40)]
+    cases += [("mahalanobis", {"VI": singular @ singular.T})]
+    for metric, params in cases:
+        rows = np.abs(X) if metric == "jensenshannon" else X
+        margin = margin_of(read_pairs("matrix", {"X": rows}, metric, params, None, None))
+        if margin is None:
+            assert metric == "dice"
+            continue
+        rough = cdist(rows, rows, metric, **params).astype(float)
+        scores = paired_matrix(rows, rows, metric=metric, **params)
+        assert_array_equal(np.isfinite(rough), np.isfinite(scores))
+        rough, scores = rough[np.isfinite(rough)], scores[np.isfinite(rough)]
+        allowed = margin.relative * rough + margin.of_root * np.sqrt(rough) + margin.absolute
+        assert (np.abs(rough - scores) <= allowed).all(), (metric, params)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
+def test_near_ties_are_settled_by_the_scorer(fast_forms, rng, metric):
+    """Shuffled copies of one row are all equally far from a constant one, but for rounding."""
+    B = rng.permuted(np.tile(rng.random(40), (300, 1)), axis=1)
+    A = np.ones(40) * rng.random((20, 1))
+    scores = paired_matrix(A, B, metric=metric)
+    assert (scores != cdist(A, B, metric)).any()
+    check_search(A, B, 11, scores, metric=metric)
+
+
+@pytest.mark.parametrize("is_one_set", [False, True])
+def test_candidates_that_come_ever_nearer_are_shuffled(monkeypatch, runs, rng, is_one_set):
+    monkeypatch.setattr(blocks, "ORDER_CHECKED_FROM", 0)
+    B = np.repeat(np.arange(200.0, 0, -1), 3)[:, np.newaxis] * np.ones(9)
+    queries, candidates = (B, None) if is_one_set else (rng.random((20, 9)), B)
+    check_search(queries, candidates, 7)
+    assert runs[0] == (is_one_set, True)
+    kneighbors(queries, rng.permutation(B), k=7)
+    assert runs[-1] == (False, False)
+
+
+def test_sections_of_the_queries(monkeypatch, runs, rng):
+    monkeypatch.setattr(blocks, "SMALL_SCRATCH", 0)
+    monkeypatch.setattr(whole_rows, "PAIRS_PER_SECTION", 1000)
+    X = rng.integers(0, 4, (300, 2))
+    check_search(X, None, 3)
+    assert len(runs) > 3
+    check_search(X, None, 299)
+    check_search(X.astype(np.longdouble), None, 3)
+    check_search(X[:60], None, 3, metric=lambda u, v: 1 / abs(u - v + 0.25).sum())
+
+
+@pytest.mark.parametrize("k", [0, 3, 299])
+def test_progress_counts_every_pair(progress_bars, rng, k):
+    X = rng.random((300, 20))
+    kneighbors(X, k=k, progress=True)
+    radius_neighbors(X, radius=1, progress=True)
+    radius_neighbors(X[:7], X, radius=1, progress=True)
+    assert progress_bars == [(90_000, 90_000)] * 2 + [(2100, 2100)]
+
+
+def peak_bytes(call):
+    tracemalloc.start()
+    try:
+        return call(), tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("is_one_set", [False, True])
+def test_a_graph_takes_little_more_than_itself(rng, is_one_set):
+    X = rng.random((2500, 3), np.float32)
+    graph, peak = peak_bytes(
+        lambda: radius_neighbors(X, None if is_one_set else X, radius=0.5, workers=2)
+    )
+    assert graph.nnz > 10**6
+    assert peak < 1.3 * (graph.data.nbytes + graph.indices.nbytes)
+
+
+def test_a_graph_that_cannot_fit_is_refused_before_the_search(runs, rng):
+    with pytest.raises(MemoryError, match=r"entries and need [\d,.]+ GB.*smaller radius"):
+        radius_neighbors(rng.random((3 * 10**6, 1), np.float32), radius=0.5)
+    assert not runs
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "canberra"])
+def test_few_queries_do_not_convert_all_candidates(monkeypatch, rng, metric):
+    monkeypatch.setattr(whole_rows, "CONVERTED_VALUES", 2**14)
+    B = rng.integers(0, 256, (4000, 256), np.uint8)
+    found, peak = peak_bytes(lambda: kneighbors(B[:2], B, k=5, metric=metric, workers=2))
+    assert peak < B.nbytes
+    assert_array_equal(found, kneighbors(B[:2], B.astype(float), k=5, metric=metric))
+    graph = radius_neighbors(B[:1], B, radius=found[0][0, -1], metric=metric)
+    assert_array_equal(graph.indices, np.sort(found[1][0]))
