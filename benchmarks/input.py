@@ -1,7 +1,6 @@
 """Reading frames and lists. `allclose` is so fast that its time is the reader's."""
 
 import importlib
-from typing import ClassVar
 
 import numpy as np
 
@@ -9,8 +8,8 @@ import mathops
 
 
 class Frames:
-    params: ClassVar = [["pandas", "polars", "pyarrow"], ["floats", "flags", "nulls", "wide"]]
-    param_names: ClassVar = ["library", "columns"]
+    params = (["pandas", "polars", "pyarrow"], ["floats", "flags", "nulls", "wide"])
+    param_names = ("library", "columns")
 
     def setup(self, library, columns):
         try:

@@ -17,12 +17,14 @@ from ._config import show_config
 from ._distance.api import cdist, pairwise_distance, pdist, rowdist
 from ._distance.condensed import condensed_index, condensed_pair, squareform
 from ._neighbors.api import kneighbors, radius_neighbors
+from ._neighbors.index import NeighborIndex
 from ._ranking.api import positive_negative_pair
 from ._ranking.counts import PairCounts
 from ._unique.api import unique
 
 __all__ = [
     "Mismatch",
+    "NeighborIndex",
     "PairCounts",
     "__version__",
     "allclose",

@@ -150,7 +150,7 @@ def read_pairs(
     a, b = sides[0], sides[-1]
 
     if dtype is not None:
-        result_type = _read_dtype(dtype)
+        result_type = read_dtype(dtype)
     elif a.dtype.kind in "biuf" and b.dtype.kind in "biuf":
         result_type = float_result_type(a.dtype, b.dtype)
     else:
@@ -228,7 +228,7 @@ def _without_repeats(inputs: list[Any], repeats_rows: bool) -> list[Any]:
     return inputs
 
 
-def _read_dtype(dtype: DTypeLike) -> np.dtype[Any]:
+def read_dtype(dtype: DTypeLike) -> np.dtype[Any]:
     rule = "dtype must be float16, float32, float64 or longdouble"
     try:
         chosen = np.dtype(dtype)

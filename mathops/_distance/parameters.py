@@ -1,5 +1,6 @@
 """Turns a `metric` argument and its parameters into a checked `BoundMetric`."""
 
+import copy
 import math
 import numbers
 from collections.abc import Callable
@@ -8,7 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.reader import as_real_array
+from mathops._base.reader import as_array, as_real_array
 from mathops._base.validation import as_real_number
 
 from .metrics import METRICS, Metric, find_metric
@@ -143,6 +144,20 @@ def _compiled_twin(function: Callable[..., Any], params: dict[str, Any]) -> Metr
         return None
     metric = METRICS.get(getattr(function, "__name__", ""))
     return metric if metric is not None and params.keys() <= set(metric.parameters) else None
+
+
+def copy_parameters(params: dict[str, Any], metric: Metric | CallableMetric) -> dict[str, Any]:
+    """Read parameters now and once, for later use that must not see a change to them.
+
+    A function's parameters may be anything, so only the arrays among them are copied.
+    """
+
+    def copied(value: Any, name: str) -> Any:
+        if isinstance(metric, CallableMetric):
+            return value.copy() if isinstance(value, np.ndarray) else value
+        return as_array(value, name).copy() if hasattr(value, "__array__") else copy.deepcopy(value)
+
+    return {name: copied(value, name) for name, value in params.items()}
 
 
 def bind_metric(metric: Metric, params: dict[str, Any], column_count: int) -> BoundMetric:

@@ -50,6 +50,12 @@ class Rows:
             self.made[key] = make()
         return self.made[key]
 
+    def borrowed(self) -> "Rows":
+        """Share all that has been made, but keep what is made from now on apart."""
+        twin = Rows(self.data, self.stats)
+        twin.made = {key: x.borrowed() if type(x) is Rows else x for key, x in self.made.items()}
+        return twin
+
     def slice(self, start: int, count: int) -> "Rows":
         rows = self.data
         if not self.is_sparse:

@@ -102,13 +102,19 @@ def complete(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> Pair
         return pairs
     pairs = back_end.apply_parameters(pairs)
     if pairs.metric.needs_estimate:
-        refuse_too_little_data(pairs.matrices, pairs.metric)
-        is_full = pairs.metric.definition.needs_matrix
-        parts = back_end.partial_moments(pairs.matrices, is_full, workers)
-        metric, rescale = apply_estimate(pairs.metric, parts)
-        pairs = pairs._replace(metric=metric)
-        if rescale is not None:
-            pairs = pairs.map_rows(lambda rows: back_end.scale_columns(rows, rescale))
+        pairs = with_estimate(pairs, workers, back_end)[0]
     if pairs.arithmetic.itemsize == 4 and not pairs.metric.fits_float32:
         pairs = pairs._replace(arithmetic=FLOAT64)
     return pairs
+
+
+def with_estimate(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> tuple[Pairs, Any]:
+    """Estimate V or VI. Also return the powers of two by which the columns were scaled, or None."""
+    refuse_too_little_data(pairs.matrices, pairs.metric)
+    is_full = pairs.metric.definition.needs_matrix
+    parts = back_end.partial_moments(pairs.matrices, is_full, workers)
+    metric, rescale = apply_estimate(pairs.metric, parts)
+    pairs = pairs._replace(metric=metric)
+    if rescale is not None:
+        pairs = pairs.map_rows(lambda rows: back_end.scale_columns(rows, rescale))
+    return pairs, rescale

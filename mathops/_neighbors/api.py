@@ -3,15 +3,14 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from mathops._base.device import check_device
-from mathops._base.progress import progress_bar
 from mathops._base.validation import MatrixLike
 from mathops._distance.pairs import Pairs, read_pairs
 from mathops._distance.parameters import MetricLike
 
-from .run import find_nearest, find_within, neighbor_graph, read_k, read_radius
+from .run import search_nearest, search_within
 
 
 def kneighbors(
@@ -19,6 +18,7 @@ def kneighbors(
     XB: MatrixLike | None = None,
     *,
     k: int,
+    include_self: bool = False,
     metric: MetricLike = None,
     dtype: DTypeLike | None = None,
     workers: int | None = None,
@@ -37,6 +37,9 @@ def kneighbors(
         own neighbour, but its duplicates are.
     k : int
         How many neighbours to find.
+    include_self : bool, default: False
+        Without `XB`, make each row its own first neighbour, ahead of its duplicates. It
+        counts in `k`. UMAP and scikit-learn's ``metric="precomputed"`` expect this.
     metric, dtype, workers, device, progress, **params : optional
         As for `pdist`. There is no GPU path.
 
@@ -50,6 +53,7 @@ def kneighbors(
     See Also
     --------
     radius_neighbors : All neighbours within a distance.
+    NeighborIndex : Prepares the candidates once, for many calls.
 
     Notes
     -----
@@ -70,16 +74,15 @@ def kneighbors(
     array([4., 6.])
     """
     pairs = _read_search(XA, XB, metric, params, dtype, workers, device)
-    count = read_k(k, pairs.count_b, skips_own=XB is None)
-    with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
-        return find_nearest(pairs, count, 0 if XB is None else None, workers, report)
+    return search_nearest(pairs, k, XB is None, include_self, workers, progress)
 
 
 def radius_neighbors(
     XA: MatrixLike,
     XB: MatrixLike | None = None,
     *,
-    radius: float,
+    radius: ArrayLike,
+    include_self: bool = False,
     metric: MetricLike = None,
     dtype: DTypeLike | None = None,
     workers: int | None = None,
@@ -96,8 +99,10 @@ def radius_neighbors(
     XB : array_like or sparse array, shape (n, d), optional
         The candidates. By default they are the other rows of `XA`: a row is not its
         own neighbour, but its duplicates are.
-    radius : float
-        The largest distance to include. NaN is within no radius.
+    radius : float or array_like, shape (m,)
+        The largest distance to include, for all queries or for each. NaN is within no radius.
+    include_self : bool, default: False
+        Without `XB`, make each row a candidate of its own, so that the diagonal is stored.
     metric, dtype, workers, device, progress, **params : optional
         As for `pdist`. There is no GPU path.
 
@@ -110,6 +115,7 @@ def radius_neighbors(
     See Also
     --------
     kneighbors : A fixed number of neighbours.
+    NeighborIndex : Prepares the candidates once, for many calls.
 
     Notes
     -----
@@ -127,10 +133,7 @@ def radius_neighbors(
            [0., 0., 0., 0.]])
     """
     pairs = _read_search(XA, XB, metric, params, dtype, workers, device)
-    limit = read_radius(radius, pairs.result_type)
-    with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
-        found = find_within(pairs, limit, 0 if XB is None else None, workers, report)
-    return neighbor_graph(found)
+    return search_within(pairs, radius, XB is None, include_self, workers, progress)
 
 
 def _read_search(

@@ -1,21 +1,18 @@
 """The start of a distance or neighbour call: its checked inputs, in blocks of whole rows."""
 
-import copy
 import functools
 import math
 from typing import Any
 
-import dask
 import numpy as np
 from numpy.typing import DTypeLike
 
 from mathops._base.frames import warn_if_reordered
-from mathops._base.reader import as_array
 from mathops._base.threads import check_workers
 from mathops._base.validation import is_sparse
 from mathops._distance.estimate import refuse_too_little_data
 from mathops._distance.pairs import read_pairs, read_values
-from mathops._distance.parameters import CallableMetric, MetricLike, choose_metric
+from mathops._distance.parameters import MetricLike, choose_metric, copy_parameters
 
 from . import _distance_tasks as tasks
 from ._graph import Graph, Ref, as_dask, as_sliceable, chunk_bytes
@@ -38,8 +35,7 @@ class Call:
         read = functools.partial(read_values, metric=chosen)
         sides = {name: _whole_rows(as_dask(x, name, read), name) for name, x in inputs.items()}
         warn_if_reordered(inputs | params)
-        is_named = not isinstance(chosen, CallableMetric)
-        params = {name: _snapshot(value, name, is_named) for name, value in params.items()}
+        params = copy_parameters(params, chosen)
         no_rows = {name: np.empty((0, x.shape[1]), x.dtype) for name, x in sides.items()}
         pairs = read_pairs("matrix", no_rows, metric, params, dtype, workers)
         arrays = list(sides.values())
@@ -54,17 +50,6 @@ class Call:
             parts = [graph.add(tasks.moments, self.arguments, block) for block in blocks]
             overall = graph.merge(tasks.merge_all_moments, parts)
             self.arguments = graph.add(tasks.estimate, self.arguments, overall)
-
-
-def _snapshot(value: Any, name: str, is_named: bool) -> Any:
-    """Read a parameter now and once, so that no task sees a later change or computes it again.
-
-    A function's parameters may be anything, so only arrays among them are copied.
-    """
-    if not is_named:
-        return value.copy() if isinstance(value, np.ndarray) else value
-    (value,) = dask.compute(value, traverse=False)
-    return as_array(value, name).copy() if hasattr(value, "__array__") else copy.deepcopy(value)
 
 
 def _whole_rows(x: Any, name: str) -> Any:

@@ -6,14 +6,21 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.validation import is_sparse
+from mathops._base.validation import arithmetic_type, is_sparse
 from mathops._distance.cpu.moments import partial_moments
 from mathops._distance.estimate import Moments, apply_estimate, merge_moments
 from mathops._distance.pairs import Pairs, apply_parameters, read_pairs
 from mathops._distance.parameters import CallableMetric, MetricLike
 from mathops._distance.rows import scale_columns
 from mathops._distance.run import store_distances
-from mathops._neighbors.run import find_nearest, find_within, neighbor_graph
+from mathops._neighbors.run import (
+    find_nearest,
+    find_within,
+    neighbor_graph,
+    read_radius,
+    rounded_to,
+    with_own_first,
+)
 from mathops._sparse_input.read import from_canonical
 
 Nearest = tuple[NDArray[Any], NDArray[np.intp]]
@@ -95,6 +102,7 @@ def condense(skip: int, length: int, *pieces: NDArray[Any]) -> NDArray[Any]:
 
 def nearest(call: Arguments, a: Any, b: Any, k: int, first_of_b: int, skips_own: bool) -> Nearest:
     pairs = call.pairs(a, b)
+    pairs = pairs._replace(result_type=arithmetic_type(call.dtype))  # float16 only after the merge
     k = min(k, max(pairs.count_b - skips_own, 0))
     found, indices = find_nearest(pairs, k, 0 if skips_own else None, call.workers, None)
     return found, indices + first_of_b
@@ -107,9 +115,17 @@ def merge_nearest(k: int, *parts: Nearest) -> Nearest:
     return np.take_along_axis(found, order, axis=1), np.take_along_axis(indices, order, axis=1)
 
 
-def within(call: Arguments, a: Any, b: Any, radius: np.floating[Any], skips_own: bool) -> Any:
+def finish_nearest(call: Arguments, a: Any, found: Nearest, own_start: int | None) -> Nearest:
+    """Round the distances. If the queries are the rows from `own_start`, put each one first."""
+    found = rounded_to(found[0], call.dtype), found[1]
+    if own_start is None:
+        return found
+    return with_own_first(call.pairs(a, a), *found, own_start, call.workers)
+
+
+def within(call: Arguments, a: Any, b: Any, radius: Any, skips_own: bool) -> Any:
     pairs = call.pairs(a, a if skips_own else b)
-    own_offset = 0 if skips_own else None
+    own_offset, radius = 0 if skips_own else None, read_radius(radius, call.dtype, pairs.count_a)
     return neighbor_graph(find_within(pairs, radius, own_offset, call.workers, None))
 
 

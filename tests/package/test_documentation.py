@@ -11,10 +11,11 @@ from pathlib import Path
 import pytest
 
 import mathops
+import mathops.sklearn
 
 ROOT = Path(__file__).parents[2]
 FLAGS = doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE
-MODULES = [mathops, mathops.sparse]
+MODULES = [mathops, mathops.sparse, mathops.sklearn]
 if importlib.util.find_spec("dask"):
     MODULES.append(importlib.import_module("mathops.dask"))
 
@@ -23,6 +24,10 @@ PUBLIC = {
     for module in MODULES
     for name in module.__all__
     if callable(getattr(module, name))
+}
+PUBLIC |= {
+    f"mathops.NeighborIndex.{name}": getattr(mathops.NeighborIndex, name)
+    for name in ("kneighbors", "radius_neighbors")
 }
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("doc/*.rst")), *sorted(ROOT.glob("doc/guide/*.rst"))]
 

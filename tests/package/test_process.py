@@ -303,7 +303,8 @@ def test_import_is_light():
     code = """
         import sys, mathops
         mathops.sparse.relu, mathops.pdist([[1], [2]])
-        print({"scipy", "numba", "cupy", "torch", "dask", "tqdm", "narwhals"} & set(sys.modules))
+        heavy = {"scipy", "numba", "cupy", "torch", "dask", "tqdm", "narwhals", "sklearn"}
+        print(heavy & set(sys.modules))
     """
     assert run_python(code) == "set()"
 

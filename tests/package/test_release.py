@@ -87,7 +87,7 @@ def test_pickled_results(path):
     assert_array_equal((per_query + per_query).positive, np.array([2, 0]), strict=True)
 
 
-@pytest.mark.parametrize("module", ["mathops", "mathops.sparse", "mathops.dask"])
+@pytest.mark.parametrize("module", ["mathops", "mathops.sparse", "mathops.dask", "mathops.sklearn"])
 def test_public_names_report_a_public_module(module):
     """Pickles and task graphs store this name, so it must not follow the private layout."""
     for name in find(f"{module}.__all__"):

@@ -7,6 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.validation import allocate_result
+from mathops._distance.cpu.store import make_source
+from mathops._distance.parameters import CallableMetric
 from mathops._neighbors.search import SMALLER_GRAPHS, Search
 from mathops._sparse_input.types import Compressed
 
@@ -18,6 +20,15 @@ NOMINATORS: list[Any] = [whole_rows]
 
 FEWEST_SIZED_PAIRS = 2**25  # the graph of fewer takes under 0.4 GB, and soon shows by itself
 SIZING_SAMPLE = 256, 512  # queries and candidates: at most 0.4% of those pairs
+
+
+def prepare(search: Search) -> None:
+    """Have the candidates of a search against themselves keep whatever will serve later queries."""
+    if not isinstance(search.pairs.metric, CallableMetric):
+        make_source(search.pairs, search.workers, is_reproducible=True)
+    for nominator in NOMINATORS:
+        if hasattr(nominator, "prepare"):
+            nominator.prepare(search)
 
 
 def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
