@@ -13,6 +13,7 @@ INPUTS = {
     "few keys": lambda rng: rng.choice(rng.integers(0, 2**62, 1000), SIZE),
     "distinct": lambda rng: rng.standard_normal(SIZE),
     "skewed": lambda rng: rng.zipf(1.2, SIZE),
+    "mostly zero": lambda rng: rng.random(SIZE) * (rng.random(SIZE) < 0.1),
     "strings": lambda rng: rng.choice(rng.integers(0, 2**62, 10_000).astype("U19"), SIZE // 5),
     "narrow rows": lambda rng: rng.integers(0, 60, (SIZE // 5, 3)),
     "wide rows": lambda rng: rng.choice(rng.standard_normal((10_000, 8)), SIZE // 10),
@@ -43,3 +44,18 @@ class Unique:
 
     def peakmem_inverse_and_counts(self, *_):
         self.unique(self.x, return_inverse=True, return_counts=True, axis=0)
+
+
+class Text:
+    param_names = ("library", "storage", "distinct")
+    params = (list(LIBRARIES), ["object", "T"], [100, SIZE // 10, 10 * SIZE])
+
+    def setup(self, library, storage, distinct):
+        ids = np.random.default_rng(0).integers(0, distinct, SIZE // 2)
+        self.unique, self.x = LIBRARIES[library].unique, ("user " + ids.astype("T")).astype(storage)
+
+    def time_inverse(self, *_):
+        self.unique(self.x, return_inverse=True)
+
+    def peakmem_inverse(self, *_):
+        self.unique(self.x, return_inverse=True)

@@ -153,6 +153,15 @@ def _sort_distinct(keys: NDArray[Any], request: Request) -> Groups:
     return by_buckets(keys, request, draw_sample(keys))
 
 
+def find_runs(numbers: NDArray[Any], threads: int) -> NDArray[np.int64] | None:
+    """Return the offsets of the runs of equal numbers, or None if they are not sorted."""
+    if not len(numbers):
+        return np.zeros(1, np.int64)
+    runs = key_tables.SortedRuns(numbers, False, threads)
+    found = runs.labels(True, False, False, np.dtype(np.int64))
+    return None if found is None else np.append(found[0], len(numbers))
+
+
 def lookup_threads(size: int, request: Request) -> int:
     return thread_count(request.workers, size * NANOSECONDS_PER_LOOKUP)
 
@@ -161,5 +170,5 @@ def take(source: NDArray[Any], rows: NDArray[Any], request: Request) -> NDArray[
     """Return ``source[rows]`` for a vector or a matrix."""
     threads = 1
     if source.size > FEW or len(rows) > FEW:
-        threads = lookup_threads(len(rows) * (source.size // len(source)), request)
+        threads = lookup_threads(len(rows) * (source.size // max(len(source), 1)), request)
     return permute.take_rows(source, rows, threads)

@@ -3,6 +3,10 @@ cython_sources = [
   'key_few.pyx',
   'key_rows.pyx',
   'key_tables.pyx',
+  'object_hashes.pyx',
   'permute.pyx',
   'radix.pyx',
+  'string_cache.pyx',
+  'string_chunks.pyx',
+  'string_sort.pyx',
 ]

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.reader import as_array
 from mathops._base.threads import thread_count
 
-from . import objects
-from .key_tables import SortedRuns
+from . import columns, objects
 from .permute import combine
 from .types import Request
 
@@ -22,12 +22,17 @@ def rank(values: NDArray[Any], workers: int | None) -> tuple[NDArray[Any], int]:
     return found.inverse, len(found.values)
 
 
-def find_runs(numbers: NDArray[Any], threads: int) -> NDArray[np.int64] | None:
-    """Return the offsets of the runs of equal numbers, or None if they are not sorted."""
-    if not len(numbers):
-        return np.zeros(1, np.int64)
-    found = SortedRuns(numbers, False, threads).labels(True, False, False, np.dtype(np.int64))
-    return None if found is None else np.append(found[0], len(numbers))
+def label_codes(x: Any, name: str, workers: int | None) -> tuple[NDArray[np.int64], int]:
+    """Number a caller's labels by first appearance, with all gaps as one, and count them."""
+    request = Request(inverse=True, is_sorted=False, workers=workers)
+    if columns.is_coded(x):
+        found = columns.unique(x, name, request)
+    else:
+        values = as_array(x, name, exact=True)
+        if not values.ndim or values.shape[1:] not in ((), (1,)):
+            raise ValueError(f"{name} must have one value for each row, got shape {values.shape}")
+        found = objects.unique_along(values.reshape(-1), None, request)
+    return found.inverse, len(found.values)
 
 
 def flatten(

@@ -24,3 +24,14 @@ class Groups(NamedTuple):
     first: Any
     inverse: Any
     counts: Any
+
+
+class Labels(NamedTuple):
+    """Groups of values that have no keys, numbered in the order that was asked for.
+
+    All gaps form one group, whose number is `gap`. `inverse` may be None if nothing needs it.
+    """
+
+    first: Any
+    inverse: Any
+    gap: int | None

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from mathops._base.device import gpu_library, runs_on_gpu
+from mathops._base.reader import as_array
 from mathops._base.threads import check_workers
-from mathops._base.validation import as_array
-from mathops._grouping import arrays, objects
+from mathops._grouping import arrays, columns, objects
 from mathops._grouping.types import Request
 
 INT32, INT64 = np.dtype(np.int32), np.dtype(np.int64)
@@ -213,8 +213,9 @@ def unique(
     Parameters
     ----------
     ar : array_like
-        The values. They are flattened unless `axis` is given. Masked entries count
-        as one value, which sorts last.
+        The values: numbers, times, text, records or other objects, in an array or in
+        a column of pandas, polars or Arrow. They are flattened unless `axis` is given.
+        Masked entries count as one value, which sorts last.
     return_index : bool, default: False
         Whether to return where each distinct value first appears.
     return_inverse : bool, default: False
@@ -225,10 +226,11 @@ def unique(
         Compare whole slices along this axis, such as rows for 0. They sort
         lexicographically.
     equal_nan : bool, default: True
-        Whether NaNs (and NaTs) equal each other, within slices too. -0.0 always
-        equals 0.0.
+        Whether gaps (NaN, NaT, None and nulls) equal each other, within slices and
+        records too. They sort last. -0.0 always equals 0.0.
     sorted : bool, default: True
-        If False, the values come in order of first appearance.
+        If False, the values come in order of first appearance, and need have no
+        order of their own. Text sorts by code point.
     index_dtype : {np.intp, np.int32, np.int64}, default: np.intp
         The type of `index`, `inverse` and `counts`.
     workers : int, optional
@@ -240,7 +242,8 @@ def unique(
     Returns
     -------
     values : ndarray
-        The distinct values, in the type of `ar`. Alone if nothing else is asked for.
+        The distinct values, in the type of `ar`; objects for a column of text. Alone
+        if nothing else is asked for.
     index : ndarray, optional
         Their first positions in the flattened `ar`, or along `axis`.
     inverse : ndarray, optional
@@ -264,17 +267,25 @@ def unique(
            [1, 5]])
     """
     on_gpu = runs_on_gpu(device, ar)
-    array: Any = ar if type(ar) is np.ndarray or gpu_library(ar) else _read(ar)
+    is_coded = type(ar) is not np.ndarray and not on_gpu and columns.is_coded(ar)
+    array: Any = ar if type(ar) is np.ndarray or is_coded or gpu_library(ar) else _read(ar)
+    shape = (len(array),) if is_coded else array.shape
     if axis is not None:
-        axis = _check_axis(axis, array.ndim)
+        axis = _check_axis(axis, len(shape))
+        has_objects = isinstance(ar, np.ndarray) and ar.dtype.hasobject and ar.dtype.kind != "T"
+        if has_objects and len(shape) > 1:
+            raise TypeError(  # as in NumPy
+                f"the axis argument to unique is not supported for an array of type {array.dtype}; "
+                "pass the frame that it came from, or convert it to numbers or strings"
+            )
     if workers is not None:
         check_workers(workers)
-    length = math.prod(array.shape) if axis is None else array.shape[axis]
+    length = math.prod(shape) if axis is None else shape[axis]
     dtype = _check_index_type(index_dtype, length)
     has_extras = return_index or return_inverse or return_counts
     is_plain = type(array) is np.ndarray and not on_gpu
     if not has_extras:
-        is_flat = axis is None or array.ndim == 1
+        is_flat = axis is None or len(shape) == 1
         if sorted and is_plain and is_flat and (few := arrays.shortcut(array)) is not None:
             return few
         if length < 2**31:
@@ -287,13 +298,15 @@ def unique(
         from . import cuda
 
         values, index, inverse, counts = cuda.unique_along(array, axis, request)
+    elif is_coded:
+        values, index, inverse, counts = columns.unique(array, "ar", request)
     else:
         values, index, inverse, counts = objects.unique_along(array, axis, request)
 
     if not has_extras:
         return values
     if return_inverse and axis is None:
-        inverse = inverse.reshape(array.shape)
+        inverse = inverse.reshape(shape)
     extras = (index, return_index), (inverse, return_inverse), (counts, return_counts)
     return values, *[extra for extra, is_wanted in extras if is_wanted]
 
@@ -302,7 +315,7 @@ def _read(ar: Any) -> NDArray[Any]:
     """Keep a subclass, unless it says only where the data lives or that it is 2-D."""
     if isinstance(ar, np.ndarray) and not isinstance(ar, np.memmap | np.matrix):
         return ar
-    return as_array(ar, "ar")
+    return as_array(ar, "ar", exact=True, keep_mask=True)
 
 
 def _check_axis(axis: Any, ndim: int) -> int:

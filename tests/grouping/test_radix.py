@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mathops._grouping import permute, radix, ranks
+from mathops._grouping import choose, permute, radix
 
 SIZE = 300_000
 PATTERNS = {
@@ -36,5 +36,5 @@ def test_is_a_stable_sort(pattern, threads, rng):
 def test_finds_runs(size, rng):
     numbers = np.sort(rng.integers(0, size, size))
     right = np.append(np.unique(numbers, return_index=True)[1], size)
-    assert_array_equal(ranks.find_runs(numbers, 3), right)
-    assert ranks.find_runs(np.append(numbers, -1), 3) is None
+    assert_array_equal(choose.find_runs(numbers, 3), right)
+    assert choose.find_runs(np.append(numbers, -1), 3) is None

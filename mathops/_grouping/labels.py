@@ -1,0 +1,155 @@
+"""Numbers the distinct strings or Python objects of a vector.
+
+Comparing such values is dear. So a cheap pass first finds rows that are surely equal, by their
+bytes, addresses, hashes or category codes, and only one row of each such set is compared.
+"""
+
+import itertools
+import operator
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.threads import thread_count
+
+from . import arrays, choose, object_hashes, permute, string_sort
+from .choose import take
+from .string_cache import StringCache
+from .string_chunks import Chunk, CopiedChunks, NotTextError
+from .types import Groups, Labels, Request
+
+NANOSECONDS_PER_STRING = 20  # about what one core takes, to decide on threads
+ROWS_PER_SHARED_OBJECT = 4  # with fewer, grouping the addresses costs more than it saves
+INT64 = np.dtype(np.int64)
+
+
+def to_groups(labels: Labels, request: Request) -> Groups:
+    """Part the gaps if they are unequal, and count."""
+    if labels.gap is not None and not request.equal_nan:
+        return arrays.unique(to_keys(labels), request._replace(first=True))._replace(values=None)
+    counts = None
+    if request.counts:
+        counting = Request(counts=True, dtype=request.dtype, workers=request.workers)
+        counts = choose.group(labels.inverse, counting).counts
+    return Groups(None, labels.first.astype(request.dtype, copy=False), labels.inverse, counts)
+
+
+def to_keys(labels: Labels) -> NDArray[np.float64]:
+    return np.where(labels.inverse == labels.gap, np.nan, labels.inverse)
+
+
+def label_vector(entries: NDArray[Any], request: Request) -> Labels:
+    """Label objects or ``StringDType``."""
+    if entries.dtype.kind == "O" and len(entries) > choose.FEW:
+        addresses = object_hashes.addresses_of(entries)
+        if choose.draw_sample(addresses).distinct * ROWS_PER_SHARED_OBJECT < len(entries):
+            return label_through(addresses, lambda rows, r: _label_each(entries[rows], r), request)
+    return _label_each(entries, request)
+
+
+def label_through(
+    keys: NDArray[Any], label_rows: Callable[[NDArray[Any], Request], Labels], request: Request
+) -> Labels:
+    """Label rows that are equal where their `keys` are, by labelling one row for each key."""
+    by_key = request._replace(first=True, inverse=_needs_inverse(request), counts=False)
+    _, rows, inverse, _ = choose.group(keys, by_key._replace(is_sorted=False))
+    return _spread(label_rows(rows, request._replace(inverse=True)), rows, inverse, request)
+
+
+def label_strings(chunks: Iterable[Chunk], size: int, request: Request) -> Labels:
+    threads = thread_count(request.workers, size * NANOSECONDS_PER_STRING)
+    inverse = np.empty(size, request.dtype) if _needs_inverse(request) else None
+    cache = StringCache(inverse, choose.SEED, threads)
+    for chunk in chunks:
+        cache.add(chunk)
+    candidates = cache.candidates()
+    if not len(candidates):
+        return Labels(np.empty(0, INT64), inverse, None)
+    equals, order = string_sort.sort(candidates, threads).T
+    _, starts, ranks, _ = choose.group(equals, Request(True, True, workers=request.workers))
+    first = np.minimum.reduceat(take(candidates[:, 2], order, request), starts)
+    gap = len(first) - 1 if candidates[order[-1], 1] < 0 else None
+    if not request.is_sorted:
+        _, ordered, places, _ = choose.group(first, Request(True, True, workers=request.workers))
+        first, ranks = take(first, ordered, request), take(places, ranks, request)
+        gap = None if gap is None else int(places[gap])
+    if inverse is not None:
+        cache.relabel(take(ranks, permute.invert(np.ascontiguousarray(order), threads), request))
+    return Labels(first, inverse, gap)
+
+
+def _needs_inverse(request: Request) -> bool:
+    return request.inverse or request.counts or not request.equal_nan
+
+
+def _spread(found: Labels, rows: NDArray[Any], inverse: Any, request: Request) -> Labels:
+    """Give all rows the labels that were `found` for the rising `rows` that stand for them."""
+    if inverse is not None:
+        inverse = take(found.inverse.astype(request.dtype, copy=False), inverse, request)
+    return Labels(rows[found.first], inverse, found.gap)
+
+
+def _label_each(entries: NDArray[Any], request: Request) -> Labels:
+    try:
+        return label_strings(CopiedChunks(entries), len(entries), request)
+    except NotTextError:
+        pass
+    try:
+        hashes = object_hashes.hashes_of(entries)
+    except TypeError:  # unhashable values, such as lists, may still have an order
+        return _label_distinct(entries, _rank_by_sorting, request)
+    _, rows, inverse, _ = choose.group(hashes, Request(True, True, False, False, workers=1))
+    strays = object_hashes.find_strays(entries, entries[rows], inverse)
+    rank = _rank_by_sorting if request.is_sorted else _rank_as_they_are
+    if len(strays):  # their hashes collide. Each stands for itself, and no table is searched.
+        stand_ins = rows[inverse]
+        stand_ins[strays] = strays
+        _, rows, inverse, _ = choose.group(stand_ins, Request(True, True, workers=request.workers))
+        rank = _rank_by_sorting if request.is_sorted else _rank_by_any_means
+    return _spread(_label_distinct(entries[rows], rank, request), rows, inverse, request)
+
+
+def _label_distinct(
+    entries: NDArray[Any], rank: Callable[[list[Any]], NDArray[np.int64]], request: Request
+) -> Labels:
+    """Label objects of which few are equal, with the gaps set aside for `rank`."""
+    is_gap = object_hashes.find_gaps(entries)
+    keys = np.full(len(entries), len(entries))
+    keys[~is_gap] = rank(entries[~is_gap].tolist())
+    _, first, inverse, _ = choose.group(keys, request._replace(first=True, inverse=True))
+    return Labels(first, inverse, int(inverse[is_gap.argmax()]) if is_gap.any() else None)
+
+
+def _rank_as_they_are(values: list[Any]) -> NDArray[np.int64]:
+    return np.arange(len(values))
+
+
+def _rank_by_any_means(values: list[Any]) -> NDArray[np.int64]:
+    """Prefer a sort, as colliding hashes make a dictionary quadratic."""
+    try:
+        return _rank_by_sorting(values)
+    except TypeError:
+        seen: dict[Any, int] = {}
+        return np.fromiter(map(seen.setdefault, values, itertools.count()), INT64, len(values))
+
+
+def _rank_by_sorting(values: list[Any]) -> NDArray[np.int64]:
+    if any(issubclass(kind, np.floating) for kind in set(map(type, values))):
+        # To compare an integer with a float, NumPy's scalars round it. Python's do not.
+        values = [x.item() if isinstance(x, np.floating | np.integer) else x for x in values]
+    cure = "pass sorted=False for the order of first appearance, which needs them hashable"
+    try:
+        order = sorted(range(len(values)), key=values.__getitem__)
+        ordered = list(map(values.__getitem__, order))
+        rises = np.fromiter(map(operator.lt, ordered, ordered[1:]), bool)
+        for at in np.flatnonzero(~rises).tolist():
+            if ordered[at] != ordered[at + 1]:
+                raise TypeError(f"{ordered[at]!r} and {ordered[at + 1]!r} have no order")
+    except (TypeError, ValueError) as error:
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"the values cannot be compared, and so sorted ({error}); {cure}") from error
+    ranks = np.zeros(len(values), INT64)
+    ranks[order[1:]] = np.cumsum(rises)
+    return ranks
