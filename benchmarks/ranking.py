@@ -47,3 +47,18 @@ class OneQuery:
 
     def peakmem_count(self, library: str, labels: str) -> None:
         self.time_count(library, labels)
+
+
+class Censored:
+    params = (["days", "distinct"], [1, 5000])
+    param_names = ("times", "queries")
+
+    def setup(self, times: str, queries: int) -> None:
+        rng = np.random.default_rng(0)
+        self.risk, self.event = rng.standard_normal(ROWS), rng.random(ROWS) < 0.6
+        time = rng.exponential(1000 * np.exp(-self.risk))
+        self.time = np.ceil(time) if times == "days" else time
+        self.query = np.arange(ROWS) * queries // ROWS
+
+    def time_count(self, times: str, queries: int) -> None:
+        mathops.positive_negative_pair(-self.risk, self.time, self.query, event=self.event)

@@ -22,6 +22,7 @@ def positive_negative_pair(
     query_id: ArrayLike | None = None,
     *,
     weight: ArrayLike | None = None,
+    event: ArrayLike | None = None,
     column: SupportsIndex = 0,
     accumulate: PairCounts[float] | Iterable[Any] | None = None,
     per_query: Literal[False] = False,
@@ -35,6 +36,7 @@ def positive_negative_pair(
     query_id: ArrayLike | None = None,
     *,
     weight: ArrayLike | None = None,
+    event: ArrayLike | None = None,
     column: SupportsIndex = 0,
     accumulate: PairCounts[NDArray[Any]] | None = None,
     per_query: Literal[True],
@@ -48,6 +50,7 @@ def positive_negative_pair(
     query_id: ArrayLike | None = None,
     *,
     weight: ArrayLike | None = None,
+    event: ArrayLike | None = None,
     column: SupportsIndex = 0,
     accumulate: PairCounts[Any] | Iterable[Any] | None = None,
     per_query: bool,
@@ -60,6 +63,7 @@ def positive_negative_pair(
     query_id: ArrayLike | None = None,
     *,
     weight: ArrayLike | None = None,
+    event: ArrayLike | None = None,
     column: SupportsIndex = 0,
     accumulate: PairCounts[Any] | Iterable[Any] | None = None,
     per_query: bool = False,
@@ -83,12 +87,17 @@ def positive_negative_pair(
     score : array_like, shape (n,) or (n, depth)
         The model's score for each row.
     label : array_like, shape (n,) or (n, 1)
-        The true relevance of each row.
-    query_id : array_like of int or str, shape (n,) or (n, 1), optional
-        The query of each row, in any order. The default is one query, with id 0.
+        The true relevance of each row, or its time. Dates and durations serve too.
+    query_id : array_like, shape (n,) or (n, 1), optional
+        The query of each row, in any order: a whole number, string, date, duration
+        or UUID. The default is one query, with id 0.
     weight : array_like, shape (n,) or (n, 1), optional
         The weight of each row, which may be negative. A pair weighs the mean of
         its two. By default each pair counts 1.
+    event : array_like of bool, shape (n,) or (n, 1), optional
+        For right-censored times: where this is false, `label` is only a lower bound.
+        A pair then counts if its smaller time is an event. Of two equal times, an
+        event is the smaller beside a bound. There is no GPU path for this.
     column : int, optional
         The column of `score` to use, in ``[-depth, depth)``.
     accumulate : PairCounts or three numbers, optional
@@ -111,8 +120,8 @@ def positive_negative_pair(
     Raises
     ------
     ValueError
-        If the lengths differ, `column` is out of range, a value is NaN, or
-        `accumulate` does not hold three numbers.
+        If the lengths differ, `column` is out of range, a value is NaN, an `event`
+        is not 0 or 1, or `accumulate` does not hold three numbers.
 
     See Also
     --------
@@ -123,6 +132,16 @@ def positive_negative_pair(
     -----
     Time is :math:`O(n \log n)` and memory :math:`O(n)`, whatever the sizes of the
     queries. Integer scores and labels are compared exactly.
+
+    The order of the arguments is (score, label), the reverse of scikit-learn's
+    ``(y_true, y_score)``.
+
+    With labels 0 and 1 and no weights, the concordance is the area under the ROC curve.
+    Weighted concordance is not weighted AUC: here a pair weighs the mean of its two
+    weights, and there their product.
+
+    With `event`, the concordance is Harrell's C. A higher score stands for a longer
+    time, as in lifelines, so negate a risk.
 
     PaddlePaddle's operator of this name also adds ties to the negative count. Its
     documentation does not, and neither does this function.
@@ -140,33 +159,34 @@ def positive_negative_pair(
     0.625
     >>> positive_negative_pair(score, label, query, per_query=True).negative
     array([0, 1])
+
+    The second patient left the study on day 20, and so cannot be compared with the third:
+
+    >>> risk, days, died = [3.0, 1.0, 2.0], [10, 20, 30], [True, False, True]
+    >>> positive_negative_pair([-r for r in risk], days, event=died)
+    PairCounts(positive=2, negative=0, neutral=0)
     """
     given = score, label, query_id, weight
-    on_gpu = runs_on_gpu(device, *given)
+    on_gpu = runs_on_gpu(device, *given, event)
+    if on_gpu and event is not None:
+        raise ValueError(
+            "event has no GPU path: it needs arrays on the host, and the CPU as device"
+        )
     start = None if accumulate is None else _starting_counts(accumulate, per_query)
     if on_gpu:
         from .cuda import run
 
         totals, ids = run.count_on_gpu(given, column, per_query, workers)
     else:
-        totals, ids = _count_on_cpu(given, column, per_query, workers)
+        rows = inputs.read_rows(*given, event, column, workers)
+        totals, first_rows = queries.count_on_cpu(rows, per_query, workers)
+        ids = None if first_rows is None else rows.ids_at(first_rows)
     counts: PairCounts[Any]
     if ids is None:
         counts = PairCounts(*totals.tolist())
     else:
         counts = PairCounts(totals[0], totals[1], totals[2], ids)
     return counts if start is None else start + counts
-
-
-def _count_on_cpu(
-    given: tuple[Any, Any, Any, Any], column: SupportsIndex, per_query: bool, workers: int | None
-) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """Return the totals, and the queries' ids if `per_query`."""
-    scores, labels, keys, weights, ids = inputs.read_rows(*given, column, workers)
-    totals, first_rows = queries.count_on_cpu(scores, labels, keys, weights, per_query, workers)
-    if first_rows is None:
-        return totals, None
-    return totals, np.zeros_like(first_rows) if ids is None else ids[first_rows]
 
 
 def _starting_counts(accumulate: Any, per_query: bool) -> PairCounts[Any]:

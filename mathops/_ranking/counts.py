@@ -1,5 +1,6 @@
 """The result of `positive_negative_pair`."""
 
+import numbers
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar
 
@@ -132,7 +133,7 @@ def _join_ids(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
     """Concatenate query ids without rounding an integer or turning it into text."""
     if not len(first) or not len(second):
         return first if len(first) else second
-    kinds = [_kind_of_id(ids.item(0)) for ids in (first, second)]
+    kinds = _kind_of_id(first[0]), _kind_of_id(second[0])
     if kinds[0] != kinds[1]:
         raise TypeError(f"counts whose query ids are {kinds[0]} and {kinds[1]} cannot be added")
     if {first.dtype.kind, second.dtype.kind} == {"i", "u"}:  # NumPy may promote these to float
@@ -142,6 +143,9 @@ def _join_ids(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
 
 
 def _kind_of_id(value: object) -> str:
-    return (
-        "strings" if isinstance(value, str) else "bytes" if isinstance(value, bytes) else "integers"
-    )
+    """Name the ids that can be joined with this one. NumPy's times join no objects."""
+    if isinstance(value, str | bytes):
+        return "strings" if isinstance(value, str) else "bytes"
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        return type(value).__name__
+    return "integers" if isinstance(value, numbers.Number | np.bool_) else "objects"

@@ -1,27 +1,55 @@
 """Checks the arguments of `positive_negative_pair`, and puts them in a form the kernels read."""
 
+import datetime
 import numbers
-from typing import Any
+import sys
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.validation import as_array, as_integer, as_real_array
-from mathops._grouping import ranks
+from mathops._base.reader import as_array, as_real_array
+from mathops._base.validation import as_integer
+from mathops._grouping import columns, objects, ranks
+from mathops._grouping.object_hashes import find_gaps
+from mathops._grouping.types import Groups, Request
 
-LARGEST_EXACT_FLOAT = 2**53  # larger integers may round to the same float64
+ID_TYPES = "integers or strings, or dates, durations or UUIDs"
+TIMES = datetime.date, datetime.time, datetime.timedelta, np.datetime64, np.timedelta64
+
+
+class ScoredRows(NamedTuple):
+    """Aligned, native vectors without NaN."""
+
+    scores: NDArray[Any]
+    labels: NDArray[Any]
+    queries: NDArray[Any] | None  # integers that sort as the ids do
+    weights: NDArray[np.float64] | None
+    is_censored: bool = False  # then a label is twice its time's rank, plus 1 unless an event
+    distinct_ids: NDArray[Any] | None = None  # by query, where `queries` are not the ids
+
+    def ids_at(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        if self.queries is None:
+            return np.zeros(len(rows), np.int64)
+        queries = self.queries[rows]
+        return queries if self.distinct_ids is None else self.distinct_ids[queries]
 
 
 def read_rows(
-    score: Any, label: Any, query_id: Any, weight: Any, column: Any, workers: int | None
-) -> tuple[Any, ...]:
-    """Return the scores, labels, queries and weights for a kernel, and each row's query id."""
-    scores = _comparable(select_column(_as_exact_array(score, "score"), column), "score", workers)
+    score: Any, label: Any, query_id: Any, weight: Any, event: Any, column: Any, workers: int | None
+) -> ScoredRows:
+    scores = select_column(as_real_array(score, "score", exact=True), column)
+    scores = _comparable(scores, "score", workers)
     size = len(scores)
-    labels = read_labels(label, size, workers)
-    weights = None if weight is None else read_weights(weight, size)
-    ids, queries = (None, None) if query_id is None else read_queries(query_id, size, workers)
-    return scores, labels, queries, weights, ids
+    labels = _comparable(as_vector(_read_ordered(label, "label"), size, "label"), "label", workers)
+    weights = None if weight is None else _native(_read_reals(weight, size, "weight"), np.float64)
+    queries, ids = (None, None) if query_id is None else _read_queries(query_id, size, workers)
+    if event is not None:
+        is_bound = ~_read_events(event, size)
+        labels = ranks.rank(labels, workers)[0]
+        labels *= 2
+        labels += is_bound
+    return ScoredRows(scores, labels, queries, weights, event is not None, ids)
 
 
 def select_column(array: NDArray[Any], column: Any) -> NDArray[Any]:
@@ -37,99 +65,124 @@ def select_column(array: NDArray[Any], column: Any) -> NDArray[Any]:
     return array[:, column] if array.ndim == 2 else array
 
 
-def read_labels(label: Any, size: int, workers: int | None) -> NDArray[Any]:
-    return _comparable(as_vector(_as_exact_array(label, "label"), size, "label"), "label", workers)
-
-
-def read_weights(weight: Any, size: int) -> NDArray[np.float64]:
-    weights = as_vector(as_real_array(weight, "weight"), size, "weight")
-    _refuse_nan(weights, "weight")
-    return _native(weights, np.dtype(np.float64))
-
-
-def read_queries(
-    query_id: Any, size: int, workers: int | None
-) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Return each row's id, and an integer for it that sorts as the ids do."""
-    ids = as_vector(_as_exact_array(query_id, "query_id"), size, "query_id")
-    if ids.dtype.kind in "OT":
-        return _read_object_ids(ids.astype(object, copy=False))
-    if ids.dtype.kind in "SU":
-        return ids, ranks.rank(ids, workers)[0]
-    if ids.dtype.kind == "f":  # as when a table of floats holds them
-        _refuse_nan(ids, "query_id")
-        with np.errstate(invalid="ignore"):
-            whole = ids.astype(np.int64)
-        if (wrong := np.flatnonzero(whole != ids)).size:
-            raise id_error(ids[wrong[0]], wrong[0])
-        ids = whole
-    if ids.dtype.kind not in "biu":
-        raise TypeError(f"query_id must hold integers or strings, got values of type {ids.dtype}")
-    ids = _native(ids, ids.dtype)
-    return ids, ids
-
-
-def _read_object_ids(ids: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-    values = ids.tolist()
-    types = set(map(type, values))
-    for family in (numbers.Integral, str, bytes):
-        if all(issubclass(found, family) for found in types):
-            places = {value: place for place, value in enumerate(sorted(set(values)))}
-            return ids, np.fromiter(map(places.__getitem__, values), np.int64, len(values))
-    for row, value in enumerate(values):
-        if isinstance(value, float | np.floating) and np.isnan(value):
-            raise nan_error("query_id", row)
-        if not isinstance(value, numbers.Integral | str | bytes):
-            raise id_error(repr(value), row)
-    names = " and ".join(sorted(found.__name__ for found in types))
-    raise TypeError(f"query_id must hold only integers or only strings, got a mix of {names}")
-
-
-def _as_exact_array(x: Any, name: str) -> NDArray[Any]:
-    """Convert to an array, but keep as objects what NumPy would round or turn into text."""
-    array = as_array(x, name)
-    if isinstance(x, list | tuple):
-        if array.dtype.kind == "f" and _may_be_rounded(array):
-            return np.array(x, object)
-        if array.dtype.kind in "SU" and array.ndim == 1 and len(set(map(type, x))) > 1:
-            return np.array(x, object)
-    return array
-
-
-def _may_be_rounded(floats: NDArray[Any]) -> bool:
-    sizes = np.abs(floats)
-    return bool(((sizes >= np.float64(LARGEST_EXACT_FLOAT)) & (sizes < np.inf)).any())
-
-
 def as_vector(array: NDArray[Any], size: int, name: str) -> NDArray[Any]:
-    if array.shape not in ((size,), (size, 1)):
+    _check_shape(array.shape, size, name)
+    return array if array.ndim == 1 else array[:, 0]
+
+
+def _check_shape(shape: tuple[int, ...], size: int, name: str) -> None:
+    if shape not in ((size,), (size, 1)):
         raise ValueError(
             f"{name} must have shape ({size},) or ({size}, 1), as score has length {size}; "
-            f"got {array.shape}"
+            f"got {shape}"
         )
-    return array if array.ndim == 1 else array[:, 0]
+
+
+def _read_ordered(x: Any, name: str) -> NDArray[Any]:
+    """Read real numbers, times or UUIDs."""
+    if (values := columns.read_times(x, name)) is None:
+        values = as_array(x, name, exact=True)
+    kind = values.dtype.kind
+    if kind in "mM" or (kind == "O" and any(map(_is_time_or_uuid, set(map(type, values.flat))))):
+        return values
+    return as_real_array(values, name, exact=True)
+
+
+def _is_time_or_uuid(kind: type) -> bool:
+    uuid = sys.modules.get("uuid")
+    return issubclass(kind, TIMES) or (uuid is not None and issubclass(kind, uuid.UUID))
 
 
 def _comparable(values: NDArray[Any], name: str, workers: int | None) -> NDArray[Any]:
     """Return numbers of a type that the kernels read, which compare exactly as `values` do."""
-    reals = as_real_array(values, name)
-    _refuse_nan(reals, name)
-    if values.dtype.kind == "O" and _may_be_rounded(reals):
-        # NumPy's scalars round an integer to compare it with a float. Python's do not.
-        exact = [value.item() if isinstance(value, np.generic) else value for value in values]
-        return ranks.rank(np.array(exact, object), workers)[0]
-    if reals.dtype.char == "g":
-        return ranks.rank(reals, workers)[0]
-    return _native(reals, reals.dtype)
+    _refuse_gaps(values, name)
+    if values.dtype.char in "Og":
+        try:
+            return ranks.rank(values, workers)[0]
+        except TypeError as error:
+            raise TypeError(f"{name} must hold values with an order: {error.__cause__}") from None
+    values = _native(values, values.dtype)
+    return values.view(np.int64) if values.dtype.kind in "mM" else values
 
 
-def _native(array: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
-    return array.astype(dtype.newbyteorder("="), copy=not array.flags.aligned)
+def _read_reals(x: Any, size: int, name: str) -> NDArray[Any]:
+    values = as_vector(as_real_array(x, name), size, name)
+    _refuse_gaps(values, name)
+    return values
 
 
-def _refuse_nan(values: NDArray[Any], name: str) -> None:
-    if values.dtype.kind == "f" and (is_nan := np.isnan(values)).any():
-        raise nan_error(name, int(is_nan.argmax()))
+def _read_events(event: Any, size: int) -> NDArray[np.bool_]:
+    flags = _read_reals(event, size, "event")
+    if flags.dtype.kind != "b" and (is_wrong := (flags != 0) & (flags != 1)).any():
+        row = int(is_wrong.argmax())
+        raise ValueError(f"event must hold booleans, or 0 and 1; got {flags[row]} in row {row}")
+    return flags != 0
+
+
+def _read_queries(
+    query_id: Any, size: int, workers: int | None
+) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """Return an integer for each row that sorts as its id does, and the ids that those number."""
+    request = Request(first=True, inverse=True, workers=workers)
+    if columns.is_coded(query_id):
+        _check_shape((len(query_id),), size, "query_id")
+        return _check_ids(columns.unique(query_id, "query_id", request))
+    ids = as_array(query_id, "query_id", exact=True)
+    if ids.dtype.kind in "SU" and isinstance(query_id, list | tuple):
+        given = np.array(query_id, object)  # NumPy spells the 1 of ["1", 1] as text
+        ids = given if len(set(map(type, given.flat))) > 1 else ids
+    ids = as_vector(ids, size, "query_id")
+    if ids.dtype.kind in "biuf":
+        return _native(ids, ids.dtype) if ids.dtype.kind != "f" else _whole_ids(ids), None
+    if ids.dtype.kind not in "OTSUmM":
+        raise TypeError(f"query_id must hold {ID_TYPES}, got values of type {ids.dtype}")
+    try:
+        found = objects.unique_along(ids, None, request)
+    except TypeError:
+        names = " and ".join(sorted({type(value).__name__ for value in ids[~find_gaps(ids)]}))
+        raise TypeError(f"query_id must hold ids with one order, got a mix of {names}") from None
+    return _check_ids(found)
+
+
+def _check_ids(found: Groups) -> tuple[NDArray[Any], NDArray[Any]]:
+    """Check the distinct ids, which are sorted, with any gap last."""
+    ids = found.values.astype(object) if found.values.dtype.kind == "T" else found.values
+    if len(ids) and find_gaps(ids[-1:].astype(object))[0]:
+        row = int(found.first[-1])
+        raise id_error(None, row) if ids[-1] is None else nan_error("query_id", row)
+    if ids.dtype.kind in "Ofc":
+        values = ids.tolist()
+        types = set(map(type, values))
+        if others := {kind for kind in types if not _is_id_type(kind)}:
+            for value, row in zip(values, found.first.tolist(), strict=True):
+                is_number = isinstance(value, numbers.Number) and not isinstance(value, complex)
+                if type(value) in others and not (is_number and value % 1 == 0):
+                    raise id_error(repr(value), row)
+    return found.inverse, ids
+
+
+def _is_id_type(kind: type) -> bool:
+    return issubclass(kind, numbers.Integral | np.bool_ | str | bytes) or _is_time_or_uuid(kind)
+
+
+def _whole_ids(floats: NDArray[Any]) -> NDArray[np.int64]:
+    _refuse_gaps(floats, "query_id")
+    with np.errstate(invalid="ignore"):
+        whole = floats.astype(np.int64)
+    if (wrong := np.flatnonzero(whole != floats)).size:
+        raise id_error(floats[wrong[0]], wrong[0])
+    return whole
+
+
+def _native(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    return array.astype(np.dtype(dtype).newbyteorder("="), copy=not array.flags.aligned)
+
+
+def _refuse_gaps(values: NDArray[Any], name: str) -> None:
+    if values.dtype.kind in "fmMO":
+        is_gap = find_gaps(values) if values.dtype.kind == "O" else np.isnan(values)
+        if is_gap.any():
+            raise nan_error(name, int(is_gap.argmax()))
 
 
 def nan_error(name: str, row: int) -> ValueError:
@@ -137,4 +190,4 @@ def nan_error(name: str, row: int) -> ValueError:
 
 
 def id_error(value: object, row: int) -> TypeError:
-    return TypeError(f"query_id must hold integers or strings, got {value} in row {row}")
+    return TypeError(f"query_id must hold {ID_TYPES}, got {value} in row {row}")

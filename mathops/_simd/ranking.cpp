@@ -60,14 +60,17 @@ MATHOPS_INLINE PairTotals count_query(const int64_t* scores, const int64_t* labe
 
 // Lanes hold the row with the higher label, so each pair is weighed once.
 MATHOPS_INLINE PairTotals weigh_query(const int64_t* scores, const int64_t* labels,
-                                      const double* half_weights, Size start, Size stop) {
+                                      const double* half_weights, bool is_censored, Size start,
+                                      Size stop) {
+    constexpr int64_t highest_key = std::numeric_limits<int64_t>::max();
     Weights positive{}, negative{}, neutral{};
     for (Size i = start; i < stop; i += kKeyLanes) {
         const Keys label = load_labels(labels, i, stop), score = load(scores + i);
         const Weights half_weight = load(half_weights + i);
         Weights higher{}, lower{}, tied{};  // short sums keep the rounding error small
         for (Size j = start; j < stop; ++j) {
-            const Weights amount = label > labels[j] ? half_weight + half_weights[j] : Weights{};
+            const int64_t below = labels[j] & int64_t(is_censored) ? highest_key : labels[j];
+            const Weights amount = label > below ? half_weight + half_weights[j] : Weights{};
             higher = score > scores[j] ? higher + amount : higher;
             lower = score < scores[j] ? lower + amount : lower;
             tied = score == scores[j] ? tied + amount : tied;
@@ -80,11 +83,12 @@ MATHOPS_INLINE PairTotals weigh_query(const int64_t* scores, const int64_t* labe
 }
 
 void compare_all(const int64_t* scores, const int64_t* labels, const double* half_weights,
-                 const int64_t* offsets, Size query_count, PairTotals* totals) {
+                 bool is_censored, const int64_t* offsets, Size query_count, PairTotals* totals) {
     for (Size query = 0; query < query_count; ++query) {
         const Size start = offsets[query] - offsets[0], stop = offsets[query + 1] - offsets[0];
-        totals[query] = half_weights ? weigh_query(scores, labels, half_weights, start, stop)
-                                     : count_query(scores, labels, start, stop);
+        totals[query] = half_weights
+                            ? weigh_query(scores, labels, half_weights, is_censored, start, stop)
+                            : count_query(scores, labels, start, stop);
     }
 }
 
@@ -162,18 +166,37 @@ public:
     }
 };
 
+constexpr Size kLookahead = 12;  // rows: about as many cache misses as a core keeps in flight
+
 void index_ranks(RankSet set) { CountTree(set).index(); }
 
 // Tied scores come in rising order of label, so a tie is neither of the two kinds counted here.
 void count_negatives(RankSet set, Size seen, const int64_t* ranks, const Span* spans, Size count,
                      int64_t* negatives) {
-    constexpr Size lookahead = 12;
     CountTree tree(set);
     for (Size i = 0; i < count; ++i) {
-        if (i + lookahead < count) tree.expect(ranks[i + lookahead]);
+        if (i + kLookahead < count) tree.expect(ranks[i + kLookahead]);
         const int64_t earlier_and_higher = seen + i - tree.count_below(spans[i].stop);
         const int64_t later_and_lower = spans[i].start - tree.count_below(spans[i].start);
         negatives[i] = earlier_and_higher + later_and_lower;
+        tree.insert(ranks[i]);
+    }
+}
+
+void count_censored_negatives(RankSet set, RankSet event_set, Size seen, const int64_t* ranks,
+                              const Span* spans, const Span* event_spans, Size count,
+                              int64_t* negatives) {
+    CountTree tree(set), events(event_set);
+    for (Size i = 0; i < count; ++i) {
+        if (i + kLookahead < count) {
+            tree.expect(ranks[i + kLookahead]);
+            events.expect(ranks[i + kLookahead]);
+        }
+        negatives[i] = event_spans[i].start - events.count_below(spans[i].start);
+        if (event_spans[i].stop > event_spans[i].start) {
+            negatives[i] += seen + i - tree.count_below(spans[i].stop);
+            events.insert(ranks[i]);
+        }
         tree.insert(ranks[i]);
     }
 }
@@ -182,7 +205,7 @@ void count_negatives(RankSet set, Size seen, const int64_t* ranks, const Span* s
 
 const RankingFunctions* ranking_loops() {
     static constexpr RankingFunctions loops = {kLargestSmallQuery, compare_all, index_ranks,
-                                               count_negatives};
+                                               count_negatives, count_censored_negatives};
     return &loops;
 }
 

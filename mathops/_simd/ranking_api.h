@@ -30,8 +30,10 @@ struct RankingFunctions {
 
     // Compare all pairs in each query. A pair weighs the sum of its `half_weights`, or 1 if that
     // is null. The arrays start at offsets[0], and have kKeyPadding more values at the end.
+    // If `is_censored`, which needs weights, a pair counts only if its lower label is even.
     void (*compare_all)(const int64_t* scores, const int64_t* labels, const double* half_weights,
-                        const int64_t* offsets, Size query_count, PairTotals* totals);
+                        bool is_censored, const int64_t* offsets, Size query_count,
+                        PairTotals* totals);
 
     // Make the counters agree with the words.
     void (*index_ranks)(RankSet);
@@ -40,6 +42,12 @@ struct RankingFunctions {
     // before them, and gains theirs. Find how many negative pairs each row is in.
     void (*count_negatives)(RankSet, Size seen, const int64_t* ranks, const Span* spans,
                             Size count, int64_t* negatives);
+
+    // The same where the lower row of a pair must be an event. A second set holds only those.
+    // `event_spans` are the spans as they would be if only events had ranks.
+    void (*count_censored_negatives)(RankSet, RankSet events, Size seen, const int64_t* ranks,
+                                     const Span* spans, const Span* event_spans, Size count,
+                                     int64_t* negatives);
 };
 
 MATHOPS_LOOPS(RankingFunctions, ranking_loops)

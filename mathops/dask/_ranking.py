@@ -22,6 +22,7 @@ def positive_negative_pair(
     query_id: Any = None,
     *,
     weight: Any = None,
+    event: Any = None,
     column: int = 0,
     accumulate: Any = None,
     per_query: bool = False,
@@ -31,7 +32,7 @@ def positive_negative_pair(
 
     Parameters
     ----------
-    score, label, query_id, weight : dask.array.Array
+    score, label, query_id, weight, event : dask.array.Array
         As for `mathops.positive_negative_pair`. A query may span chunks. Its rows are
         brought together, so each query must fit in one worker's memory.
     column, accumulate, per_query : optional
@@ -53,7 +54,7 @@ def positive_negative_pair(
     >>> counts.positive, counts.negative
     (1, 1)
     """
-    given = {"score": score, "label": label, "query_id": query_id, "weight": weight}
+    given = {"score": score, "label": label, "query_id": query_id, "weight": weight, "event": event}
     arrays = {name: as_dask(x, name, _read_column) for name, x in given.items() if x is not None}
     options: dict[str, Any] = {"per_query": per_query, "workers": workers}
     for name, x in arrays.items():
@@ -96,7 +97,7 @@ def _read_column(x: Any, name: str) -> NDArray[Any]:
 def _assign_queries(names: list[str], first_row: int, count: int, *blocks: Any) -> Table:
     columns = {name: as_array(block, name) for name, block in zip(names, blocks, strict=True)}
     for name, values in columns.items():
-        if values.dtype.kind == "f" and np.isnan(values).any():
+        if values.dtype.kind in "fmM" and np.isnan(values).any():
             raise ValueError(f"{name} is NaN in row {first_row + np.isnan(values).argmax()}")
     hashes = np.zeros(len(blocks[0]), np.uint64) if count == 1 else _hash(columns["query_id"])
     return (hashes % np.uint64(count)).astype(np.int32), *columns.values()

@@ -136,7 +136,8 @@ def test_unique(x):
 @given(st.data(), st.integers(0, 40))
 def test_pairs(data, n):
     score, label = (data.draw(odd_arrays(st.just((n,)))) for _ in range(2))
-    if not is_real(score, label) or np.isnan(score).any() or np.isnan(label).any():
+    has_order = is_real(score) and label.dtype.kind in "biufmM"
+    if not has_order or np.isnan(score).any() or np.isnan(label).any():
         assert_refused(lambda: mathops.positive_negative_pair(score, label), "score", "label")
         return
     is_above = label[:, None] > label

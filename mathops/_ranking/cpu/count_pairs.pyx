@@ -4,6 +4,8 @@ A small query compares all its pairs. A large one is sorted by label and then by
 score, and a sweep finds how many pairs of each kind every row is in. Those numbers
 are exact, and a weighted total is their dot product with half the weights, so it is
 never a difference of large sums.
+
+With censoring, the lower row of a pair must be an event, and events have even labels.
 """
 
 import numpy as np
@@ -33,7 +35,7 @@ cdef enum Kind:
     POSITIVE, NEGATIVE, NEUTRAL, KIND_COUNT
 
 cdef enum Stage:
-    READ_LABELS, READ_SCORES, SWEEP
+    READ_LABELS, READ_SCORES, MARK_EVENTS, SWEEP
 
 
 def largest_small_query():
@@ -49,16 +51,16 @@ cdef class PairCounter(Job):
     cdef const RankingFunctions* loops
     cdef Column scores, labels
     cdef const double[:] weights
-    cdef bint is_weighted
+    cdef bint is_weighted, is_censored
     cdef const Item* order
     cdef int64_t[:, ::1] counts  # the output if unweighted, by kind and slot
     cdef double[:, ::1] sums  # the output if weighted
 
-    def __init__(self, rows):
+    def __init__(self, rows, order):
         self.loops = ranking_loops(target())
         self.scores, self.labels = column_of(rows.scores), column_of(rows.labels)
         self.weights, self.is_weighted = rows.weights, rows.weights is not None
-        self.order = items_of(rows.order)
+        self.order, self.is_censored = items_of(order), rows.is_censored
 
     cdef allocate_totals(self, Py_ssize_t slot_count):
         totals = np.zeros((KIND_COUNT, slot_count), np.float64 if self.is_weighted else np.int64)
@@ -120,11 +122,14 @@ cdef class SmallQueries(PairCounter):
         read_keys(&self.labels, self.order, start, count, labels)
         if self.is_weighted:
             self.read_half_weights(self.order, start, count, half_weights)
+        elif self.is_censored:
+            for i in range(count):
+                half_weights[i] = 0.5
         for i in range(count, count + kKeyPadding):
             scores[i], labels[i], half_weights[i] = 0, 0, 0
         self.loops.compare_all(
-            scores, labels, &half_weights[0] if self.is_weighted else NULL, offsets, query_count,
-            totals,
+            scores, labels, &half_weights[0] if self.is_weighted or self.is_censored else NULL,
+            self.is_censored, offsets, query_count, totals,
         )
 
     cdef inline void record(self, Py_ssize_t slot, PairTotals totals) noexcept nogil:
@@ -138,12 +143,12 @@ cdef class SmallQueries(PairCounter):
             self.counts[<int>NEUTRAL, slot] = <int64_t>totals.neutral
 
 
-def count_small_queries(rows, offsets, bint per_query, int threads):
+def count_small_queries(rows, order, offsets, bint per_query, int threads):
     """Return three rows of totals, for each query or for each block. Large queries count 0.
 
     No query is empty.
     """
-    cdef SmallQueries job = SmallQueries(rows)
+    cdef SmallQueries job = SmallQueries(rows, order)
     cdef Py_ssize_t query_count = len(offsets) - 1
     cdef Py_ssize_t block_count = ceil_div(len(rows.scores) + query_count, BLOCK_SIZE)
     job.offsets, job.per_query = offsets, per_query
@@ -167,6 +172,13 @@ cdef inline Py_ssize_t first_at_least(
     return low
 
 
+cdef inline int64_t events_among(
+    const int64_t* before, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    """Count the events in a range of places. Without censoring `before` is null: all rows are."""
+    return stop - start if before == NULL else before[stop] - before[start]
+
+
 cdef struct Block:
     Py_ssize_t number
     Py_ssize_t origin, base  # where its query starts among all rows, and in the working arrays
@@ -185,25 +197,31 @@ cdef class LargeQueries(PairCounter):
     cdef Item* by_score  # score and rank
     cdef Span* spans  # by rank
     cdef double[::1] half_weights  # by rank
-    cdef uint64_t[:, ::1] words  # of each task's RankSet
-    cdef int64_t[:, ::1] counters
+    cdef uint64_t[:, :, ::1] words  # of each task's two RankSets: all rows, and the events
+    cdef int64_t[:, :, ::1] counters
+    cdef int64_t[::1] events_by_label, events_by_score  # how many come before each place
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t number
         cdef Block block
-        cdef RankSet seen = RankSet(&self.words[task, 0], &self.counters[task, 0], 0)
+        cdef RankSet seen = RankSet(&self.words[task, 0, 0], &self.counters[task, 0, 0], 0)
+        cdef RankSet events = RankSet(&self.words[task, 1, 0], &self.counters[task, 1, 0], 0)
         for number in range(self.first_block[task], self.first_block[task + 1]):
             block = self.block_at(number)
             if self.stage == SWEEP and (block.start == 0 or number == self.first_block[task]):
-                self.collect_ranks(block, &seen, thread)
+                self.collect_ranks(block, &seen, False, thread)
+                if self.is_censored:
+                    self.collect_ranks(block, &events, True, thread)
             if self.should_stop(thread):
                 return
             if self.stage == READ_LABELS:
                 self.read_labels(block)
             elif self.stage == READ_SCORES:
                 self.read_scores(block)
+            elif self.stage == MARK_EVENTS:
+                self.mark_events(block)
             else:
-                self.sweep(block, seen)
+                self.sweep(block, seen, events)
 
     cdef Block block_at(self, Py_ssize_t number) noexcept nogil:
         cdef Py_ssize_t query = self.block_queries[number], start = self.block_starts[number]
@@ -236,12 +254,27 @@ cdef class LargeQueries(PairCounter):
                 span.stop = first_at_least(items, rank + 1, block.size, items[rank].key, INT64_MAX)
             self.spans[block.base + rank] = span
             self.by_score[block.base + rank] = Item(keys[rank - block.start], rank)
+            if self.is_censored:
+                self.events_by_label[block.base + rank + 1] = ~items[rank].key & 1
 
-    cdef void collect_ranks(self, Block block, RankSet* seen, int thread) noexcept nogil:
+    cdef void mark_events(self, Block block) noexcept nogil:
+        cdef Py_ssize_t at, by_label
+        for at in range(block.base + block.start, block.base + block.stop):
+            by_label = block.base + self.by_score[at].value
+            self.events_by_score[at + 1] = (
+                self.events_by_label[by_label + 1] - self.events_by_label[by_label]
+            )
+
+    cdef void collect_ranks(
+        self, Block block, RankSet* seen, bint only_events, int thread
+    ) noexcept nogil:
         """Fill the set with the ranks that come before the block. This lets a sweep start there."""
         cdef const Item* items = self.by_score + block.base
         cdef Py_ssize_t earlier, at
+        cdef const int64_t* events = NULL
         cdef uint64_t rank
+        if only_events:
+            events = &self.events_by_score[block.base]
         seen.word_count = block.size // 64 + 1
         memset(seen.words, 0, seen.word_count * sizeof(uint64_t))
         for earlier in range(block.start // BLOCK_SIZE):
@@ -249,26 +282,41 @@ cdef class LargeQueries(PairCounter):
                 return
             for at in range(earlier * BLOCK_SIZE, (earlier + 1) * BLOCK_SIZE):
                 rank = items[at].value
-                seen.words[rank // 64] |= <uint64_t>1 << rank % 64
+                seen.words[rank // 64] |= <uint64_t>events_among(events, at, at + 1) << rank % 64
         self.loops.index_ranks(seen[0])
 
-    cdef void sweep(self, Block block, RankSet seen) noexcept nogil:
+    cdef void sweep(self, Block block, RankSet seen, RankSet events) noexcept nogil:
         cdef const Item* items = self.by_score + block.base
+        cdef const int64_t* by_label = NULL
+        cdef const int64_t* by_score = NULL
         cdef int64_t[RUN_LENGTH] ranks
-        cdef Span[RUN_LENGTH] spans
+        cdef Span[RUN_LENGTH] spans, event_spans
         cdef int64_t[<int>KIND_COUNT][RUN_LENGTH] partners
-        cdef Py_ssize_t start = block.start, count, i
+        cdef int64_t* negatives = partners[<int>NEGATIVE]
+        cdef int64_t* neutrals = partners[<int>NEUTRAL]
+        cdef Py_ssize_t start = block.start, count, i, higher
+        if self.is_censored:
+            by_label = &self.events_by_label[block.base]
+            by_score = &self.events_by_score[block.base]
         while start < block.stop:
             count = min(block.stop - start, RUN_LENGTH)
             for i in range(count):
                 ranks[i] = items[start + i].value
                 spans[i] = self.spans[block.base + ranks[i]]
-            self.loops.count_negatives(seen, start, ranks, spans, count, partners[<int>NEGATIVE])
-            count_neutrals(items, block.size, start, count, spans, partners[<int>NEUTRAL])
             for i in range(count):
+                event_spans[i].start = events_among(by_label, 0, spans[i].start)
+                event_spans[i].stop = events_among(by_label, 0, spans[i].stop)
+            if self.is_censored:
+                self.loops.count_censored_negatives(
+                    seen, events, start, ranks, spans, event_spans, count, negatives
+                )
+            else:
+                self.loops.count_negatives(seen, start, ranks, spans, count, negatives)
+            count_neutrals(items, by_score, block.size, start, count, spans, neutrals)
+            for i in range(count):
+                higher = (block.size - spans[i].stop) * (event_spans[i].stop > event_spans[i].start)
                 partners[<int>POSITIVE][i] = (
-                    block.size - (spans[i].stop - spans[i].start)
-                    - partners[<int>NEGATIVE][i] - partners[<int>NEUTRAL][i]
+                    event_spans[i].start + higher - negatives[i] - neutrals[i]
                 )
             for i in range(KIND_COUNT):
                 self.add_up(i, block, ranks, partners[i], count)
@@ -293,10 +341,10 @@ cdef class LargeQueries(PairCounter):
 
 
 cdef void count_neutrals(
-    const Item* items, Py_ssize_t size, Py_ssize_t start, Py_ssize_t count, const Span* spans,
-    int64_t* neutrals,
+    const Item* items, const int64_t* events, Py_ssize_t size, Py_ssize_t start, Py_ssize_t count,
+    const Span* spans, int64_t* neutrals,
 ) noexcept nogil:
-    """For each of `count` rows, count the rows with its score but not its label."""
+    """For each of `count` rows, count the rows with its score that form a pair with it."""
     cdef int64_t key = items[start].key
     cdef Span same_score = Span(0, first_at_least(items, 0, start, key, 0))
     cdef Span same_both = Span(
@@ -313,13 +361,14 @@ cdef void count_neutrals(
                 first_at_least(items, at + 1, same_score.stop, key, spans[at - start].stop),
             )
         neutrals[at - start] = (
-            (same_score.stop - same_score.start) - (same_both.stop - same_both.start)
+            events_among(events, same_score.start, same_both.start)
+            + events_among(events, at, at + 1) * (same_score.stop - same_both.stop)
         )
 
 
-def count_large_queries(rows, origins, sizes, int threads):
+def count_large_queries(rows, order, origins, sizes, int threads):
     """Return three rows of totals for the queries that start at `origins`."""
-    cdef LargeQueries job = LargeQueries(rows)
+    cdef LargeQueries job = LargeQueries(rows, order)
     bases = segments.offsets_of(sizes)
     queries, starts, first_block = segments.split(sizes, BLOCK_SIZE)
     job.origins, job.bases, job.block_queries, job.block_starts = origins, bases, queries, starts
@@ -334,8 +383,10 @@ def count_large_queries(rows, origins, sizes, int threads):
     job.spans = <Span*>items_of(spans)
     job.half_weights = np.empty(size if job.is_weighted else 0)
     word_count = sizes.max() // 64 + 1
-    job.words = np.empty((threads, word_count + kSpareCounters), np.uint64)
-    job.counters = np.empty((threads, 2 * word_count + kSpareCounters), np.int64)
+    job.words = np.empty((threads, 2, word_count + kSpareCounters), np.uint64)
+    job.counters = np.empty((threads, 2, 2 * word_count + kSpareCounters), np.int64)
+    events = np.zeros((2, size + 1 if job.is_censored else 0), np.int64)
+    job.events_by_label, job.events_by_score = events
     totals = job.allocate_totals(len(queries))
 
     job.stage = READ_LABELS
@@ -344,6 +395,11 @@ def count_large_queries(rows, origins, sizes, int threads):
     job.stage = READ_SCORES
     job.execute(threads, threads)
     radix.sort_segments(by_score, by_label, bases, threads)
+    if job.is_censored:
+        np.cumsum(events[0], out=events[0])
+        job.stage = MARK_EVENTS
+        job.execute(threads, threads)
+        np.cumsum(events[1], out=events[1])
     job.stage = SWEEP
     job.execute(threads, threads)
 

@@ -1,6 +1,6 @@
 """Groups rows by query, and sends each query to the kernel for its size."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,44 +8,30 @@ from numpy.typing import NDArray
 from mathops._base import segments
 from mathops._base.threads import thread_count
 from mathops._grouping import radix
-from mathops._grouping.ranks import find_runs
+from mathops._grouping.choose import find_runs
+from mathops._ranking.inputs import ScoredRows
 
 from . import count_pairs
 
 NANOSECONDS_PER_ROW = 20  # about what a small query takes on one core, to decide on threads
 
 
-class ScoredRows(NamedTuple):
-    """Aligned, native vectors without NaN. `order` brings each query's rows together."""
-
-    scores: NDArray[Any]
-    labels: NDArray[Any]
-    weights: NDArray[np.float64] | None
-    order: NDArray[np.int64] | None
-
-
 def count_on_cpu(
-    scores: NDArray[Any],
-    labels: NDArray[Any],
-    queries: NDArray[Any] | None,
-    weights: NDArray[np.float64] | None,
-    per_query: bool,
-    workers: int | None,
+    rows: ScoredRows, per_query: bool, workers: int | None
 ) -> tuple[NDArray[Any], NDArray[np.int64] | None]:
     """Return the positive, negative and neutral totals, and with `per_query` a row of each query.
 
     With `per_query`, the totals have a column for each query, in rising order.
     """
-    threads = thread_count(workers, len(scores) * NANOSECONDS_PER_ROW)
-    order, offsets = _group(queries, len(scores), threads)
-    rows = ScoredRows(scores, labels, weights, order)
-    totals = count_pairs.count_small_queries(rows, offsets, per_query, threads)
+    threads = thread_count(workers, len(rows.scores) * NANOSECONDS_PER_ROW)
+    order, offsets = _group(rows.queries, len(rows.scores), threads)
+    totals = count_pairs.count_small_queries(rows, order, offsets, per_query, threads)
     large = segments.longer_than(offsets, count_pairs.largest_small_query())
     with np.errstate(over="ignore", invalid="ignore"):  # huge or infinite weights
         if len(large):
             origins = offsets[large]
             sizes = offsets[large + 1] - origins
-            found = count_pairs.count_large_queries(rows, origins, sizes, threads)
+            found = count_pairs.count_large_queries(rows, order, origins, sizes, threads)
             if per_query:
                 totals[:, large] = found
             else:

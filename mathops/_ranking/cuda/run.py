@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.device import gpu_library
+from mathops._base.reader import as_array
 from mathops._base.threads import check_workers
-from mathops._base.validation import FLOAT64, as_array, require_real
+from mathops._base.validation import FLOAT64, require_real
 from mathops._cuda import arrays
 from mathops._ranking import inputs
 
@@ -20,22 +21,20 @@ def count_on_gpu(
     """Take score, label, query_id and weight. Return the totals, and the ids if `per_query`."""
     check_workers(workers)
     with arrays.working_for(*given):
-        if any(map(gpu_library, given)):
-            scores, labels, queries, weights = _read_resident(*given, column)
-            ids = queries
+        if is_resident := any(map(gpu_library, given)):
+            rows = inputs.ScoredRows(*_read_resident(*given, column))
         else:
-            *on_host, ids = inputs.read_rows(*given, column, workers)
-            scores, labels, queries, weights = (
-                None if x is None else arrays.to_gpu(x) for x in on_host
-            )
+            rows = inputs.read_rows(*given, None, column, workers)
+        vectors: Any = rows.scores, rows.labels, rows.queries, rows.weights
+        if not is_resident:
+            vectors = [None if x is None else arrays.to_gpu(x) for x in vectors]
+        scores, labels, queries, weights = vectors
         totals, first_rows = count_pairs(scores, labels, queries, weights, per_query)
         if first_rows is None:
             return totals, None
-        if ids is None:
-            return totals, np.zeros(len(first_rows), np.int64)
-        if gpu_library(ids):
-            return totals, arrays.to_host(ids[first_rows])
-        return totals, ids[arrays.to_host(first_rows)]
+        if is_resident and queries is not None:
+            return totals, arrays.to_host(queries[first_rows])
+        return totals, rows.ids_at(arrays.to_host(first_rows))
 
 
 def _read_resident(
