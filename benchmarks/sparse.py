@@ -1,4 +1,4 @@
-"""Sparse activations, beside what NumPy can do on the stored values."""
+"""Sparse activations and attention, beside what NumPy can do on the stored values."""
 
 from typing import Any
 
@@ -73,3 +73,34 @@ class Rectifiers:
 
     def peakmem_rectify(self, library: str, function: str) -> None:
         self.time_rectify(library, function)
+
+
+class MaskedMatmul:
+    params = (["mathops", "numpy"], [8, 32], ["K.T", "contiguous"])
+    param_names = ("library", "width", "y")
+
+    def setup(self, library: str, width: int, y: str) -> None:
+        self.mask, rng = random_matrix(20, "float32"), np.random.default_rng(0)
+        self.x, keys = (rng.standard_normal((n, width), np.float32) for n in self.mask.shape)
+        self.y = keys.T if y == "K.T" else keys.T.copy()
+
+    def time_product(self, library: str, width: int, y: str) -> None:
+        if library == "mathops":
+            mathops.sparse.masked_matmul(self.x, self.y, self.mask)
+        else:
+            left = self.x.repeat(np.diff(self.mask.indptr), axis=0)
+            np.einsum("ij,ij->i", left, self.y.T[self.mask.indices])
+
+    def peakmem_product(self, library: str, width: int, y: str) -> None:
+        self.time_product(library, width, y)
+
+
+class TopK:
+    params = ([50, 500_000], [5, 25], [0, 1])
+    param_names = ("per_row", "k", "axis")
+
+    def setup(self, per_row: int, k: int, axis: int) -> None:
+        self.x = random_matrix(per_row, "float32")
+
+    def time_topk(self, per_row: int, k: int, axis: int) -> None:
+        mathops.sparse.topk(self.x, k, axis)

@@ -1,20 +1,22 @@
-"""Activation functions for ``scipy.sparse`` arrays and matrices.
+"""Activations, a masked product and top-k for ``scipy.sparse`` arrays and matrices.
 
-Each works on the stored entries, and returns a new object with the same class,
-format and pattern.
+Each works on the stored entries, and returns a new object with the same class and
+format. All but `topk` keep the pattern.
 """
 
 import math
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from ._base.device import is_cupy_sparse, runs_on_gpu
+from ._base.reader import as_real_array
 from ._base.threads import check_workers
 from ._base.validation import as_integer, as_real_number, is_sparse
-from ._sparse_ops import run
+from ._sparse_ops import attention, run
 
-__all__ = ["leaky_relu", "log_softmax", "relu", "relu6", "softmax"]
+__all__ = ["leaky_relu", "log_softmax", "masked_matmul", "relu", "relu6", "softmax", "topk"]
 
 _Sparse = TypeVar("_Sparse")
 
@@ -299,17 +301,180 @@ def log_softmax(
     return run.softmax(x, _check_axis(axis, x), True, workers, on_gpu)
 
 
+def masked_matmul(
+    x: ArrayLike,
+    y: ArrayLike,
+    mask: _Sparse,
+    *,
+    workers: int | None = None,
+    device: str | None = None,
+) -> _Sparse:
+    r"""
+    Compute the product of two dense matrices at the stored entries of a mask.
+
+    .. math:: z_{ij} = \sum_k x_{ik} y_{kj} \quad \text{where } (i, j) \text{ is stored}
+
+    Parameters
+    ----------
+    x : array_like, shape (m, d)
+        The left matrix, such as queries.
+    y : array_like, shape (d, n)
+        The right matrix, such as the transpose of keys.
+    mask : sparse array or matrix, shape (m, n)
+        The entries to compute, in any ``scipy.sparse`` format. Its values are ignored,
+        and duplicates count once.
+    workers : int, optional
+        The most threads to use. The default is every core available, and a
+        negative number counts back from that. The result does not depend on it.
+    device : {None, "cpu"}, optional
+        There is no GPU path.
+
+    Returns
+    -------
+    sparse array or matrix
+        A new object with the class, format and pattern of `mask`. Its type is that of
+        ``x @ y``, but float64 for integers and float32 for float16, which SciPy lacks.
+
+    Raises
+    ------
+    TypeError
+        If `x` or `y` is sparse or complex, or `mask` is dense.
+    ValueError
+        If the shapes do not match, or the indices of `mask` are corrupt.
+
+    See Also
+    --------
+    softmax : Turn such scores into weights.
+
+    Notes
+    -----
+    A stored zero of `mask` is an entry. BSR and DIA pad with zeros, so in them a zero
+    counts as absent and stays 0.
+
+    Rows of `x` and columns of `y` are read where they lie if they are contiguous and of
+    the result's type. Otherwise they are copied, and never more of them than there are
+    entries.
+
+    Examples
+    --------
+    >>> import mathops
+    >>> from scipy.sparse import csr_array
+    >>> mask = csr_array([[1, 0], [1, 1]])
+    >>> mathops.sparse.masked_matmul([[1, 2], [3, 4]], [[5, 6], [7, 8]], mask).toarray()
+    array([[19.,  0.],
+           [43., 50.]])
+    """
+    shape = _check_matrix(mask, "mask", "masked_matmul", "x @ y", device, x, y)
+    left, right = as_real_array(x, "x"), as_real_array(y, "y")
+    if left.ndim != 2 or right.ndim != 2 or left.shape[1] != len(right):
+        raise ValueError(
+            f"x and y must have shapes (m, d) and (d, n), got {left.shape} and {right.shape}; "
+            "for rows of keys K, pass K.T"
+        )
+    if shape != (len(left), right.shape[1]):
+        raise ValueError(
+            f"mask must have the shape of x @ y, {len(left), right.shape[1]}; got {shape}"
+        )
+    return attention.masked_matmul(left, right, mask, workers)
+
+
+def topk(
+    x: _Sparse,
+    k: SupportsIndex,
+    axis: SupportsIndex = -1,
+    *,
+    largest: bool = True,
+    workers: int | None = None,
+    device: str | None = None,
+) -> _Sparse:
+    """
+    Keep the `k` largest stored entries along an axis, and drop the rest.
+
+    Parameters
+    ----------
+    x : sparse array or matrix
+        Real values in two dimensions, in any ``scipy.sparse`` format. Duplicates are
+        summed first.
+    k : int
+        How many entries stay in each row, or in each column for ``axis=0``. One with
+        fewer stays whole.
+    axis : int, optional
+        The axis to select along. The default is the last.
+    largest : bool, optional
+        If False, keep the smallest instead.
+    workers : int, optional
+        The most threads to use. The default is every core available, and a
+        negative number counts back from that. The result does not depend on it.
+    device : {None, "cpu"}, optional
+        There is no GPU path.
+
+    Returns
+    -------
+    sparse array or matrix
+        A new object with the class, format, shape and type of `x`.
+
+    Raises
+    ------
+    TypeError
+        If `x` is dense or complex.
+    ValueError
+        If `k` is negative, or `x` is not two-dimensional or has corrupt indices.
+
+    See Also
+    --------
+    softmax : Share a weight of 1 among the entries that are left.
+
+    Notes
+    -----
+    Of equal values, the one with the lower index stays. NaN is the first to be dropped,
+    whatever `largest` is. A stored zero takes part and an absent entry does not. BSR and
+    DIA pad with zeros, so in them a zero counts as absent.
+
+    Examples
+    --------
+    >>> import mathops
+    >>> from scipy.sparse import csr_array
+    >>> x = csr_array([[2, 5, 2, 1], [0, -3, 0, 0]])
+    >>> mathops.sparse.topk(x, 2).toarray()
+    array([[ 2,  5,  0,  0],
+           [ 0, -3,  0,  0]])
+    """
+    _check_matrix(x, "x", "topk", "np.partition", device)
+    count = as_integer(k, "k")
+    if count < 0:
+        raise ValueError(f"k must not be negative, got {count}")
+    return attention.topk(x, count, _check_axis(axis, x), bool(largest), workers)
+
+
+def _check_matrix(
+    x: Any, name: str, function: str, dense_function: str, device: str | None, *others: object
+) -> tuple[int, int]:
+    """Require a sparse matrix, for a function that runs only on the CPU. Return its shape."""
+    if runs_on_gpu(device, x, *others):
+        raise ValueError(
+            f"sparse.{function} has no GPU path: it needs arrays on the host, and the CPU as device"
+        )
+    _require_sparse(x, name, dense_function)
+    if x.ndim != 2:
+        raise ValueError(f"{name} must be 2-dimensional, got shape {x.shape}")
+    return x.shape
+
+
 def _check(x: Any, dense_function: str, workers: int | None, device: str | None) -> bool:
     """Refuse dense input, and tell whether to run on a GPU."""
     on_gpu = runs_on_gpu(device, x)
     if on_gpu:
         check_workers(workers)
+    _require_sparse(x, "x", dense_function)
+    return on_gpu
+
+
+def _require_sparse(x: object, name: str, dense_function: str) -> None:
     if not (is_sparse(x) or is_cupy_sparse(x)):
         raise TypeError(
-            f"x must be a scipy.sparse array or matrix, got {type(x).__name__}; "
+            f"{name} must be a scipy.sparse array or matrix, got {type(x).__name__}; "
             f"for dense input use {dense_function}"
         )
-    return on_gpu
 
 
 def _check_axis(axis: SupportsIndex, x: Any) -> int:

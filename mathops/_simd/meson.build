@@ -3,6 +3,7 @@ sources = [
   'activation.cpp',
   'close.cpp',
   'convert.cpp',
+  'dots.cpp',
   'keys.cpp',
   'ranking.cpp',
   'tree_build.cpp',

@@ -1,3 +1,5 @@
 cython_sources = [
   'cpu/activation.pyx',
+  'cpu/masked_product.pyx',
+  'cpu/top_entries.pyx',
 ]

@@ -59,7 +59,7 @@ def _cuda() -> Any:
 
 
 def _read(x: Any, workers: int | None) -> Entries:
-    entries = read_entries(x, workers)
+    entries = read_entries(x, "x", workers)
     require_real(entries.data.dtype, "x")
     return entries
 

@@ -43,6 +43,9 @@ calls = {
     "isclose": lambda: mathops.isclose(x, x[::-1], atol=10**12),
     "unique": lambda: mathops.unique(x, True, True, True),
     "softmax": lambda: mathops.sparse.softmax(S, 0).data,
+    "text": lambda: mathops.unique(x[:50_000].astype("T"), return_inverse=True),
+    "attention": lambda: mathops.sparse.topk(
+        mathops.sparse.masked_matmul(X, X.T, S[:700, :700]), 5).data,
     "pairs": lambda: mathops.positive_negative_pair(x, x % 7, x % 101).positive,
 }
 """

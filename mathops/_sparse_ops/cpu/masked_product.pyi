@@ -1,0 +1,9 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+class Side:
+    def __init__(self, matrix: NDArray[Any], places: NDArray[Any], is_compressed: bool) -> None: ...
+
+def multiply(left: Side, right: Side, entry_count: int, threads: int) -> NDArray[Any]: ...
+def copy_rows(matrix: NDArray[Any], out: NDArray[Any], threads: int) -> None: ...
