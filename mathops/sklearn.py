@@ -12,8 +12,10 @@ import numpy as np
 import scipy.sparse
 from sklearn import get_config
 from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from ._base.frames import is_frame, is_table
+from ._base.reader import as_array, as_real_array
 from ._base.threads import thread_count
 from ._base.validation import as_integer, as_real_number
 from ._grouping.radix import order_of
@@ -115,8 +117,13 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
 
     def _validate(self, X: Any, reset: bool) -> Any:
         finite = "allow-nan" if self.metric == "nan_euclidean" else True
-        X = validate_data(self, X, accept_sparse="csr", reset=reset, ensure_all_finite=finite)
-        return X != 0 if self.metric == "dice" else X  # as scikit-learn does, and SciPy does not
+        rows = X
+        if not scipy.sparse.issparse(X):
+            rows = as_real_array(X, "X") if is_table(X) else as_array(X, "X")
+        rows = check_array(rows, "csr", ensure_all_finite=finite, estimator=self, input_name="X")
+        has_names = is_frame(X) and X.shape == rows.shape  # unlike a column of vectors
+        validate_data(self, X if has_names else rows, reset=reset, skip_check_array=True)
+        return rows != 0 if self.metric == "dice" else rows  # SciPy's takes the values as they are
 
     def _graph(self, queries: Any) -> Any:
         distances, indices, indptr = self._search(queries)

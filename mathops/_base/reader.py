@@ -8,6 +8,7 @@ digits of large integers.
 import datetime
 import functools
 import itertools
+import math
 import numbers
 import sys
 from collections.abc import Iterable
@@ -177,12 +178,17 @@ def _with_exact_integers(floats: NDArray[Any], objects: NDArray[Any]) -> NDArray
     large = objects[(abs(floats) >= LARGEST_EXACT_FLOAT) & np.isfinite(floats)]
     if all(issubclass(t, float | np.floating) for t in set(map(type, large))):
         return floats
-    types = set(map(type, objects.flat))
-    if any(issubclass(t, np.generic) for t in types):
-        # To compare an integer with a float, NumPy's scalars round it. Python's do not.
-        to_python = np.frompyfunc(lambda x: x.item() if isinstance(x, np.generic) else x, 1, 1)
-        objects = np.asarray(to_python(objects), object)
-    is_whole = all(issubclass(t, numbers.Integral) for t in types)
+    if not set(map(type, objects.flat)) <= {int, float}:
+        objects = np.asarray(np.frompyfunc(_to_python, 1, 1)(objects), object)
+    is_whole = set(map(type, objects.flat)) == {int}
     if is_whole and objects.min() >= 0 and objects.max() < 2**64:
         return objects.astype(np.uint64)
     return objects
+
+
+def _to_python(number: Any) -> Any:
+    """Python's own integers are the ones that compare with floats, and become them, exactly."""
+    if isinstance(number, np.generic):
+        return number.item()
+    is_whole = not isinstance(number, float) and math.isfinite(number) and number == int(number)
+    return int(number) if is_whole else number

@@ -1,7 +1,6 @@
-"""Checks and conversions that several families of functions share."""
+"""Checks of single arguments, result types and allocation, which several families share."""
 
 import functools
-import importlib
 import math
 import operator
 import os
@@ -30,12 +29,6 @@ def is_sparse(x: object) -> bool:
     """Tell a ``scipy.sparse`` object without importing SciPy."""
     sparse = sys.modules.get("scipy.sparse")
     return sparse is not None and type(x) is not np.ndarray and sparse.issparse(x)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in ("as_array", "as_real_array"):
-        raise AttributeError(name)
-    return getattr(importlib.import_module("mathops._base.reader"), name)
 
 
 def require_real(dtype: np.dtype[Any], name: str) -> None:

@@ -25,6 +25,8 @@ def has_large_integers(values: Any, limit: int = LARGEST_EXACT_FLOAT) -> bool:
     """Tell whether floats that are exact only below `limit` could merge some of the values."""
     if values.dtype.kind == "O":  # the reader keeps objects for no other reason
         return True
+    if values.size and not any(values.strides):  # one value repeated, as in a GPU array's outline
+        values = values[(slice(1),) * values.ndim]
     return values.dtype.kind in "iu" and has_large_values(values, limit)
 
 
