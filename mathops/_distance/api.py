@@ -77,7 +77,8 @@ def pdist(
         Show a progress bar. This needs tqdm.
     **params
         The metric's parameters: `p`, weights `w`, variances `V`, an inverse covariance
-        `VI`, or periods `boxsize`. A callable gets them as they are.
+        `VI`, periods `boxsize`, or the number of `packed_bits` in rows from
+        `numpy.packbits`. A callable gets them as they are.
 
     Returns
     -------

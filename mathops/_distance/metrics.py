@@ -59,6 +59,7 @@ def _angle(name: str, formula: str, preparation: str, alias: str) -> Metric:
 
 def _boolean(name: str, formula: str, aliases: str = "", **traits: Any) -> Metric:
     metric = Metric(name, formula, "contingency", name, planner="counts", reads_truth=True)
+    metric = metric._replace(parameters=("w", "packed_bits"))
     return metric._replace(aliases=tuple(aliases.split()), overlap="truth", **traits)
 
 
@@ -139,6 +140,7 @@ _TABLE = [
         "hamming",
         r"\frac{\sum w_i [u_i \ne v_i]}{\sum w_i}",
         "unequal",
+        parameters=("w", "packed_bits"),
         aliases=("matching", "hamm", "ha", "h"),
         planner="counts",
         overlap="unequal",
@@ -148,7 +150,7 @@ _TABLE = [
     _boolean(
         "dice", r"\frac{R}{2 c_{TT} + R}", reads_truth=False, needs_float64=True, error="none"
     ),
-    _boolean("jaccard", r"\frac{R}{c_{TT} + R}", "jacc ja j"),
+    _boolean("jaccard", r"\frac{R}{c_{TT} + R}", "tanimoto jacc ja j"),
     _boolean("rogerstanimoto", r"\frac{2 R}{c_{TT} + c_{FF} + 2 R}"),
     _boolean("russellrao", r"\frac{c_{FF} + R}{c_{TT} + c_{FF} + R}"),
     _boolean("sokalsneath", r"\frac{2 R}{c_{TT} + 2 R}"),

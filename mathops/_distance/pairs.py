@@ -19,6 +19,7 @@ from mathops._base.validation import (
 from mathops._sparse_input.read import read_rows
 
 from .metrics import Metric
+from .packed import check_packed
 from .parameters import CallableMetric, MetricLike, bind_metric, choose_metric
 from .rows import Rows, keep_columns
 from .values import (
@@ -148,6 +149,9 @@ def read_pairs(
     count_b = shape_b[-2] if len(shape_b) > 1 else 1
     sides = [rows_of(x, name, chosen, workers) for name, x in zip(inputs, given, strict=True)]
     a, b = sides[0], sides[-1]
+    if not isinstance(bound, CallableMetric) and bound.packed_bits is not None:
+        for name, rows in zip(inputs, sides, strict=True):
+            check_packed(rows, name, bound.packed_bits)
 
     if dtype is not None:
         result_type = read_dtype(dtype)

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.reader import as_array, as_real_array
-from mathops._base.validation import as_real_number
+from mathops._base.validation import as_integer, as_real_number
 
 from .metrics import METRICS, Metric, find_metric
 
@@ -43,6 +43,7 @@ class BoundMetric(NamedTuple):
     kept_columns: NDArray[np.bool_] | None = None  # those whose weight is not 0
     epsilon: float = 0.0
     codebook: NDArray[Any] | None = None  # the large values that `values.encode` has replaced
+    packed_bits: int | None = None  # the columns, if the rows hold eight in each byte
 
     @property
     def needs_estimate(self) -> bool:
@@ -209,10 +210,26 @@ def _read_variances(bound: BoundMetric, values: Any, column_count: int) -> Bound
 
 
 def _read_weights(bound: BoundMetric, values: Any, column_count: int) -> BoundMetric:
+    if bound.packed_bits is not None:
+        raise ValueError("w does not combine with packed_bits; unpack the rows to weight them")
     weights = _read_vector(values, "w", column_count)
     _refuse(weights, weights < 0, "the weights w must all be non-negative")
     _refuse(weights, ~np.isfinite(weights), "the weights w must be finite")
     return _with_weights(bound, weights)
+
+
+def _read_packed_bits(bound: BoundMetric, value: Any, column_count: int) -> BoundMetric:
+    if value is None:
+        return bound
+    count = as_integer(value, "packed_bits")
+    if isinstance(value, bool) or count < 0:
+        raise ValueError(f"packed_bits must be the number of bits in a row, got {value}")
+    if column_count != (count + 7) // 8:
+        raise ValueError(
+            f"packed_bits={count} needs rows of {(count + 7) // 8} bytes, as "
+            f"np.packbits(bits, axis=-1) makes them; got {column_count} columns"
+        )
+    return bound._replace(packed_bits=count)
 
 
 # Weights come last, since those of 0 drop columns from the parameters before them.
@@ -221,6 +238,7 @@ _READERS = {
     "VI": _read_inverse_covariance,
     "boxsize": _read_box,
     "V": _read_variances,
+    "packed_bits": _read_packed_bits,
     "w": _read_weights,
 }
 

@@ -271,3 +271,8 @@ def test_broadcast_views(rng):
     a, b = np.broadcast_arrays(rng.random((2, 1, 3)), rng.random((3, 3)))
     for function, sets in (mathops.rowdist, (a, b)), (mathops.cdist, (b, b)), (mathops.pdist, [b]):
         assert_allclose(function(*sets, **CUDA), function(*map(np.array, sets)), rtol=1e-13)
+
+
+def test_packed_bits_are_refused_by_name():
+    with pytest.raises(TypeError, match="on a GPU, packed_bits"):
+        mathops.pdist(np.zeros((3, 2), np.uint8), "tanimoto", packed_bits=16, **CUDA)

@@ -25,7 +25,7 @@ from .engine import Kernel, Source
 from .plan import Plan, uses_tiles
 from .prepare import Values, survey
 from .products import row_products
-from .spec import Form
+from .spec import Form, direct_spec
 
 # A dot product's error is at most about 100 roundings (150 in float64) of |x|^2 + |y|^2.
 # Divided by these guards, that is within the tolerance. A root halves the error.
@@ -315,11 +315,17 @@ def _plan_counts(plan: Plan) -> None:
     """Hamming and the boolean metrics: as bits where possible."""
     definition = plan.metric.definition
     is_binary = definition.reads_truth or plan.a.dtype == plan.b.dtype == bool
+    pack = dense_rows.packed_bits
+    if (bit_count := plan.metric.packed_bits) is not None:
+        plan.spec, is_binary = direct_spec(plan.metric, plan.dtype, bit_count), True
+        pack = dense_rows.as_words
+        if plan.dtype.itemsize > 8:  # bits are counted in float64 only
+            plan.change(lambda rows: Rows(np.unpackbits(rows.data, axis=1, count=bit_count)))
     if not is_binary:
         plan.convert()
         is_binary = plan.survey().are_binary
     if is_binary and plan.metric.weights is None and plan.dtype.itemsize <= 8:
-        plan.change(lambda rows: dense_rows.packed_bits(rows, plan.workers))
+        plan.change(lambda rows: pack(rows, plan.workers))
         plan.update(dtype=FLOAT64, core="contingency", value=definition.name)
         plan.update(form=Form("counts", "common_bits"))
         plan.is_reproducible = True

@@ -61,5 +61,19 @@ def packed_bits(rows: Rows, workers: int | None) -> Rows:
     return rows.cached("bits", make)
 
 
+def as_words(rows: Rows, workers: int | None) -> Rows:
+    """The same for rows that are packed in bytes already. They are copied only if need be."""
+
+    def make() -> Rows:
+        data = rows.data
+        if rows.width % 8 or not data.flags.c_contiguous or data.ctypes.data % 8:
+            data = np.zeros((len(rows), -(-rows.width // 8) * 8), np.uint8)
+            data[:, : rows.width] = rows.data
+        words = data.view(np.float64)
+        return Rows(words, prepare.count_bits(words, _threads(rows, 1, workers)))
+
+    return rows.cached("bits", make)
+
+
 def _threads(rows: Rows, passes: float, workers: int | None) -> int:
     return thread_count(workers, rows.data.nbytes * passes * tuning.PASS_NANOSECONDS_PER_BYTE)

@@ -10,7 +10,8 @@ from libc.stdint cimport uint8_t, uint64_t
 from libc.string cimport memcpy, memset
 
 from mathops._simd.distance.api cimport (
-    DistanceFunctions, PrepareEntry, PrepareFunction, Strided, Survey, kSameWidth,
+    ColumnData, DistanceFunctions, DistanceParams, PrepareEntry, PrepareFunction, Strided,
+    SumsView, Survey, common_bits_core, kSameWidth,
 )
 from mathops._distance.cpu.engine cimport Kernel, functions_for, rows_from, strided_rows
 from mathops._simd.convert_api cimport Lane, Tile, lane_of, tile_of, convert_loops
@@ -223,3 +224,25 @@ def pack_bits(cnp.ndarray rows, int threads):
     job.words, job.counts = <uint64_t*>words.data, counts
     job.run_over(rows, np.dtype(bool), threads)
     return words, counts
+
+
+cdef class BitCounter(RowPass):
+    cdef DistanceParams params  # all zeros, like the next
+    cdef ColumnData columns
+    cdef double[::1] counts
+
+    cdef void visit(
+        self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
+    ) noexcept nogil:
+        common_bits_core(target()).kernel.paired(
+            &self.params, self.columns, rows, rows, count, self.depth,
+            SumsView(&self.counts[start], count, count),
+        )
+
+
+def count_bits(cnp.ndarray words, int threads):
+    """Count the set bits in each row of float64, as those that it has in common with itself."""
+    cdef BitCounter job = BitCounter()
+    job.counts = counts = np.empty(words.shape[0])
+    job.run_over(words, words.dtype, threads)
+    return counts

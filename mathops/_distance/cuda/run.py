@@ -81,6 +81,8 @@ def _borrow_out(out: Any, shape: tuple[int, ...], inputs: list[Any]) -> Any:
 def check_supported(pairs: Pairs, out: Any) -> None:
     if isinstance(pairs.metric, CallableMetric):
         raise TypeError("on a GPU, metric must be a name or a number, got a Python function")
+    if pairs.metric.packed_bits is not None:
+        raise TypeError("on a GPU, packed_bits is not supported; use np.unpackbits, or the CPU")
     if pairs.a.is_sparse or pairs.b.is_sparse:
         raise TypeError("on a GPU, distances need dense input; use toarray(), or the CPU")
     dtypes = [pairs.arithmetic, pairs.a.dtype, pairs.b.dtype]

@@ -1,0 +1,25 @@
+"""Rows that `np.packbits` has packed, as the parameter `packed_bits` describes them."""
+
+from typing import Any
+
+import numpy as np
+
+from .rows import Rows
+
+
+def check_packed(rows: Rows, name: str, bit_count: int) -> None:
+    """Refuse rows that `np.packbits` cannot have made. Their width has been checked."""
+    if rows.is_sparse or rows.dtype != np.uint8:
+        given = "a sparse matrix" if rows.is_sparse else rows.dtype
+        raise TypeError(
+            f"with packed_bits, {name} must be a dense array of uint8, as "
+            f"np.packbits(bits, axis=-1) makes it; got {given}"
+        )
+    if bit_count % 8 == 0:
+        return
+    padding: Any = rows.data[:, -1] & (0xFF >> bit_count % 8)
+    if padding.any():
+        raise ValueError(
+            f"{name} has a padding bit set, beyond the packed_bits={bit_count} of a row; "
+            "check that number, and that the rows were packed with bitorder='big'"
+        )
