@@ -26,6 +26,7 @@ KINDS = {
     "parameters": (rows, "minkowski", {"p": 3, "w": np.array([2, 0, 1.0]), "boxsize": 4.0}),
     "estimated": (rows, "mahalanobis", {}),
     "booleans": (rows > 0, "jaccard", {}),
+    "packed": (np.packbits(rng.random((12, 21)) < 0.5, axis=1), "hamming", {"packed_bits": 21}),
     "hashes": (hashes, "hamming", {}),
     "function": (rows, math.dist, {}),
     "sparse": (sparse, "cosine", {}),

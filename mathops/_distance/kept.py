@@ -9,6 +9,7 @@ from mathops._base.frames import column_names, is_frame, warn_if_names_reordered
 from mathops._base.validation import is_sparse
 from mathops._sparse_input.read import read_rows
 
+from .packed import check_packed
 from .pairs import Pairs, apply_parameters, read_dtype, read_pairs, read_side, rows_of
 from .parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
 from .rows import Rows, keep_columns, scale_columns
@@ -81,6 +82,11 @@ class KeptRows:
         rows = rows_of(x, "XA", self.chosen, workers)
         if self.query_type is None:
             return rows
+        if self.pairs.metric.packed_bits is not None:
+            try:
+                check_packed(rows, "XA", self.pairs.metric.packed_bits)
+            except TypeError as error:
+                raise TypeError(f"{error}; the index holds {self.describe()}") from None
         if self.pairs.metric.codebook is not None:
             rows = encode(rows, self.pairs.metric.codebook, workers)[0]
         rows = rows.narrowed(self.query_type)

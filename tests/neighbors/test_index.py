@@ -63,6 +63,16 @@ def test_a_python_function_and_large_integers(rng):
     check_index(X[:5] + 2**62, X[5:], metric="hamming")
 
 
+@pytest.mark.parametrize("metric", ["hamming", "tanimoto"])
+def test_packed_bits(rng, metric):
+    X = np.packbits(rng.random((300, 77)) < 0.3, axis=1)
+    index = check_index(X[:40], X[40:], metric=metric, packed_bits=77)
+    with pytest.raises(TypeError, match=r"got int64; the index holds dense uint8"):
+        index.kneighbors(X[:1].astype(np.int64), k=1)
+    with pytest.raises(ValueError, match="padding"):
+        index.kneighbors(X[:1] | 1, k=1)
+
+
 def largest_gap(u, v, scale):
     return np.max(scale * np.abs(u - v))
 
