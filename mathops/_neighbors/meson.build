@@ -4,6 +4,10 @@ cython_sources = [
   'cpu/selector.pyx',
   'cpu/within_selector.pyx',
   'tree/kd_tree.pyx',
+  'tree/ruler.pyx',
   'tree/tree_build.pyx',
+  'tree/tree_nearest.pyx',
+  'tree/tree_search.pyx',
   'tree/tree_split.pyx',
+  'tree/tree_within.pyx',
 ]

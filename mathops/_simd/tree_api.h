@@ -71,14 +71,22 @@ struct WalkFunctions {
     unsigned (*open_lanes)(const Packet*, const Lanes* bounds);
     // Enter points in the shortlists of at least the given lanes, and lower their limits.
     void (*offer)(const Space*, Packet*, unsigned lanes, Span, const Shortlist*);
-    // List the positions for which one lane is open, and return their number. `is_sure` tells
-    // whether all their rough sums are at most `sure`.
+    // List the positions for which one lane is open, and return their number. `is_sure` is
+    // true only if all their rough sums are at most `sure`.
     Size (*scan)(const Space*, const Packet*, Size lane, const Span*, Size span_count, double sure,
                  int32_t* positions, bool* is_sure);
+    // The same for the points within `limit` of a box.
+    Size (*scan_box)(const Space*, const double* box, double limit, const Span*, Size span_count,
+                     int32_t* positions);
+    // Copy the points at some positions into columns that are `stride` apart.
+    void (*copy_points)(const Space*, const int32_t* positions, Size count, void* to, Size stride);
     // The distances from one lane, with the bits that distance/tile.hpp gives them. Where a sum
     // is out of the safe range the distance is NaN, and the result is false.
     bool (*score)(const Space*, const NormFormula*, const Packet*, Size lane,
                   const int32_t* positions, Size count, double* distances);
+    // The same for the angles between unit vectors of three doubles, which are never in doubt.
+    void (*score_arcs)(const Space*, const Packet*, Size lane, const int32_t* positions,
+                       Size count, double* distances);
     // For each of `count` distinct numbers, how many are smaller. It takes count^2 steps.
     void (*rank)(const int32_t* numbers, Size count, int32_t* ranks);
 };
@@ -92,6 +100,18 @@ struct BuildFunctions {
     void (*separate)(void* values, Size count, const uint16_t* marks, void* spare);
     void (*separate_rows)(void* rows, Size count, const uint16_t* marks, void* spare);  // int32
 };
+
+// Count the bits set in a 16-bit mask.
+static inline int count_bits(unsigned bits) {
+#if defined(__POPCNT__) || (defined(__GNUC__) && defined(__aarch64__))
+    return __builtin_popcount(bits);
+#else
+    bits -= bits >> 1 & 0x5555;
+    bits = (bits & 0x3333) + (bits >> 2 & 0x3333);
+    bits = (bits + (bits >> 4)) & 0x0f0f;
+    return (bits + (bits >> 8)) & 0x1f;
+#endif
+}
 
 // The first index is FLOAT32 or FLOAT64.
 struct TreeWalkTable { WalkFunctions by[2][3][3]; };  // then the RoughNorm and the RoughGap

@@ -62,9 +62,18 @@ cdef extern from "_simd/tree_api.h" namespace "mathops" nogil:
             const Space*, const Packet*, Py_ssize_t, const Span*, Py_ssize_t, double, int32_t*,
             cpp_bool*,
         ) noexcept nogil
+        Py_ssize_t (*scan_box)(
+            const Space*, const double*, double, const Span*, Py_ssize_t, int32_t*
+        ) noexcept nogil
+        void (*copy_points)(
+            const Space*, const int32_t*, Py_ssize_t, void*, Py_ssize_t
+        ) noexcept nogil
         cpp_bool (*score)(
             const Space*, const NormFormula*, const Packet*, Py_ssize_t, const int32_t*,
             Py_ssize_t, double*,
+        ) noexcept nogil
+        void (*score_arcs)(
+            const Space*, const Packet*, Py_ssize_t, const int32_t*, Py_ssize_t, double*
         ) noexcept nogil
         void (*rank)(const int32_t*, Py_ssize_t, int32_t*) noexcept nogil
 
@@ -79,6 +88,8 @@ cdef extern from "_simd/tree_api.h" namespace "mathops" nogil:
 
     struct TreeBuildTable:
         BuildFunctions by[2]
+
+    int count_bits(unsigned)
 
     const TreeWalkTable* tree_walk_loops(Target)
     const TreeBuildTable* tree_build_loops(Target)

@@ -1,5 +1,6 @@
 // Measures a packet of queries against the k-d tree's boxes and points.
 #include "distance/cores.hpp"
+#include "distance/finish.hpp"
 #include "tree_lanes.hpp"
 
 namespace mathops::MATHOPS_TARGET {
@@ -178,43 +179,64 @@ MATHOPS_INLINE Size append_positions(unsigned bits, int32_t start, int32_t* list
 #endif
 }
 
-// Lanes hold different points.
-template <class T, RoughNorm Norm, RoughGap Kind>
-Size scan(const Space* space, const Packet* packet, Size lane, const Span* spans, Size span_count,
-          double sure, int32_t* positions, bool* is_sure) {
+// Lanes hold different points. `add(sum, points, column)` adds a column to their rough sums.
+template <class T, class Add>
+MATHOPS_INLINE Size scan_spans(const Space& space, const Span* spans, Size span_count, double limit,
+                               int32_t* positions, V* largest, Add add) {
     constexpr int together = kWide == 8 ? 2 : 4;
     static_assert(together * kWide <= kTreePadding);
-    const Space own = *space;  // the stores below could otherwise be to it
-    const Rough<Norm, Kind> rough{own};
-    const V limit = splat<V>(packet->limits.of[lane]);
     Size count = 0;
-    unsigned unsure = 0;
     for (const Span* span = spans; span < spans + span_count; ++span) {
         for (Size start = span->start, stop = span->stop; start < stop; start += together * kWide) {
             V sums[together];
             MATHOPS_UNROLL
             for (V& sum : sums) sum = splat<V>(kRoughFloor);
-            const T* points = static_cast<const T*>(own.points) + start;
-            for (Size c = 0; c < own.width; ++c, points += own.stride) {
-                const V query = splat<V>(packet->coordinates[c].of[lane]);
+            const T* points = static_cast<const T*>(space.points) + start;
+            Size c = 0;
+            do {
                 MATHOPS_UNROLL
                 for (int i = 0; i < together; ++i) {
-                    sums[i] = rough.add_point(sums[i], query, load_wide(points + i * kWide), c);
+                    sums[i] = add(sums[i], load_wide(points + i * kWide), c);
                 }
-            }
-            unsigned open = 0, beyond_sure = 0;
+                points += space.stride;
+            } while (++c < space.width);
+            unsigned open = 0;
             MATHOPS_UNROLL
             for (int i = 0; i < together; ++i) {
-                open |= lanes_at_most(sums[i], limit) << i * kWide;
-                beyond_sure |= lanes_below(splat<V>(sure), sums[i]) << i * kWide;
+                open |= lanes_at_most(sums[i], splat<V>(limit)) << i * kWide;
+                if (largest) *largest = sums[i] <= limit ? maximum(*largest, sums[i]) : *largest;
             }
             open &= first_bits(stop - start);
-            unsure |= open & beyond_sure;
             count += append_positions(open, int32_t(start), positions + count);
         }
     }
-    *is_sure = !unsure;
     return count;
+}
+
+template <class T, RoughNorm Norm, RoughGap Kind>
+Size scan(const Space* space, const Packet* packet, Size lane, const Span* spans, Size span_count,
+          double sure, int32_t* positions, bool* is_sure) {
+    const Space own = *space;  // the stores could otherwise be to it
+    const Rough<Norm, Kind> rough{own};
+    V largest{};
+    const Size count = scan_spans<T>(
+        own, spans, span_count, packet->limits.of[lane], positions, &largest,
+        [&](V sum, V points, Size c) MATHOPS_INLINE_LAMBDA {
+            return rough.add_point(sum, splat<V>(packet->coordinates[c].of[lane]), points, c);
+        });
+    *is_sure = !lanes_below(splat<V>(sure), largest);
+    return count;
+}
+
+template <class T, RoughNorm Norm, RoughGap Kind>
+Size scan_box(const Space* space, const double* box, double limit, const Span* spans,
+              Size span_count, int32_t* positions) {
+    const Space own = *space;
+    const Rough<Norm, Kind> rough{own};
+    return scan_spans<T>(own, spans, span_count, limit, positions, nullptr,
+                         [&](V sum, V points, Size c) MATHOPS_INLINE_LAMBDA {
+                             return rough.add_box(sum, points, box + 2 * c, c);
+                         });
 }
 
 // Lanes from `count` on are copies of the first.
@@ -235,6 +257,16 @@ MATHOPS_INLINE Vec<T> gather(const T* column, const int32_t* positions, Size cou
     (void)count;
 #endif
     return x;
+}
+
+template <class T>
+void copy_points(const Space* from, const int32_t* positions, Size count, void* to, Size stride) {
+    for (Size c = 0; c < from->width; ++c) {
+        const T* const column = static_cast<const T*>(from->points) + c * from->stride;
+        for (Size at = 0; at < count; at += kLanes<Vec<T>>) {
+            store(static_cast<T*>(to) + c * stride + at, gather(column, positions + at, count - at));
+        }
+    }
 }
 
 template <class T, RoughNorm Norm>
@@ -277,6 +309,22 @@ bool score(const Space* space, const NormFormula* formula, const Packet* packet,
     return is_complete;
 }
 
+void score_arcs(const Space* space, const Packet* packet, Size query, const int32_t* positions,
+                Size count, double* distances) {
+    const DistanceParams params{};
+    const Chords<double> core(params);
+    const ArcValue<double> value(params);
+    for (Size at = 0; at < count; at += kWide) {
+        Sums<V, 2> sums{};
+        const double* points = static_cast<const double*>(space->points);
+        for (Size c = 0; c < 3; ++c, points += space->stride) {
+            const V a = splat<V>(packet->coordinates[c].of[query]);
+            core.step(sums, a, gather(points, positions + at, count - at), Column<V>{});
+        }
+        store(distances + at, value({sums[0], sums[1]}));
+    }
+}
+
 void rank(const int32_t* numbers, Size count, int32_t* ranks) {
     using Whole = Vec<int32_t>;
     for (Size at = 0; at < count; at += kLanes<Whole>) {
@@ -292,7 +340,10 @@ template <class T, RoughNorm Norm, RoughGap Kind> constexpr WalkFunctions walk_f
             open_lanes,
             offer<T, Norm, Kind>,
             scan<T, Norm, Kind>,
+            scan_box<T, Norm, Kind>,
+            copy_points<T>,
             score<T, TermOf<T, Norm>, Kind == PERIODIC_GAP ? GAP_PERIODIC : GAP_PLAIN>,
+            score_arcs,
             rank};
 }
 

@@ -10,11 +10,15 @@ from libc.stdint cimport int32_t, int64_t
 
 from mathops._base.runtime cimport target
 from mathops._neighbors.tree.kd_tree cimport MOST_DEPTH, Node, Tree, coordinate
+from mathops._simd.targets cimport Real
 from mathops._simd.tree_api cimport (
     PACKET_SIZE,
     Fork,
     Lanes,
     Packet,
+    RoughGap,
+    RoughNorm,
+    Space,
     WalkFunctions,
     tree_walk_loops,
 )
@@ -38,8 +42,8 @@ cdef struct Walk:
     Lanes[2 * (MOST_DEPTH + 1)] bounds
 
 
-cdef inline const WalkFunctions* walk_loops(Tree tree) noexcept nogil:
-    return &tree_walk_loops(target()).by[<int>tree.real][<int>tree.norm][<int>tree.gap]
+cdef inline const WalkFunctions* walk_loops(Tree tree, RoughNorm norm, RoughGap gap) noexcept nogil:
+    return &tree_walk_loops(target()).by[<int>tree.real][<int>norm][<int>gap]
 
 
 cdef inline void load_packet(
@@ -47,19 +51,19 @@ cdef inline void load_packet(
 ) noexcept nogil:
     """Take 1 to PACKET_SIZE regular positions of a tree as the queries."""
     cdef Py_ssize_t c, lane
+    cdef Space space = queries.space  # copies, which the stores below cannot change
+    cdef Real real = queries.real
     packet.count = count
     for lane in range(PACKET_SIZE):
         packet.limits.of[lane] = limit if lane < count else -1
-    for c in range(queries.space.width):
+    for c in range(space.width):
         for lane in range(PACKET_SIZE):  # into the padding, at the end
-            packet.coordinates[c].of[lane] = coordinate(
-                &queries.space, queries.real, c, start + lane
-            )
+            packet.coordinates[c].of[lane] = coordinate(&space, real, c, start + lane)
 
 
 cdef inline void start_walk(Walk* walk, Tree tree, Py_ssize_t leaf_size) noexcept nogil:
     cdef Py_ssize_t lane
-    walk.loops, walk.leaf_size, walk.forks = walk_loops(tree), leaf_size, 0
+    walk.loops, walk.leaf_size, walk.forks = walk_loops(tree, tree.norm, tree.gap), leaf_size, 0
     walk.pending[0], walk.pending_count = Pending(0, 0), tree.regular_count > 0
     for lane in range(PACKET_SIZE):
         walk.bounds[0].of[lane] = 0

@@ -1,0 +1,147 @@
+"""Decides whether a tree will beat the blocks, by walking a sample of the queries through it."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.threads import thread_count
+from mathops._distance.cpu.scorer import Scorer
+from mathops._distance.pairs import Pairs
+from mathops._neighbors.cpu.scoring import make_scorer
+from mathops._neighbors.search import Search
+
+from .embedding import Embedding, embed
+from .kd_tree import MOST_ROWS, Tree
+from .ruler import Ruler
+from .tree_build import build_nanoseconds, spread_sample
+from .tree_search import TreeSearch
+
+Job = TypeVar("Job", bound=TreeSearch)
+Arguments: TypeAlias = tuple[Tree, Ruler, Callable[[int], Scorer], int | None]  # of a TreeSearch
+# For a trial, the second argument has the numbers that its queries have in the whole search.
+JobMaker: TypeAlias = Callable[[Arguments, NDArray[np.intp] | None], Job]
+
+# Nanoseconds on one x86 core with AVX-512.
+BLOCKS_PER_PAIR, BLOCKS_PER_BYTE = 0.2, 0.008
+BLOCKS_PER_QUERY, BLOCKS_PER_NEIGHBOR = 200, 100
+SETTING_UP = 400_000  # a tree and its probe, however small
+UNPROBED_QUERY = 1000  # only decides how many threads a few queries get
+
+# In more columns the other nominators take cheaper forms, so a pair's cost stops growing.
+WIDEST_COSTED = 12
+PROBED_QUERIES = 64  # enough for a choice that matters only where the costs differ severalfold
+FEWEST_PROBED = 128  # for fewer queries, a probe would cost about what a wrong choice does
+FEWEST_SORTED = 256  # fewer queries do not repay a tree of their own
+# In more columns a tree seldom prunes, so one of a small share of the rows is tried first. If
+# its walks cost no more than twice its blocks, it rules out some rows, and a larger will more.
+WIDEST_UNTRIED = 8
+TRIAL_SHARE, FEWEST_TRIAL_ROWS, TRIAL_ALLOWANCE = 16, 512, 2
+
+
+class Index(NamedTuple):
+    """What depends on the candidates and the metric alone."""
+
+    embedding: Embedding
+    tree: Tree
+
+    @property
+    def nbytes(self) -> int:
+        return self.tree.nbytes
+
+    def arguments(self, search: Search) -> Arguments:
+        scorer = functools.partial(make_scorer, search)
+        return self.tree, self.embedding.ruler, scorer, search.own_offset
+
+
+class Ready(NamedTuple, Generic[Job]):
+    job: Job
+    queries: Tree | NDArray[Any]
+    threads: int
+
+
+def get_ready(
+    search: Search, make_job: JobMaker[Job], *, neighbors: int = 0, passes: int = 1
+) -> Ready[Job] | None:
+    """Prepare a search that walks the tree `passes` times, or return None if it would not pay."""
+    pairs, workers = search.pairs, search.workers
+    budget = blocks_nanoseconds(pairs, neighbors) / passes
+    if pairs.a.is_sparse or pairs.count_a > MOST_ROWS:
+        return None
+    if index_key(pairs) in pairs.b.made:
+        index = pairs.b.made[index_key(pairs)]
+    else:
+        building = SETTING_UP + build_nanoseconds(pairs.count_b, pairs.b.width)
+        is_affordable = 2 * building < pairs.count_a * budget * passes  # it may yet prove useless
+        index = _make_index(search, make_job) if is_affordable else None
+    if index is None:
+        return None
+
+    job = make_job(index.arguments(search), None)
+    queries = index.tree if pairs.a is pairs.b else index.embedding.place(pairs.a, workers)
+    per_query: float = UNPROBED_QUERY
+    if pairs.count_a >= FEWEST_PROBED or index_key(pairs) not in pairs.b.made:
+        per_query = _probe(job, queries, budget, workers)
+        if per_query > budget:
+            return None
+    if pairs.count_a >= FEWEST_SORTED and not isinstance(queries, Tree):
+        queries = index.embedding.sort(queries, workers)
+    return Ready(job, queries, thread_count(workers, pairs.count_a * per_query))
+
+
+def keep_index(search: Search, make_job: JobMaker[Any]) -> None:
+    """Let the candidates remember their tree, or that they have none worth keeping."""
+
+    def make() -> Index | None:
+        index, budget = _make_index(search, make_job), blocks_nanoseconds(search.pairs)
+        if index is None:
+            return None
+        job = make_job(index.arguments(search), None)
+        return index if _probe(job, index.tree, budget, search.workers) <= budget else None
+
+    search.pairs.b.cached(index_key(search.pairs), make)
+
+
+def index_key(pairs: Pairs) -> tuple[Any, ...]:
+    return "tree", pairs.arithmetic, pairs.result_type
+
+
+def blocks_nanoseconds(pairs: Pairs, neighbors: int = 0) -> float:
+    """Estimate what one query would cost without a tree."""
+    row_bytes = min(pairs.b.width, WIDEST_COSTED) * pairs.arithmetic.itemsize
+    per_pair = BLOCKS_PER_PAIR + BLOCKS_PER_BYTE * row_bytes
+    return BLOCKS_PER_QUERY + BLOCKS_PER_NEIGHBOR * neighbors + per_pair * pairs.count_b
+
+
+def _make_index(search: Search, make_job: JobMaker[Any]) -> Index | None:
+    pairs, workers = search.pairs, search.workers
+    embedding = embed(pairs)
+    if embedding is None:
+        return None
+    if pairs.b.width > WIDEST_UNTRIED and pairs.count_b >= TRIAL_SHARE * FEWEST_TRIAL_ROWS:
+        numbers = spread_sample(pairs.count_a, PROBED_QUERIES)
+        candidates = spread_sample(pairs.count_b, pairs.count_b // TRIAL_SHARE)
+        trial = pairs.with_sides(pairs.a.take(numbers), pairs.b.take(candidates))
+        index = Index(embedding, embedding.build(trial.b, workers))
+        job = make_job(index.arguments(Search(trial, None, workers, None)), numbers)
+        budget = TRIAL_ALLOWANCE * blocks_nanoseconds(trial) * pairs.b.width / WIDEST_UNTRIED
+        if _probe(job, embedding.place(trial.a, workers), budget, workers) > budget:
+            return None
+    return Index(embedding, embedding.build(pairs.b, workers))
+
+
+def _probe(
+    job: TreeSearch, queries: Tree | NDArray[Any], budget: float, workers: int | None
+) -> float:
+    """Estimate the nanoseconds for each query, but only as far as `budget`."""
+    if isinstance(queries, Tree):
+        positions = spread_sample(queries.row_count, PROBED_QUERIES)
+        numbers = queries.parts()[0][positions].astype(np.intp)
+        coordinates = queries.points[:, positions].T
+    else:
+        numbers = spread_sample(len(queries), PROBED_QUERIES)
+        coordinates = queries[numbers]
+    total = budget * len(numbers)
+    return job.probe(coordinates, numbers, total, thread_count(workers, total)) / len(numbers)

@@ -1,0 +1,64 @@
+from libc.math cimport INFINITY, M_PI, sin, sqrt
+
+from mathops._simd.tree_api cimport ROUGH_FLOOR, NormFormula
+
+
+cdef enum Form:
+    LENGTH, SQUARED_LENGTH, HALF_SQUARED_LENGTH, ARC
+
+
+cdef class Ruler:
+    cdef Form form
+    cdef bint sums_squares
+    cdef double least, most, pad, pad_per_length
+    cdef double smallest_normal, horizon, odd_distance
+    cdef bint has_formula
+    cdef NormFormula formula
+    cdef object weights, half_box  # the arrays behind `formula`
+
+
+cdef inline double length_of(Ruler ruler, double distance) noexcept nogil:
+    if ruler.form == LENGTH:
+        return distance
+    if ruler.form == ARC:
+        return 2 * sin(min(distance, M_PI) / 2)
+    return sqrt(distance if ruler.form == SQUARED_LENGTH else 2 * distance)
+
+
+cdef inline double pad_at(Ruler ruler, double query_length) noexcept nogil:
+    return ruler.pad + ruler.pad_per_length * query_length
+
+
+cdef inline double reach_length(Ruler ruler, double distance, double query_length) noexcept nogil:
+    """Bound the tree's norm, and so the largest gap, of any pair returned as within `distance`.
+
+    The bound is infinite if an odd row may be among those.
+    """
+    if not distance < INFINITY:
+        return INFINITY
+    cdef double length = length_of(ruler, max(distance, ruler.smallest_normal))
+    if not length + query_length < ruler.horizon:
+        return INFINITY
+    return length * ruler.most + pad_at(ruler, query_length) + 2 * ROUGH_FLOOR
+
+
+cdef inline double lowest_square() noexcept nogil:
+    """Above this, the floor of a sum of squares and its underflows are less than a rounding."""
+    return 2.0**-900
+
+
+cdef inline double reach(Ruler ruler, double distance, double query_length) noexcept nogil:
+    """Bound the rough sum of any pair returned as within `distance`."""
+    cdef double length = reach_length(ruler, distance, query_length)
+    if not ruler.sums_squares:
+        return length
+    return max(length * length, lowest_square()) if length < 2.0**500 else INFINITY
+
+
+cdef inline double sure_reach(Ruler ruler, double distance, double query_length) noexcept nogil:
+    """Return a rough sum up to which any pair is returned as within `distance`."""
+    cdef double length = min(length_of(ruler, distance), ruler.horizon - query_length)
+    length = min(length * ruler.least - pad_at(ruler, query_length), 2.0**500)
+    if not (distance >= ruler.smallest_normal and length > 0 and length * length > lowest_square()):
+        return -1
+    return length * length if ruler.sums_squares else length

@@ -1,0 +1,27 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+class Ruler:
+    def __init__(
+        self,
+        form: str,
+        p: float,
+        dtype: np.dtype[Any],
+        *,
+        least: float,
+        most: float,
+        pad: float = 0,
+        pad_per_length: float = 0,
+        horizon: float = ...,
+        odd_distance: float = ...,
+    ) -> None: ...
+    def use_formula(
+        self,
+        weights: NDArray[Any] | None = None,
+        half_box: NDArray[Any] | None = None,
+        takes_root: bool = False,
+        lowest_sum: float = 0,
+    ) -> None: ...
+    def bounds(self, distance: float, query_length: float = 0) -> tuple[float, float]: ...

@@ -1,0 +1,55 @@
+"""Relates the distances that a search returns to the rough sums of a tree."""
+
+import numpy as np
+
+from mathops._simd.tree_api cimport NormFormula
+
+FORMS = {
+    "length": LENGTH,
+    "squared length": SQUARED_LENGTH,
+    "half squared length": HALF_SQUARED_LENGTH,
+    "arc": ARC,
+}
+
+
+cdef class Ruler:
+    """The margins within which a tree measures a metric, all roundings included.
+
+    A distance of type `dtype` is a `form` of some length L. Unless L is below the type's normal
+    numbers, or L plus the length of the query's own coordinates is beyond `horizon`, the
+    tree's `p`-norm of the pair is between ``least * L - pad`` and ``most * L + pad``. The pad
+    grows by `pad_per_length` with the query's length.
+
+    A row with a NaN coordinate is at a distance of NaN from all. One with an infinite coordinate
+    is beyond the horizon, and as a query has no distance below `odd_distance`.
+    """
+
+    def __init__(
+        self, form, p, dtype, *, least, most, pad=0, pad_per_length=0, horizon=np.inf,
+        odd_distance=np.inf,
+    ):
+        self.form, self.sums_squares = FORMS[form], p == 2
+        self.least, self.most, self.pad, self.pad_per_length = least, most, pad, pad_per_length
+        self.smallest_normal, self.odd_distance = np.finfo(dtype).tiny, odd_distance
+        self.horizon = min(horizon, 2.0**1000 / most)  # sums stay finite
+
+    def use_formula(self, weights=None, half_box=None, bint takes_root=False, double lowest_sum=0):
+        """Let searches compute distances from the tree's own points, as the tile would.
+
+        The arguments are those of a p-norm. An arc needs none.
+        """
+        self.has_formula, self.weights, self.half_box = True, weights, half_box
+        self.formula = NormFormula(
+            address_of(weights), address_of(half_box), takes_root, lowest_sum
+        )
+
+    def bounds(self, double distance, double query_length=0):
+        """Return the rough sums up to which pairs surely are, and may be, within a distance."""
+        return sure_reach(self, distance, query_length), reach(self, distance, query_length)
+
+
+cdef const void* address_of(values) except? NULL:
+    if values is None:
+        return NULL
+    cdef const unsigned char[::1] stored = values.view(np.uint8)
+    return &stored[0]

@@ -1,0 +1,161 @@
+"""Searches by tree give the bits of a stable sort of all paired distances, as the blocks do."""
+
+import numpy as np
+import pytest
+from search_checks import check_search, paired_matrix
+
+from mathops._neighbors.cpu import choose
+from mathops._neighbors.tree import choice
+from mathops._neighbors.tree import search as tree
+
+
+@pytest.fixture
+def by_tree(monkeypatch):
+    """Make every search take the tree, and fail if one does not."""
+    monkeypatch.setattr(choice, "BLOCKS_PER_QUERY", 1e12)
+    monkeypatch.setattr(choose, "NOMINATORS", [tree])
+    monkeypatch.setattr(choose, "blocks", None)
+
+
+def check(A, B=None, *, ks=(1, 6), **options):
+    matrix = paired_matrix(A, A if B is None else B, **options)
+    for k in ks:
+        check_search(A, B, k, matrix, **options)
+
+
+def with_odd_rows(X, rng):
+    info = np.finfo(X.dtype)
+    for value in [np.nan, np.inf, -np.inf, info.max, -info.max, info.tiny, 1e-32, -9999, 0]:
+        X[rng.integers(len(X), size=3), rng.integers(X.shape[1], size=3)] = value
+        X[rng.integers(len(X), size=2)] = value
+    return X
+
+
+def make_rows(kind, rng, shape, dtype):
+    X = rng.standard_normal(shape).astype(dtype)
+    if kind == "lattice":
+        return rng.integers(-3, 4, shape).astype(dtype)
+    if kind == "tenths":  # whose distances tie or not by their last bits
+        return (rng.integers(-5, 6, shape) / 10).astype(dtype)
+    if kind == "copies":
+        return X[rng.zipf(1.5, len(X)) % len(X)]
+    if kind == "clumps":  # of rows a few roundings apart
+        return X[rng.integers(8, size=len(X))] * (1 + 4 * np.finfo(dtype).eps * X)
+    if kind == "odd":
+        return with_odd_rows(X, rng)
+    return X
+
+
+KINDS = ["normal", "lattice", "tenths", "copies", "clumps", "odd"]
+WEIGHTS = [0.3, 1, 40]
+INVERSE_COVARIANCE = [[2, 1, 0], [1, 3, -1], [0, -1, 1]]
+METRICS = {
+    "euclidean": {},
+    "sqeuclidean": {"metric": "sqeuclidean"},
+    "cityblock": {"metric": "cityblock"},
+    "chebyshev": {"metric": "chebyshev", "w": WEIGHTS},
+    "p=1.2": {"p": 1.2},
+    "p=3": {"p": 3, "w": WEIGHTS},
+    "p=50": {"p": 50},
+    "weighted": {"w": WEIGHTS},
+    "weighted cityblock": {"p": 1, "w": [0, 0.1, 3]},
+    "seuclidean": {"metric": "seuclidean", "V": WEIGHTS},
+    "periodic": {"boxsize": 6},
+    "partly periodic": {"boxsize": [1, 0, 0.7], "w": WEIGHTS},
+    "periodic cityblock": {"p": 1, "boxsize": 1},
+    "periodic chebyshev": {"p": np.inf, "boxsize": 6},
+    "periodic p=2.5": {"p": 2.5, "boxsize": 3},
+    "cosine": {"metric": "cosine"},
+    "weighted cosine": {"metric": "cosine", "w": WEIGHTS},
+    "correlation": {"metric": "correlation"},
+    "mahalanobis": {"metric": "mahalanobis", "VI": INVERSE_COVARIANCE},
+}
+
+
+@pytest.mark.usefixtures("by_tree")
+class TestExact:
+    @pytest.mark.parametrize("dtype", ["f4", "f8"])
+    @pytest.mark.parametrize("name", METRICS)
+    def test_metrics(self, name, dtype, target, rng):
+        for kind in KINDS:
+            check(make_rows(kind, rng, (150, 3), dtype), ks=[4], **METRICS[name])
+
+    @pytest.mark.parametrize("dtype", ["f4", "f8"])
+    @pytest.mark.parametrize("name", METRICS)
+    def test_two_sets(self, name, dtype, rng):
+        for kind, count in zip(KINDS, [1, 260, 17, 40, 30, 260], strict=True):
+            A, B = np.split(make_rows(kind, rng, (count + 200, 3), dtype), [count])
+            check(A, B, **METRICS[name])
+
+    @pytest.mark.parametrize("width", [1, 2, 5, 8, 9, 20, 64])
+    @pytest.mark.parametrize("dtype", ["f4", "f8"])
+    def test_widths(self, width, dtype, target, rng):
+        for kind in ["normal", "tenths", "odd"]:
+            check(make_rows(kind, rng, (120, width), dtype))
+
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_every_size_of_k(self, kind, target, rng):
+        X = make_rows(kind, rng, (330, 2), "f8")
+        check(X, ks=[2, 3, 15, 16, 17, 100, 320, 321, 329])
+
+    @pytest.mark.parametrize("count", [2, 16, 17, 33])
+    def test_few_rows(self, count, rng):
+        check(rng.random((count, 2)), ks=[1, count - 1])
+
+    @pytest.mark.parametrize("kind", KINDS)
+    def test_deep_trees_on_many_threads(self, kind, eager_threads, rng):
+        X = make_rows(kind, rng, (1500, 3), "f8")
+        check(X, ks=[9], workers=5)
+        check(X[:300] + 0.5, X, ks=[9], boxsize=7, workers=3)
+
+    @pytest.mark.parametrize("dtype", ["f4", "f8"])
+    def test_points_on_the_faces_of_a_box(self, dtype, target, rng):
+        X = rng.integers(-4, 9, (300, 3)).astype(dtype)
+        check(X, boxsize=4, ks=[3, 40])
+        X = np.nextafter(X / 10, rng.choice([-9, 9], X.shape).astype(dtype))
+        check(X, boxsize=[0.4, 0.8, 0.2], ks=[3, 40])
+
+    @pytest.mark.parametrize("dtype", ["f4", "f8"])
+    def test_poles_and_the_date_line(self, dtype, target, rng):
+        grid = np.meshgrid(np.linspace(-90, 90, 11), np.linspace(-180, 180, 21))
+        degrees = np.stack(grid, axis=-1).reshape(-1, 2)
+        near = degrees[rng.integers(len(degrees), size=6)].repeat(20, axis=0)
+        near -= np.sign(near) * 10.0 ** rng.uniform(-14, -4, near.shape)
+        X = np.radians(np.vstack([degrees, near, [[np.nan, 0], [0, np.inf]]])).astype(dtype)
+        check(X, metric="haversine", ks=[1, 8, 30, 300])
+        check(-X[-40:], X[-122:-82], metric="haversine")
+
+    @pytest.mark.parametrize(
+        "dtype, factor",
+        [("f4", 1e-42), ("f4", 1e-25), ("f4", 1e30), ("f8", 1e-320), ("f8", 1e-170), ("f8", 1e300)],
+    )
+    @pytest.mark.parametrize("name", ["euclidean", "sqeuclidean", "p=3", "weighted", "mahalanobis"])
+    def test_scales(self, name, dtype, factor, rng):
+        check((rng.standard_normal((150, 3)) * factor).astype(dtype), **METRICS[name])
+
+    @pytest.mark.parametrize("name", ["euclidean", "weighted", "cosine", "mahalanobis"])
+    def test_clusters_far_from_the_origin(self, name, rng):
+        X = rng.standard_normal((200, 3)) + rng.choice([-1e12, 1e9], (200, 1))
+        check(X, **METRICS[name])
+
+    @pytest.mark.parametrize("weights", [[1e-300, 1, 1e300], [1e-30, 1e-31, 1e-29]])
+    @pytest.mark.parametrize("dtype", ["f4", "f8"])
+    def test_extreme_weights(self, weights, dtype, rng):
+        check(make_rows("tenths", rng, (150, 3), dtype), w=weights)
+
+    @pytest.mark.parametrize("factor", [1e-310, 1e-200, 1e200])
+    def test_cluster_at_another_scale(self, factor, rng):
+        X = rng.standard_normal((400, 2))
+        X[:170] *= factor
+        check(X)
+        check(X, w=[1, 3], boxsize=[1, 0])
+
+    def test_only_odd_rows(self):
+        X = np.tile([[np.nan, 0], [np.inf, 1], [2, -np.inf]], (20, 1))
+        check(X, ks=[1, 45])
+        check(np.zeros((3, 2)), X, ks=[1, 45])
+
+    def test_sums_that_differ_but_have_one_root(self):
+        B = np.column_stack([np.ones(60), 2.0**-26 * np.sqrt(np.arange(60)[::-1])])
+        assert len(np.unique(paired_matrix(np.zeros((1, 2)), B))) < 40
+        check(np.zeros((1, 2)), B, ks=[1, 2, 3, 4])
