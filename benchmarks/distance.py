@@ -92,3 +92,49 @@ class Squareform:
 
     def time_to_matrix(self, library: str) -> None:
         LIBRARIES[library].squareform(self.condensed)
+
+
+class MixedTable:
+    def setup(self) -> None:
+        self.X = normal((2000, 20))
+        self.X[:, 12:] = self.X[:, 12:].round()
+        self.X[self.X > 2] = np.nan
+
+    def time_gower(self) -> None:
+        mathops.pdist(self.X, "gower", categorical=np.arange(20) >= 12)
+
+
+class Mahalanobis:
+    params = (["spread", "clustered"], [256, 64])
+    param_names = ("rows", "factors")
+
+    def setup(self, rows: str, factors: int) -> None:
+        self.X, factor = normal((1500, 128), "float32"), normal((128, factors), "float32")
+        self.VI = factor @ factor.T
+        if rows == "clustered":
+            self.X += 30 * self.X[np.arange(1500) % 4]
+
+    def time_pdist(self, *_: object) -> None:
+        mathops.pdist(self.X, "mahalanobis", VI=self.VI)
+
+
+class Functions:
+    params = (["python", "compiled"],)
+    param_names = ("kind",)
+
+    def setup(self, kind: str) -> None:
+        def gap(u, v, length=0, user_data=None):
+            return abs(u[0] - v[0])
+
+        self.X, self.metric = normal((300, 8)), gap
+        if kind == "compiled":
+            try:
+                from numba import cfunc, types
+            except ImportError:
+                raise NotImplementedError from None
+            row = types.CPointer(types.double)
+            self.code = cfunc(types.double(row, row, types.intp, types.voidptr))(gap)
+            self.metric = scipy.LowLevelCallable(self.code.ctypes)
+
+    def time_pdist(self, kind: str) -> None:
+        mathops.pdist(self.X, self.metric)

@@ -72,11 +72,20 @@ def boolean(metric, u, v, w):
     }[metric]
 
 
+def gower(u, v, w, ranges, categorical=False):
+    ranges = np.asarray(ranges, np.longdouble)
+    shares = np.where(categorical, u != v, np.abs(u - v) * np.where(ranges == 0, 0, 1 / ranges))
+    counts = ~(np.isnan(u) | np.isnan(v)) & (w > 0)
+    return np.where(counts, w * shares, 0).sum(-1) / (w * counts).sum(-1)
+
+
 @np.errstate(all="ignore")
-def rowdist(u, v, metric="euclidean", *, p=None, w=None, V=None, VI=None, boxsize=None):
+def rowdist(u, v, metric="euclidean", *, p=None, w=None, V=None, VI=None, boxsize=None, **table):
     """The distances between rows of `u` and `v`, which broadcast."""
     u, v = np.asarray(u, np.longdouble), np.asarray(v, np.longdouble)
     w = np.ones(u.shape[-1], np.longdouble) if w is None else np.asarray(w, np.longdouble)
+    if metric == "gower":
+        return gower(u, v, w, **table)
     gaps = u - v if boxsize is None else periodic_gaps(u, v, boxsize)
     u, v, gaps, w = u[..., w > 0], v[..., w > 0], gaps[..., w > 0], w[w > 0]
     if metric in P_OF:
@@ -143,7 +152,7 @@ def rows_for(metric, rng, n, d, dtype=np.float64):
     if metric == "hamming":
         return rng.integers(0, 3, (n, d)).astype(dtype)
     X = rng.standard_normal((n, d)) * (rng.random((n, d)) < 0.8)
-    if metric == "nan_euclidean":
+    if metric in ("nan_euclidean", "gower"):
         X[rng.random((n, d)) < 0.2] = np.nan
     return (np.abs(X) if metric == "jensenshannon" else X).astype(dtype)
 
@@ -156,6 +165,8 @@ def params_for(metric, rng, d, weighted=False):
         factor = np.eye(d) + rng.standard_normal((d, d)) / (4 * np.sqrt(d))
         return {"VI": factor @ factor.T}
     params = {"p": 2.5} if metric == "minkowski" else {}
+    if metric == "gower":
+        params = {"ranges": rng.uniform(0.1, 10, d), "categorical": np.arange(d) % 3 == 1}
     if weighted and "w" in METRICS[metric].parameters:
         params["w"] = rng.uniform(0.1, 10, d)
         params["w"][d // 2] *= d < 3

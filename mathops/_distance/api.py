@@ -61,7 +61,8 @@ def pdist(
         `n` points with `d` coordinates each. Leading axes are batches.
     metric : str, float or callable, optional
         A name from :ref:`metrics`, a number `p` for the Minkowski distance, or a
-        function of two rows. The default is Euclidean, or Minkowski if `p` is given.
+        function of two rows, which may be a `scipy.LowLevelCallable`. The default is
+        Euclidean, or Minkowski if `p` is given.
     out : ndarray, optional
         A contiguous floating array of the result's shape, such as a `numpy.memmap`.
         The arithmetic runs in the wider of its type and the input's.
@@ -77,8 +78,8 @@ def pdist(
         Show a progress bar. This needs tqdm.
     **params
         The metric's parameters: `p`, weights `w`, variances `V`, an inverse covariance
-        `VI`, periods `boxsize`, or the number of `packed_bits` in rows from
-        `numpy.packbits`. A callable gets them as they are.
+        `VI`, periods `boxsize`, a table's `categorical` and `ranges`, or the number of
+        `packed_bits` in rows from `numpy.packbits`. A callable gets them as they are.
 
     Returns
     -------

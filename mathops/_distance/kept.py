@@ -10,18 +10,19 @@ from mathops._base.validation import is_sparse
 from mathops._sparse_input.read import read_rows
 
 from .packed import check_packed
-from .pairs import Pairs, apply_parameters, read_dtype, read_pairs, read_side, rows_of
+from .pairs import Pairs, apply_parameters, read_dtype, read_pairs, read_side, reads_tables, rows_of
 from .parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
 from .rows import Rows, keep_columns, scale_columns
 from .run import complete, with_estimate
+from .tables import Categories, read_tables
 from .values import encode
 
 
 class KeptRows:
     """A copy of X under a metric whose estimates come from X alone. It never changes.
 
-    `matrix`, `metric`, `params`, `dtype` and `columns` are all that it takes to make it again.
-    `pairs` has X on both sides, completed.
+    `matrix`, `metric`, `params`, `dtype`, `columns` and `categories` are all that it takes to make
+    it again. `pairs` has X on both sides, completed.
     """
 
     def __init__(
@@ -32,16 +33,23 @@ class KeptRows:
         dtype: DTypeLike | None,
         workers: int | None,
         columns: list[Any] | None = None,
+        categories: Categories | None = None,
     ) -> None:
-        self.chosen, params = choose_metric(metric, params)
+        chosen, params = choose_metric(metric, params)
+        self.chosen = chosen
         is_named = not isinstance(self.chosen, CallableMetric)
-        self.metric = self.chosen.name if not isinstance(self.chosen, CallableMetric) else metric
+        self.metric = chosen.function if isinstance(chosen, CallableMetric) else chosen.name
         self.columns = column_names(X) if is_frame(X) else columns
+        warn_if_reordered({"X": X} | params)
+        if reads_tables(chosen) and categories is None:
+            # Codes are in order of appearance, so reading them again leaves them as they are.
+            encoded, params, own_type, categories = read_tables({"X": X}, params, workers)
+            X, dtype = encoded["X"], own_type if dtype is None else dtype
+        self.categories = categories
         given = read_side(X, "X", "matrix", self.chosen)
         if dtype is None and given.dtype == np.float16:  # a sparse copy will be wider
             dtype = np.float16
         self.matrix = _own_copy(given, dtype, is_named, workers)
-        warn_if_reordered({"X": X} | params)
         self.params = copy_parameters(params, self.chosen)
         pairs = read_pairs("matrix", {"X": self.matrix}, self.metric, self.params, dtype, workers)
         self.dtype, self.is_sparse = pairs.result_type, pairs.b.is_sparse
@@ -63,8 +71,13 @@ class KeptRows:
         return self.pairs.with_sides(kept if XA is None else self._read(XA, workers), kept)
 
     def _read(self, XA: Any, workers: int | None) -> Rows:
+        if self.columns is not None:
+            warn_if_names_reordered("the index", self.columns, "XA", column_names(XA))
+        x = XA
         try:
-            x = read_side(XA, "XA", "matrix", self.chosen)
+            if self.categories is not None:
+                x = read_tables({"XA": XA}, self.params, workers, self.categories).inputs["XA"]
+            x = read_side(x, "XA", "matrix", self.chosen)
         except TypeError as error:
             raise TypeError(f"{error}; the index holds {self.describe()}") from None
         if is_sparse(x) != self.is_sparse:
@@ -77,8 +90,6 @@ class KeptRows:
                 f"XA must have shape (m, {self.matrix.shape[1]}): it has {_describe(x)}, "
                 f"but the index holds {self.describe()}"
             )
-        if self.columns is not None:
-            warn_if_names_reordered("the index", self.columns, "XA", column_names(XA))
         rows = rows_of(x, "XA", self.chosen, workers)
         if self.query_type is None:
             return rows

@@ -33,6 +33,7 @@ class Metric(NamedTuple):
     needs_float64: bool = False
     reads_equality: bool = False  # a value counts only as equal to another or not
     has_latitude: bool = False  # in its first column
+    reads_tables: bool = False  # of numbers, categories and gaps; see `tables`
 
     @property
     def is_boolean(self) -> bool:
@@ -145,6 +146,14 @@ _TABLE = [
         planner="counts",
         overlap="unequal",
         reads_equality=True,
+    ),
+    Metric(
+        "gower",
+        r"\frac{\sum_{i \in P} w_i \delta_i}{\sum_{i \in P} w_i}",
+        "gower",
+        "quotient",
+        parameters=("w", "categorical", "ranges"),
+        reads_tables=True,
     ),
     # As in SciPy, it takes the values as they are, and its terms can then cancel.
     _boolean(

@@ -22,6 +22,7 @@ from .metrics import Metric
 from .packed import check_packed
 from .parameters import CallableMetric, MetricLike, bind_metric, choose_metric
 from .rows import Rows, keep_columns
+from .tables import read_tables
 from .values import (
     LARGEST_EXACT_FLOAT32,
     check_latitudes,
@@ -125,8 +126,11 @@ def read_pairs(
     When paired, a vector counts as one row.
     """
     chosen, params = choose_metric(metric, params)
-    given = [read_side(x, name, layout, chosen) for name, x in inputs.items()]
     warn_if_reordered(inputs | params)
+    if reads_tables(chosen):
+        inputs, params, own_type, _ = read_tables(inputs, params, workers)
+        dtype = own_type if dtype is None else dtype
+    given = [read_side(x, name, layout, chosen) for name, x in inputs.items()]
     shape_a, shape_b = given[0].shape, given[-1].shape
     if shape_a[-1] != shape_b[-1]:
         raise ValueError(
@@ -167,7 +171,7 @@ def read_pairs(
 def read_values(x: Any, name: str, metric: Metric | CallableMetric) -> NDArray[Any]:
     """Read dense input as a metric needs it."""
     if isinstance(metric, CallableMetric):
-        return as_array(x, name)
+        return as_real_array(x, name) if metric.is_compiled else as_array(x, name)
     return as_real_array(x, name, exact=metric.reads_equality)
 
 
@@ -175,7 +179,7 @@ def read_side(x: Any, name: str, layout: str, metric: Metric | CallableMetric) -
     """Return an input as a dense or a sparse array, with enough axes."""
     if not is_sparse(x):
         x = read_values(x, name, metric)
-    elif not isinstance(metric, CallableMetric):
+    elif not isinstance(metric, CallableMetric) or metric.is_compiled:
         require_real(x.dtype, name)
     fewest_axes = 1 if layout == "paired" else 2
     if x.ndim < fewest_axes:
@@ -197,6 +201,10 @@ def rows_of(x: Any, name: str, metric: Metric | CallableMetric, workers: int | N
     if isinstance(metric, Metric) and metric.has_latitude:
         check_latitudes(rows.data.dense_rows(0, len(rows)) if rows.is_sparse else rows.data, name)
     return rows
+
+
+def reads_tables(metric: Metric | CallableMetric) -> bool:
+    return isinstance(metric, Metric) and metric.reads_tables
 
 
 def _reads_equality(metric: Metric | CallableMetric) -> bool:

@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from mathops._base.reader import as_array, as_real_array
 from mathops._base.validation import as_integer, as_real_number
 
+from .compiled import CompiledFunction, is_low_level
 from .metrics import METRICS, Metric, find_metric
 
-MetricLike: TypeAlias = str | float | Callable[..., Any] | None
+# A ``scipy.LowLevelCallable`` is a tuple.
+MetricLike: TypeAlias = str | float | Callable[..., Any] | tuple[Any, ...] | CompiledFunction | None
 
 # Larger whole powers take more multiplications than exp and log do.
 LARGEST_WHOLE_POWER = 64
@@ -44,18 +46,32 @@ class BoundMetric(NamedTuple):
     epsilon: float = 0.0
     codebook: NDArray[Any] | None = None  # the large values that `values.encode` has replaced
     packed_bits: int | None = None  # the columns, if the rows hold eight in each byte
+    categorical: NDArray[np.bool_] | None = None
+    ranges: NDArray[Any] | None = None  # 1 for a categorical column
 
     @property
     def needs_estimate(self) -> bool:
         if self.definition.needs_matrix:
             return self.matrix is None
+        if self.definition.reads_tables:
+            return self.ranges is None
         return self.weights is None and "V" in self.definition.parameters
+
+    @property
+    def scales(self) -> NDArray[Any] | None:
+        """Return 1 / range for each column: 0 for a range of 0, and -1 for a category."""
+        if self.ranges is None:
+            return None
+        scales = 1 / np.where(self.ranges == 0, np.inf, self.ranges).astype(np.longdouble)
+        return scales if self.categorical is None else np.where(self.categorical, -1, scales)
 
     @property
     def fits_float32(self) -> bool:
         if 0 < abs(self.p) < SMALLEST_FLOAT32_POWER:
             return False
         arrays = [x for x in (self.weights, self.matrix_scale, self.half_box) if x is not None]
+        if self.ranges is not None:
+            arrays.append(self.ranges[self.ranges > 0])
         for values in arrays:
             values = values[:1] if values.strides == (0,) else values
             is_large = (values > FLOAT32_WEIGHT_RANGE) & np.isfinite(values)
@@ -97,13 +113,17 @@ class BoundMetric(NamedTuple):
 
 
 class CallableMetric(NamedTuple):
-    """A Python function of two rows."""
+    """A function of two rows."""
 
-    function: Callable[..., Any]
+    function: Callable[..., Any] | CompiledFunction
     params: dict[str, Any]
     # It is not called for row i of A and row j of B if j - i is in this range. They get NaN.
     skipped: range = range(0)
     needs_estimate: bool = False
+
+    @property
+    def is_compiled(self) -> bool:
+        return isinstance(self.function, CompiledFunction)
 
 
 _PLAIN = {name: BoundMetric(metric, metric.p) for name, metric in METRICS.items()}
@@ -119,6 +139,14 @@ def choose_metric(
         named = find_metric(metric)
     elif metric is None:
         named = METRICS["minkowski" if "p" in params else "euclidean"]
+    elif is_low_level(metric) or isinstance(metric, CompiledFunction):
+        if params:
+            raise TypeError(
+                f"a LowLevelCallable takes no parameters, got {', '.join(params)}; "
+                "pass them in its user_data"
+            )
+        function = metric if isinstance(metric, CompiledFunction) else CompiledFunction(metric)
+        return CallableMetric(function, params), params
     elif callable(metric):
         twin = _compiled_twin(metric, params)
         return twin or CallableMetric(metric, params), params
@@ -209,6 +237,21 @@ def _read_variances(bound: BoundMetric, values: Any, column_count: int) -> Bound
     return _with_weights(bound, 1 / variances)
 
 
+def _read_categorical(bound: BoundMetric, mask: Any, column_count: int) -> BoundMetric:
+    return bound._replace(categorical=mask)  # `tables` has read it, beside the columns' names
+
+
+def _read_ranges(bound: BoundMetric, values: Any, column_count: int) -> BoundMetric:
+    if values is None:
+        return bound
+    ranges = _read_vector(values, "ranges", column_count)
+    if bound.categorical is not None:
+        ranges[bound.categorical] = 1
+    is_usable = (ranges == 0) | ((ranges >= np.finfo(float).tiny) & (ranges < np.inf))
+    _refuse(ranges, ~is_usable, "ranges must be finite, and positive or 0")
+    return bound._replace(ranges=ranges)
+
+
 def _read_weights(bound: BoundMetric, values: Any, column_count: int) -> BoundMetric:
     if bound.packed_bits is not None:
         raise ValueError("w does not combine with packed_bits; unpack the rows to weight them")
@@ -239,6 +282,8 @@ _READERS = {
     "boxsize": _read_box,
     "V": _read_variances,
     "packed_bits": _read_packed_bits,
+    "categorical": _read_categorical,
+    "ranges": _read_ranges,
     "w": _read_weights,
 }
 
@@ -255,8 +300,9 @@ def _with_weights(bound: BoundMetric, weights: NDArray[Any]) -> BoundMetric:
     kept = weights != 0
     if kept.all():
         return bound._replace(weights=weights)
-    half_box = None if bound.half_box is None else bound.half_box[kept]
-    return bound._replace(weights=weights[kept], half_box=half_box, kept_columns=kept)
+    by_column = {name: getattr(bound, name) for name in ("half_box", "categorical", "ranges")}
+    others = {name: values[kept] for name, values in by_column.items() if values is not None}
+    return bound._replace(weights=weights[kept], kept_columns=kept, **others)
 
 
 def _read_floats(values: Any, name: str) -> NDArray[Any]:

@@ -15,6 +15,7 @@ from .cpu.store import CPU
 from .estimate import apply_estimate, refuse_too_little_data
 from .pairs import BackEnd, Pairs, Reader, check_out
 from .parameters import CallableMetric
+from .ranges import apply_ranges, extremes_of
 
 _SMALLER_RESULTS = (
     "use kneighbors or radius_neighbors to keep only near pairs, pass a np.memmap as out, "
@@ -109,11 +110,14 @@ def complete(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> Pair
 
 
 def with_estimate(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> tuple[Pairs, Any]:
-    """Estimate V or VI. Also return the powers of two by which the columns were scaled, or None."""
-    refuse_too_little_data(pairs.matrices, pairs.metric)
-    is_full = pairs.metric.definition.needs_matrix
-    parts = back_end.partial_moments(pairs.matrices, is_full, workers)
-    metric, rescale = apply_estimate(pairs.metric, parts)
+    """Estimate V, VI or ranges. Also return the powers of two that scaled the columns, or None."""
+    if pairs.metric.definition.reads_tables:
+        metric, rescale = apply_ranges(pairs.metric, extremes_of(pairs.matrices))
+    else:
+        refuse_too_little_data(pairs.matrices, pairs.metric)
+        is_full = pairs.metric.definition.needs_matrix
+        parts = back_end.partial_moments(pairs.matrices, is_full, workers)
+        metric, rescale = apply_estimate(pairs.metric, parts)
     pairs = pairs._replace(metric=metric)
     if rescale is not None:
         pairs = pairs.map_rows(lambda rows: back_end.scale_columns(rows, rescale))

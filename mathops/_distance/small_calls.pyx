@@ -132,6 +132,8 @@ def _recipe(metric, frozen, epsilon, type_a, type_b, depth, target_address):
         return None
     params = {name: np.ndarray(*value) if type(value) is tuple else value for name, value in frozen}
     named, params = choose_metric(metric, params)
+    if named.reads_tables:
+        return None
     bound = bind_metric(named, params, depth)._replace(epsilon=epsilon)
     dtype = np.dtype(float_result_type(type_a, type_b).type)  # NumPy's own instance
     given = {name for name, value in bound._asdict().items() if value is not None}

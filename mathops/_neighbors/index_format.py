@@ -32,7 +32,7 @@ def to_state(kept: KeptRows) -> dict[str, Any]:
         "params": params,
         "dtype": TYPE_NAMES[kept.dtype.char],
         "columns": kept.columns,
-    }
+    } | ({} if kept.categories is None else {"categories": list(map(_portable, kept.categories))})
 
 
 def from_state(state: Any) -> KeptRows:
@@ -71,7 +71,12 @@ def _read_version_1(state: dict[str, Any]) -> KeptRows:
         raise ValueError(f"its metric is {state['metric']!r} and its dtype {state['dtype']!r}")
     if isinstance(state["metric"], str):
         params = {name: _native(value) for name, value in params.items()}
-    return KeptRows(rows, state["metric"], dict(params), state["dtype"], None, columns)
+    categories = None
+    if "categorical" in params and isinstance(state["metric"], str):
+        categories = [np.asarray(_native(values)) for values in state["categories"]]
+        if len(categories) != np.count_nonzero(params["categorical"]):
+            raise ValueError(f"it lists the categories of {len(categories)} columns")
+    return KeptRows(rows, state["metric"], dict(params), state["dtype"], None, columns, categories)
 
 
 def _portable(x: Any) -> Any:

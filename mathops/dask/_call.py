@@ -4,15 +4,18 @@ import functools
 import math
 from typing import Any
 
+import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mathops._base.frames import warn_if_reordered
+from mathops._base.frames import is_frame, warn_if_reordered
+from mathops._base.reader import as_array
 from mathops._base.threads import check_workers
 from mathops._base.validation import is_sparse
 from mathops._distance.estimate import refuse_too_little_data
 from mathops._distance.pairs import read_pairs, read_values
-from mathops._distance.parameters import MetricLike, choose_metric, copy_parameters
+from mathops._distance.parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
+from mathops._distance.tables import read_tables
 
 from . import _distance_tasks as tasks
 from ._graph import Graph, Ref, as_dask, as_sliceable, chunk_bytes
@@ -32,9 +35,13 @@ class Call:
     ) -> None:
         check_workers(workers)
         chosen = choose_metric(metric, params)[0]
+        warn_if_reordered(inputs | params)
+        if isinstance(chosen, CallableMetric):
+            metric = chosen.function
+        elif chosen.reads_tables:
+            inputs, params = _encode_tables(inputs, params, workers)
         read = functools.partial(read_values, metric=chosen)
         sides = {name: _whole_rows(as_dask(x, name, read), name) for name, x in inputs.items()}
-        warn_if_reordered(inputs | params)
         params = copy_parameters(params, chosen)
         no_rows = {name: np.empty((0, x.shape[1]), x.dtype) for name, x in sides.items()}
         pairs = read_pairs("matrix", no_rows, metric, params, dtype, workers)
@@ -46,10 +53,33 @@ class Call:
         has_pairs = min(map(len, arrays)) > 0 and sum(map(len, arrays)) > 1
         if has_pairs and pairs.metric.needs_estimate:
             refuse_too_little_data(arrays, pairs.metric)
+            is_table = pairs.metric.definition.reads_tables
             blocks = [block for x in arrays for block in graph.blocks(x)]
-            parts = [graph.add(tasks.moments, self.arguments, block) for block in blocks]
-            overall = graph.merge(tasks.merge_all_moments, parts)
-            self.arguments = graph.add(tasks.estimate, self.arguments, overall)
+            summarise = tasks.extremes if is_table else tasks.moments
+            parts = [graph.add(summarise, self.arguments, block) for block in blocks]
+            merge = tasks.merge_extremes if is_table else tasks.merge_all_moments
+            overall = graph.merge(merge, parts)
+            self.arguments = graph.add(tasks.estimate, self.arguments, overall, self.a.shape[1])
+
+
+def _encode_tables(
+    inputs: dict[str, Any], params: dict[str, Any], workers: int | None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Encode what is in memory now. Beside a lazy array, each task encodes its own two blocks."""
+    at_hand = {name: x for name, x in inputs.items() if _may_hold_text(x)}
+    if not at_hand:
+        return inputs, params
+    encoded, params, _, _ = read_tables(at_hand, params, workers)
+    if len(at_hand) == len(inputs):
+        return encoded, params
+    ((name, x),) = at_hand.items()
+    values = as_array(x, name, exact=True) if is_frame(x) else np.array(x, object)
+    return inputs | {name: da.from_array(values, -1)}, params
+
+
+def _may_hold_text(x: Any) -> bool:
+    is_array = isinstance(x, np.ndarray) and x.dtype.kind not in "biuf"
+    return is_array or is_frame(x) or isinstance(x, list | tuple)
 
 
 def _whole_rows(x: Any, name: str) -> Any:

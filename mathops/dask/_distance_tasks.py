@@ -11,6 +11,7 @@ from mathops._distance.cpu.moments import partial_moments
 from mathops._distance.estimate import Moments, apply_estimate, merge_moments
 from mathops._distance.pairs import Pairs, apply_parameters, read_pairs
 from mathops._distance.parameters import CallableMetric, MetricLike
+from mathops._distance.ranges import apply_ranges, extremes_of
 from mathops._distance.rows import scale_columns
 from mathops._distance.run import store_distances
 from mathops._neighbors.run import (
@@ -42,8 +43,9 @@ class Arguments:
         if self.estimate is None:
             return pairs
         metric, rescale = self.estimate
-        if rescale is not None:
-            pairs = pairs.map_rows(lambda rows: scale_columns(rows, rescale))
+        if rescale is not None:  # which is for the columns that have a weight
+            pairs = apply_parameters(pairs).map_rows(lambda rows: scale_columns(rows, rescale))
+            metric = metric._replace(kept_columns=None)
         return pairs._replace(metric=metric)
 
 
@@ -59,9 +61,19 @@ def merge_all_moments(first: Moments, *others: Moments) -> Moments:
     return first
 
 
-def estimate(call: Arguments, overall: Moments) -> Arguments:
-    no_rows = np.empty((0, len(overall.exponent)))
+def extremes(call: Arguments, rows: Any) -> NDArray[Any]:
+    return extremes_of(apply_parameters(call.pairs(rows, rows)).matrices)
+
+
+def merge_extremes(*parts: NDArray[Any]) -> NDArray[Any]:
+    return extremes_of(parts)
+
+
+def estimate(call: Arguments, overall: Any, width: int) -> Arguments:
+    no_rows = np.empty((0, width))
     metric = call.pairs(no_rows, no_rows).metric
+    if metric.definition.reads_tables:
+        return dataclasses.replace(call, estimate=apply_ranges(metric, overall))
     return dataclasses.replace(call, estimate=apply_estimate(metric, [overall]))
 
 

@@ -17,8 +17,9 @@ import scipy.sparse as sp
 from reference import params_for
 
 import mathops
-from mathops._distance.metrics import METRICS
+from mathops._distance import metrics
 
+METRICS = [name for name, metric in metrics.METRICS.items() if not metric.reads_tables]
 TILE = "mathops._distance.cuda.tile"
 CUDA = {"device": "cuda"}
 

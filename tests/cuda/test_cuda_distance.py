@@ -12,10 +12,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import HARD_KINDS, assert_accurate, hard_rows, params_for, rows_for
 
 import mathops
-from mathops._distance.metrics import METRICS
+from mathops._distance import metrics
 
 FLOATS = [np.float32, np.float64]
 POWERS = [1.7, 3, 7, 200, 1e20, 0, 0.5, -1.5, -np.inf]
+METRICS = [name for name, metric in metrics.METRICS.items() if not metric.reads_tables]
 SCALED = [name for name in METRICS if name not in [*reference.BOOLEAN, "hamming", "haversine"]]
 CUDA = {"device": "cuda"}
 
@@ -233,6 +234,8 @@ def test_what_the_gpu_path_lacks():
     X = np.eye(3)
     with pytest.raises(TypeError, match="Python function"):
         mathops.pdist(X, lambda u, v: 0, **CUDA)
+    with pytest.raises(TypeError, match="'gower' has no GPU path"):
+        mathops.pdist(X, "gower", **CUDA)
     with pytest.raises(TypeError, match="dense"):
         mathops.cdist(X, sp.csr_array(X), **CUDA)
     with pytest.raises(TypeError, match="GPU path lacks"):

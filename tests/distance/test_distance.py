@@ -269,7 +269,7 @@ class TestShapes:
     @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
     @pytest.mark.parametrize("metric", sorted(set(METRICS) - {"haversine"}))
     def test_no_columns(self, metric, storage):
-        undefined = "braycurtis correlation cosine dice hamming jensenshannon nan_euclidean"
+        undefined = "braycurtis correlation cosine dice gower hamming jensenshannon nan_euclidean"
         is_nan = metric in f"{undefined} rogerstanimoto russellrao sokalsneath".split()
         assert_array_equal(pdist(storage(np.ones((14, 0))), metric), np.nan if is_nan else 0)
 

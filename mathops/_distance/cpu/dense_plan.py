@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from mathops._base.validation import FLOAT64
 from mathops._distance.pairs import Pairs
 from mathops._distance.rows import Rows
-from mathops._distance.whitening import WHITENED_GUARDS, square_root_factor
+from mathops._distance.whitening import WHITENED_GUARDS, signed_factor
 
 from . import dense_rows, tuning
 from .converting_source import ConvertingSource
@@ -31,6 +31,9 @@ from .spec import Form, direct_spec
 # Divided by these guards, that is within the tolerance. A root halves the error.
 DOT_GUARDS = {4: 1 / 4, 8: 1 / 8}
 SQUARED_DOT_GUARDS = {4: 1 / 2, 8: 1 / 4}
+# float32 rows that are whitened in float64 need only float32's tolerance. The error is 2^29
+# times less: the whitened guard falls by its square and the dot form's by itself, less a margin.
+WIDENED_GUARDS = 2.0**-59, 2.0**-26
 MINIMUM_GUARD = 1 / 3  # twice that error, of sum(|x|) + sum(|y|)
 # The same error over twice the tolerance: the smallest safe distance per unit of entropy.
 ENTROPY_GUARDS = {4: 1 / 6, 8: 1 / 20}
@@ -251,25 +254,46 @@ def _plan_quadratic(plan: Plan) -> None:
         and min(pairs.count_a, pairs.count_b) > 1
         and pair_count * plan.a.width >= tuning.FEWEST_WHITENED_TERMS
     )
-    factor = square_root_factor(matrix) if is_worth_it else None
+    factor, signs = signed_factor(matrix, plan.dtype) if is_worth_it else (None, None)
     if factor is None:
         plan.change(lambda rows: Rows(rows.data[:, :0]))  # so that no sums are computed
         plan.update(form=Form("deferred", "square"))
         plan.is_reproducible = True
         return
 
+    whitened_guard, guard = plan.guard(WHITENED_GUARDS), plan.guard(DOT_GUARDS)
+    is_long = pair_count * plan.a.width**2 >= tuning.LARGE_WORK  # if every pair were redone
+    may_widen = is_long and plan.dtype.itemsize == 4 and signs is None
+    if may_widen and _is_clustered(plan, factor * scale, whitened_guard):
+        plan.convert(FLOAT64)
+        plan.update(matrix=row_products(factor.T, factor.T, plan.workers))  # never below 0
+        plan.originals = plan.a, plan.b
+        whitened_guard, guard = WIDENED_GUARDS
     centre, scaled_factor = plan.centre(), (factor * scale).astype(plan.dtype)
     plan.change(lambda rows: Rows(_whiten(rows.data, centre, scaled_factor, plan.workers)))
-    plan.update(form=Form("guarded", "square", plan.guard(WHITENED_GUARDS)))
+    plan.update(form=Form("guarded", "square", whitened_guard))
     plan.prepare("squared_norm")
-    guard = plan.guard(DOT_GUARDS)
+    if signs is not None:
+        plan.update(weights=signs)  # for the sums alone: the statistics and a redo take none
     # A pair redone here costs a matrix-vector product, so the limit is stricter.
-    if (
+    elif (
         plan.is_large
         and plan.a.width >= tuning.FEWEST_DOT_COLUMNS
         and plan.seldom_below(lambda norms: 2 * guard * norms, core="square", root=1, matrix=None)
     ):
         plan.update(form=Form("overlap", "dot", guard))
+
+
+def _is_clustered(plan: Plan, factor: NDArray[Any], guard: float) -> bool:
+    """Tell whether redoing the sampled pairs below the guard would cost more than float64 does."""
+    with np.errstate(all="ignore"):
+        centred = plan.sample_rows().astype(FLOAT64) - plan.centre()
+        a, b = np.split(row_products(centred, factor.astype(FLOAT64), 1), 2)
+        norms = np.add.outer((a * a).sum(axis=1), (b * b).sum(axis=1))
+        squares = norms - 2 * row_products(a, b, 1)
+        # Equal rows, to this arithmetic's rounding, are redone at once.
+        is_redone = (squares < guard * norms) & (squares > 2.0**-44 * norms)
+    return bool(is_redone.mean() * plan.a.width > tuning.MOST_REDONE_COLUMNS)
 
 
 def _whiten(

@@ -80,6 +80,7 @@ cdef class Kernel:
         self.params.column_scale = self.keep(form.column_scale)
         self.columns.weights = self.keep(spec.weights)
         self.columns.half_box = self.keep(spec.half_box)
+        self.columns.scales = self.keep(spec.scales)
         self.look_up(form.core or spec.core, spec.core, form.name, spec.value)
 
     cdef int look_up(self, str core, str exact, str form, str value) except -1:

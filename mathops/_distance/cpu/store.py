@@ -13,7 +13,7 @@ from mathops._distance.parameters import CallableMetric
 from mathops._distance.rows import scale_columns
 
 from . import tuning
-from .callback_source import CallbackSource
+from .callback_source import CallbackSource, CompiledSource
 from .dense_plan import dense_source
 from .engine import Kernel, Source
 from .moments import partial_moments
@@ -32,8 +32,11 @@ def make_source(pairs: Pairs, workers: int | None, *, is_reproducible: bool = Fa
     if isinstance(pairs.metric, CallableMetric):
         dtype = np.promote_types(pairs.arithmetic, FLOAT64)  # so that a value is rounded once
         kernel = Kernel(KernelSpec(dtype, "absolute", form=Form("deferred")))
+        if pairs.metric.is_compiled:
+            pairs = pairs.map_rows(_own_float64, "own float64")
         sides = pairs.a.data, pairs.b.data
-        return CallbackSource(kernel, pairs.metric, *sides, pairs.count_a, pairs.count_b)
+        kind = CompiledSource if pairs.metric.is_compiled else CallbackSource
+        return kind(kernel, pairs.metric, *sides, pairs.count_a, pairs.count_b)
     planned = pairs._replace(layout="paired") if is_reproducible else pairs
     if not (pairs.a.is_sparse or pairs.b.is_sparse):
         return dense_source(planned, workers)
@@ -42,6 +45,13 @@ def make_source(pairs: Pairs, workers: int | None, *, is_reproducible: bool = Fa
     source = dense_source(planned.map_rows(to_dense, "dense"), workers)
     source.is_reproducible &= goes_dense(pairs._replace(layout="paired"))
     return source
+
+
+def _own_float64(rows: Any) -> Any:
+    """Copy dense rows even if they are float64, as a compiled function may write to them."""
+    if isinstance(rows, np.ndarray):
+        return np.array(rows, FLOAT64, order="C")
+    return rows.astype(FLOAT64)
 
 
 def threads_for(source: Source, pair_count: float, workers: int | None) -> int:

@@ -21,6 +21,8 @@ MOST_REDONE = 0.06  # a redone pair costs about 8 in the tile, and a fast form s
 FEWEST_DOT_COLUMNS = 24  # in narrower rows the dot form saves less than its guard costs
 FEWEST_COSINE_COLUMNS = 16  # in narrower rows too many pairs are nearly parallel, and redone
 FEWEST_WHITENED_TERMS = 2**13  # pairs times columns; fewer are done before the rows are whitened
+# A redone Mahalanobis pair costs about 8 in the tile for each column, and float64 one more.
+MOST_REDONE_COLUMNS = 1 / 8  # the share of pairs that are redone, times the columns
 WHITENED_CHUNK_VALUES = 2**20  # bounds the centred copy, and is work enough for all threads
 
 LARGE_COPY = 2**15  # values; a converted copy of more leaves the cache before it is read

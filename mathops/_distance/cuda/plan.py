@@ -206,7 +206,7 @@ def _plan_quadratic(plan: Launcher, metric: BoundMetric) -> None:
     plan.set_table("matrix", metric.matrix)
     plan.set_table("matrix_scale", metric.matrix_scale)
     plan.originals = plan.a, plan.b
-    factor = square_root_factor(metric.matrix)
+    factor = square_root_factor(metric.matrix, plan.dtype)
     if factor is None:  # with these norms, every pair is doubtful
         plan.norms = plan.both(lambda rows: xp.full(len(rows), np.nan, rows.dtype))
         return

@@ -80,7 +80,10 @@ def _borrow_out(out: Any, shape: tuple[int, ...], inputs: list[Any]) -> Any:
 
 def check_supported(pairs: Pairs, out: Any) -> None:
     if isinstance(pairs.metric, CallableMetric):
-        raise TypeError("on a GPU, metric must be a name or a number, got a Python function")
+        kind = "LowLevelCallable" if pairs.metric.is_compiled else "Python function"
+        raise TypeError(f"on a GPU, metric must be a name or a number, got a {kind}")
+    if pairs.metric.definition.reads_tables:
+        raise TypeError(f"metric {pairs.metric.definition.name!r} has no GPU path; use the CPU")
     if pairs.metric.packed_bits is not None:
         raise TypeError("on a GPU, packed_bits is not supported; use np.unpackbits, or the CPU")
     if pairs.a.is_sparse or pairs.b.is_sparse:

@@ -29,6 +29,7 @@ cdef extern from "_simd/distance/api.h" namespace "mathops" nogil:
         const void* weights
         const void* half_box
         const int64_t* index
+        const void* scales
 
     struct Strided:
         const void* data

@@ -10,12 +10,13 @@
 
 namespace mathops::MATHOPS_TARGET {
 
-template <class V> struct Column { V weight, half_box; };
+template <class V> struct Column { V weight, half_box, scale; };
 
 template <class T> struct Columns {
     using V = Vec<T>;
     const T* weights;
     const T* half_box;
+    const T* scales;
     // The compiler must not see that this is 1. On CPUs with separate add and multiply
     // units, sum + 1 * x then runs on the one that would be idle.
     T unit_weight;
@@ -23,13 +24,15 @@ template <class T> struct Columns {
     Columns(const DistanceParams& params, ColumnData data)
         : weights(static_cast<const T*>(data.weights)),
           half_box(static_cast<const T*>(data.half_box)),
+          scales(static_cast<const T*>(data.scales)),
           unit_weight(T(params.unit_weight)) {}
 
     template <class Cursor> MATHOPS_INLINE V weight(Cursor cursor) const {
         return weights ? cursor.read(weights) : splat<V>(unit_weight);
     }
     template <class Cursor> MATHOPS_INLINE Column<V> read(Cursor cursor) const {
-        return {weight(cursor), half_box ? cursor.read(half_box) : V{}};
+        return {weight(cursor), half_box ? cursor.read(half_box) : V{},
+                scales ? cursor.read(scales) : V{}};
     }
 };
 
@@ -224,6 +227,20 @@ template <class T> struct NanSquare : CoreBase<T, 2> {
         auto missing = is_missing(a, b);
         sums[0] = missing ? sums[0] : multiply_add(a - b, a - b, sums[0]);
         sums[1] = missing ? sums[1] + 1 : sums[1];
+    }
+};
+
+// A category is a whole number, so two different ones are at least 1 apart.
+template <class T> struct Gower : CoreBase<T, 2> {
+    using CoreBase<T, 2>::CoreBase;
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 2>& sums, V a, V b, const Column<V>& column) const {
+        const V widest = column.scale < 0 ? splat<V>(1) : splat<V>(kInfinity<T>);
+        const V gap = minimum(widest, absolute(a - b));
+        const auto present = (a == a) & (b == b);
+        const V factor = column.weight * absolute(column.scale);
+        sums[0] = present ? multiply_add(factor, gap, sums[0]) : sums[0];
+        sums[1] = present ? sums[1] + column.weight : sums[1];
     }
 };
 

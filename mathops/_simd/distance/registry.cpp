@@ -65,6 +65,8 @@ constexpr Named<Variants> kCores[] = {
     {"canberra", plain<Canberra<T>, NormValue<T>>(0.05)},
     // sum w |a - b|, sum w |a + b|
     {"bray_curtis", plain<BrayCurtis<T>, QuotientValue<T>>(0.015)},
+    // sum w |a - b| / range, or w [a != b] for a category, and sum w; where neither is NaN
+    {"gower", plain<Gower<T>, QuotientValue<T>>(0.02)},
     // sum (a - b)^2, sum (a + b)^2
     {"chords", plain<Chords<T>, ArcValue<T>>(0.1)},
     // sum w ab, sum w a(1 - b), sum w (1 - a)b, sum w (1 - a)(1 - b)

@@ -1,0 +1,41 @@
+"""A ``scipy.LowLevelCallable`` as a metric."""
+
+import struct
+import sys
+from typing import Any, NoReturn
+
+SIGNATURE = "double (double *, double *, intptr_t, void *)"
+# ctypes has no intptr_t, and spells it as the basic type of its size.
+LENGTH_TYPES = ["intptr_t", "npy_intp"] + [
+    name
+    for name, code in [("int", "i"), ("long", "l"), ("longlong", "q"), ("long long", "q")]
+    if struct.calcsize(code) == struct.calcsize("P")
+]
+
+
+def is_low_level(metric: object) -> bool:
+    scipy = sys.modules.get("scipy")
+    return scipy is not None and isinstance(metric, scipy.LowLevelCallable)
+
+
+class CompiledFunction:
+    """A `LowLevelCallable` of the right signature. Its capsule holds the two addresses."""
+
+    def __init__(self, function: Any) -> None:
+        accepted = (SIGNATURE.replace("intptr_t", name).replace(" ", "") for name in LENGTH_TYPES)
+        if function.signature.replace(" ", "") not in accepted:
+            raise TypeError(
+                f"a LowLevelCallable metric must have the signature {SIGNATURE!r}, for two rows, "
+                f"their length and the user data; got {function.signature!r}"
+            )
+        self.function = function  # keeps the code and the user data alive
+        self.capsule = tuple.__getitem__(function, 0)
+
+    def __repr__(self) -> str:
+        return repr(self.function)
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "a LowLevelCallable metric cannot be pickled, as its addresses mean nothing in another "
+            "process; store the rows and build the index again, or use Dask's threaded scheduler"
+        )
