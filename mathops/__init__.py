@@ -13,6 +13,7 @@ except ModuleNotFoundError as error:
 
 from . import sparse
 from ._close.api import Mismatch, allclose, isclose, mismatch
+from ._cluster.api import distance_histogram, linkage, silhouette_samples
 from ._config import show_config
 from ._distance.api import cdist, pairwise_distance, pdist, rowdist
 from ._distance.condensed import condensed_index, condensed_pair, squareform
@@ -31,8 +32,10 @@ __all__ = [
     "cdist",
     "condensed_index",
     "condensed_pair",
+    "distance_histogram",
     "isclose",
     "kneighbors",
+    "linkage",
     "mismatch",
     "pairwise_distance",
     "pdist",
@@ -40,6 +43,7 @@ __all__ = [
     "radius_neighbors",
     "rowdist",
     "show_config",
+    "silhouette_samples",
     "sparse",
     "squareform",
     "unique",

@@ -57,6 +57,7 @@ folders = [
   '_ranking',
   '_sparse_ops',
   '_neighbors',
+  '_cluster',
 ]
 foreach folder : folders
   subdir(folder)

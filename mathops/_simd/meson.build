@@ -2,6 +2,7 @@
 sources = [
   'activation.cpp',
   'close.cpp',
+  'cluster.cpp',
   'convert.cpp',
   'dots.cpp',
   'keys.cpp',

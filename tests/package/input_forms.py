@@ -139,6 +139,7 @@ TWO_SETS = {
     "radius_neighbors": lambda A, B: mathops.radius_neighbors(A, B, radius=4),
     "NeighborIndex": lambda A, B: mathops.NeighborIndex(A).kneighbors(B, k=2),
     "NeighborIndex(queries)": lambda A, B: mathops.NeighborIndex(B).radius_neighbors(A, radius=4),
+    "distance_histogram": lambda A, B: mathops.distance_histogram(A, B, bins=range(9)),
     "allclose": lambda A, B: mathops.allclose(A, B, atol=9, equal_nan=True),
     "isclose": mathops.isclose,
     "mismatch": mathops.mismatch,
@@ -149,6 +150,8 @@ TWO_SETS = {
 }
 ON_NUMBERS = TWO_SETS | {
     "pdist": lambda A, B: mathops.pdist(A, "nan_euclidean"),
+    "linkage": lambda A, B: mathops.linkage(A, "average", "nan_euclidean"),
+    "silhouette_samples": lambda A, B: mathops.silhouette_samples(A, QUERIES),
     "dask.pdist": lambda A, B: lazy.pdist(A),
     "sklearn.KNeighborsTransformer": lambda A, B: KNeighborsTransformer().fit_transform(A),
     "sklearn.RadiusNeighborsTransformer": lambda A, B: (
@@ -165,6 +168,11 @@ CALLS = {
     "radius_neighbors(radius)": lambda form: mathops.radius_neighbors(ROWS, radius=form(SCORES)),
     "sparse.masked_matmul": lambda form: mathops.sparse.masked_matmul(
         form(ROWS), form(ROWS[:3]), sp.csr_array(ROWS)
+    ),
+    "linkage(condensed)": lambda form: mathops.linkage(form(SCORES), "complete"),
+    "silhouette_samples(labels)": lambda form: mathops.silhouette_samples(ROWS, form(QUERIES)),
+    "distance_histogram(bins)": lambda form: mathops.distance_histogram(
+        ROWS, bins=form(np.sort(SCORES))
     ),
     "squareform": lambda form: mathops.squareform(form(SCORES)),
     "unique": lambda form: mathops.unique(form(SCORES), return_inverse=True, return_counts=True),

@@ -40,6 +40,9 @@ calls = {
     "sparse cdist": lambda: mathops.cdist(S, S[:300], "cosine"),
     "kneighbors": lambda: mathops.kneighbors(X, k=3),
     "radius_neighbors": lambda: mathops.radius_neighbors(X, radius=10).indices,
+    "linkage": lambda: [mathops.linkage(X, method) for method in ("single", "average", "ward")],
+    "silhouette_samples": lambda: mathops.silhouette_samples(X, np.arange(700) % 5),
+    "distance_histogram": lambda: mathops.distance_histogram(X, bins=range(20)),
     "isclose": lambda: mathops.isclose(x, x[::-1], atol=10**12),
     "unique": lambda: mathops.unique(x, True, True, True),
     "softmax": lambda: mathops.sparse.softmax(S, 0).data,
@@ -118,6 +121,16 @@ LONG_CALLS = {
     "radius_neighbors": (
         "X = rng.random((10**6, 20), 'f4'); call = lambda: mathops.radius_neighbors(X, radius=0.1)"
     ),
+    "single": "X = rng.random((10**6, 20), 'f4'); call = lambda: mathops.linkage(X)",
+    "single by tree": "X = rng.random((10**6, 5)); call = lambda: mathops.linkage(X)",
+    "ward": "X = rng.random((10**5, 20), 'f4'); call = lambda: mathops.linkage(X, 'ward')",
+    "centroid": "X = rng.random((10**5, 4)); call = lambda: mathops.linkage(X, 'centroid')",
+    "silhouette_samples": (
+        "X = rng.random((10**6, 2)); call = lambda: mathops.silhouette_samples(X, X[:, 0] > 0.5)"
+    ),
+    "distance_histogram": (
+        "X = rng.random((10**6, 2)); call = lambda: mathops.distance_histogram(X, bins=[0, 0.1])"
+    ),
     "allclose": "x = np.ones(10**6); call = lambda: mathops.allclose(x[:, None], x)",
     "mismatch": "x = np.ones(10**6); call = lambda: mathops.mismatch(x[:, None], x)",
     "unique": "x = rng.random(4 * 10**7); call = lambda: mathops.unique(x, True, True, workers=1)",
@@ -158,7 +171,7 @@ def test_signals_are_heard_during_a_softmax(axis):
     printed = run_python(f"""
         import signal, time
         import numpy as np, scipy.sparse as sp, mathops
-        rows, width = 6000, 1000
+        rows, width = 12_000, 1000
         data = np.linspace(0, 1, rows * width).astype(np.longdouble)  # the slowest type
         indices = np.tile(np.arange(width, dtype=np.int32), rows)
         S = sp.csr_array((data, indices, np.arange(rows + 1, dtype=np.int32) * width))

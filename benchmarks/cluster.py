@@ -1,0 +1,72 @@
+"""Linkage, silhouettes and histograms, beside SciPy, scikit-learn and NumPy."""
+
+import numpy as np
+import scipy.cluster.hierarchy
+import scipy.spatial.distance
+import sklearn.metrics
+
+import mathops
+
+LINKAGES = {"mathops": mathops.linkage, "scipy": scipy.cluster.hierarchy.linkage}
+
+
+def blobs(rows: int, columns: int, dtype: str = "f8") -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng(0)
+    labels = rng.integers(0, 20, rows)
+    X = 3 * rng.standard_normal((20, columns))[labels] + rng.standard_normal((rows, columns))
+    return X.astype(dtype), labels
+
+
+class Linkage:
+    params = (list(LINKAGES), ["single", "average", "centroid", "ward"], ["rows", "condensed"])
+    param_names = ("library", "method", "given")
+
+    def setup(self, library: str, method: str, given: str) -> None:
+        X = blobs(4000, 32)[0]
+        self.y = X if given == "rows" else mathops.pdist(X)
+
+    def time_linkage(self, library: str, method: str, given: str) -> None:
+        LINKAGES[library](self.y, method)
+
+
+class LinkageWithoutMatrix:
+    """The condensed matrices of these rows would take 160 GB and 5 GB."""
+
+    params = (["single", "ward"], [(200_000, 3, "f8"), (50_000, 32, "f4")])
+    param_names = ("method", "rows")
+    timeout = 300
+
+    def setup(self, method: str, rows: tuple[int, int, str]) -> None:
+        self.X = blobs(*rows)[0]
+
+    def time_linkage(self, method: str, rows: tuple[int, int, str]) -> None:
+        mathops.linkage(self.X, method)
+
+    def peakmem_linkage(self, method: str, rows: tuple[int, int, str]) -> None:
+        mathops.linkage(self.X, method)
+
+
+class Silhouette:
+    params = (["mathops", "sklearn"], [20, 2000])
+    param_names = ("library", "clusters")
+
+    def setup(self, library: str, clusters: int) -> None:
+        self.X, self.labels = blobs(8000, 50, "f4")[0], np.arange(8000) % clusters
+
+    def time_silhouette_samples(self, library: str, clusters: int) -> None:
+        module = mathops if library == "mathops" else sklearn.metrics
+        module.silhouette_samples(self.X, self.labels)
+
+
+class Histogram:
+    params = (["mathops", "numpy"], [0.1, 1.8])
+    param_names = ("library", "last_edge")
+
+    def setup(self, library: str, last_edge: float) -> None:
+        self.X = np.random.default_rng(0).random((8000, 3))
+
+    def time_distance_histogram(self, library: str, last_edge: float) -> None:
+        if library == "mathops":
+            mathops.distance_histogram(self.X, bins=np.linspace(0, last_edge, 101))
+        else:
+            np.histogram(scipy.spatial.distance.pdist(self.X), 100, (0, last_edge))

@@ -1,0 +1,122 @@
+"""Ward, centroid and median linkage from the clusters' centres, in linear memory."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._base.threads import thread_count
+from mathops._base.validation import FLOAT64
+from mathops._distance.pairs import Pairs
+from mathops._neighbors.tree.tree_build import build_tree, spread_sample
+from mathops._sparse_input.types import Compressed
+
+from .copies import Copies
+from .cpu.centroids import ScreenedCentroids
+from .cpu.merging import agglomerate
+from .cpu.sparse_centroids import SparseCentroids
+from .cpu.tree_centroids import TreeCentroids
+from .matrices import merge_rows_by_matrix
+from .types import Merges, NotFinite
+
+SEARCH_NANOSECONDS = 500  # apart from the terms
+# For each pair and column: one query at a time, and eight at once as under Ward.
+SCREEN_NANOSECONDS = 0.08, 0.025
+MOST_TREE_COLUMNS = 12  # beyond, the tree seldom repays its probe
+FEWEST_TREE_ROWS = 3000  # fewer are screened before their trees are built
+PROBED_ROWS = 64
+CENTRE_BYTES = 24  # for each value: an anchor, an offset, and its place in a screen or a posting
+# The product of dense rows is about this much faster, for each value, than that of sparse ones.
+DENSE_SPEEDUP = 8
+SMALL_MATRIX = 2**25  # bytes; sparse rows are faster by a matrix, and this much is no burden
+# Scaled gaps are at most 1. A scale beyond this power of two could overflow in the kernels.
+LARGEST_SCALE = 600
+
+
+def merge_centres(pairs: Pairs, method: str, workers: int | None, report: Report) -> Merges:
+    rows, (count, depth) = pairs.a.data, pairs.a.data.shape
+    is_sparse = isinstance(rows, Compressed)
+    values = len(rows.data) if is_sparse else rows.size
+    if count * count * FLOAT64.itemsize <= max(CENTRE_BYTES * values, SMALL_MATRIX * is_sparse):
+        return merge_rows_by_matrix(pairs, method, workers, report)
+    if not values:
+        return Merges(np.zeros(count - 1, np.intp), np.arange(1, count), np.zeros(count - 1))
+    weights = pairs.metric.weights
+    scales = np.ones(depth) if weights is None else np.sqrt(weights).astype(FLOAT64)
+    threads = thread_count(workers, count * (SEARCH_NANOSECONDS + values * SCREEN_NANOSECONDS[0]))
+    if is_sparse and count * depth > DENSE_SPEEDUP * values:
+        return Merges(*agglomerate(_sparse_clusters(rows, scales, method, threads), report))
+
+    rows = (rows.dense_rows(0, count) if is_sparse else rows).astype(pairs.arithmetic, copy=False)
+    exponent = _exponent(_half_ranges(rows), scales)
+    copies = Copies(rows, workers)
+    return copies.restore(_merge_distinct(copies, method, scales, exponent, threads, report))
+
+
+def _merge_distinct(
+    copies: Copies,
+    method: str,
+    scales: NDArray[np.float64],
+    exponent: int,
+    threads: int,
+    report: Report,
+) -> Merges:
+    """Search by the tree if a sample shows that to be faster than the screen."""
+    rows, sizes, (count, depth) = copies.rows, copies.counts, copies.rows.shape
+    if depth <= MOST_TREE_COLUMNS and count >= FEWEST_TREE_ROWS:
+        tree = build_tree(rows.astype(FLOAT64, copy=False), scale=scales, workers=threads)
+        order = tree.parts()[0].astype(np.intp)
+        points = _points(rows.take(order, axis=0))
+        in_tree = TreeCentroids(method, points, sizes[order], scales, exponent, threads, tree)
+        del tree
+        screen_cost = count * (depth + 2) * SCREEN_NANOSECONDS[method == "ward"]
+        if in_tree.probe(spread_sample(count, PROBED_ROWS)) < screen_cost + SEARCH_NANOSECONDS:
+            first, second, heights = agglomerate(in_tree, report)
+            return Merges(order[first], order[second], heights)
+        del in_tree, points
+    screened = ScreenedCentroids(method, _points(rows), sizes, scales, exponent, threads)
+    return Merges(*agglomerate(screened, report))
+
+
+def _points(rows: NDArray[Any]) -> NDArray[np.float64]:
+    """Return each row as an anchor and an offset. Only longdouble needs the latter yet."""
+    points = np.zeros((len(rows), 2 * rows.shape[1]))
+    anchors, offsets = np.hsplit(points, 2)
+    anchors[:] = rows
+    if rows.itemsize > points.itemsize:
+        offsets[:] = rows - anchors
+    return points
+
+
+def _sparse_clusters(
+    rows: Compressed, scales: NDArray[np.float64], method: str, threads: int
+) -> SparseCentroids:
+    used, indices = np.unique(rows.indices, return_inverse=True)
+    with np.errstate(over="ignore"):
+        data = rows.data.astype(FLOAT64)
+    by_rows = Compressed(data, indices, rows.indptr, (rows.shape[0], len(used))).to_scipy()
+    for at in np.flatnonzero(~np.isfinite(data))[:1]:
+        row = rows.indptr.searchsorted(at, "right") - 1
+        raise NotFinite(int(row == 0), row, abs(data[at]))
+    by_columns = by_rows.tocsc()
+    sizes = np.maximum.reduceat(np.abs(by_columns.data), by_columns.indptr[:-1])
+    exponent = _exponent(sizes, scales[used])
+    return SparseCentroids(method, by_rows, by_columns, scales[used], exponent, threads)
+
+
+def _half_ranges(rows: NDArray[Any]) -> NDArray[np.float64]:
+    """Refuse rows whose gap in a column is not a finite float64."""
+    with np.errstate(all="ignore"):
+        ranges = rows.max(axis=0).astype(FLOAT64) - rows.min(axis=0).astype(FLOAT64)
+    for column in np.flatnonzero(~np.isfinite(ranges))[:1]:
+        low, high = rows[:, column].argmin(), rows[:, column].argmax()  # both find a NaN
+        raise NotFinite(low, high if high != low else int(low == 0), ranges[column])
+    return ranges / 2
+
+
+def _exponent(half_gaps: NDArray[np.float64], scales: NDArray[np.float64]) -> int:
+    """Return the power of two that no column's scaled gaps exceed."""
+    of_scales = np.frexp(scales)[1]
+    of_gaps = (np.frexp(half_gaps)[1] + 1 + of_scales)[half_gaps > 0]
+    return int(of_gaps.max(initial=max(of_scales.max(), 0) - LARGEST_SCALE))

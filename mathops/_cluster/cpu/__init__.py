@@ -1,0 +1,1 @@
+"""The kernels of clustering. The package above describes them."""

@@ -1,0 +1,19 @@
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._distance.cpu.engine import Source
+
+from .tally import Tally
+
+@final
+class Feed:
+    def __init__(self, source: Source, tally: Tally, threads: int, report: Report) -> None: ...
+    def run_pairs(self, is_triangle: bool) -> None: ...
+    def run_bands(self, cuts: NDArray[np.intp]) -> None: ...
+
+def feed_stored(
+    vector: NDArray[Any], count: int, tally: Tally, threads: int, report: Report
+) -> None: ...

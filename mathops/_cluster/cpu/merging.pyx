@@ -1,0 +1,324 @@
+"""Decides which clusters merge, whatever holds their distances.
+
+A subclass of `Clusters` does two things: it searches for a cluster's nearest, and it applies
+merges. The orders here ask for as much of either at once as the method allows.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport INFINITY
+from libcpp.pair cimport pair
+from libcpp.queue cimport priority_queue
+from libcpp.vector cimport vector
+
+from mathops._base.runtime cimport ceil_div, target
+from mathops._simd.cluster_api cimport cluster_loops
+
+from mathops._base import threads as threading_rules
+
+cdef enum:
+    SEARCHES_PER_MERGE = 16  # that rounds may take; 3 to 5 are usual
+    CLUSTERS_PER_SEARCH = 128  # a round's pass over this many costs about the cheapest search
+
+cdef double TASK_NANOSECONDS = 20e3  # dwarfs the taking of a task
+
+METHODS = "complete", "average", "weighted", "ward", "centroid", "median"  # by Method
+cdef object MERGE = np.dtype(
+    [("kept", np.intp), ("dropped", np.intp)]
+    + [(name, float) for name in ("cost", "size", "other_size", "share", "other_share")],
+    align=True,
+)
+cdef object NEAREST = np.dtype([("cost", float), ("cluster", np.intp)], align=True)
+
+# Minus a cost, when it was found, and minus the cluster: the queue gives the largest first.
+ctypedef pair[double, pair[Py_ssize_t, Py_ssize_t]] Claim
+
+
+cdef class Clusters(Job):
+    """The clusters of an agglomeration.
+
+    A cost is any increasing function of the distance. It must have the same bits from either
+    end, and a search must find the very nearest, by `offer`, of those that it `may_choose`. Then
+    the tree depends on neither the threads nor the way of searching.
+    """
+
+    cdef int set_up(self, str method, sizes, int threads) except -1:
+        self.method = <Method><int>METHODS.index(method)
+        self.has_inversions = self.method == CENTROID or self.method == MEDIAN
+        self.loops = cluster_loops(target())
+        self.threads = threads
+        self.parallel_nanoseconds = 2 * threading_rules.NANOSECONDS_PER_THREAD
+        self.sizes = np.array(sizes, float)
+        self.count = len(sizes)
+        self.merges = np.empty(self.count - 1, MERGE)
+        self.nearest = np.zeros(self.count, NEAREST)
+        self.changed_at = np.zeros(self.count, np.intp)
+        self.searched_at = np.full(self.count, -1, np.intp)
+        self.queries = np.arange(self.count, dtype=np.intp)
+        return 0
+
+    cdef void record(self, Py_ssize_t a, Py_ssize_t b, double cost) noexcept nogil:
+        cdef Merge* merge = &self.merges[self.merge_count]
+        cdef double size = self.sizes[a] + self.sizes[b]
+        cdef bint is_even = self.method == WEIGHTED or self.method == MEDIAN
+        merge.kept, merge.dropped, merge.cost = min(a, b), max(a, b), cost
+        merge.kept_size, merge.dropped_size = self.sizes[merge.kept], self.sizes[merge.dropped]
+        merge.kept_share = 0.5 if is_even else merge.kept_size / size
+        merge.dropped_share = 0.5 if is_even else merge.dropped_size / size
+        self.sizes[merge.kept], self.sizes[merge.dropped] = size, 0
+        self.merge_count += 1
+        self.changed_at[a] = self.changed_at[b] = self.merge_count
+
+    cdef int spread(self, Step step, Py_ssize_t items, double nanoseconds) except -1 nogil:
+        """Take a step for each of some items, of about this cost each."""
+        cdef Py_ssize_t task, task_count
+        self.step, self.item_count = step, items
+        self.task_items = <Py_ssize_t>(TASK_NANOSECONDS / nanoseconds) + 1
+        task_count = ceil_div(items, self.task_items)
+        if min(self.threads, task_count) > 1 and items * nanoseconds > self.parallel_nanoseconds:
+            with gil:
+                return self.execute(task_count, self.threads)
+        for task in range(task_count):  # there are too many small steps to take the GIL for each
+            self.run(task, 0)
+            if self.should_stop(0):
+                with gil:
+                    self.execute(0, 1)  # raises what stopped it
+        return 0
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t start = task * self.task_items, item
+        for item in range(start, min(start + self.task_items, self.item_count)):
+            if self.step == SEARCH:
+                self.search(item, thread)
+            elif self.step == APPLY:
+                self.apply(self.first_new + item, thread)
+            else:
+                self.rebuild(item, thread)
+
+    cdef int search_all(self, Py_ssize_t query_count) except -1 nogil:
+        """Set `nearest` for the first clusters in `queries`, which ascend."""
+        return self.spread(SEARCH, query_count, self.search_nanoseconds)
+
+    cdef int apply_all(self) except -1 nogil:
+        """Apply the new merges, no two of which share a cluster."""
+        return self.spread(APPLY, self.merge_count - self.first_new, self.apply_nanoseconds)
+
+    cdef void search(self, Py_ssize_t item, int thread) noexcept nogil:
+        pass
+
+    cdef void apply(self, Py_ssize_t index, int thread) noexcept nogil:
+        pass
+
+    cdef void rebuild(self, Py_ssize_t item, int thread) noexcept nogil:
+        pass
+
+    cdef double height_of(self, double cost) noexcept nogil:
+        return cost
+
+
+cdef int search_queries(Clusters clusters, Py_ssize_t count) except -1 nogil:
+    cdef Py_ssize_t k, cluster
+    clusters.search_all(count)
+    clusters.search_count += count
+    for k in range(count):
+        cluster = clusters.queries[k]
+        clusters.searched_at[cluster] = clusters.merge_count
+        if clusters.nearest[cluster].cluster < 0 and not clusters.has_inversions:
+            refuse_distances(clusters)
+    return 0
+
+
+cdef int refuse_distances(Clusters clusters) except -1 with gil:
+    raise ValueError(
+        f"the {METHODS[<int>clusters.method]} distances between clusters are not finite: those "
+        "between rows are negative, or so large that they overflow"
+    )
+
+
+cdef int search_one(Clusters clusters, Py_ssize_t cluster) except -1 nogil:
+    clusters.queries[0] = cluster
+    return search_queries(clusters, 1)
+
+
+cdef int apply_new_merges(Clusters clusters) except -1 nogil:
+    cdef Py_ssize_t index
+    clusters.apply_all()
+    for index in range(clusters.first_new, clusters.merge_count):
+        clusters.units_done.fetch_add(clusters.count - 1 - index)  # the pairs that it retires
+    clusters.first_new = clusters.merge_count
+    return 0
+
+
+cdef inline Py_ssize_t clusters_left(Clusters clusters) noexcept nogil:
+    return clusters.count - clusters.merge_count
+
+
+cdef inline bint is_stale(Clusters clusters, Py_ssize_t cluster) noexcept nogil:
+    """Tell whether a cluster or its nearest has changed since it was searched."""
+    return clusters.searched_at[cluster] < max(
+        clusters.changed_at[cluster], clusters.changed_at[clusters.nearest[cluster].cluster]
+    )
+
+
+@cython.final
+cdef class ReciprocalOrder:
+    """Merges clusters that are each other's nearest.
+
+    That is right where a merge brings nothing closer to a third cluster than the nearer of its
+    parts was. All such pairs can then merge in one round. Where rounds find few, as along a
+    chain or around a hub, following one chain of neighbours takes three searches a merge.
+    """
+
+    cdef Clusters clusters
+    cdef vector[Py_ssize_t] alive
+    cdef vector[char] is_wanted
+
+    cdef int finish(self) except -1 nogil:
+        cdef Py_ssize_t cluster, left, searches, merges, wasted = 0
+        self.is_wanted.resize(self.clusters.count)
+        for cluster in range(self.clusters.count):
+            self.alive.push_back(cluster)
+        while clusters_left(self.clusters) > 1:
+            left = clusters_left(self.clusters)
+            searches = self.search_wanted()
+            merges = self.merge_reciprocal()
+            wasted = max(
+                wasted + searches + left // CLUSTERS_PER_SEARCH - SEARCHES_PER_MERGE * merges, 0
+            )
+            # Ties and rounding can make neighbours go round in a circle, where nothing happens.
+            if wasted > 2 * left or not (searches or merges):
+                self.follow_chain(max((left - merges) // 2, 1))
+                wasted = 0
+        return 0
+
+    cdef Py_ssize_t search_wanted(self) except -1 nogil:
+        """Search the new clusters, and the stale ones that are another's nearest.
+
+        The rest can wait, while their surroundings go on changing. Return the number searched.
+        """
+        cdef Py_ssize_t k, cluster, kept = 0, count = 0
+        for k in range(<Py_ssize_t>self.alive.size()):
+            cluster = self.alive[k]
+            if self.clusters.sizes[cluster]:
+                self.alive[kept] = cluster
+                kept += 1
+                if not is_stale(self.clusters, cluster):
+                    self.is_wanted[self.clusters.nearest[cluster].cluster] = True
+                elif self.clusters.searched_at[cluster] < self.clusters.changed_at[cluster]:
+                    self.is_wanted[cluster] = True
+        self.alive.resize(kept)
+        for cluster in self.alive:
+            if self.is_wanted[cluster]:
+                self.is_wanted[cluster] = False
+                self.clusters.queries[count] = cluster
+                count += is_stale(self.clusters, cluster)
+        search_queries(self.clusters, count)
+        return count
+
+    cdef Py_ssize_t merge_reciprocal(self) except -1 nogil:
+        cdef Py_ssize_t cluster, other, before = self.clusters.merge_count
+        for cluster in self.alive:
+            other = self.clusters.nearest[cluster].cluster
+            if (
+                cluster < other and self.clusters.nearest[other].cluster == cluster
+                and not is_stale(self.clusters, cluster) and not is_stale(self.clusters, other)
+            ):
+                self.clusters.record(cluster, other, self.clusters.nearest[cluster].cost)
+        apply_new_merges(self.clusters)
+        return self.clusters.merge_count - before
+
+    cdef int follow_chain(self, Py_ssize_t until) except -1 nogil:
+        """Merge until this many clusters are left."""
+        cdef vector[Nearest] chain  # each cluster, with its cost to the one before
+        cdef vector[char] is_chained = vector[char](self.clusters.count)
+        cdef Py_ssize_t start = 0
+        cdef Nearest last, nearest
+        while clusters_left(self.clusters) > until:
+            if chain.empty():
+                while not self.clusters.sizes[self.alive[start]]:
+                    start += 1
+                chain.push_back(Nearest(INFINITY, self.alive[start]))
+            last = chain.back()
+            is_chained[last.cluster] = True
+            if is_stale(self.clusters, last.cluster):
+                search_one(self.clusters, last.cluster)
+            nearest = self.clusters.nearest[last.cluster]
+            # An earlier link can be the nearer only by rounding, so that is a tie.
+            if nearest.cost < last.cost and not is_chained[nearest.cluster]:
+                chain.push_back(nearest)
+                continue
+            chain.pop_back()
+            is_chained[last.cluster] = is_chained[chain.back().cluster] = False
+            self.clusters.record(last.cluster, chain.back().cluster, last.cost)
+            chain.pop_back()
+            apply_new_merges(self.clusters)
+        return 0
+
+
+cdef int merge_closest_first(Clusters clusters) except -1 nogil:
+    """Merge the closest pair of all, for methods in which a merge may bring clusters closer.
+
+    Each cluster claims its cost to the nearest of those that are no newer. So the lowest claim is
+    the closest pair, unless it is stale. Old clusters never wait on a growing one, which would
+    have them all searched again each time that it moved away.
+    """
+    cdef priority_queue[Claim] claims
+    cdef Py_ssize_t cluster, searched_at
+    cdef Nearest nearest
+    search_queries(clusters, clusters.count)
+    for cluster in range(clusters.count):
+        make_claim(&claims, clusters, cluster)
+    while not claims.empty():
+        searched_at, cluster = claims.top().second.first, -claims.top().second.second
+        claims.pop()
+        if searched_at != clusters.searched_at[cluster] or not clusters.sizes[cluster]:
+            continue
+        if not is_stale(clusters, cluster):
+            nearest = clusters.nearest[cluster]
+            clusters.record(cluster, nearest.cluster, nearest.cost)
+            apply_new_merges(clusters)
+            if clusters_left(clusters) == 1:
+                return 0
+            cluster = min(cluster, nearest.cluster)
+        search_one(clusters, cluster)
+        make_claim(&claims, clusters, cluster)
+    return refuse_distances(clusters)
+
+
+cdef int make_claim(
+    priority_queue[Claim]* claims, Clusters clusters, Py_ssize_t cluster
+) except -1 nogil:
+    cdef Claim claim
+    if clusters.nearest[cluster].cluster >= 0:
+        claim.first = -clusters.nearest[cluster].cost
+        claim.second.first, claim.second.second = clusters.searched_at[cluster], -cluster
+        claims.push(claim)
+    return 0
+
+
+def agglomerate(Clusters clusters, report=None):
+    """Merge all clusters. Return a row of either side of each merge, and its height.
+
+    A merge follows those of its sides. Except under centroid and median, it is no lower.
+    """
+    cdef ReciprocalOrder order = ReciprocalOrder()
+    cdef double[::1] heights = np.empty(clusters.count - 1)
+    cdef double[::1] reached = np.full(clusters.count, -INFINITY)
+    cdef Py_ssize_t index
+    cdef Merge* merge
+    order.clusters, clusters.report = clusters, report
+    clusters.execute(0, 1)  # starts listening for Ctrl-C
+    with nogil:
+        if not clusters.has_inversions:
+            order.finish()
+        elif clusters.count > 1:
+            merge_closest_first(clusters)
+        for index in range(clusters.merge_count):
+            merge = &clusters.merges[index]
+            heights[index] = clusters.height_of(merge.cost)
+            if not clusters.has_inversions:  # rounding must not put a merge below its parts
+                heights[index] = max(heights[index], reached[merge.kept], reached[merge.dropped])
+                reached[merge.kept] = heights[index]
+    merges = clusters.merges.base
+    return merges["kept"].copy(), merges["dropped"].copy(), heights.base

@@ -1,0 +1,203 @@
+"""Clusters of sparse rows, held as sparse centres. Together they never outgrow the rows."""
+
+import numpy as np
+
+cimport cython
+from libc.float cimport DBL_EPSILON, DBL_MIN
+from libc.math cimport INFINITY, ldexp, sqrt
+from libc.stdint cimport int64_t
+from libcpp.vector cimport vector
+
+from mathops._cluster.cpu.centroids cimport SCALED_EXPONENT
+from mathops._cluster.cpu.merging cimport (
+    Clusters, Merge, Nearest, lightness, may_choose, nobody, offer,
+)
+
+cdef double ENTRY_NANOSECONDS = 2
+
+
+# One column of a centre: the cluster's first row, plus an offset. See centroids.pyx.
+cdef struct Entry:
+    int64_t column
+    double anchor, offset
+
+
+ctypedef vector[Entry] Centre
+
+
+cdef inline int64_t column_at(const Centre* centre, size_t k, int64_t end) noexcept nogil:
+    return centre[0][k].column if k < centre.size() else end
+
+
+@cython.final
+cdef class SparseCentroids(Clusters):
+    """Searches by the rows' postings.
+
+    A centre is a weighted mean of its rows, so its product with a query is the same mean of
+    theirs. Those products nominate the pairs to be scored.
+
+    `rows` and `columns` are the same matrix of float64 as CSR and as CSC. `scales` and
+    `exponent` are as for `Centroids`.
+    """
+
+    cdef vector[Centre] centres, new_centres
+    cdef const double[::1] scales
+    cdef double unit, slack
+    cdef const int64_t[::1] posting_starts, posting_rows
+    cdef const double[::1] posting_values  # scaled
+    cdef Py_ssize_t[::1] owner, next_member, last_member
+    cdef double[::1] shares  # of each row in its cluster's centre
+    cdef double[::1] squares, largest_squares  # of each centre, and among its rows
+    cdef double[:, ::1] row_products, products  # for each thread
+
+    def __init__(self, str method, rows, columns, scales, int exponent, int threads):
+        cdef const int64_t[::1] starts = rows.indptr.astype(np.int64)
+        cdef const int64_t[::1] indices = rows.indices.astype(np.int64)
+        cdef const double[::1] values = rows.data
+        cdef Py_ssize_t row, k
+        self.set_up(method, np.ones(rows.shape[0]), threads)
+        self.scales = scales = np.ldexp(scales, SCALED_EXPONENT - exponent)
+        self.unit = ldexp(1, exponent - SCALED_EXPONENT)
+        # A product has a term for each column, and a mean a rounding for each merge.
+        self.slack = 4 * (len(scales) + 4 * self.count + 32) * DBL_EPSILON
+        self.posting_starts = columns.indptr.astype(np.int64)
+        self.posting_rows = columns.indices.astype(np.int64)
+        self.posting_values = columns.data * scales.repeat(np.diff(columns.indptr))
+        self.owner, self.last_member = np.tile(np.arange(self.count, dtype=np.intp), (2, 1))
+        self.next_member = np.full(self.count, -1, np.intp)
+        self.shares, self.squares = np.ones((2, self.count))
+        self.row_products, self.products = np.zeros((2, threads, self.count))
+        self.centres.resize(self.count)
+        for row in range(self.count):
+            self.centres[row].reserve(starts[row + 1] - starts[row])
+            for k in range(starts[row], starts[row + 1]):
+                self.centres[row].push_back(Entry(indices[k], values[k], 0))
+            self.measure(row)
+        self.largest_squares = self.squares.copy()
+        self.search_nanoseconds = ENTRY_NANOSECONDS * (
+            self.count + np.square(np.diff(columns.indptr), dtype=float).sum() / self.count
+        )
+        self.apply_nanoseconds = 100 * ENTRY_NANOSECONDS * (1 + len(values) / self.count)
+
+    cdef void measure(self, Py_ssize_t cluster) noexcept nogil:
+        cdef double square = 0, x
+        cdef Entry entry
+        for entry in self.centres[cluster]:
+            x = (entry.anchor + entry.offset) * self.scales[entry.column]
+            square += x * x
+        self.squares[cluster] = square
+
+    cdef inline bint next_gap(
+        self, const Centre* a, const Centre* b, size_t* i, size_t* j, Entry* own, double* gap
+    ) noexcept nogil:
+        """Step to the next column of either centre: a's entry there, and b's distance from it."""
+        cdef int64_t end = self.scales.shape[0]
+        cdef int64_t column = min(column_at(a, i[0], end), column_at(b, j[0], end))
+        cdef Entry other = Entry(column, 0, 0)
+        own[0] = other
+        if column == end:
+            return False
+        if column_at(a, i[0], end) == column:
+            own[0] = a[0][i[0]]
+            i[0] += 1
+        if column_at(b, j[0], end) == column:
+            other = b[0][j[0]]
+            j[0] += 1
+        gap[0] = (other.anchor - own.anchor) + (other.offset - own.offset)
+        return True
+
+    cdef double cost_of(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+        cdef size_t i = 0, j = 0
+        cdef double gap = 0, square = 0
+        cdef Entry entry
+        while self.next_gap(&self.centres[a], &self.centres[b], &i, &j, &entry, &gap):
+            gap *= self.scales[entry.column]
+            square += gap * gap
+        return square / self.joint_lightness(a, b)
+
+    cdef inline double joint_lightness(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+        return lightness(self.method, self.sizes[a]) + lightness(self.method, self.sizes[b])
+
+    cdef int apply_all(self) except -1 nogil:
+        """Allocate the new centres on this thread, where a failure can be raised."""
+        cdef Py_ssize_t k
+        cdef const Merge* merge
+        self.new_centres.resize(self.merge_count - self.first_new)
+        for k in range(self.merge_count - self.first_new):
+            merge = &self.merges[self.first_new + k]
+            self.new_centres[k].resize(min(
+                self.centres[merge.kept].size() + self.centres[merge.dropped].size(),
+                <size_t>self.scales.shape[0],
+            ))
+        Clusters.apply_all(self)
+        self.new_centres.clear()
+        return 0
+
+    cdef void apply(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef const Merge* merge = &self.merges[index]
+        cdef Py_ssize_t a = merge.kept, b = merge.dropped, row = a
+        cdef Centre* centre = &self.new_centres[index - self.first_new]
+        cdef Centre nothing
+        cdef size_t i = 0, j = 0, k = 0
+        cdef double gap = 0
+        cdef Entry entry
+        while self.next_gap(&self.centres[a], &self.centres[b], &i, &j, &entry, &gap):
+            entry.offset += merge.dropped_share * gap
+            centre[0][k] = entry
+            k += 1
+        while centre.size() > k:
+            centre.pop_back()
+        self.centres[a].swap(centre[0])
+        self.centres[b].swap(nothing)
+        self.measure(a)
+        self.largest_squares[a] = max(self.largest_squares[a], self.largest_squares[b])
+        self.next_member[self.last_member[a]], self.last_member[a] = b, self.last_member[b]
+        while row >= 0:
+            self.shares[row] *= merge.kept_share if self.owner[row] == a else merge.dropped_share
+            self.owner[row], row = a, self.next_member[row]
+
+    cdef void multiply(self, Py_ssize_t cluster, int thread) noexcept nogil:
+        """Set the thread's products of one centre with every centre."""
+        cdef double[::1] by_row = self.row_products[thread], by_cluster = self.products[thread]
+        cdef Py_ssize_t k, row, column
+        cdef double x
+        cdef Entry entry
+        for entry in self.centres[cluster]:
+            x = (entry.anchor + entry.offset) * self.scales[entry.column]
+            column = entry.column
+            for k in range(self.posting_starts[column], self.posting_starts[column + 1]):
+                by_row[self.posting_rows[k]] += x * self.posting_values[k]
+        for row in range(self.count):  # a cluster's number is its first row's
+            by_cluster[row] = 0
+            by_cluster[self.owner[row]] += self.shares[row] * by_row[row]
+            by_row[row] = 0
+
+    cdef void search(self, Py_ssize_t item, int thread) noexcept nogil:
+        """Bound every cost from below. Score the lowest, and then any that could still beat it."""
+        cdef Py_ssize_t cluster = self.queries[item], other
+        cdef double[::1] bounds = self.products[thread]
+        cdef double own = self.floor_of(cluster)
+        cdef Nearest best = nobody()
+        self.multiply(cluster, thread)
+        for other in range(self.count):
+            if not (self.sizes[other] and may_choose(self, cluster, other)):
+                bounds[other] = INFINITY
+            else:
+                bounds[other] = (
+                    (own + self.floor_of(other) - 2 * bounds[other])
+                    / self.joint_lightness(cluster, other)
+                )
+                offer(&best, cluster, other, bounds[other])
+        if best.cluster >= 0:
+            best.cost = self.cost_of(cluster, best.cluster)
+            for other in range(self.count):
+                if bounds[other] <= best.cost:
+                    offer(&best, cluster, other, self.cost_of(cluster, other))
+        self.nearest[cluster] = best
+
+    cdef inline double floor_of(self, Py_ssize_t cluster) noexcept nogil:
+        """Return a centre's square, less its share of any rounding in a bound."""
+        return self.squares[cluster] - self.slack * self.largest_squares[cluster] - DBL_MIN
+
+    cdef double height_of(self, double cost) noexcept nogil:
+        return sqrt(cost) * self.unit

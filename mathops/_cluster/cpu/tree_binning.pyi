@@ -1,0 +1,21 @@
+from typing import Any, final
+
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._neighbors.tree.kd_tree import Tree
+from mathops._neighbors.tree.tree_search import TreeSearch
+
+from .tally import Tally
+
+@final
+class TreeFeed(TreeSearch):
+    def __init__(self, distance: float, *arguments: Any) -> None: ...
+    def feed(
+        self,
+        queries: Tree | NDArray[Any],
+        tally: Tally,
+        is_triangle: bool,
+        threads: int,
+        report: Report,
+    ) -> None: ...

@@ -1,0 +1,214 @@
+"""Clusters in few columns, whose centres are found through a k-d tree."""
+
+import numpy as np
+
+cimport cython
+from libc.float cimport DBL_EPSILON
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int32_t
+
+from mathops._cluster.cpu.centroids cimport Centroids
+from mathops._cluster.cpu.merging cimport (
+    REBUILD, Clusters, Nearest, lightness, may_choose, nobody, offer,
+)
+from mathops._neighbors.tree.kd_tree cimport Node
+from mathops._simd.tree_api cimport MOST_TREE_COLUMNS
+
+from mathops._neighbors.tree.tree_build import build_tree
+
+# Boxes only grow, and leaves empty. The tree is built again with this share of its clusters left.
+cdef double REBUILT_AT = 0.6
+cdef double ROUNDING = 4 * DBL_EPSILON  # of a centre, and of a gap between two
+cdef double SUM_ROUNDING = 2.0**-44
+# Nanoseconds to bound a box or to score a cluster, as a constant and per column.
+cdef double STEP_COST = 3, STEP_COLUMN_COST = 1
+cdef double SEARCH_NANOSECONDS = 500, LEAF_NANOSECONDS = 200
+
+
+cdef struct Query:
+    Py_ssize_t cluster, steps
+    double lightness
+    double box[MOST_TREE_COLUMNS][2]
+    Nearest best
+
+
+@cython.final
+cdef class TreeCentroids(Centroids):
+    """A node's box holds its clusters' centres, rounding included, and it knows their greatest
+    lightness. Together those bound the cost of merging with any of them.
+
+    The clusters must be numbered in the order of `tree`, which keeps neighbours close in memory.
+    """
+
+    cdef const Node[::1] nodes
+    cdef double[:, :, ::1] boxes
+    cdef double[::1] lightest, lightnesses  # by node, and by cluster
+    cdef int32_t[::1] parents, leaves, leaf_of
+    cdef Py_ssize_t[::1] members  # the cluster at each position
+    cdef object tree_scales
+
+    def __init__(self, str method, points, sizes, scales, int exponent, int threads, tree):
+        cdef Py_ssize_t cluster
+        Centroids.__init__(self, method, points, sizes, scales, exponent, threads)
+        self.tree_scales, self.search_nanoseconds = tree.scale, SEARCH_NANOSECONDS
+        self.leaf_of, self.lightnesses = np.empty(self.count, np.int32), np.empty(self.count)
+        for cluster in range(self.count):
+            self.lightnesses[cluster] = lightness(self.method, self.sizes[cluster])
+        self.adopt(tree, np.arange(self.count, dtype=np.intp))
+
+    def probe(self, const Py_ssize_t[::1] clusters):
+        """Estimate the nanoseconds of a search, from these clusters."""
+        cdef Py_ssize_t k, steps = 0
+        for k in range(len(clusters)):
+            steps += self.find_nearest(clusters[k])
+        self.search_nanoseconds = (STEP_COST + STEP_COLUMN_COST * self.depth) * steps
+        self.search_nanoseconds /= len(clusters)
+        return self.search_nanoseconds
+
+    cdef int adopt(self, tree, members) except -1:
+        cdef Py_ssize_t node, first, c
+        nodes = tree.parts()[1]
+        self.nodes, self.members = nodes, members
+        self.leaves = np.flatnonzero(nodes["children"] <= 0).astype(np.int32)
+        self.boxes, self.lightest = np.empty((len(nodes), self.depth, 2)), np.empty(len(nodes))
+        self.parents = np.zeros(len(nodes), np.int32)
+        self.spread(REBUILD, len(self.leaves), LEAF_NANOSECONDS)
+        for node in range(self.nodes.shape[0] - 1, -1, -1):
+            first = self.nodes[node].children
+            if first > 0:
+                self.parents[first] = self.parents[first + 1] = node
+                self.empty(node)
+                for c in range(first, first + 2):
+                    self.widen(node, &self.boxes[c, 0, 0])
+                    self.lightest[node] = max(self.lightest[node], self.lightest[c])
+        return 0
+
+    cdef void rebuild(self, Py_ssize_t item, int thread) noexcept nogil:
+        cdef Py_ssize_t leaf = self.leaves[item], position, cluster
+        cdef Query query
+        self.empty(leaf)
+        for position in range(self.nodes[leaf].start, self.nodes[leaf].stop):
+            cluster = self.members[position]
+            self.leaf_of[cluster] = leaf
+            self.locate(&query, cluster)
+            self.widen(leaf, query.box[0])
+            self.lightest[leaf] = max(self.lightest[leaf], query.lightness)
+
+    cdef inline void empty(self, Py_ssize_t node) noexcept nogil:
+        cdef Py_ssize_t c
+        self.lightest[node] = 0
+        for c in range(self.depth):
+            self.boxes[node, c, 0], self.boxes[node, c, 1] = INFINITY, -INFINITY
+
+    cdef inline bint widen(self, Py_ssize_t node, const double* box) noexcept nogil:
+        """Take in another box, and tell whether that changed anything."""
+        cdef Py_ssize_t c
+        cdef bint has_grown = False
+        for c in range(self.depth):
+            has_grown |= box[2 * c] < self.boxes[node, c, 0]
+            has_grown |= box[2 * c + 1] > self.boxes[node, c, 1]
+            self.boxes[node, c, 0] = min(self.boxes[node, c, 0], box[2 * c])
+            self.boxes[node, c, 1] = max(self.boxes[node, c, 1], box[2 * c + 1])
+        return has_grown
+
+    cdef inline void locate(self, Query* query, Py_ssize_t cluster) noexcept nogil:
+        cdef double anchor, offset, pad
+        cdef Py_ssize_t c
+        query.cluster, query.lightness = cluster, self.lightnesses[cluster]
+        for c in range(self.depth):
+            anchor, offset = self.points[cluster, c], self.points[cluster, self.depth + c]
+            pad = ROUNDING * fabs(anchor) + ROUNDING * fabs(offset) if offset else 0
+            query.box[c][0], query.box[c][1] = anchor + offset - pad, anchor + offset + pad
+
+    cdef int apply_all(self) except -1 nogil:
+        cdef Py_ssize_t index, node, left = self.count - self.merge_count
+        cdef Query query
+        Clusters.apply_all(self)
+        if 1 < left < REBUILT_AT * self.members.shape[0]:
+            with gil:
+                return self.build_again()
+        for index in range(self.first_new, self.merge_count):
+            self.locate(&query, self.merges[index].kept)
+            node = self.leaf_of[query.cluster]
+            while self.widen(node, query.box[0]):  # the root is its own parent
+                node = self.parents[node]
+        return 0
+
+    cdef int build_again(self) except -1:
+        members = np.asarray(self.members)
+        members = members[np.asarray(self.sizes)[members] > 0]
+        points = np.asarray(self.points).take(members, axis=0)
+        centres = points[:, :self.depth] + points[:, self.depth:]
+        tree = build_tree(centres, scale=self.tree_scales, workers=self.threads)
+        return self.adopt(tree, members[tree.parts()[0]])
+
+    cdef void apply(self, Py_ssize_t index, int thread) noexcept nogil:
+        cdef Py_ssize_t kept = self.merges[index].kept
+        Centroids.apply(self, index, thread)
+        self.lightnesses[kept] = lightness(self.method, self.sizes[kept])
+        self.lightnesses[self.merges[index].dropped] = 0
+
+    cdef void search(self, Py_ssize_t item, int thread) noexcept nogil:
+        self.find_nearest(self.queries[item])
+
+    cdef Py_ssize_t find_nearest(self, Py_ssize_t cluster) noexcept nogil:
+        """Start in the cluster's own leaf, and climb. Return the steps taken."""
+        cdef Py_ssize_t node = self.leaf_of[cluster], sibling
+        cdef Query query
+        self.locate(&query, cluster)
+        query.best, query.steps = nobody(), 0
+        self.scan(&query, node)
+        while node:
+            sibling = 2 * self.nodes[self.parents[node]].children + 1 - node
+            self.visit(&query, sibling, self.gap_to(&query, sibling))
+            node = self.parents[node]
+        self.nearest[cluster] = query.best
+        return query.steps
+
+    cdef inline double gap_to(self, Query* query, Py_ssize_t node) noexcept nogil:
+        """Bound the squared distance to any centre in a node from below."""
+        cdef double gap, square = 0
+        cdef Py_ssize_t c
+        query.steps += 1
+        for c in range(self.depth):
+            gap = max(
+                self.boxes[node, c, 0] - query.box[c][1], query.box[c][0] - self.boxes[node, c, 1]
+            )
+            gap = (gap + fabs(gap)) * self.scales[c]  # twice its positive part, with no branch
+            square += gap * gap
+        return square / 4
+
+    cdef inline bint may_win(self, const Query* query, double square, double other) noexcept nogil:
+        return square * (1 - SUM_ROUNDING) <= query.best.cost * (query.lightness + other)
+
+    cdef void visit(self, Query* query, Py_ssize_t node, double square) noexcept nogil:
+        cdef Py_ssize_t first
+        cdef double squares[2]
+        cdef bint near
+        while self.may_win(query, square, self.lightest[node]):
+            first = self.nodes[node].children
+            if first <= 0:
+                self.scan(query, node)
+                return
+            squares[0], squares[1] = self.gap_to(query, first), self.gap_to(query, first + 1)
+            near = squares[1] < squares[0]
+            self.visit(query, first + near, squares[near])
+            node, square = first + 1 - near, squares[1 - near]
+
+    cdef void scan(self, Query* query, Py_ssize_t leaf) noexcept nogil:
+        cdef Py_ssize_t position, other, c, own = query.cluster, depth = self.depth
+        cdef double gap, square
+        query.steps += self.nodes[leaf].stop - self.nodes[leaf].start
+        for position in range(self.nodes[leaf].start, self.nodes[leaf].stop):
+            other, square = self.members[position], 0
+            for c in range(depth):
+                gap = self.scales[c] * (
+                    (self.points[own, c] - self.points[other, c])
+                    + (self.points[own, depth + c] - self.points[other, depth + c])
+                )
+                square += gap * gap
+            if (
+                self.may_win(query, square, self.lightnesses[other]) & (self.lightnesses[other] > 0)
+                and may_choose(self, own, other)
+            ):
+                offer(&query.best, own, other, square / (query.lightness + self.lightnesses[other]))

@@ -1,0 +1,15 @@
+from typing import final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._neighbors.tree.kd_tree import Tree
+
+from .forest import Forest
+
+@final
+class TreeSpanning:
+    def __init__(self, tree: Tree) -> None: ...
+    def probe(self, leaves: NDArray[np.int32]) -> int: ...
+    def span(self, leaves: NDArray[np.int32], threads: int, report: Report) -> Forest: ...

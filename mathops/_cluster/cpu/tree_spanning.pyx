@@ -1,0 +1,365 @@
+"""Grows a minimum spanning tree by Boruvka's rule, on a k-d tree.
+
+Everything here is by position in the tree, and lengths are its rough sums. Each point lists its
+nearest few, and has a *floor* that no edge from it to another component is below, but for those
+listed. It walks the tree only while its floor is below the shortest edge known out of its
+component. Edges are ranked by length and then by their ends, so threads change nothing.
+"""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.string cimport memcpy
+from libcpp cimport bool as cpp_bool
+from libcpp.algorithm cimport sort
+from libcpp.atomic cimport atomic
+from libcpp.pair cimport pair
+
+from mathops._base.runtime cimport Job, ceil_div, clamp
+from mathops._cluster.cpu.forest cimport Forest, find_root
+from mathops._cluster.cpu.locks cimport Locks, lock, unlock
+from mathops._neighbors.tree.kd_tree cimport COPIES, Node, Tree, coordinate
+from mathops._neighbors.tree.walk cimport (
+    Walk, descend, is_at_leaf, load_packet, next_leaf, resume, start_walk,
+)
+from mathops._simd.keys_api cimport bit_length
+from mathops._simd.targets cimport Real
+from mathops._simd.tree_api cimport (
+    PACKET_SIZE, PERIODIC_GAP, PLAIN_GAP, SUM_OF_SIZES, SUM_OF_SQUARES, TREE_PADDING, Lanes,
+    Shortlist, Space, Span,
+)
+
+cdef enum:
+    SLOTS = 8  # of a point's shortlist, in which it finds itself too
+    LISTED = SLOTS - 1
+    MIXED = -1  # the component of a node whose points are in several
+    MOST_TASK_LEAVES = 128
+    LEAVES_PER_POLL = 8  # each may have to see every point
+    FEWEST_TASKS = 256  # leaves differ in cost by orders of magnitude
+
+# The walk's sums round otherwise than `length_of`, and start above 0.
+cdef double ROUNDING = 2.0**-44, LEAST = 2.0**-900
+cdef double KEY_ROUNDING = 2.0**-20  # a key has given its last bits to a position
+cdef double LONGEST = 2.0**1020  # the tree's scale keeps all lengths below this
+# Nanoseconds for a packet, as a constant and per column.
+cdef double FORK_COST = 10, FORK_COLUMN_COST = 3, POINT_COST = 4, POINT_COLUMN_COST = 0.8
+
+
+cdef struct Edge:
+    double length
+    int32_t low, high
+
+
+cdef enum Stage:
+    LIST, LABEL, PROPOSE, SEARCH
+
+
+@cython.final
+cdef class TreeSpanning(Job):
+    """A task is a run of leaves. The tree must have no odd rows."""
+
+    cdef Tree tree
+    cdef Forest forest
+    cdef const int32_t[::1] leaves
+    cdef Py_ssize_t task_leaves
+    cdef Stage stage
+    cdef int32_t[:, ::1] listed  # ascending, and then the point itself
+    cdef uint8_t[::1] used  # of each list, which now lie within the component
+    cdef double[::1] floors
+    cdef int32_t[::1] components, node_components  # numbered afresh in each round
+    cdef int32_t[::1] renumbered, roots, sizes  # by component
+    cdef Edge[::1] shortest
+    cdef Py_ssize_t largest  # has no need to find its own edge, which is the costliest
+    cdef Locks locks
+    cdef atomic[int64_t] nanoseconds
+
+    def __init__(self, Tree tree):
+        self.tree = tree
+        self.listed = np.empty((tree.row_count, LISTED), np.int32)
+        self.floors = np.empty(tree.row_count)
+
+    def probe(self, leaves):
+        """Estimate the nanoseconds that listing the neighbours of these leaves takes."""
+        self.leaves = leaves
+        self.run_stage(LIST, 1)
+        return self.nanoseconds.load()
+
+    def span(self, leaves, int threads, report):
+        """Return a `Forest` of positions, given all leaves in their order."""
+        cdef Py_ssize_t count = self.tree.row_count, before
+        self.leaves, self.forest = leaves, Forest(count)
+        self.run_stage(LIST, threads)
+        self.used = np.zeros(count, np.uint8)
+        self.components, self.roots = np.tile(np.arange(count, dtype=np.int32), (2, 1))
+        self.renumbered, self.sizes = np.empty(count, np.int32), np.ones(count, np.int32)
+        self.node_components = np.empty(len(self.tree.nodes), np.int32)
+        self.shortest = np.empty(count, np.dtype("f8, i4, i4"))
+        self.join_copies()
+        while self.forest.edge_count < self.forest.count - 1:
+            before = count
+            with nogil:
+                count = self.renumber(before)
+            self.run_stage(LABEL, threads)
+            self.label_inner_nodes()
+            self.run_stage(PROPOSE, threads)
+            self.run_stage(SEARCH, threads)
+            with nogil:
+                self.join_shortest(count)
+            if report is not None:
+                report((before - count) * ((self.forest.count - 1) // 2))
+        return self.forest
+
+    cdef int run_stage(self, Stage stage, int threads) except -1:
+        self.stage = stage
+        self.task_leaves = clamp(self.leaves.shape[0] // FEWEST_TASKS, 1, MOST_TASK_LEAVES)
+        return self.execute(ceil_div(self.leaves.shape[0], self.task_leaves), threads)
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Walk walk
+        cdef Py_ssize_t k, start, count
+        cdef Span span
+        for k in range(
+            task * self.task_leaves, min((task + 1) * self.task_leaves, self.leaves.shape[0])
+        ):
+            span = self.distinct(self.leaves[k])
+            if self.stage == LABEL:
+                self.label_leaf(self.leaves[k])
+            elif self.stage == PROPOSE:
+                self.propose(span)
+            while span.start < span.stop and (self.stage == LIST or self.stage == SEARCH):
+                start, count = span.start, min(span.stop - span.start, PACKET_SIZE)
+                if self.stage == LIST:
+                    self.list_nearest(&walk, start, count)
+                else:
+                    self.search(&walk, start, count)
+                span.start += count
+            if k % LEAVES_PER_POLL == 0 and self.should_stop(thread):
+                return
+
+    cdef inline Span distinct(self, Py_ssize_t leaf) noexcept nogil:
+        """The first of many copies stands for them all."""
+        cdef Node node = self.tree.nodes[leaf]
+        return Span(node.start, node.start + 1 if node.children == COPIES else node.stop)
+
+    cdef inline double length_of(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+        cdef const Space* space = &self.tree.space
+        cdef Real real = self.tree.real
+        cdef double x, y, gap, half_box, length = 0
+        cdef Py_ssize_t c
+        if self.tree.gap == PLAIN_GAP and self.tree.norm == SUM_OF_SQUARES:  # without the tests
+            for c in range(space.width):
+                gap = coordinate(space, real, c, a) - coordinate(space, real, c, b)
+                length += gap * gap
+            return length
+        for c in range(space.width):
+            x, y = coordinate(space, real, c, a), coordinate(space, real, c, b)
+            gap = fabs(x - y)
+            if self.tree.gap == PERIODIC_GAP:
+                half_box = space.half_box[c]
+                gap = min(gap, (half_box - fabs(x)) + (half_box - fabs(y)))
+            gap *= space.scale[c]
+            if self.tree.norm == SUM_OF_SQUARES:
+                length += gap * gap
+            else:
+                length = length + gap if self.tree.norm == SUM_OF_SIZES else max(length, gap)
+        return length
+
+    cdef void list_nearest(self, Walk* walk, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+        cdef Lanes keys[SLOTS]
+        cdef uint64_t mask = (<uint64_t>1 << bit_length(self.tree.row_count)) - 1
+        cdef Shortlist shortlist = Shortlist(&keys[0], SLOTS, SLOTS, mask, 1, 0, LEAST)
+        cdef Py_ssize_t lane, slot, points = 0, width = self.tree.space.width
+        cdef Span span
+        for slot in range(SLOTS):
+            for lane in range(PACKET_SIZE):
+                keys[slot].of[lane] = INFINITY
+        load_packet(&walk.packet, self.tree, start, count, LONGEST)
+        start_walk(walk, self.tree, 0)
+        while next_leaf(walk, self.tree):
+            span = self.distinct(walk.node)
+            walk.loops.offer(&self.tree.space, &walk.packet, walk.lanes, span, &shortlist)
+            points += span.stop - span.start
+        for lane in range(count):
+            self.keep_list(start + lane, keys, lane, mask, walk.packet.limits.of[lane])
+        if self.forest is None:
+            self.nanoseconds.fetch_add(<int64_t>(
+                walk.forks * (FORK_COST + FORK_COLUMN_COST * width)
+                + points * (POINT_COST + POINT_COLUMN_COST * width)
+            ))
+
+    cdef inline void keep_list(
+        self, Py_ssize_t point, const Lanes* keys, Py_ssize_t lane, uint64_t mask, double limit
+    ) noexcept nogil:
+        cdef double lowest = 0, previous = -1
+        cdef Py_ssize_t slot, count = 0
+        cdef uint64_t key = 0
+        cdef int32_t other
+        cdef bint has_near_ties = False
+        for slot in range(SLOTS):
+            memcpy(&key, &keys[slot].of[lane], sizeof(key))
+            other, key = key & mask, key & ~mask
+            memcpy(&lowest, &key, sizeof(key))
+            if lowest == INFINITY or count == LISTED:
+                break
+            if other != point:
+                has_near_ties |= lowest <= previous * (1 + KEY_ROUNDING) + LEAST
+                self.listed[point, count], previous = other, lowest
+                count += 1
+        if has_near_ties:
+            self.sort_list(point, count)
+        for slot in range(count, LISTED):
+            self.listed[point, slot] = point
+        self.floors[point] = min(lowest, limit) * (1 - ROUNDING) - LEAST
+
+    cdef void sort_list(self, Py_ssize_t point, Py_ssize_t count) noexcept nogil:
+        cdef pair[double, int32_t] edges[LISTED]
+        cdef Py_ssize_t k
+        for k in range(count):
+            edges[k].first = self.length_of(point, self.listed[point, k])
+            edges[k].second = self.listed[point, k]
+        sort(&edges[0], &edges[0] + count)
+        for k in range(count):
+            self.listed[point, k] = edges[k].second
+
+    cdef void join_copies(self) noexcept:
+        cdef Py_ssize_t k, point
+        cdef Node leaf
+        for k in range(self.leaves.shape[0]):
+            leaf = self.tree.nodes[self.leaves[k]]
+            for point in range(leaf.start + 1, leaf.stop if leaf.children == COPIES else 0):
+                self.forest.join(leaf.start, point, 0)
+
+    cdef Py_ssize_t renumber(self, Py_ssize_t count) noexcept nogil:
+        """Number the components that the last `count` have become, and return how many."""
+        cdef Py_ssize_t[::1] parents = self.forest.parents
+        cdef Py_ssize_t old, root, new, found = 0
+        for old in range(count):
+            root = find_root(parents, self.roots[old])
+            if root == self.roots[old]:
+                new = found
+                found += 1
+                self.roots[new], self.sizes[new] = root, self.sizes[old]
+                self.shortest[new] = Edge(LONGEST, -1, -1)
+            else:  # a root is the first of its component, so it has its number already
+                new = self.renumbered[self.components[root]]
+                self.sizes[new] += self.sizes[old]
+            self.renumbered[old] = new
+        self.largest = 0
+        for new in range(found):
+            if self.sizes[new] > self.sizes[self.largest]:
+                self.largest = new
+        return found
+
+    cdef void label_leaf(self, Py_ssize_t leaf) noexcept nogil:
+        cdef Node node = self.tree.nodes[leaf]
+        cdef Py_ssize_t point
+        cdef bint is_mixed = False
+        for point in range(node.start, node.stop):
+            self.components[point] = self.renumbered[self.components[point]]
+            is_mixed |= self.components[point] != self.components[node.start]
+        self.node_components[leaf] = MIXED if is_mixed else self.components[node.start]
+
+    cdef void label_inner_nodes(self) noexcept:
+        cdef Py_ssize_t node, first
+        cdef int32_t label
+        for node in range(self.tree.nodes.shape[0] - 1, -1, -1):
+            first = self.tree.nodes[node].children
+            if first > 0:
+                label = self.node_components[first]
+                self.node_components[node] = (
+                    label if label == self.node_components[first + 1] else MIXED
+                )
+
+    cdef void propose(self, Span span) noexcept nogil:
+        """Offer each point's first listed edge to another component."""
+        cdef Py_ssize_t point, own, k
+        for point in range(span.start, span.stop):
+            own, k = self.components[point], self.used[point]
+            while k < LISTED and self.components[self.listed[point, k]] == own:
+                k += 1
+            self.used[point] = k
+            if k < LISTED and own != self.largest:
+                self.offer(own, point, self.listed[point, k])
+
+    cdef inline void offer(self, Py_ssize_t component, int32_t a, int32_t b) noexcept nogil:
+        cdef Edge edge = Edge(self.length_of(a, b), min(a, b), max(a, b))
+        cdef Edge* known = &self.shortest[component]
+        if edge.length <= known.length:  # which other threads may lower, but never raise
+            lock(&self.locks, component)
+            if edge.length < known.length or edge.length == known.length and (
+                edge.low < known.low or edge.low == known.low and edge.high < known.high
+            ):
+                known[0] = edge
+            unlock(&self.locks, component)
+
+    cdef void search(self, Walk* walk, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
+        """Walk once for each component that these points may have a shorter edge for."""
+        cdef unsigned lanes, done = 0
+        cdef Py_ssize_t first, lane, own
+        cdef double length
+        for first in range(count):
+            own = self.components[start + first]
+            length = self.shortest[own].length
+            if done >> first & 1 or own == self.largest or self.floors[start + first] > length:
+                continue
+            if not done:
+                load_packet(&walk.packet, self.tree, start, count, -1)
+            lanes = 0
+            for lane in range(first, count):
+                if self.components[start + lane] == own and self.floors[start + lane] <= length:
+                    lanes |= 1u << lane
+            done |= lanes
+            length = self.walk_out(walk, start, lanes, own)
+            for lane in range(first, count):
+                if lanes >> lane & 1:
+                    self.floors[start + lane] = length
+
+    cdef double walk_out(
+        self, Walk* walk, Py_ssize_t start, unsigned lanes, Py_ssize_t own
+    ) noexcept nogil:
+        """Offer the lanes' edges that may be their component's shortest. Return their floor."""
+        cdef double length = self.limit_lanes(walk, lanes, own)
+        start_walk(walk, self.tree, 0)
+        while resume(walk):
+            while self.node_components[walk.node] != own:
+                if is_at_leaf(walk, self.tree):
+                    self.scan_leaf(walk, start, own)
+                    if self.shortest[own].length < length:
+                        length = self.limit_lanes(walk, lanes, own)
+                    break
+                if not descend(walk, self.tree):
+                    break
+        return length
+
+    cdef inline double limit_lanes(self, Walk* walk, unsigned lanes, Py_ssize_t own) noexcept nogil:
+        cdef double length = self.shortest[own].length, limit = length * (1 + ROUNDING) + LEAST
+        cdef Py_ssize_t lane
+        for lane in range(PACKET_SIZE):
+            walk.packet.limits.of[lane] = limit if lanes >> lane & 1 else -1
+        return length
+
+    cdef inline void scan_leaf(self, Walk* walk, Py_ssize_t start, Py_ssize_t own) noexcept nogil:
+        cdef int32_t found[PACKET_SIZE + TREE_PADDING]
+        cdef Span part, leaf = self.distinct(walk.node)
+        cdef Py_ssize_t lane, k
+        cdef cpp_bool is_sure
+        while leaf.start < leaf.stop:
+            part = Span(leaf.start, min(leaf.start + PACKET_SIZE, leaf.stop))
+            leaf.start = part.stop
+            for lane in range(PACKET_SIZE):
+                if walk.lanes >> lane & 1:
+                    for k in range(walk.loops.scan(
+                        &self.tree.space, &walk.packet, lane, &part, 1, 0, found, &is_sure
+                    )):
+                        if self.components[found[k]] != own:
+                            self.offer(own, start + lane, found[k])
+
+    cdef void join_shortest(self, Py_ssize_t count) noexcept nogil:
+        cdef Py_ssize_t component
+        cdef Edge edge
+        for component in range(count):
+            edge = self.shortest[component]
+            if component != self.largest:
+                self.forest.join(edge.low, edge.high, edge.length)

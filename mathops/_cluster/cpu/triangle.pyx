@@ -1,0 +1,96 @@
+"""Looks over the stored triangle of a distance matrix, and completes a square from it."""
+
+import numpy as np
+
+cimport cython
+from cython cimport floating
+from libc.math cimport INFINITY
+from libc.string cimport memcpy
+
+from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, target
+from mathops._simd.cluster_api cimport cluster_loops, typed
+
+cdef enum:
+    BAND_ROWS = 64  # filled together, so that a column is read several cache lines at a time
+    TILE_COLUMNS = 16
+
+
+@cython.final
+cdef class TriangleJob(Job):
+    """A task is a band of rows."""
+
+    cdef const float[::1] narrow_values
+    cdef const double[::1] wide_values
+    cdef float[:, ::1] narrow_square
+    cdef double[:, ::1] wide_square
+    cdef bint is_wide, is_condensed, has_square
+    cdef Py_ssize_t count
+    cdef double[::1] largest
+
+    cdef inline Py_ssize_t place_of(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        return stored_place(self.is_condensed, self.count, i, j)
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t start = task * BAND_ROWS, stop = min(start + BAND_ROWS, self.count)
+        if self.is_wide:
+            read_band(self, self.wide_values, self.wide_square, start, stop)
+        else:
+            read_band(self, self.narrow_values, self.narrow_square, start, stop)
+
+
+cdef void read_band(
+    TriangleJob job, const floating[::1] values, floating[:, ::1] square, Py_ssize_t start,
+    Py_ssize_t stop,
+) noexcept nogil:
+    cdef Py_ssize_t i, length
+    cdef const floating* row
+    for i in range(start, min(stop, job.count - 1)):
+        row, length = &values[job.place_of(i, i + 1)], job.count - 1 - i
+        job.largest[i] = typed(cluster_loops(target()), sizeof(floating)).largest_size(row, length)
+        if job.has_square and job.is_condensed:
+            memcpy(&square[i, i + 1], row, length * sizeof(floating))
+    if job.has_square:
+        mirror_band(job, values, square, start, stop)
+
+
+cdef void mirror_band(
+    TriangleJob job, const floating[::1] values, floating[:, ::1] square, Py_ssize_t start,
+    Py_ssize_t stop,
+) noexcept nogil:
+    cdef Py_ssize_t origins[TILE_COLUMNS]  # where each column's row would have its entry 0
+    cdef Py_ssize_t tile, first, i, j, k, line
+    cdef const char* upcoming
+    for tile in range(start // TILE_COLUMNS):
+        first = tile * TILE_COLUMNS
+        for k in range(TILE_COLUMNS):
+            origins[k] = job.place_of(first + k, start) - start
+            upcoming = <const char*>&values[
+                job.place_of(min(first + k + TILE_COLUMNS, start - 1), start)
+            ]
+            for line in range(BAND_ROWS * <int>sizeof(floating) // CACHE_LINE + 1):
+                prefetch(<size_t>upcoming + line * CACHE_LINE)
+        for i in range(start, stop):
+            for k in range(TILE_COLUMNS):
+                square[i, first + k] = values[origins[k] + i]
+    for i in range(start, stop):
+        for j in range(start, i):
+            square[i, j] = values[job.place_of(j, i)]
+        square[i, i] = INFINITY
+
+
+def read_triangle(values, Py_ssize_t count, square, int threads):
+    """Return the largest size among each row's distances to later rows, or NaN if one is NaN.
+
+    `values` is a condensed vector, or `square` itself with the part above its diagonal set.
+    `square`, unless None, is completed, with an infinite diagonal.
+    """
+    cdef TriangleJob job = TriangleJob()
+    job.count, job.is_condensed, job.has_square = count, values.ndim == 1, square is not None
+    job.is_wide = values.itemsize == sizeof(double)
+    if job.is_wide:
+        job.wide_values, job.wide_square = values.reshape(-1), square
+    else:
+        job.narrow_values, job.narrow_square = values.reshape(-1), square
+    job.largest = largest = np.zeros(count)
+    job.execute(ceil_div(count, BAND_ROWS), threads)
+    return largest

@@ -1,0 +1,101 @@
+"""Chooses how to link, and turns the merges into SciPy's linkage matrix."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._base.threads import thread_count
+from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import BoundMetric
+from mathops._distance.run import complete
+from mathops._grouping.radix import order_of
+
+from .centres import merge_centres
+from .cpu.forest import number_merges
+from .matrices import merge_condensed, merge_rows_by_matrix, stored_type
+from .single import span_condensed, span_rows
+from .types import Merges, pair_count
+
+METHODS = "single", "complete", "average", "weighted", "centroid", "median", "ward"
+EUCLIDEAN_METHODS = "centroid", "median", "ward"
+METHODS_WITH_INVERSIONS = "centroid", "median"
+SORT_NANOSECONDS = 20  # for each merge
+
+
+def count_rows(vector: NDArray[Any]) -> int:
+    """Return the number of rows whose condensed distances these are."""
+    count = (math.isqrt(8 * len(vector) + 1) + 1) // 2
+    if pair_count(count) != len(vector):
+        raise ValueError(
+            "the length of the condensed distance matrix y must be a binomial coefficient, "
+            f"n (n - 1) / 2; got {len(vector)}. For points on a line, use reshape(-1, 1)"
+        )
+    return count
+
+
+def link_rows(
+    pairs: Pairs, method: str, workers: int | None, report: Report
+) -> NDArray[np.float64]:
+    if method in EUCLIDEAN_METHODS and not _is_euclidean(pairs.metric):
+        raise ValueError(
+            f"method={method!r} requires the distance metric to be Euclidean, without boxsize. "
+            "To apply its formula to other distances, pass the result of pdist"
+        )
+    pairs = complete(pairs, workers)
+    if method == "single":
+        merges = span_rows(pairs, workers, report)
+    elif method in EUCLIDEAN_METHODS:
+        merges = merge_centres(pairs, method, workers, report)
+    else:
+        merges = merge_rows_by_matrix(pairs, method, workers, report)
+    return _linkage_matrix(merges, method, workers)
+
+
+def link_condensed(
+    vector: NDArray[Any],
+    method: str,
+    arithmetic: np.dtype[Any],
+    may_overwrite: bool,
+    workers: int | None,
+    report: Report,
+) -> NDArray[np.float64]:
+    count, dtype = count_rows(vector), stored_type(arithmetic)
+    if method == "single":
+        merges = span_condensed(vector, count, dtype, workers, report)
+    else:
+        merges = merge_condensed(vector, count, method, dtype, may_overwrite, workers, report)
+    return _linkage_matrix(merges, method, workers)
+
+
+def _is_euclidean(metric: object) -> bool:
+    return (
+        isinstance(metric, BoundMetric)
+        and metric.definition.is_p_norm
+        and metric.p == 2
+        and not metric.definition.is_squared
+        and metric.half_box is None
+        and "V" not in metric.definition.parameters
+    )
+
+
+def order_leaves(tree: NDArray[np.float64], distances: NDArray[Any]) -> NDArray[np.float64]:
+    from scipy.cluster.hierarchy import optimal_leaf_ordering
+
+    return optimal_leaf_ordering(tree, distances.astype(np.float64, copy=False))
+
+
+def _linkage_matrix(merges: Merges, method: str, workers: int | None) -> NDArray[np.float64]:
+    for at in np.flatnonzero(~np.isfinite(merges.heights))[:1]:
+        raise ValueError(
+            f"the {method} distance between the clusters of rows {merges.first[at]} and "
+            f"{merges.second[at]} is not finite; scale the rows down"
+        )
+    if method not in METHODS_WITH_INVERSIONS:
+        count = len(merges.heights)
+        threads = thread_count(workers, count * SORT_NANOSECONDS)
+        order = order_of(merges.heights, np.array([0, count], np.int64), threads)[:, 1]
+        merges = Merges(merges.first[order], merges.second[order], merges.heights[order])
+    return number_merges(*merges)

@@ -1,0 +1,17 @@
+cython_sources = [
+  'cpu/binning.pyx',
+  'cpu/centroids.pyx',
+  'cpu/cluster_matrix.pyx',
+  'cpu/cluster_sums.pyx',
+  'cpu/feed.pyx',
+  'cpu/forest.pyx',
+  'cpu/merging.pyx',
+  'cpu/prim.pyx',
+  'cpu/spanning.pyx',
+  'cpu/sparse_centroids.pyx',
+  'cpu/tally.pyx',
+  'cpu/tree_binning.pyx',
+  'cpu/tree_centroids.pyx',
+  'cpu/tree_spanning.pyx',
+  'cpu/triangle.pyx',
+]

@@ -1,0 +1,175 @@
+#include "cluster_api.h"
+#include "reduce.hpp"
+
+namespace mathops::MATHOPS_TARGET {
+namespace {
+
+template <class T> double smallest(const void* data, Size count) {
+    using V = Vec<T>;
+    constexpr int chains = 4;  // hides the latency of a minimum
+    const T* values = static_cast<const T*>(data);
+    const V none = splat<V>(kInfinity<T>);
+    V least[chains] = {none, none, none, none};
+    Size at = 0;
+    for (; at + chains * kLanes<V> <= count; at += chains * kLanes<V>) {
+        MATHOPS_UNROLL
+        for (int i = 0; i < chains; ++i) {
+            least[i] = minimum(load(values + at + i * kLanes<V>), least[i]);
+        }
+    }
+    V all = minimum(minimum(least[0], least[1]), minimum(least[2], least[3]));
+    for_vectors<T>(at, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        all = minimum(cursor.keep(cursor.read(values), none), all);
+    });
+    return lane(merge_lanes<Min>(all), 0);
+}
+
+template <class T> double largest_size(const void* data, Size count) {
+    const T* values = static_cast<const T*>(data);
+    return reduce_terms<T, Max>(count, [=](auto cursor) MATHOPS_INLINE_LAMBDA {
+        return absolute(cursor.read(values));
+    });
+}
+
+template <class T> constexpr Size kPanelLanes = kPanelBytes / sizeof(T);
+
+// Multiply `Queries` queries from `first_query` by two vectors of lanes from `first_lane`.
+template <class T, int Queries>
+MATHOPS_INLINE void screen_tile(const T* panel, Size depth, Size first_lane, const T* queries,
+                                Size first_query, ScreenHits* found) {
+    using V = Vec<T>;
+    constexpr int lanes = kLanes<V>;
+    panel += first_lane;
+    queries += first_query;
+    V sums[Queries][2];
+    MATHOPS_UNROLL
+    for (int q = 0; q < Queries; ++q) {
+        sums[q][0] = sums[q][1] = splat<V>(queries[depth * kScreenQueries + q]);
+    }
+    for (Size line = 0; line < depth; ++line, panel += kPanelLanes<T>, queries += kScreenQueries) {
+        const V left = load(panel), right = load(panel + lanes);
+        MATHOPS_UNROLL
+        for (int q = 0; q < Queries; ++q) {
+            const V factor = splat<V>(queries[q]);
+            sums[q][0] = multiply_add(factor, left, sums[q][0]);
+            sums[q][1] = multiply_add(factor, right, sums[q][1]);
+        }
+    }
+    V least = splat<V>(kInfinity<T>);
+    MATHOPS_UNROLL
+    for (int q = 0; q < Queries; ++q) least = minimum(sums[q][0], minimum(sums[q][1], least));
+    if (MATHOPS_LIKELY(!lanes_at_most(least, V{}))) return;
+
+    T products[Queries * 2 * lanes];
+    MATHOPS_UNROLL
+    for (int i = 0; i < 2 * Queries; ++i) store(products + i * lanes, sums[i / 2][i % 2]);
+    for (int i = 0; i < 2 * Queries; ++i) {
+        const T* part = products + i * lanes;
+        for (unsigned bits = lanes_at_most(load(part), V{}); bits; bits &= bits - 1) {
+            const int at = lowest_bit(bits);
+            found->hits[found->count++] = {int32_t(first_query + i / 2),
+                                           int32_t(first_lane + i % 2 * lanes + at), part[at]};
+        }
+    }
+}
+
+template <class T, int Queries>
+Size screen_by(const T* panels, Size depth, Size panel, Size stop, const T* queries,
+               Size query_count, ScreenHits* found) {
+    found->count = 0;
+    for (; panel < stop; ++panel) {
+        const T* lines = panels + panel * depth * kPanelLanes<T>;
+        for (Size query = 0; query < query_count; query += Queries) {
+            for (Size at = 0; at < kPanelLanes<T>; at += 2 * kLanes<Vec<T>>) {
+                screen_tile<T, Queries>(lines, depth, at, queries, query, found);
+            }
+        }
+        if (found->count) break;
+    }
+    return panel;
+}
+
+template <class T>
+Size screen(const void* panels, Size depth, Size panel, Size stop, const void* queries,
+            Size query_count, ScreenHits* found) {
+    const auto loop = query_count == 1 ? screen_by<T, 1> : screen_by<T, kRegisters / 4>;
+    return loop(static_cast<const T*>(panels), depth, panel, stop, static_cast<const T*>(queries),
+                query_count, found);
+}
+
+bool are_finite(const double* values, Size count) {
+    using Bits = Signed<Vec<double>>;
+    Bits spoiled{};
+    for_vectors<double>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const auto value = cursor.read(values);
+        spoiled |= bit_cast<Bits>(value - value);  // NaN, or else 0
+    });
+    return !lane_bits(spoiled != 0);
+}
+
+// This is left to the vectoriser.
+void widen(const float* values, Size count, double* __restrict out) {
+    for (Size i = 0; i < count; ++i) out[i] = values[i];
+}
+
+double squared_gap(const double* a, const double* b, const double* scales, Size depth) {
+    return reduce_terms<double>(depth, [=](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const auto anchors = cursor.read(a) - cursor.read(b);
+        const auto offsets = cursor.read(a + depth) - cursor.read(b + depth);
+        const auto gap = (anchors + offsets) * cursor.read(scales);
+        return gap * gap;
+    });
+}
+
+Size select_edges(const double* lengths, Size count, EdgeEnds row, EdgeEnds others,
+                  int32_t* selected) {
+    using V = Vec<double>;
+    const V limit = splat<V>(*row.limits);
+    const int64_t component = *row.components;
+    Size found = 0;
+    for_vectors<double>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const V length = cursor.keep(cursor.read(lengths), splat<V>(kNaN<double>));
+        unsigned bits = lanes_at_most(length, maximum(cursor.read(others.limits), limit));
+        if (MATHOPS_LIKELY(!bits)) return;
+        bits &= lane_bits(load_first(others.components + cursor.at, cursor.count) != component);
+        for (; bits; bits &= bits - 1) selected[found++] = int32_t(cursor.at + lowest_bit(bits));
+    });
+    return found;
+}
+
+double add_and_sum(const double* values, Size count, double* totals) {
+    using V = Vec<double>;
+    V sum{};
+    for_vectors<double>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const V value = cursor.read(values);
+        cursor.write(totals, cursor.read(totals) + value);
+        sum += value;
+    });
+    return lane(merge_lanes<Sum>(sum), 0);
+}
+
+void find_cells(const double* values, Size count, Cells range, int64_t* cells) {
+    using Bits = Vec<int64_t>;
+    const Bits last = splat<Bits>(range.last);
+    for_vectors<int64_t>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const Bits bits = bit_cast<Bits>(load_first(values + cursor.at, cursor.count));
+        // The first maximum keeps the subtraction from overflowing.
+        const Bits cell = (maximum(bits, Bits{}) >> range.shift) - range.first;
+        cursor.write(cells, minimum(maximum(cell, Bits{}), last));
+    });
+}
+
+template <class T>
+constexpr TypedClusterFunctions kTyped = {smallest<T>, largest_size<T>, screen<T>};
+
+}  // namespace
+
+const ClusterFunctions* cluster_loops() {
+    static constexpr ClusterFunctions loops = {
+        kTyped<float>, kTyped<double>, are_finite,  widen,
+        squared_gap,   select_edges,   add_and_sum, find_cells,
+    };
+    return &loops;
+}
+
+}  // namespace mathops::MATHOPS_TARGET

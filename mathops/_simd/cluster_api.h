@@ -1,0 +1,62 @@
+// The loops behind linkage, silhouettes and histograms.
+#pragma once
+
+#include "targets.h"
+
+namespace mathops {
+
+// A screen holds vectors in panels. Each line of a panel has one column of all its vectors.
+constexpr Size kPanelBytes = 128;
+constexpr Size kScreenQueries = 8;
+
+// A query whose product with the vector in a lane of a panel is not positive.
+struct ScreenHit {
+    int32_t query, lane;
+    double product;
+};
+
+struct ScreenHits {
+    Size count;
+    ScreenHit hits[kScreenQueries * kPanelBytes / sizeof(float)];
+};
+
+// Pointers are to float in one table, and to double in the other.
+struct TypedClusterFunctions {
+    double (*smallest)(const void* values, Size count);      // ignores NaN
+    double (*largest_size)(const void* values, Size count);  // NaN if any is
+    // Find the first of panels [panel, stop) that has hits, or return `stop`. `queries` has
+    // depth + 1 lines of kScreenQueries values, and each product starts from the last line.
+    Size (*screen)(const void* panels, Size depth, Size panel, Size stop, const void* queries,
+                   Size query_count, ScreenHits*);
+};
+
+// For each of some rows, the longest edge that it still wants and the component that it is in.
+struct EdgeEnds {
+    const double* limits;
+    const int64_t* components;
+};
+
+// The cell of a float64 is its bits >> shift, less `first`, and kept between 0 and `last`.
+struct Cells {
+    int64_t first, last;
+    int shift;
+};
+
+struct ClusterFunctions {
+    TypedClusterFunctions narrow, wide;
+    bool (*are_finite)(const double* values, Size count);
+    void (*widen)(const float* values, Size count, double* out);
+    // The squared distance of two points. Each is `depth` anchors and then `depth` offsets.
+    double (*squared_gap)(const double* a, const double* b, const double* scales, Size depth);
+    // List the edges from one row to `count` others that join two components, and that either
+    // end wants. Return their number.
+    Size (*select_edges)(const double* lengths, Size count, EdgeEnds row, EdgeEnds others,
+                         int32_t* selected);
+    // Add each value to its own total, and return the sum of the values.
+    double (*add_and_sum)(const double* values, Size count, double* totals);
+    void (*find_cells)(const double* values, Size count, Cells, int64_t* cells);
+};
+
+MATHOPS_LOOPS(ClusterFunctions, cluster_loops)
+
+}  // namespace mathops
