@@ -10,6 +10,7 @@ import numpy as np
 cimport numpy as cnp
 
 from mathops._base.runtime cimport target
+from mathops._distance.cpu.engine cimport Source
 
 from mathops._base.validation import FLOAT16, FLOAT32, float_result_type
 
@@ -40,6 +41,15 @@ UNDERSTOOD = {"definition", "p", "weights", "matrix", "matrix_scale", "epsilon"}
 
 def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
     """Return the distances in a layout of `Pairs`, or None if this is no small plain call."""
+    return _small_distances(layout, a, b, metric, params, epsilon, False)
+
+
+def small_scores(a, b, metric, dict params):
+    """Do the same for a matrix whose entries have the bits of paired rows."""
+    return _small_distances("matrix", a, b, metric, params, 0.0, True)
+
+
+cdef _small_distances(str layout, a, b, metric, dict params, epsilon, bint is_reproducible):
     if not (cnp.PyArray_CheckExact(a) and cnp.PyArray_CheckExact(b)):
         return None
     cdef cnp.ndarray first = a, second = b
@@ -65,6 +75,11 @@ def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
         return None
 
     bound, dtype, kernel = recipe
+    if is_reproducible:
+        if kernel is None:
+            return None
+        source = RowSource(kernel, _rows(first, dtype), _rows(second, dtype), count_a, count_b)
+        return _stored(source, layout, dtype)
     if kernel is None and bound.definition.reads_equality:
         if has_large_integers(a) or (b is not a and has_large_integers(b)):
             return None
@@ -74,7 +89,7 @@ def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
             check_latitudes(b, "XB")
     if layout == "condensed" and count_a == 1:  # no pairs, so nothing to estimate
         return np.empty(0, dtype)
-    if bound.needs_estimate:
+    if kernel is None and bound.needs_estimate:
         matrices = [a] if layout == "condensed" else [a, b]
         refuse_too_little_data(matrices, bound)
         parts = partial_moments(matrices, bound.definition.needs_matrix, 1)
@@ -93,7 +108,12 @@ def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
         source = (TileSource if is_tiled else RowSource)(
             kernel, _rows(first, dtype), _rows(second, dtype), count_a, count_b
         )
-    if is_paired:
+    return _stored(source, layout, dtype)
+
+
+cdef _stored(Source source, str layout, dtype):
+    cdef Py_ssize_t count_a = source.count_a, count_b = source.count_b
+    if layout == "paired":
         out = np.empty(count_a, dtype)
         store_paired(source, out, (), 1)
         return out

@@ -11,6 +11,7 @@ from mathops._distance.pairs import Pairs, read_pairs
 from mathops._distance.parameters import MetricLike
 
 from .run import search_nearest, search_within
+from .small_searches import small_nearest
 
 
 def kneighbors(
@@ -73,6 +74,10 @@ def kneighbors(
     >>> distances[3]
     array([4., 6.])
     """
+    if dtype is workers is device is None and include_self is progress is False:
+        found = small_nearest(XA, XB, k, metric, params)
+        if found is not None:
+            return found
     pairs = _read_search(XA, XB, metric, params, dtype, workers, device)
     return search_nearest(pairs, k, XB is None, include_self, workers, progress)
 

@@ -7,12 +7,14 @@ sources = [
   'dots.cpp',
   'keys.cpp',
   'ranking.cpp',
+  'select.cpp',
   'tree_build.cpp',
   'tree_walk.cpp',
 ]
 # These are compiled for the target avx512_popcnt too.
 counting_sources = [
   'distance/popcount.cpp',
+  'screen.cpp',
 ]
 
 target_flags = {'baseline': []}

@@ -15,6 +15,7 @@ def paired_matrix(A, B, **options):
 
 def check_search(A, B, k, matrix=None, **options):
     """Compare both searches with the matrix. The radius is one of its own values."""
+    options.setdefault("workers", -1)  # which keeps a small call from its short cut
     if matrix is None:
         matrix = paired_matrix(A, A if B is None else B, **options)
     order = np.argsort(matrix, axis=1, kind="stable")

@@ -27,7 +27,8 @@ def runs(monkeypatch):
 
     monkeypatch.setattr(choose, "NOMINATORS", [whole_rows])
     monkeypatch.setattr(blocks, "nominate_blocks", record)
-    monkeypatch.setattr(blocks, "FEWEST_TRIANGLE_CANDIDATES", 0)
+    monkeypatch.setattr(blocks, "TRIANGLE_NANOSECONDS_PER_NEIGHBOR", 0)
+    monkeypatch.setattr(blocks, "TRIANGLE_NANOSECONDS_PER_ENTRY", 0)
     return seen
 
 
@@ -85,7 +86,7 @@ def test_near_ties_are_settled_by_the_scorer(fast_forms, rng, metric):
 
 @pytest.mark.parametrize("is_one_set", [False, True])
 def test_candidates_that_come_ever_nearer_are_shuffled(monkeypatch, runs, rng, is_one_set):
-    monkeypatch.setattr(blocks, "ORDER_CHECKED_FROM", 0)
+    monkeypatch.setattr(blocks, "SAMPLED_FROM", 0)
     B = np.repeat(np.arange(200.0, 0, -1), 3)[:, np.newaxis] * np.ones(9)
     queries, candidates = (B, None) if is_one_set else (rng.random((20, 9)), B)
     check_search(queries, candidates, 7)

@@ -167,9 +167,23 @@ def test_nothing_to_find():
         (lambda X: kneighbors(X, k=0, workers=0), ValueError, "workers"),
         (lambda X: radius_neighbors(X, radius=-1), ValueError, "radius must not be negative"),
         (lambda X: radius_neighbors(X, radius=np.nan), ValueError, "radius.*NaN"),
-        (lambda X: radius_neighbors(X, radius=[1, 2]), TypeError, "radius"),
+        (lambda X: radius_neighbors(X, radius=[1, 2]), ValueError, "radius"),
     ],
 )
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call(np.eye(3))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int16])
+@pytest.mark.parametrize("d", [2, 19])
+def test_small_calls_skip_the_planning_and_keep_the_bits(monkeypatch, rng, d, dtype):
+    X = (3 * rng.standard_normal((40, d))).astype(dtype)
+    X[20:30], X[5] = X[:10], np.nan if dtype is not np.int16 else 0
+    calls = [(X, None, {}), (X[:1], X, {"p": 3}), (X[:7], X, {"w": rng.random(d)})]
+    expected = [kneighbors(A, B, k=32, workers=1, **params) for A, B, params in calls]
+    monkeypatch.setattr("mathops._neighbors.api.search_nearest", None)
+    for (A, B, params), (distances, indices) in zip(calls, expected, strict=True):
+        found = kneighbors(A, B, k=32, **params)
+        assert_array_equal(found[0], distances, strict=True)
+        assert_array_equal(found[1], indices, strict=True)

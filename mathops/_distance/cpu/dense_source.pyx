@@ -19,13 +19,13 @@ cdef enum:
     SUMS_BYTES = 32 * 1024  # a strip's sums stay near, in rows long enough to repay a call
     UNPACKED_BYTES = 64 * 1024  # rows of B that a block reads again for each row of A
     MOST_GROUP_COLUMNS = 16384  # of narrow rows, so that there are groups to share out
-    NARROW = 8  # columns: kNarrowDepth in tile.hpp
-    GATHERED_ROWS = 32  # of such listed rows at a time: two vectors of float32
+    GATHERED_ROWS = 32  # listed rows at a time: two vectors of float32
+    GATHERED_ROW_WORDS = 32  # a longer row costs more to copy than a call of its own does
     FETCHED_BYTES = 1024  # of a listed row; the processor finds the rest by itself
     DEEP_BLOCK_ROWS = 128  # rows that share the packing of a slab, if there are several
 
 # Rows up to this wide are summed in the same order by the tile and by the row loop.
-NARROW_DEPTH = NARROW
+NARROW_DEPTH = 8  # kNarrowDepth in tile.hpp
 
 cdef double PAIR_NANOSECONDS = 0.7  # to finish and store a distance
 cdef double ROW_LOOP_NANOSECONDS = 2.0  # to start and end the row loop
@@ -124,7 +124,7 @@ cdef class RowSource(DenseSource):
     ) noexcept nogil:
         cdef Py_ssize_t itemsize = self.kernel.itemsize, row_bytes = self.depth * itemsize
         cdef Py_ssize_t k, line
-        if self.depth <= NARROW:
+        if row_bytes <= 8 * GATHERED_ROW_WORDS:
             self.sum_gathered(w, i, rows, count)
             return
         for k in range(-2, count):  # each row is asked for two rows before its turn
@@ -140,8 +140,8 @@ cdef class RowSource(DenseSource):
     cdef void sum_gathered(
         self, Workspace* w, Py_ssize_t i, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
-        """Copy narrow rows together, so that each lane of the row loop gets one."""
-        cdef long double gathered[GATHERED_ROWS * NARROW]
+        """Copy short rows together, so that one call of the row loop takes many."""
+        cdef long double gathered[GATHERED_ROWS * GATHERED_ROW_WORDS]
         cdef Py_ssize_t itemsize = self.kernel.itemsize, row_bytes = self.depth * itemsize
         cdef Py_ssize_t k, size, start = 0
         cdef SumsView sums = w.sums

@@ -4,12 +4,19 @@ import numpy as np
 
 cimport cython
 from cython cimport floating
-from libc.float cimport DBL_MAX, FLT_EPSILON, FLT_MAX, FLT_MIN
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.float cimport FLT_EPSILON, FLT_MAX, FLT_MIN
+from libc.math cimport INFINITY, fabs
 
 from mathops._distance.cpu.engine cimport Source, Workspace
 from mathops._distance.cpu.scheduler cimport APART, Sink
+from mathops._neighbors.cpu.margins cimport (
+    Bounds, bounds_of, farthest_within, highest_score, lowest_score,
+)
 from mathops._neighbors.cpu.selector cimport Selector
+
+
+cdef enum:
+    FIRST_PIECE = 32  # candidates: two vectors, and enough to give the usual k a limit
 
 
 @cython.final
@@ -18,36 +25,27 @@ cdef class BlockSink(Sink):
 
     cdef Selector selector
     cdef bint is_exact, rounds_to_float, offers_to_both, is_shuffled
-    cdef double relative, of_root, absolute, largest
+    cdef Bounds bounds
     cdef const Py_ssize_t[::1] numbers
     cdef float[::1] narrow_reaches
     cdef double[::1] wide_reaches
 
     cdef inline double reach_for(self, double limit) noexcept nogil:
-        """Invert the lower bound of `offer`, and round up."""
-        if self.is_exact:
-            if self.rounds_to_float and self.source.kernel.itemsize == sizeof(double):
-                return limit + fabs(limit) * FLT_EPSILON + FLT_MIN if limit < FLT_MAX else INFINITY
-            return limit
-        limit = (limit + self.absolute) / (1 - self.relative)
-        if self.of_root:
-            limit = (sqrt(limit) + self.of_root) * (sqrt(limit) + self.of_root)
-        limit *= 1 + 2 * FLT_EPSILON if self.rounds_to_float else 1 + 2.0**-50
-        return limit if limit < self.largest else INFINITY
+        if not self.is_exact:
+            return farthest_within(&self.bounds, limit)
+        if self.rounds_to_float and self.source.kernel.itemsize == sizeof(double):
+            return limit + fabs(limit) * FLT_EPSILON + FLT_MIN if limit < FLT_MAX else INFINITY
+        return limit
 
     cdef inline bint offer(
         self, int thread, Py_ssize_t query, Py_ssize_t row, double distance
     ) noexcept nogil:
-        cdef double lower, upper, margin
+        cdef double lower, upper
         if self.is_exact or distance != distance:
             lower = upper = <float>distance if self.rounds_to_float else distance
         else:
-            distance = min(distance, self.largest)  # either of the two may have overflowed
-            margin = self.relative * distance + self.absolute
-            if self.of_root:
-                margin += self.of_root * sqrt(distance)
-            lower = max(distance - margin, 0.0)
-            upper = distance + margin if distance + margin < self.largest else INFINITY
+            lower = lowest_score(&self.bounds, distance)
+            upper = highest_score(&self.bounds, distance)
         return self.selector.offer(self, thread, query, row, lower, upper)
 
     cdef void take(
@@ -55,9 +53,22 @@ cdef class BlockSink(Sink):
         Py_ssize_t count,
     ) noexcept nogil:
         if self.source.kernel.itemsize == sizeof(float):
-            nominate_row(self, &self.narrow_reaches[0], w, position, i, j, count)
+            nominate_in_pieces(self, &self.narrow_reaches[0], w, position, i, j, count)
         else:
-            nominate_row(self, &self.wide_reaches[0], w, position, i, j, count)
+            nominate_in_pieces(self, &self.wide_reaches[0], w, position, i, j, count)
+
+
+cdef inline void nominate_in_pieces(
+    BlockSink sink, floating* reaches, Workspace* w, Py_ssize_t position, Py_ssize_t i,
+    Py_ssize_t j, Py_ssize_t count,
+) noexcept nogil:
+    """A query with no limit yet would select its whole block, so it takes that in pieces."""
+    cdef Py_ssize_t done = 0, size = FIRST_PIECE if reaches[i] == INFINITY else count
+    while done < count:
+        size = min(size, count - done)
+        nominate_row(sink, reaches, w, position + done, i, j + done, size)
+        done += size
+        size = 2 * done
 
 
 cdef inline void nominate_row(
@@ -72,6 +83,9 @@ cdef inline void nominate_row(
     sink.source.finish(sink, w, position, i, 0, j, 1, count, w.values)
     if w.findings.selected_count == 0:
         return
+    for n in range(w.findings.selected_count if sink.offers_to_both else 0):
+        at = j + w.selected[n]
+        sink.selector.expect(sink.numbers[at] if sink.is_shuffled else at)
     if sink.is_shuffled and sink.is_triangle:
         query = sink.numbers[i]
 
@@ -113,10 +127,9 @@ def nominate_blocks(Source source, margin, Selector selector, bint is_triangle, 
         sink.workspaces.of[thread].findings.selected = sink.workspaces.of[thread].selected
     sink.selector, sink.offers_to_both = selector, is_triangle and not selector.is_mirrored
     sink.rounds_to_float = selector.scorer.rounds_to_float
-    sink.largest = FLT_MAX if sink.rounds_to_float else DBL_MAX
     sink.is_exact, sink.is_shuffled = margin is None, numbers is not None
     if not sink.is_exact:
-        sink.relative, sink.of_root, sink.absolute = margin
+        sink.bounds = bounds_of(margin, sink.rounds_to_float)
     if sink.is_shuffled:
         sink.numbers = numbers
 

@@ -23,11 +23,12 @@ from .within_selector import WithinSelector
 
 SMALL_SCRATCH = 2**25  # bytes that are allowed whatever the input's size
 SELECTION_NANOSECONDS = 300  # for each neighbour: its rivals' nominations, its score and its sort
-# With fewer candidates for each neighbour, so many pairs are nominated that offering them to
-# two rows, far apart in memory, costs more than computing them twice.
-FEWEST_TRIANGLE_CANDIDATES = 100
-# Looking at the candidates' order takes about 0.2 ms, which this many nanoseconds hide.
-ORDER_CHECKED_FROM = 1e7
+# A triangle offers each near pair to two rows, far apart in memory and shared between threads.
+# It must save more than that costs for each neighbour, and for each entry of a graph.
+TRIANGLE_NANOSECONDS_PER_NEIGHBOR, TRIANGLE_NANOSECONDS_PER_ENTRY = 500, 200
+DENSITY_SAMPLE = 32, 128  # queries and candidates, which tell a share of 1% from one of 0.3%
+# A sample takes about 0.2 ms, which this many nanoseconds hide.
+SAMPLED_FROM = 1e7
 ORDER_SAMPLE = 16, 512  # queries and candidates
 MOST_RECORDS = 25  # of that many in random order, 7 are nearer than all before them
 
@@ -39,11 +40,11 @@ def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) 
         _nearest_of_section(section, distances[rows], indices[rows])
 
 
-def sections(search: Search, query_bytes: int, result_bytes: int) -> list[tuple[int, Search]]:
-    """Cut the queries so that their scratch is at most twice the input plus the result."""
+def sections(search: Search, query_bytes: int, spare_bytes: int) -> list[tuple[int, Search]]:
+    """Cut the queries so that their scratch is at most twice the input plus `spare_bytes`."""
     pairs = search.pairs
     input_bytes = pairs.a.nbytes + (0 if pairs.b is pairs.a else pairs.b.nbytes)
-    step = max(max(2 * input_bytes + result_bytes, SMALL_SCRATCH) // query_bytes, 1)
+    step = max(max(2 * input_bytes + spare_bytes, SMALL_SCRATCH) // query_bytes, 1)
     return [(start, search.section(start, step)) for start in range(0, pairs.count_a, step)]
 
 
@@ -53,9 +54,11 @@ def _nearest_of_section(search: Search, distances: NDArray[Any], indices: NDArra
     work = search.pair_count + indices.size * SELECTION_NANOSECONDS / source.pair_cost
     threads = threads_for(source, work, search.workers)
     selector = NearestSelector(make_scorer(search, threads), k, search.own_offset, threads)
-    is_triangle = search.is_symmetric and pairs.count_b >= FEWEST_TRIANGLE_CANDIDATES * k
+    is_triangle = search.is_symmetric and (
+        pairs.count_b * source.pair_cost >= k * TRIANGLE_NANOSECONDS_PER_NEIGHBOR
+    )
     numbers = None
-    if work * source.pair_cost >= ORDER_CHECKED_FROM and _come_ever_nearer(search):
+    if work * source.pair_cost >= SAMPLED_FROM and _come_ever_nearer(search):
         numbers = np.random.default_rng(0).permutation(pairs.count_b)
         shuffled = pairs.b.take(numbers)
         pairs = pairs.with_sides(shuffled if is_triangle else pairs.a, shuffled)
@@ -77,6 +80,9 @@ def within(search: Search, radii: NDArray[Any]) -> Compressed:
     source, margin = _source_and_margin(search)
     threads = threads_for(source, search.pair_count, search.workers)
     is_triangle = search.is_symmetric and radii.strides == (0,)
+    if is_triangle and search.pair_count * source.pair_cost >= SAMPLED_FROM:
+        share = (sampled_distances(search, *DENSITY_SAMPLE)[1] <= radii[0]).mean()
+        is_triangle = source.pair_cost >= share * TRIANGLE_NANOSECONDS_PER_ENTRY
     scorer = make_scorer(search, threads)
     selector = WithinSelector(scorer, radii, search.own_offset, threads, is_mirrored=is_triangle)
     _nominate(search, source, margin, selector, is_triangle, None)

@@ -13,10 +13,11 @@ from libc.stdint cimport INT64_MAX, int64_t
 from libcpp.algorithm cimport sort
 from libcpp.atomic cimport atomic, memory_order_release
 
-from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, round_up
+from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, round_up, target
 from mathops._distance.cpu.scorer cimport Scorer
 from mathops._neighbors.cpu.order_keys cimport distance_of, key_at_rank, key_of
 from mathops._neighbors.cpu.selector cimport Selector
+from mathops._simd.select_api cimport SelectFunctions, select_loops
 
 
 cdef extern from "<thread>" namespace "std::this_thread" nogil:
@@ -55,6 +56,7 @@ cdef inline bint comes_before(const Nominee& first, const Nominee& second) noexc
 cdef class NearestSelector(Selector):
     """For the scorer's queries. A nominator with loose bounds asks for `spare` room."""
 
+    cdef const SelectFunctions* loops
     cdef Py_ssize_t k, capacity, queries_per_task
     cdef int64_t[:, ::1] query_fields
     cdef int64_t[:, :, ::1] nominee_fields
@@ -68,9 +70,10 @@ cdef class NearestSelector(Selector):
     def __init__(self, Scorer scorer, Py_ssize_t k, own_offset, int threads, Py_ssize_t spare=0):
         count = scorer.source.count_a
         self.set_up(scorer, own_offset, threads)
+        self.loops = select_loops(target())
         self.k, self.capacity = k, capacity_for(k, spare)
         self.limits = np.full(count, INFINITY)
-        self.query_fields = np.tile(np.array([INT64_MAX, INT64_MAX, 0, 0]), (count, 1))
+        self.query_fields = np.full((count, 4), [INT64_MAX, INT64_MAX, 0, 0])
         self.nominee_fields = np.empty((count, self.capacity, 3), np.int64)
         shape = threads, round_up(self.capacity, CACHE_LINE)  # no two threads share a line
         self.scratch_keys, self.scratch_scores = np.empty(shape, np.int64), np.empty(shape)
@@ -80,6 +83,9 @@ cdef class NearestSelector(Selector):
 
     cdef inline Nominee* nominees_of(self, Py_ssize_t query) noexcept nogil:
         return <Nominee*>&self.nominee_fields[query, 0, 0]
+
+    cdef void expect(self, Py_ssize_t query) noexcept nogil:
+        prefetch(self.state_of(query))
 
     cdef void hold(self, Py_ssize_t query) noexcept nogil:
         cdef atomic[int64_t]* is_held = <atomic[int64_t]*>&self.state_of(query).is_held
@@ -103,8 +109,12 @@ cdef class NearestSelector(Selector):
             return False
         self.nominees_of(query)[state.size] = Nominee(key, key_of(upper), row)
         state.size += 1
+        if self.k == 1 and key_of(upper) < state.last_key:  # its limit takes no selection
+            if key_of(upper) < self.nominees_of(query)[0].lower and state.size == 2:
+                self.nominees_of(query)[0], state.size = self.nominees_of(query)[1], 1
+            state.last_key, state.last_row, self.limits[query] = key_of(upper), INT64_MAX, upper
         if state.size < self.capacity:
-            return False
+            return self.k == 1
         self.refresh(job, thread, query)
         return True
 
@@ -119,6 +129,13 @@ cdef class NearestSelector(Selector):
         if state.last_key != INT64_MAX:
             self.limits[query] = distance_of(state.last_key)
 
+    cdef inline int64_t select(
+        self, int64_t* keys, Py_ssize_t count, Py_ssize_t rank
+    ) noexcept nogil:
+        if count <= self.loops.most_keys:
+            return self.loops.key_at_rank(keys, count, rank)
+        return key_at_rank(keys, count, rank)
+
     cdef void drop_far(self, int thread, Py_ssize_t query) noexcept nogil:
         """Drop the nominees that k others are sure to be nearer than."""
         cdef Query* state = self.state_of(query)
@@ -127,7 +144,7 @@ cdef class NearestSelector(Selector):
         cdef Py_ssize_t at, kept = 0, size = state.size
         for at in range(size):
             keys[at] = nominees[at].upper
-        cdef int64_t limit = key_at_rank(keys, size, self.k - 1)
+        cdef int64_t limit = self.select(keys, size, self.k - 1)
         for at in range(size):
             nominees[kept] = nominees[at]
             kept += nominees[at].lower <= limit
@@ -162,7 +179,7 @@ cdef class NearestSelector(Selector):
             rows[tied] = nominees[at].row
             tied += nominees[at].lower == last.lower
             nearer += nominees[at].lower < last.lower
-        last.row = state.last_row = key_at_rank(rows, tied, self.k - 1 - nearer)
+        last.row = state.last_row = self.select(rows, tied, self.k - 1 - nearer)
         for at in range(state.size):
             nominees[kept] = nominees[at]
             kept += not comes_before(last, nominees[at])

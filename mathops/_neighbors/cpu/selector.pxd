@@ -12,6 +12,7 @@ cdef class Selector(Job):
     cdef double[::1] limits  # by query: no farther candidate can be selected. They only fall.
 
     cdef int set_up(self, Scorer scorer, own_offset, int threads) except -1
+    cdef void expect(self, Py_ssize_t query) noexcept nogil
     cdef void hold(self, Py_ssize_t query) noexcept nogil
     cdef void release(self, Py_ssize_t query) noexcept nogil
     cdef bint offer(

@@ -16,6 +16,9 @@ cdef class Selector(Job):
         self.skips_own, self.own_offset = own_offset is not None, own_offset or 0
         return 0
 
+    cdef void expect(self, Py_ssize_t query) noexcept nogil:
+        """Start to fetch what an offer to a query will need."""
+
     cdef void hold(self, Py_ssize_t query) noexcept nogil:
         """Keep other threads from a query, if they too may offer to it. Hold one at a time."""
 

@@ -8,13 +8,14 @@ import numpy as np
 
 cimport cython
 from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc
-from libc.stdint cimport INT32_MAX, int32_t, int64_t, uintptr_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t, uintptr_t
 from libcpp.algorithm cimport sort
 from libcpp.atomic cimport atomic
 
 from mathops._base.runtime cimport Job, ceil_div, first_row_from
 from mathops._distance.cpu.scorer cimport Scorer
 from mathops._neighbors.cpu.selector cimport Selector
+from mathops._simd.keys_api cimport bit_length
 from mathops._sparse_input.csr cimport index_t
 
 from mathops._base.validation import allocate_result, total_memory
@@ -24,7 +25,8 @@ from mathops._sparse_input.types import Compressed
 cdef enum:
     PAGE_WORDS = 16000  # a page is a task of about 0.1 ms, and little is wasted on a thread's last
     ENTRIES_PER_TASK = 8192  # about 0.2 ms of sorting and scoring
-    SCORED_AT_ONCE = 64
+    SCORED_AT_ONCE = 256  # enough to repay a call and a look at the clock
+    WORD_BITS = 64
     UNCHECKED_PAGES = 4096  # 260 MB; only beyond that is the machine's memory looked up
 
 
@@ -56,6 +58,7 @@ cdef class WithinSelector(Selector):
     cdef object dtype
     cdef Stage stage
     cdef uintptr_t[::1] pages
+    cdef uint64_t[:, ::1] marks  # by thread
     cdef int64_t[::1] cursors, indptr
     cdef int32_t[::1] narrow_indices
     cdef int64_t[::1] wide_indices
@@ -149,6 +152,8 @@ cdef class WithinSelector(Selector):
             self.wide_distances = distances
         else:
             self.narrow_distances = distances
+        if size * WORD_BITS >= shape[1]:
+            self.marks = np.zeros((self.threads, ceil_div(shape[1], WORD_BITS)), np.uint64)
         self.run_stage(SCORE, ceil_div(size + shape[0], ENTRIES_PER_TASK))
         return Compressed(distances, indices, indptr, shape)
 
@@ -208,6 +213,21 @@ cdef class WithinSelector(Selector):
             self.narrow_indices[place] = <int32_t>row
 
 
+cdef void sort_by_marking(index_t* indices, int64_t count, uint64_t[::1] marks) noexcept nogil:
+    """Sort distinct indices by setting a bit for each. `marks` is clear before and after."""
+    cdef int64_t k, word
+    cdef uint64_t bits
+    for k in range(count):
+        marks[indices[k] // WORD_BITS] |= <uint64_t>1 << indices[k] % WORD_BITS
+    k = 0
+    for word in range(marks.shape[0]):
+        bits, marks[word] = marks[word], 0
+        while bits:
+            indices[k] = <index_t>(word * WORD_BITS + bit_length(bits & -bits) - 1)
+            bits &= bits - 1
+            k += 1
+
+
 cdef void score_row(
     WithinSelector selector, int thread, Py_ssize_t query, index_t* indices
 ) noexcept nogil:
@@ -216,7 +236,10 @@ cdef void score_row(
     cdef double[SCORED_AT_ONCE] scores
     cdef int64_t first = selector.indptr[query], count = selector.indptr[query + 1] - first
     cdef int64_t k, size, start = 0
-    sort(indices, indices + count)
+    if count * WORD_BITS < selector.scorer.source.count_b:
+        sort(indices, indices + count)
+    else:
+        sort_by_marking(indices, count, selector.marks[thread])
     while start < count and not (start and selector.should_stop(thread)):
         size = min(count - start, <int64_t>SCORED_AT_ONCE)
         for k in range(size):

@@ -1,0 +1,162 @@
+"""Decides whether to screen, and runs a search that way."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.threads import thread_count
+from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import BoundMetric
+from mathops._neighbors.cpu.blocks import sections
+from mathops._neighbors.cpu.nearest_selector import NearestSelector, bytes_per_query
+from mathops._neighbors.cpu.sampling import spread_over
+from mathops._neighbors.cpu.scoring import make_scorer
+from mathops._neighbors.cpu.selector import Selector
+from mathops._neighbors.cpu.within_selector import WithinSelector
+from mathops._neighbors.search import Search
+from mathops._sparse_input.types import Compressed
+
+from .cells import make_cells, order_by_home
+from .embedding import Embedding, choose_embedding, is_euclidean
+from .screen_cells import Cells, lanes_and_words
+from .screen_scan import Effort, scan_cells
+
+FEWEST_COLUMNS = 8  # in fewer, a code is no shorter than the facts beside it
+MOST_COLUMNS = 2**14  # a sum of this many products of bytes still fits 32 bits
+FEWEST_CANDIDATES = 4096  # the blocks are done with fewer before a query has its limit
+# Making the cells costs about as much as 350 queries take in the blocks. With this many, or twice
+# as many in a triangle, under 15% is lost if they then turn out not to help.
+FEWEST_QUERIES = 2500
+ROWS_PER_CELL = 384  # smaller cells skip more, but a query is encoded anew for each
+QUERIES_PER_CELL = 100  # each cell costs three queries' time in the blocks
+MOST_CELLS = 1024  # their two tables then take 8 MB
+CANDIDATES_PER_NEIGHBOR = 50  # with fewer, the blocks' pairs cost less than their selection
+SAMPLE_QUERIES = 48
+TYPICAL_K = 10  # for an index, which does not know what it will be asked
+
+# Costs in vector instructions, of which a core runs about five in a nanosecond.
+INSTRUCTION_NANOSECONDS = 0.2
+SCREEN_FINISH, BLOCK_FINISH = 8, 5  # for a vector of pairs, besides one for each word or column
+PER_VISIT = 400  # to encode a query, besides one for each column
+PER_HIT = 200  # to select it, besides reading its row to score it
+HITS_PER_NEIGHBOR = 10  # that the blocks have too
+TRIANGLE_SHARE = 0.6  # of the time of the whole square
+
+
+class Screen(NamedTuple):
+    embedding: Embedding
+    cells: Cells
+
+    @property
+    def nbytes(self) -> int:
+        return self.cells.nbytes
+
+
+def prepare(search: Search) -> None:
+    pairs = search.pairs
+    if _applies(pairs) and (screen := _build(search, MOST_CELLS)) is not None:
+        is_small = screen.nbytes < pairs.b.nbytes * 1.25  # an index may keep a prepared copy too
+        if is_small and _repays(screen, search._replace(own_offset=None), TYPICAL_K, None):
+            pairs.b.cached("screen", lambda: screen)
+
+
+def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> bool:
+    k = indices.shape[1]
+    if k * CANDIDATES_PER_NEIGHBOR > search.pairs.count_b:
+        return False
+    if (screen := _screen_for(search, k, None)) is None:
+        return False
+    query_bytes = bytes_per_query(k, spare=k) + 4 * search.pairs.a.width + 48  # its point, sorted
+    for start, section in sections(search, query_bytes, indices.nbytes - screen.nbytes):
+        rows = slice(start, start + section.pairs.count_a)
+        selector = _nearest_selector(screen, section, k)
+        _scan(screen, section, selector)
+        selector.fill(distances[rows], indices[rows])
+        del selector
+    return True
+
+
+def within(search: Search, radii: NDArray[Any]) -> Compressed | None:
+    if (screen := _screen_for(search, 0, radii)) is None:
+        return None
+    selector = _within_selector(screen, search, radii)
+    _scan(screen, search, selector)
+    return selector.graph()
+
+
+def _applies(pairs: Pairs) -> bool:
+    return (
+        pairs.count_b >= FEWEST_CANDIDATES
+        and FEWEST_COLUMNS <= pairs.b.width <= MOST_COLUMNS
+        and not (pairs.a.is_sparse or pairs.b.is_sparse)
+        and pairs.arithmetic.itemsize <= 8
+        and isinstance(pairs.metric, BoundMetric)
+        and is_euclidean(pairs)
+    )
+
+
+def _screen_for(search: Search, k: int, radii: NDArray[Any] | None) -> Screen | None:
+    pairs = search.pairs
+    has_many = pairs.count_a * (0.5 if search.is_symmetric else 1) >= FEWEST_QUERIES
+    screen = None if pairs.a.is_sparse else pairs.b.made.get("screen")
+    if screen is None and has_many and _applies(pairs):
+        screen = _build(search, pairs.count_a // QUERIES_PER_CELL)
+    if screen is not None and pairs.count_a > 10 * SAMPLE_QUERIES:
+        return screen if _repays(screen, search, k, radii) else None
+    return screen
+
+
+def _build(search: Search, most_cells: int) -> Screen | None:
+    pairs, workers = search.pairs, search.workers
+    if (embedding := choose_embedding(pairs, workers)) is None:
+        return None
+    count = max(min(pairs.count_b // ROWS_PER_CELL, most_cells, MOST_CELLS), 1)
+    return Screen(embedding, make_cells(embedding.points(pairs, pairs.b, workers), count, workers))
+
+
+def _repays(screen: Screen, search: Search, k: int, radii: NDArray[Any] | None) -> bool:
+    """Search for a few of the queries, and compare the work with that of the blocks."""
+    pairs = search.pairs
+    queries = spread_over(pairs.count_a, SAMPLE_QUERIES)
+    sample = Search(pairs.with_sides(pairs.a.take(queries), pairs.b), None, search.workers, None)
+    if radii is None:
+        effort = _scan(screen, sample, _nearest_selector(screen, sample, k + 1))
+    else:
+        effort = _scan(screen, sample, _within_selector(screen, sample, radii[queries]))
+
+    (lanes, words), depth = lanes_and_words(pairs.b.width), pairs.b.width
+    row_words = depth * pairs.arithmetic.itemsize // 4
+    screened = (
+        effort.pairs * (words + SCREEN_FINISH) / lanes
+        + effort.visits * (PER_VISIT + depth)
+        + effort.hits * (PER_HIT + 4 * row_words / lanes)
+    )
+    blocked = sample.pair_count * (row_words + BLOCK_FINISH) / lanes
+    blocked *= TRIANGLE_SHARE if search.is_symmetric else 1
+    return screened < blocked + len(queries) * k * HITS_PER_NEIGHBOR * PER_HIT
+
+
+def _threads(screen: Screen, search: Search) -> int:
+    lanes, words = lanes_and_words(screen.cells.depth)
+    work = search.pair_count * (words + SCREEN_FINISH) / lanes * INSTRUCTION_NANOSECONDS
+    return thread_count(search.workers, work)
+
+
+def _nearest_selector(screen: Screen, search: Search, k: int) -> NearestSelector:
+    threads = _threads(screen, search)
+    return NearestSelector(make_scorer(search, threads), k, search.own_offset, threads, spare=k)
+
+
+def _within_selector(screen: Screen, search: Search, radii: NDArray[Any]) -> WithinSelector:
+    threads = _threads(screen, search)
+    return WithinSelector(make_scorer(search, threads), radii, search.own_offset, threads)
+
+
+def _scan(screen: Screen, search: Search, selector: Selector) -> Effort:
+    pairs, workers = search.pairs, search.workers
+    points = screen.embedding.points(pairs, pairs.a, workers)
+    order = np.arange(pairs.count_a)
+    if pairs.count_a > SAMPLE_QUERIES:  # queries with one home mostly need the same cells
+        order, _ = order_by_home(points, screen.cells.centres, workers)
+    return scan_cells(screen.cells, screen.embedding, points, order, selector, search.report)

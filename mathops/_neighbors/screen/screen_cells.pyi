@@ -1,0 +1,24 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def lanes_and_words(depth: int) -> tuple[int, int]: ...
+
+class Cells:
+    count: int
+    depth: int
+    word_count: int
+    centres: NDArray[np.float32]
+    odd_rows: NDArray[np.int64]
+    def __init__(
+        self,
+        coordinates: NDArray[np.float32],
+        errors: NDArray[np.float32],
+        centres: NDArray[np.float32],
+        order: NDArray[np.int64],
+        offsets: NDArray[Any],
+        threads: int,
+    ) -> None: ...
+    @property
+    def nbytes(self) -> int: ...

@@ -1,0 +1,120 @@
+"""The candidates in cells: their codes, and how far each cell reaches towards each other centre.
+
+f(x) = |x - c_j|^2 - |x - c_i|^2 is linear in x, with a gradient of length 2 |c_i - c_j|. So a
+query u is at least (f(u) - max f(v)) / (2 |c_i - c_j|) from every point v of cell j. That holds
+for any i, and is best for the centre nearest to u. The maximum is the cell's *extent*. It is
+measured, so the bound does not rest on each point being in its nearest cell.
+"""
+
+import numpy as np
+
+from libc.math cimport INFINITY, NAN, sqrt
+
+from mathops._base.runtime cimport CACHE_LINE, ceil_div, round_up, target
+from mathops._simd.screen_api cimport PANEL_WORDS, Code, screen_loops
+
+
+def lanes_and_words(Py_ssize_t depth):
+    """Return the float32 lanes of a vector, and the 32-bit words of a code, on this CPU target."""
+    cdef const ScreenFunctions* loops = screen_loops(target())
+    return loops.panel_width // 3, ceil_div(depth, loops.columns_per_word)
+
+
+cdef class Cells(Job):
+    """Cell j has the points ``order[offsets[j] : offsets[j + 1]]``. The rest of `order` is odd."""
+
+    def __init__(self, coordinates, errors, centres, order, offsets, int threads):
+        self.loops = screen_loops(target())
+        self.count, self.depth = centres.shape
+        self.word_count = ceil_div(self.depth, self.loops.columns_per_word)
+        self.padded_count = round_up(self.count, CENTRE_PADDING)
+        self.rounding = (self.depth + 8) * 2.0**-23
+        self.centres = self.centre_rows = centres
+        padded = np.pad(centres, [(0, self.padded_count - self.count), (0, 0)])
+        self.centre_columns = padded.T.copy()
+        self.odd_rows = order[offsets[self.count]:].copy()
+
+        width = self.loops.panel_width
+        first_panels = np.concatenate([[0], np.cumsum((np.diff(offsets) + width - 1) // width)])
+        panel_count = int(first_panels[self.count])
+        self.first_panels = first_panels
+        self.panels = _aligned_words((panel_count, PANEL_WORDS + self.word_count, width))
+        self.rows = np.empty(panel_count * width, np.int64)
+        self.extents, self.slopes = np.empty((2, self.count, self.count), np.float32)
+        self.largest_errors = np.zeros(self.count, np.float32)
+
+        self.coordinates, self.errors = coordinates, errors
+        self.order, self.offsets = order, offsets
+        self.scratch_squares = np.empty((threads, POINTS_AT_ONCE + 1, len(padded)), np.float32)
+        self.scratch_words = np.empty((threads, self.word_count + 2 * CENTRE_PADDING), np.int32)
+        self.execute(self.count, threads)
+        self.coordinates = self.errors = self.order = self.offsets = None
+        self.scratch_squares = self.scratch_words = None
+
+    @property
+    def nbytes(self):
+        tables = 2 * self.extents.nbytes + 2 * self.centre_columns.nbytes
+        return self.panels.nbytes + self.rows.nbytes + self.odd_rows.nbytes + tables
+
+    cdef void run(self, Py_ssize_t cell, int thread) noexcept nogil:
+        self.measure(cell, thread)
+        self.encode(cell, thread)
+
+    cdef void measure(self, Py_ssize_t cell, int thread) noexcept nogil:
+        """Find the cell's extents, rounded up, and its slopes, rounded down."""
+        cdef const float* points[POINTS_AT_ONCE]
+        cdef float* squares = &self.scratch_squares[thread, 0, 0]
+        cdef float* extents = &self.scratch_squares[thread, POINTS_AT_ONCE, 0]
+        cdef float own, lower = 1 - self.rounding
+        cdef Py_ssize_t i, r, size, start = self.offsets[cell]
+        for i in range(self.count):
+            extents[i] = -INFINITY
+        while start < self.offsets[cell + 1] and not self.should_stop(thread):
+            size = min(self.offsets[cell + 1] - start, <Py_ssize_t>POINTS_AT_ONCE)
+            for r in range(size):
+                points[r] = &self.coordinates[self.order[start + r], 0]
+            self.loops.to_centres(
+                points, size, self.depth, &self.centre_columns[0, 0], self.padded_count, squares
+            )
+            for r in range(size):
+                own = squares[r * self.padded_count + cell] * (1 + self.rounding)
+                for i in range(self.count):
+                    extents[i] = max(extents[i], own - lower * squares[r * self.padded_count + i])
+            start += size
+
+        points[0] = &self.centre_rows[cell, 0]
+        self.loops.to_centres(
+            points, 1, self.depth, &self.centre_columns[0, 0], self.padded_count, squares
+        )
+        for i in range(self.count):
+            self.extents[i, cell] = extents[i]
+            # Between centres closer than this, underflow could make up a gap.
+            self.slopes[i, cell] = lower / (2 * sqrt(squares[i])) if squares[i] > 2.0**-80 else 0
+
+    cdef void encode(self, Py_ssize_t cell, int thread) noexcept nogil:
+        cdef Py_ssize_t width = self.loops.panel_width, first = self.first_panels[cell] * width
+        cdef Py_ssize_t size = self.offsets[cell + 1] - self.offsets[cell]
+        cdef Py_ssize_t at, row
+        cdef int32_t* words = &self.scratch_words[thread, 0]
+        cdef Code code
+        for at in range(round_up(size, width)):
+            if at < size:
+                row = self.rows[first + at] = self.order[self.offsets[cell] + at]
+                code = self.loops.encode(
+                    &self.coordinates[row, 0], &self.centre_rows[cell, 0], self.depth, words
+                )
+                code.error += self.errors[row]
+                self.largest_errors[cell] = max(self.largest_errors[cell], self.errors[row])
+            else:
+                code.squared_norm = NAN
+            self.loops.place(
+                code, words, self.word_count, &self.panels[(first + at) // width, 0, 0], at % width
+            )
+
+
+def _aligned_words(shape):
+    """A vector that straddles two cache lines takes twice as long to load."""
+    size = int(np.prod(shape))
+    memory = np.empty(size + CACHE_LINE // sizeof(int32_t), np.int32)
+    start = -memory.ctypes.data % CACHE_LINE // sizeof(int32_t)
+    return memory[start : start + size].reshape(shape)

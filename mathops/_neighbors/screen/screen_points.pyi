@@ -1,0 +1,14 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def embed(
+    rows: NDArray[Any],
+    normalises: bool,
+    centre: NDArray[np.float64],
+    factors: NDArray[np.float64],
+    coordinates: NDArray[np.float32],
+    errors: NDArray[np.float32],
+    threads: int,
+) -> None: ...

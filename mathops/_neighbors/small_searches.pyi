@@ -1,0 +1,8 @@
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def small_nearest(
+    queries: Any, candidates: Any, k: Any, metric: Any, params: dict[str, Any]
+) -> tuple[NDArray[Any], NDArray[np.intp]] | None: ...

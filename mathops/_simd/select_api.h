@@ -1,0 +1,16 @@
+// Selection among a few keys, by counting for each how many are smaller.
+#pragma once
+
+#include "targets.h"
+
+namespace mathops {
+
+struct SelectFunctions {
+    Size most_keys;  // up to which counting beats quickselect on this target
+    // The key that a sort would put at `rank`.
+    int64_t (*key_at_rank)(const int64_t* keys, Size count, Size rank);
+};
+
+MATHOPS_LOOPS(SelectFunctions, select_loops)
+
+}  // namespace mathops

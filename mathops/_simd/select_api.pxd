@@ -1,0 +1,12 @@
+# Declarations of select_api.h, which documents them.
+from libc.stdint cimport int64_t
+
+from mathops._simd.targets cimport Target
+
+
+cdef extern from "_simd/select_api.h" namespace "mathops" nogil:
+    struct SelectFunctions:
+        Py_ssize_t most_keys
+        int64_t (*key_at_rank)(const int64_t*, Py_ssize_t, Py_ssize_t) noexcept nogil
+
+    const SelectFunctions* select_loops(Target)

@@ -1,0 +1,151 @@
+"""The screen against every pair's distance, and each of its bounds against the truth."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+from reference import HARD_KINDS, hard_rows, params_for
+from search_checks import check_search, paired_matrix
+
+from mathops import NeighborIndex, kneighbors, radius_neighbors
+from mathops._distance.pairs import read_pairs
+from mathops._neighbors.cpu import choose
+from mathops._neighbors.screen import nominator
+from mathops._neighbors.screen.embedding import choose_embedding
+
+FLOATS = [np.float32, np.float64]
+METRICS = ["euclidean", "sqeuclidean", "seuclidean", "cosine", "correlation", "mahalanobis"]
+
+
+@pytest.fixture
+def efforts(monkeypatch):
+    """Offer searches to the screen alone, and record each scan's queries and effort."""
+    seen, scan = [], nominator.scan_cells
+
+    def record(cells, embedding, queries, order, selector, report):
+        seen.append((len(order), scan(cells, embedding, queries, order, selector, report)))
+        return seen[-1][1]
+
+    monkeypatch.setattr(nominator, "scan_cells", record)
+    monkeypatch.setattr(choose, "NOMINATORS", [nominator])
+    return seen
+
+
+@pytest.fixture
+def forced(monkeypatch, efforts):
+    """Screen any search, in many small cells."""
+    for name in ("FEWEST_CANDIDATES", "FEWEST_QUERIES", "CANDIDATES_PER_NEIGHBOR"):
+        monkeypatch.setattr(nominator, name, 0)
+    monkeypatch.setattr(nominator, "ROWS_PER_CELL", 30)
+    monkeypatch.setattr(nominator, "QUERIES_PER_CELL", 1)
+    monkeypatch.setattr(nominator, "_repays", lambda *_: True)
+    return efforts
+
+
+def blobs(rng, n, d, dtype=np.float64, spread=0.3):
+    centres = 3 * rng.standard_normal((12, d))
+    return (centres[rng.integers(0, 12, n)] + spread * rng.standard_normal((n, d))).astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("metric", METRICS)
+def test_every_metric(target, forced, eager_threads, rng, metric, dtype):
+    X = blobs(rng, 190, 19, dtype)
+    X[100:140] = X[rng.integers(0, 2, 40)]
+    params = params_for(metric, rng, 19, weighted=dtype is np.float32)
+    check_search(X, None, 5, metric=metric, workers=3, **params)
+    check_search(X[:11] * 1.01, X, 60, metric=metric, workers=4, **params)
+    assert [count for count, _ in forced] == [190, 190, 11, 11]
+
+
+@pytest.mark.parametrize("d", [8, 9, 15, 16, 17, 33, 64, 131])
+def test_widths(target, forced, rng, d):
+    check_search(blobs(rng, 147, d, np.float32), None, 3)
+    assert len(forced) == 2
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("kind", HARD_KINDS)
+def test_hard_data(target, forced, rng, kind, dtype):
+    X = hard_rows(kind, rng, 100, 12, dtype)
+    for metric in ("euclidean", "sqeuclidean", "cosine"):
+        check_search(X, None, 4, metric=metric)
+    assert len(forced) >= 2  # at the ends of float64's range, only cosine can be embedded
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "mahalanobis"])
+@pytest.mark.parametrize("k", [3, 99])
+def test_odd_rows(forced, eager_threads, rng, metric, k):
+    X = blobs(rng, 100, 10)
+    X[3, 1], X[20:26], X[40], X[41, 0], X[50:53] = np.nan, 0, 1e300, np.inf, -9999
+    X[60:65] *= np.array([[1e11], [1e12], [3e12], [1e13], [1e-300]])
+    check_search(X, None, k, metric=metric, workers=3, **params_for(metric, rng, 10))
+    assert len(forced) == 2
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float16, bool])
+def test_any_type_and_a_radius_for_each_query(forced, progress_bars, rng, dtype):
+    X = np.asfortranarray(rng.integers(0, 4, (150, 30)).astype(dtype))
+    squares = np.square(X[:, np.newaxis].astype(float) - X).sum(axis=2)
+    radii = np.sort(squares, axis=1)[np.arange(150), rng.integers(0, 20, 150)]
+    graph = radius_neighbors(X, X, radius=radii, metric="sqeuclidean", progress=True)
+    assert_array_equal(graph.indices, np.nonzero(squares <= radii[:, np.newaxis])[1])
+    assert (len(forced), progress_bars) == (1, [(150**2, 150**2)])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("kind", [*HARD_KINDS, "one huge column", "outliers", "whole"])
+@pytest.mark.parametrize("d", [8, 50, 700])
+def test_bounds_hold(target, forced, monkeypatch, rng, kind, d, dtype):
+    """Each pair is a radius. A lower bound above it loses the pair, and an upper bound below it
+    lets the pair into the next smaller radius."""
+    monkeypatch.setattr(nominator, "ROWS_PER_CELL", 6)
+    X = hard_rows(kind, rng, 36, d, dtype)
+    if kind == "one huge column":
+        X[:, 0] *= 1e6
+    elif kind == "outliers":
+        X[::9] *= 1e5
+    elif kind == "whole":
+        X = np.sign(X)
+    elif kind in ("huge", "tiny", "mixed scales") and dtype is np.float64:
+        X = hard_rows(kind, rng, 36, d, np.float32).astype(dtype) ** 3
+    pairs = read_pairs("matrix", {"X": X}, "euclidean", {}, None, None)
+    embedding = choose_embedding(pairs, None)
+    points = embedding.points(pairs, pairs.a, None)
+    is_regular = np.isfinite(points.errors)
+    exact = (X.astype(np.longdouble) - embedding.centre) * embedding.factors
+    moved = np.linalg.norm(points.coordinates - exact, axis=1)
+    assert (moved[is_regular] <= points.errors[is_regular]).all()
+
+    matrix = paired_matrix(X, X)
+    for radii in (matrix.ravel(), np.nextafter(matrix.ravel(), dtype(0))):
+        graph = radius_neighbors(X.repeat(len(X), axis=0), X, radius=radii)
+        is_within = matrix.repeat(len(X), axis=0) <= radii[:, np.newaxis]
+        assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
+        assert_array_equal(graph.indices, np.nonzero(is_within)[1])
+    assert len(forced) == 2
+
+
+def test_it_skips_most_pairs_of_clustered_rows(efforts, rng):
+    X = blobs(rng, 12_000, 48, np.float32)
+    found = kneighbors(X, k=5)
+    queries, effort = efforts[-1]
+    assert queries == len(X)
+    assert effort.pairs < 0.2 * len(X) ** 2
+    choose.NOMINATORS.clear()
+    assert_array_equal(found, kneighbors(X, k=5))
+
+
+def test_it_declines_where_its_bounds_are_useless(efforts, rng):
+    X = rng.integers(0, 2, (6000, 1)) + 1e-12 * rng.standard_normal((6000, 24))
+    kneighbors(X, k=5)
+    assert [count for count, _ in efforts] == [nominator.SAMPLE_QUERIES]
+
+
+def test_an_index_keeps_its_cells(efforts, eager_threads, monkeypatch, rng):
+    X = blobs(rng, 9000, 70, np.float32)
+    expected = kneighbors(X[:3] + 1, X, k=4, metric="cosine")
+    assert not efforts
+    index = NeighborIndex(X, "cosine")
+    monkeypatch.setattr(nominator, "make_cells", None)
+    assert_array_equal(index.kneighbors(X[:3] + 1, k=4, workers=3), expected)
+    assert efforts[-1][0] == 3
