@@ -46,7 +46,8 @@ def _centres(points: Points, count: int, workers: int | None) -> NDArray[np.floa
         order = np.argsort(homes, kind="stable")
         starts = np.flatnonzero(np.diff(homes[order], prepend=-1))  # empty cells are dropped
         sizes = np.diff(starts, append=len(sample)).astype(np.float32)
-        centres = np.add.reduceat(sample[order], starts) / sizes[:, np.newaxis]
+        centres = np.add.reduceat(sample[order], starts)
+        centres /= sizes[:, np.newaxis]
     return centres
 
 
