@@ -65,6 +65,12 @@ class KeptRows:
             pairs, self.rescale = with_estimate(pairs, workers)
         self.pairs = complete(pairs, workers) if pairs.count_b else pairs
 
+    @property
+    def takes_plain_rows(self) -> bool:
+        """Tell whether dense numbers need only a cast to `dtype` to meet the kept rows."""
+        is_unchanged = self.kept_columns is None and self.rescale is None
+        return is_unchanged and self.query_type == self.dtype and self.dtype != np.float16
+
     def pairs_with(self, XA: Any, workers: int | None) -> Pairs:
         """Pair other rows with the kept ones; or, for None, those with themselves."""
         kept = self.pairs.b.borrowed()

@@ -14,6 +14,7 @@ from mathops._distance.rows import Rows
 
 from .index_format import from_state, to_state
 from .run import prepare_candidates, search_nearest, search_within
+from .tree.one_query import one_query_search
 
 
 class NeighborIndex:
@@ -78,8 +79,9 @@ class NeighborIndex:
         self._prepare(KeptRows(X, metric, params, dtype, workers), workers)
 
     def _prepare(self, kept: KeptRows, workers: int | None) -> None:
-        prepare_candidates(kept.pairs, workers)
+        search = prepare_candidates(kept.pairs, workers)
         self._kept = kept
+        self._shortcut = one_query_search(search) if search and kept.takes_plain_rows else None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -131,6 +133,9 @@ class NeighborIndex:
                [1, 0],
                [2, 1]])
         """
+        is_plain = not (include_self or progress) and (workers is None or workers == 1)
+        if is_plain and self._shortcut and (found := self._shortcut.nearest(XA, k)):
+            return found
         check_device(None, XA)
         pairs = self._kept.pairs_with(XA, workers)
         return search_nearest(pairs, k, XA is None, include_self, workers, progress)

@@ -8,6 +8,7 @@ cython_sources = [
   'screen/screen_scan.pyx',
   'small_searches.pyx',
   'tree/kd_tree.pyx',
+  'tree/one_query.pyx',
   'tree/ruler.pyx',
   'tree/tree_build.pyx',
   'tree/tree_nearest.pyx',

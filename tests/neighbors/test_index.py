@@ -73,6 +73,29 @@ def test_packed_bits(rng, metric):
         index.kneighbors(X[:1] | 1, k=1)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"p": 3, "w": [1, 5]},
+        {"boxsize": 2.0},
+        {"metric": "cosine"},
+        {"metric": "haversine"},
+        {"metric": "mahalanobis", "VI": [[2, 1], [1, 3]]},
+    ],
+)
+def test_one_query_goes_straight_to_the_tree(monkeypatch, rng, options, dtype):
+    B, A = rng.uniform(-1, 1, (20_000, 2)).astype(dtype), rng.uniform(-1, 1, (12, 2))
+    A[:4, 1] = np.nan, np.inf, 1e30, 1e-30
+    A[4] = B[:3] = 0
+    index, expected = NeighborIndex(B, **options), kneighbors(A, B, k=5, dtype=dtype, **options)
+    monkeypatch.delattr("mathops._neighbors.index.search_nearest")
+    for queries, k in (A, 5), (np.asfortranarray(A, dtype), 2):
+        found = [index.kneighbors(query[None], k=k) for query in queries]
+        assert_same(map(np.concatenate, zip(*found, strict=True)), [x[:, :k] for x in expected])
+
+
 def largest_gap(u, v, scale):
     return np.max(scale * np.abs(u - v))
 
