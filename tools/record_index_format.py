@@ -8,6 +8,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 
 from mathops import NeighborIndex
@@ -28,6 +29,7 @@ KINDS = {
     "booleans": (rows > 0, "jaccard", {}),
     "packed": (np.packbits(rng.random((12, 21)) < 0.5, axis=1), "hamming", {"packed_bits": 21}),
     "hashes": (hashes, "hamming", {}),
+    "categories": (pd.DataFrame({"x": rows[:, 0], "kind": list("abc") * 4}), "gower", {}),
     "function": (rows, math.dist, {}),
     "sparse": (sparse, "cosine", {}),
 }

@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import base, cluster, manifold, model_selection, neighbors, pipeline
-from sklearn.utils.estimator_checks import parametrize_with_checks
+from sklearn.utils.estimator_checks import check_estimator
 
 import mathops
 from mathops.sklearn import KNeighborsTransformer, RadiusNeighborsTransformer
@@ -20,9 +20,10 @@ def X(rng):
     return rng.standard_normal((150, 4)) + 2.5 * np.eye(4)[np.arange(150) % 3]
 
 
-@parametrize_with_checks([transformer() for transformer in TRANSFORMERS])
-def test_scikit_learns_checks(estimator, check):
-    check(estimator)
+@pytest.mark.parametrize("transformer", TRANSFORMERS)
+def test_scikit_learns_checks(transformer):
+    results = check_estimator(transformer(), on_skip=None)
+    assert sum(result["status"] == "passed" for result in results) > 30
 
 
 def assert_same_graph(ours, theirs):

@@ -35,6 +35,20 @@ COLUMNS = dict(zip(NAMES, ROWS.T, strict=True))
 INDEX_CALLS = "condensed_index", "condensed_pair"
 
 
+# These take no dense array.
+OTHER_NAMES = {"__version__", "show_config", "sparse", "Mismatch", "PairCounts"} | {
+    f"sparse.{name}" for name in ["relu", "relu6", "leaky_relu", "softmax", "log_softmax", "topk"]
+}
+
+
+def test_the_table_has_every_public_function():
+    modules = mathops, mathops.sparse, mathops.dask, mathops.sklearn
+    public = {
+        f"{m.__name__}.{name}".removeprefix("mathops.") for m in modules for name in m.__all__
+    }
+    assert public - OTHER_NAMES - CALLS.keys() == set()
+
+
 def outcome(call, *arguments):
     """Return a call's result, or its complaint."""
     try:
