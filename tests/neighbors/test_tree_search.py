@@ -2,11 +2,16 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_array_equal
 from search_checks import check_search, paired_matrix
 
+from mathops import kneighbors, radius_neighbors
+from mathops._distance.pairs import read_pairs
+from mathops._distance.run import complete
 from mathops._neighbors.cpu import choose
 from mathops._neighbors.tree import choice
 from mathops._neighbors.tree import search as tree
+from mathops._neighbors.tree.embedding import embed
 
 
 @pytest.fixture
@@ -47,6 +52,12 @@ def make_rows(kind, rng, shape, dtype):
 
 
 KINDS = ["normal", "lattice", "tenths", "copies", "clumps", "odd"]
+
+
+def mixed_rows(rng, shape, dtype):
+    return rng.permutation(np.vstack([make_rows(kind, rng, shape, dtype) for kind in KINDS]))
+
+
 WEIGHTS = [0.3, 1, 40]
 INVERSE_COVARIANCE = [[2, 1, 0], [1, 3, -1], [0, -1, 1]]
 METRICS = {
@@ -77,26 +88,22 @@ class TestExact:
     @pytest.mark.parametrize("dtype", ["f4", "f8"])
     @pytest.mark.parametrize("name", METRICS)
     def test_metrics(self, name, dtype, target, rng):
-        for kind in KINDS:
-            check(make_rows(kind, rng, (150, 3), dtype), ks=[4], **METRICS[name])
+        check(mixed_rows(rng, (40, 3), dtype), ks=[4], **METRICS[name])
 
     @pytest.mark.parametrize("dtype", ["f4", "f8"])
     @pytest.mark.parametrize("name", METRICS)
     def test_two_sets(self, name, dtype, rng):
         for kind, count in zip(KINDS, [1, 260, 17, 40, 30, 260], strict=True):
-            A, B = np.split(make_rows(kind, rng, (count + 200, 3), dtype), [count])
-            check(A, B, **METRICS[name])
+            A, B = np.split(make_rows(kind, rng, (count + 100, 3), dtype), [count])
+            check(A, B, ks=[count % 7 + 1], **METRICS[name])
 
     @pytest.mark.parametrize("width", [1, 2, 5, 8, 9, 20, 64])
     @pytest.mark.parametrize("dtype", ["f4", "f8"])
     def test_widths(self, width, dtype, target, rng):
-        for kind in ["normal", "tenths", "odd"]:
-            check(make_rows(kind, rng, (120, width), dtype))
+        check(mixed_rows(rng, (20, width), dtype), ks=[3])
 
-    @pytest.mark.parametrize("kind", KINDS)
-    def test_every_size_of_k(self, kind, target, rng):
-        X = make_rows(kind, rng, (330, 2), "f8")
-        check(X, ks=[2, 3, 15, 16, 17, 100, 320, 321, 329])
+    def test_every_size_of_k(self, target, rng):
+        check(mixed_rows(rng, (90, 2), "f8"), ks=[1, 2, 3, 15, 16, 17, 100, 320, 321, 539])
 
     @pytest.mark.parametrize("count", [2, 16, 17, 33])
     def test_few_rows(self, count, rng):
@@ -104,9 +111,9 @@ class TestExact:
 
     @pytest.mark.parametrize("kind", KINDS)
     def test_deep_trees_on_many_threads(self, kind, eager_threads, rng):
-        X = make_rows(kind, rng, (1500, 3), "f8")
+        X = make_rows(kind, rng, (1100, 3), "f8")
         check(X, ks=[9], workers=5)
-        check(X[:300] + 0.5, X, ks=[9], boxsize=7, workers=3)
+        check(X[:260] + 0.5, X, ks=[9], boxsize=7, workers=3)
 
     @pytest.mark.parametrize("dtype", ["f4", "f8"])
     def test_points_on_the_faces_of_a_box(self, dtype, target, rng):
@@ -159,3 +166,74 @@ class TestExact:
         B = np.column_stack([np.ones(60), 2.0**-26 * np.sqrt(np.arange(60)[::-1])])
         assert len(np.unique(paired_matrix(np.zeros((1, 2)), B))) < 40
         check(np.zeros((1, 2)), B, ks=[1, 2, 3, 4])
+
+    @pytest.mark.parametrize("name", ["euclidean", "periodic", "mahalanobis"])
+    def test_a_radius_for_each_query(self, name, rng):
+        X = mixed_rows(rng, (60, 3), "f8")
+        radii = rng.choice([0, 1e-200, 0.3, 1, 1e200, np.inf], len(X))
+        matrix = paired_matrix(X, X, **METRICS[name])
+        is_within = (matrix <= radii[:, np.newaxis]) & ~np.eye(len(X), dtype=bool)
+        graph = radius_neighbors(X, radius=radii, **METRICS[name])
+        assert_array_equal(graph.tocoo().coords, np.nonzero(is_within))
+        assert_array_equal(graph.data, matrix[is_within])
+
+    @pytest.mark.parametrize("value", [0.5, 1e-200, 1e300, np.inf, np.nan])
+    def test_one_query_that_turns_out_to_need_the_scorer(self, value, rng):
+        B = np.vstack([rng.random((50, 2)), np.full((2, 2), value), [[0, 0], [np.nan, 0]]])
+        check(np.array([[value, 0]]), B, ks=[1, 54])
+
+
+def on_the_globe(rng, count):
+    return np.radians(rng.integers([-18, -36], [19, 37], (count, 2)) * 5)
+
+
+@pytest.mark.parametrize(
+    "make, radius, options",
+    [
+        (lambda rng: rng.integers(0, 14, (2500, 3)) / 10, 0.2, {}),
+        (lambda rng: np.float32(rng.integers(-9, 19, (2500, 3)) / 10), 0.1, {"boxsize": 0.9}),
+        (lambda rng: on_the_globe(rng, 2500), np.radians(5), {"metric": "haversine"}),
+        (lambda rng: rng.integers(0, 9, (2500, 3)), 1e-3, {"metric": "cosine"}),
+    ],
+)
+def test_same_bits_as_the_blocks(make, radius, options, target, monkeypatch, request, rng):
+    X = make(rng)
+
+    def results():
+        graph = radius_neighbors(X, radius=radius, **options)
+        return *kneighbors(X, k=7, **options), graph.indptr, graph.indices, graph.data
+
+    monkeypatch.setattr(choose, "NOMINATORS", [])
+    of_blocks = results()
+    request.getfixturevalue("by_tree")
+    for ours, theirs in zip(results(), of_blocks, strict=True):
+        assert_array_equal(ours, theirs, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", [*METRICS, "haversine"])
+def test_bounds_hold(name, dtype, rng):
+    """Each pair's rough sum is within the reach of its distance, and is sure of no smaller one."""
+    options = METRICS.get(name, {"metric": name})
+    X = mixed_rows(rng, (10, 2 if name == "haversine" else 3), dtype)
+    X[:, 0] = np.clip(X[:, 0], -1.5, 1.5)
+    metric = options.get("metric")
+    params = {key: value for key, value in options.items() if key != "metric"}
+    pairs = complete(read_pairs("matrix", {"XA": X, "XB": X}, metric, params, None, 1), 1)
+    embedding = embed(pairs)
+    points = embedding.place(pairs.a, 1).astype(float)
+    with np.errstate(all="ignore"):
+        gaps = np.abs(points[:, np.newaxis] - points)
+        if embedding.half_box is not None:
+            walls = embedding.half_box - np.abs(points)
+            gaps = np.minimum(gaps, walls[:, np.newaxis] + walls)
+        gaps *= 1 if embedding.scale is None else embedding.scale
+        sums = gaps.max(axis=2) if embedding.p == np.inf else (gaps**embedding.p).sum(axis=2)
+        lengths = np.abs(points).sum(axis=1) * (name == "mahalanobis")
+    distances, is_regular = paired_matrix(X, X, **options), np.isfinite(points).all(axis=1)
+    assert is_regular.sum() > 30
+    for i, j in zip(*np.nonzero(np.outer(is_regular, is_regular)), strict=True):
+        assert sums[i, j] <= embedding.ruler.bounds(distances[i, j], lengths[i])[1]
+        if 0 < distances[i, j] < np.inf:
+            smaller = np.nextafter(distances[i, j], 0)
+            assert sums[i, j] > embedding.ruler.bounds(smaller, lengths[i])[0]

@@ -24,9 +24,11 @@ Arguments: TypeAlias = tuple[Tree, Ruler, Callable[[int], Scorer], int | None]  
 # For a trial, the second argument has the numbers that its queries have in the whole search.
 JobMaker: TypeAlias = Callable[[Arguments, NDArray[np.intp] | None], Job]
 
-# Nanoseconds on one x86 core with AVX-512.
+# Nanoseconds, on the scale of a probe's. They were set on an x86 core with AVX-512 so that the
+# choice changes where the tree and the blocks take equal time.
 BLOCKS_PER_PAIR, BLOCKS_PER_BYTE = 0.2, 0.008
-BLOCKS_PER_QUERY, BLOCKS_PER_NEIGHBOR = 200, 100
+BLOCKS_PER_QUERY, BLOCKS_PER_NEIGHBOR = 300, 200
+POWER_SLOWDOWN = 4  # of the blocks, for a p other than 1, 2, 3 and infinity
 SETTING_UP = 400_000  # a tree and its probe, however small
 UNPROBED_QUERY = 1000  # only decides how many threads a few queries get
 
@@ -81,11 +83,11 @@ def get_ready(
 
     job = make_job(index.arguments(search), None)
     queries = index.tree if pairs.a is pairs.b else index.embedding.place(pairs.a, workers)
-    per_query: float = UNPROBED_QUERY
+    per_query: float | None = UNPROBED_QUERY
     if pairs.count_a >= FEWEST_PROBED or index_key(pairs) not in pairs.b.made:
         per_query = _probe(job, queries, budget, workers)
-        if per_query > budget:
-            return None
+    if per_query is None:
+        return None
     if pairs.count_a >= FEWEST_SORTED and not isinstance(queries, Tree):
         queries = index.embedding.sort(queries, workers)
     return Ready(job, queries, thread_count(workers, pairs.count_a * per_query))
@@ -99,7 +101,7 @@ def keep_index(search: Search, make_job: JobMaker[Any]) -> None:
         if index is None:
             return None
         job = make_job(index.arguments(search), None)
-        return index if _probe(job, index.tree, budget, search.workers) <= budget else None
+        return None if _probe(job, index.tree, budget, search.workers) is None else index
 
     search.pairs.b.cached(index_key(search.pairs), make)
 
@@ -112,6 +114,8 @@ def blocks_nanoseconds(pairs: Pairs, neighbors: int = 0) -> float:
     """Estimate what one query would cost without a tree."""
     row_bytes = min(pairs.b.width, WIDEST_COSTED) * pairs.arithmetic.itemsize
     per_pair = BLOCKS_PER_PAIR + BLOCKS_PER_BYTE * row_bytes
+    if getattr(pairs.metric, "p", 1) not in (1, 2, 3, np.inf):
+        per_pair *= POWER_SLOWDOWN
     return BLOCKS_PER_QUERY + BLOCKS_PER_NEIGHBOR * neighbors + per_pair * pairs.count_b
 
 
@@ -127,15 +131,15 @@ def _make_index(search: Search, make_job: JobMaker[Any]) -> Index | None:
         index = Index(embedding, embedding.build(trial.b, workers))
         job = make_job(index.arguments(Search(trial, None, workers, None)), numbers)
         budget = TRIAL_ALLOWANCE * blocks_nanoseconds(trial) * pairs.b.width / WIDEST_UNTRIED
-        if _probe(job, embedding.place(trial.a, workers), budget, workers) > budget:
+        if _probe(job, embedding.place(trial.a, workers), budget, workers) is None:
             return None
     return Index(embedding, embedding.build(pairs.b, workers))
 
 
 def _probe(
     job: TreeSearch, queries: Tree | NDArray[Any], budget: float, workers: int | None
-) -> float:
-    """Estimate the nanoseconds for each query, but only as far as `budget`."""
+) -> float | None:
+    """Estimate the nanoseconds for each query, or return None if they are over the budget."""
     if isinstance(queries, Tree):
         positions = spread_sample(queries.row_count, PROBED_QUERIES)
         numbers = queries.parts()[0][positions].astype(np.intp)
@@ -144,4 +148,5 @@ def _probe(
         numbers = spread_sample(len(queries), PROBED_QUERIES)
         coordinates = queries[numbers]
     total = budget * len(numbers)
-    return job.probe(coordinates, numbers, total, thread_count(workers, total)) / len(numbers)
+    cost = job.probe(coordinates, numbers, total, thread_count(workers, total))
+    return None if cost is None else cost / len(numbers)

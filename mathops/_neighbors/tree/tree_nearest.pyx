@@ -36,6 +36,7 @@ cdef enum:
     # to gather rows and partition them.
     LARGEST_SORTED_K = 320
     LEAF_SIZE = 32  # offering so many rows costs about what it takes to rule out half of them
+    LEAVES_PER_LOOK = 16  # for hopeless lanes; in few columns most walks end sooner
     MOST_SPARE_SLOTS = 32  # for ties; the first five shells of a cubic lattice have up to 24 rows
 
 cdef uint64_t NAN_BITS = 0x7FF8000000000000
@@ -123,7 +124,7 @@ cdef class Nearest(TreeSearch):
 
     cdef Shortlist make_shortlists(self, Searcher* s) noexcept nogil:
         cdef Packet* packet = &s.walk.packet
-        cdef Py_ssize_t lane, slot
+        cdef Py_ssize_t lane, slot, leaves = 0
         cdef Span span
         cdef double longest = 0
         for lane in range(packet.count):
@@ -145,11 +146,9 @@ cdef class Nearest(TreeSearch):
             s.walk.loops.offer(&self.tree.space, packet, s.walk.lanes, span, &shortlist)
             if must_stop(self, s, span.stop - span.start):
                 break
-            if s.unpolled == 0:  # now and then, give up on lanes among too many tiny gaps
-                for lane in range(packet.count):
-                    if packet.limits.of[lane] <= lowest_square():
-                        if is_full(&shortlist, packet, lane):
-                            packet.limits.of[lane] = -1
+            leaves += 1
+            if leaves % LEAVES_PER_LOOK == 0:
+                close_hopeless_lanes(&shortlist, packet)
         s.forks += s.walk.forks
         return shortlist
 
@@ -322,3 +321,11 @@ cdef inline bint is_full(
 ) noexcept nogil:
     cdef uint64_t last = bits_of(shortlist.keys[shortlist.slots - 1].of[lane])
     return value_of(last & ~shortlist.position_mask) <= packet.limits.of[lane]
+
+
+cdef inline void close_hopeless_lanes(const Shortlist* shortlist, Packet* packet) noexcept nogil:
+    """Leave to walk alone the lanes that have met more rows than they can list or tell apart."""
+    cdef Py_ssize_t lane
+    for lane in range(packet.count):
+        if packet.limits.of[lane] <= lowest_square() and is_full(shortlist, packet, lane):
+            packet.limits.of[lane] = -1

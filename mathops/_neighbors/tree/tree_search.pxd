@@ -62,10 +62,11 @@ cdef class TreeSearch(Job):
     cdef const double[:, :] loose
     cdef const Py_ssize_t[::1] loose_numbers  # None if they count from 0
     cdef Py_ssize_t query_count, task_size
-    # A probe only counts its work, and ends once that is above the budget.
+    # A probe only counts its work, and ends once that is above the budget plus the credit
+    # for what its results would cost the blocks.
     cdef bint is_probe
     cdef double budget
-    cdef atomic[int64_t] nanoseconds
+    cdef atomic[int64_t] nanoseconds, credit
 
     cdef int search(self, queries, int threads, report) except -1
     cdef void serve(self, Searcher* s) noexcept nogil

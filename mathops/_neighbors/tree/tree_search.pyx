@@ -43,7 +43,8 @@ cdef class TreeSearch(Job):
         else:
             self.query_tree, self.query_count = None, len(queries)
             self.loose = np.asarray(queries, np.float64)
-        self.report = report
+        self.report, self.units_reported = report, 0
+        self.units_done.store(0)
         self.task_size = clamp(self.query_count // (threads * TASKS_PER_THREAD), 1, LARGEST_TASK)
         if self.query_count == 1 and self.ruler.has_formula:
             # Making a scorer takes longer than one query, which seldom needs it.
@@ -55,14 +56,15 @@ cdef class TreeSearch(Job):
         return self.execute(ceil_div(self.query_count, self.task_size), threads)
 
     def probe(self, coordinates, numbers, double budget, int threads):
-        """Estimate the nanoseconds that these queries take, or give up beyond `budget`."""
+        """Estimate the nanoseconds that these queries take, or return None if over the budget."""
         self.is_probe, self.loose_numbers, self.budget = True, numbers, budget
         self.nanoseconds.store(0)
+        self.credit.store(0)
         try:
             self.search(coordinates, threads, None)
         finally:
             self.is_probe, self.loose_numbers = False, None
-        return self.nanoseconds.load()
+        return None if self.stopped.load() else self.nanoseconds.load()
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Searcher s
@@ -191,7 +193,7 @@ cdef class TreeSearch(Job):
                 + s.scanned * (SCAN_COST + SCAN_COLUMN_COST * width)
                 + s.scored * (SCORE_COST + SCORE_COLUMN_COST * width)
             )
-            if self.nanoseconds.fetch_add(cost) + cost > self.budget:
+            if self.nanoseconds.fetch_add(cost) + cost > self.budget + self.credit.load():
                 self.stop()
         s.forks = s.scanned = s.scored = s.unpolled = 0
         return self.should_stop(s.thread)

@@ -56,6 +56,7 @@ cdef enum:
     # average, and while its values stay in the cache.
     FEWEST_SHARING_LANES = 3
     MOST_COPIED = 1 << 16
+    CREDIT_PER_ENTRY = 4  # nanoseconds; the blocks have to store, deal out and sort each
     DIGIT_BITS = 8
     DIGIT_COUNT = 1 << DIGIT_BITS
 
@@ -265,6 +266,8 @@ cdef class Within(TreeSearch):
         return keep_within(s, count, stop, self.radii[s.queries[lane]])
 
     cdef void add_entries(self, int64_t count) noexcept nogil:
+        if self.is_probe:
+            self.credit.fetch_add(count * CREDIT_PER_ENTRY)
         if self.is_counting and not self.stopped.load():
             if self.entries.fetch_add(count) + count > self.most_entries:
                 self.stop()
