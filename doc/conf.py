@@ -30,7 +30,9 @@ plot_html_show_formats = plot_html_show_source_link = False
 html_theme = "pydata_sphinx_theme"
 html_title = "mathops"
 html_show_sourcelink = False
-html_sidebars: dict[str, list[str]] = {"examples": [], "performance": [], "contributing": []}
+html_sidebars: dict[str, list[str]] = {
+    page: [] for page in ("examples", "performance", "architecture", "contributing")
+}
 
 
 def write_metric_table(path: Path) -> None:

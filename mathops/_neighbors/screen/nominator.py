@@ -32,7 +32,8 @@ ROWS_PER_CELL = 384  # smaller cells skip more, but a query is encoded anew for 
 QUERIES_PER_CELL = 100  # each cell costs three queries' time in the blocks
 MOST_CELLS = 1024  # their two tables then take 8 MB
 CANDIDATES_PER_NEIGHBOR = 50  # with fewer, the blocks' pairs cost less than their selection
-SAMPLE_QUERIES = 48
+SPARE_PER_NEIGHBOR = 1  # room for nominees whose bounds overlap
+SAMPLE_QUERIES = 48  # their mean effort is within about a fifth of that of all
 TYPICAL_K = 10  # for an index, which does not know what it will be asked
 
 # Costs in vector instructions, of which a core runs about five in a nanosecond.
@@ -67,7 +68,7 @@ def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) 
         return False
     if (screen := _screen_for(search, k, None)) is None:
         return False
-    query_bytes = bytes_per_query(k, spare=k) + 4 * search.pairs.a.width + 48  # its point, sorted
+    query_bytes = bytes_per_query(k, spare=SPARE_PER_NEIGHBOR * k) + 4 * search.pairs.a.width + 48  # its point, sorted
     for start, section in sections(search, query_bytes, indices.nbytes - screen.nbytes):
         rows = slice(start, start + section.pairs.count_a)
         selector = _nearest_selector(screen, section, k)
@@ -145,7 +146,8 @@ def _threads(screen: Screen, search: Search) -> int:
 
 def _nearest_selector(screen: Screen, search: Search, k: int) -> NearestSelector:
     threads = _threads(screen, search)
-    return NearestSelector(make_scorer(search, threads), k, search.own_offset, threads, spare=k)
+    spare = SPARE_PER_NEIGHBOR * k
+    return NearestSelector(make_scorer(search, threads), k, search.own_offset, threads, spare)
 
 
 def _within_selector(screen: Screen, search: Search, radii: NDArray[Any]) -> WithinSelector:
