@@ -64,15 +64,15 @@ test-sanitize: $(CHECK)/ready.stamp
 	CXX=g++ $(call CHECK_INSTALL,$(SANITIZED))
 	$(call CHECK_TESTS,$(SANITIZERS)) --capture=sys
 
-# One build serves three checks: the sdist and its wheel, the sanitizers, and old dependencies.
-test-sanitize-quick: $(CHECK)/ready.stamp $(OLDEST)/ready.stamp
+# One build and one run serve three checks: the sdist and its wheel, memory errors, and old
+# dependencies. The vector targets and UBSan would more than double the time to build.
+QUICKLY_SANITIZED = -Db_sanitize=address -Doptimization=1 -Dboundscheck=true -Dsimd=false
+test-sanitize-quick: $(OLDEST)/ready.stamp
 	rm -rf build/sanitized
-	CXX=g++ $(CHECK)/bin/python -m build --outdir build/sanitized $(addprefix -Csetup-args=,$(SANITIZED))
-	set -e; for environment in $(CHECK) $(OLDEST); do \
-		cd $$environment; \
-		bin/pip install --quiet --force-reinstall --no-deps $(CURDIR)/build/sanitized/*.whl; \
-		$(SANITIZERS) bin/pytest $(CPU_TESTS) --quick --capture=sys $(PYTEST_ARGS); \
-	done
+	PATH="$(OLDEST)/bin:$$PATH" CXX=g++ $(OLDEST)/bin/python -m build --outdir build/sanitized \
+		$(addprefix -Csetup-args=,$(QUICKLY_SANITIZED))
+	$(OLDEST)/bin/pip install --quiet --force-reinstall --no-deps build/sanitized/*.whl
+	cd $(OLDEST) && $(SANITIZERS) bin/pytest $(CPU_TESTS) --quick --capture=sys $(PYTEST_ARGS)
 
 test-portable: $(CHECK)/ready.stamp
 	$(call CHECK_INSTALL,-Dopenmp=disabled -Dsimd=false)
@@ -100,7 +100,7 @@ $(CHECK)/ready.stamp: pyproject.toml | $(CHECK)/pyvenv.cfg
 	touch $@
 
 $(OLDEST)/ready.stamp: pyproject.toml | $(OLDEST)/pyvenv.cfg
-	$(OLDEST)/bin/pip install --quiet --group test $$($(PYTHON) -c 'import tomllib; \
+	$(OLDEST)/bin/pip install --quiet --group test build $$($(PYTHON) -c 'import tomllib; \
 		print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"])' | sed 's/>=/==/g')
 	touch $@
 
