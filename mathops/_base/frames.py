@@ -59,6 +59,8 @@ def column_names(x: Any) -> list[Any] | None:
     """Return a frame's column names, or the labels of a pandas vector that has one for each."""
     library, is_whole = _classify(x)
     if is_whole:
+        if library == "polars":  # whose lazy frames warn when asked for their columns
+            return x.collect_schema().names()
         return list(x.column_names if library == "pyarrow" else x.columns)
     return list(x.index) if library == "pandas" and hasattr(x, "index") else None
 
@@ -121,11 +123,14 @@ def read_table(
     if not is_frame(x):
         own_name = getattr(x, "name", None)
         label = f"{name} (column {own_name!r})" if own_name else name
-        return convert(read_column(series[0], label, exact, as_rows=True), label)
+        values = read_column(series[0], label, exact, as_rows=True)
+        if values.size and isinstance(values.flat[0], np.ndarray):
+            values = stack_vectors(values, label, exact)
+        return convert(values, label)
 
     labels = [f"column {column!r} of {name}" for column in column_names(x) or []]
     columns = [
-        convert(read_column(one, label, exact), label)
+        convert(read_column(one, label, exact, as_rows=len(series) == 1), label)
         for one, label in zip(series, labels, strict=True)
     ]
     for values, label in zip(columns, labels, strict=True):
@@ -160,18 +165,34 @@ def _read_at_once(x: Any, name: str, exact: bool) -> NDArray[Any] | None:
 
 
 def read_column(series: Any, label: str, exact: bool, *, as_rows: bool = False) -> NDArray[Any]:
-    """Read a narwhals series. With `as_rows`, arrays among its values become rows."""
+    """Read a narwhals series. With `as_rows`, typed vectors of one length become rows."""
     dtype = series.dtype
     has_gaps = not (dtype.is_float() or dtype.is_temporal()) and series.null_count() > 0
-    present = (series.drop_nulls() if has_gaps else series).to_native()
-    # As an array, polars would pad text to the longest and strip its trailing NULs.
-    values = present.to_numpy() if series.implementation.is_polars() else np.asarray(present)
-    if as_rows and values.size and isinstance(values.flat[0], np.ndarray):
-        values = stack_vectors(values, label, exact)
-    has_whole_vectors = hasattr(dtype, "inner") and dtype.inner.is_integer()
-    if exact and has_whole_vectors and values.dtype.kind == "f" and has_large_values(values):
-        raise ValueError(f"{label} has nulls in vectors of integers past 2**53: it is not exact")
+    present = series.drop_nulls() if has_gaps else series
+    if as_rows and (width := _width_of_vectors(present)):
+        flat = read_column(_flatten(present), label, exact, as_rows=True)
+        values = flat.reshape(len(present), width, *flat.shape[1:])
+    elif series.implementation.is_polars():
+        values = present.to_native().to_numpy()  # np.asarray would strip text's trailing NULs
+    else:
+        values = np.asarray(present.to_native())
     return _with_gaps(values, series.is_null().to_numpy(), exact) if has_gaps else values
+
+
+def _width_of_vectors(series: Any) -> int:
+    """Return the one length of a series' typed lists or arrays, or else 0."""
+    if not hasattr(series.dtype, "inner") or not len(series):
+        return 0
+    if hasattr(series.dtype, "size"):
+        return series.dtype.size
+    lengths = series.list.len()
+    return int(lengths.min()) if lengths.min() == lengths.max() else 0
+
+
+def _flatten(series: Any) -> Any:
+    if series.implementation.is_polars():
+        return _wrap(series.to_native().explode(), "")
+    return _wrap(series.to_arrow().flatten(), "")
 
 
 def stack_vectors(column: NDArray[Any], name: str, exact: bool) -> NDArray[Any]:

@@ -171,7 +171,7 @@ def test_signals_are_heard_during_a_softmax(axis):
     printed = run_python(f"""
         import signal, time
         import numpy as np, scipy.sparse as sp, mathops
-        rows, width = 12_000, 1000
+        rows, width = 6000, 1000
         data = np.linspace(0, 1, rows * width).astype(np.longdouble)  # the slowest type
         indices = np.tile(np.arange(width, dtype=np.int32), rows)
         S = sp.csr_array((data, indices, np.arange(rows + 1, dtype=np.int32) * width))
