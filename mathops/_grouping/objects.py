@@ -40,7 +40,9 @@ def unique_along(array: NDArray[Any], axis: int | None, request: Request) -> Gro
         return _by_numpy(array, request)
     else:
         found = arrays.unique(_codes(entries, request), request._replace(first=True))
-    values = entries[found.first] if axis is None else array.take(found.first, axis)
+    # NumPy 2.0 corrupts a StringDType array that it picks by any other kind of index.
+    first = np.ascontiguousarray(found.first, np.intp)
+    values = entries[first] if axis is None else array.take(first, axis)
     return found._replace(values=values)
 
 
