@@ -16,7 +16,7 @@ from .types import NotFinite, pair_count
 
 # A band packs all later rows for itself, which this many rows repay. Few rows get lower bands, so
 # that there are still enough for many threads.
-BAND_ROWS = range(32, 256 + 1, 8)
+BAND_ROWS = range(32, 512 + 1, 8)
 FEWEST_BANDS = 64
 # Threads idle at the end of each wave, and each of its bands holds a total for every row.
 WAVE_BYTES = 2**25

@@ -31,6 +31,40 @@ template <class T> double largest_size(const void* data, Size count) {
     });
 }
 
+MATHOPS_INLINE Vec<double> load_as_double(const double* from) { return load(from); }
+
+MATHOPS_INLINE Vec<double> load_as_double(const float* from) {
+#if MATHOPS_AVX512
+    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
+#elif MATHOPS_AVX2
+    return _mm256_cvtps_pd(_mm_loadu_ps(from));
+#elif MATHOPS_VECTORS
+    return Vec<double>{from[0], from[1]};
+#else
+    return *from;
+#endif
+}
+
+template <class T> double add_and_sum(const void* data, Size count, double* totals) {
+    using V = Vec<double>;
+    constexpr int lanes = kLanes<V>;
+    const T* values = static_cast<const T*>(data);
+    auto add = [=](Size at) MATHOPS_INLINE_LAMBDA {
+        const V value = load_as_double(values + at);
+        store(totals + at, load(totals + at) + value);
+        return value;
+    };
+    V sums{};
+    Size at = 0;
+    for (; at + 2 * lanes <= count; at += 2 * lanes) sums += add(at) + add(at + lanes);
+    double sum = lane(merge_lanes<Sum>(sums), 0);
+    for (; at < count; ++at) {
+        totals[at] += values[at];
+        sum += values[at];
+    }
+    return sum;
+}
+
 template <class T> constexpr Size kPanelLanes = kPanelBytes / sizeof(T);
 
 // Multiply `Queries` queries from `first_query` by two vectors of lanes from `first_lane`.
@@ -137,17 +171,6 @@ Size select_edges(const double* lengths, Size count, EdgeEnds row, EdgeEnds othe
     return found;
 }
 
-double add_and_sum(const double* values, Size count, double* totals) {
-    using V = Vec<double>;
-    V sum{};
-    for_vectors<double>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-        const V value = cursor.read(values);
-        cursor.write(totals, cursor.read(totals) + value);
-        sum += value;
-    });
-    return lane(merge_lanes<Sum>(sum), 0);
-}
-
 void find_cells(const double* values, Size count, Cells range, int64_t* cells) {
     using Bits = Vec<int64_t>;
     const Bits last = splat<Bits>(range.last);
@@ -160,14 +183,13 @@ void find_cells(const double* values, Size count, Cells range, int64_t* cells) {
 }
 
 template <class T>
-constexpr TypedClusterFunctions kTyped = {smallest<T>, largest_size<T>, screen<T>};
+constexpr TypedClusterFunctions kTyped = {smallest<T>, largest_size<T>, add_and_sum<T>, screen<T>};
 
 }  // namespace
 
 const ClusterFunctions* cluster_loops() {
     static constexpr ClusterFunctions loops = {
-        kTyped<float>, kTyped<double>, are_finite,  widen,
-        squared_gap,   select_edges,   add_and_sum, find_cells,
+        kTyped<float>, kTyped<double>, are_finite, widen, squared_gap, select_edges, find_cells,
     };
     return &loops;
 }

@@ -24,6 +24,8 @@ struct ScreenHits {
 struct TypedClusterFunctions {
     double (*smallest)(const void* values, Size count);      // ignores NaN
     double (*largest_size)(const void* values, Size count);  // NaN if any is
+    // Add each value to its own total, and return the sum of the values.
+    double (*add_and_sum)(const void* values, Size count, double* totals);
     // Find the first of panels [panel, stop) that has hits, or return `stop`. `queries` has
     // depth + 1 lines of kScreenQueries values, and each product starts from the last line.
     Size (*screen)(const void* panels, Size depth, Size panel, Size stop, const void* queries,
@@ -52,8 +54,6 @@ struct ClusterFunctions {
     // end wants. Return their number.
     Size (*select_edges)(const double* lengths, Size count, EdgeEnds row, EdgeEnds others,
                          int32_t* selected);
-    // Add each value to its own total, and return the sum of the values.
-    double (*add_and_sum)(const double* values, Size count, double* totals);
     void (*find_cells)(const double* values, Size count, Cells, int64_t* cells);
 };
 

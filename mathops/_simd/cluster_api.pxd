@@ -20,6 +20,7 @@ cdef extern from "_simd/cluster_api.h" namespace "mathops" nogil:
     struct TypedClusterFunctions:
         double (*smallest)(const void*, Py_ssize_t) noexcept nogil
         double (*largest_size)(const void*, Py_ssize_t) noexcept nogil
+        double (*add_and_sum)(const void*, Py_ssize_t, double*) noexcept nogil
         Py_ssize_t (*screen)(const void*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const void*,
                              Py_ssize_t, ScreenHits*) noexcept nogil
 
@@ -39,7 +40,6 @@ cdef extern from "_simd/cluster_api.h" namespace "mathops" nogil:
                               Py_ssize_t) noexcept nogil
         Py_ssize_t (*select_edges)(const double*, Py_ssize_t, EdgeEnds, EdgeEnds,
                                    int32_t*) noexcept nogil
-        double (*add_and_sum)(const double*, Py_ssize_t, double*) noexcept nogil
         void (*find_cells)(const double*, Py_ssize_t, Cells, int64_t*) noexcept nogil
 
     const ClusterFunctions* cluster_loops(Target)

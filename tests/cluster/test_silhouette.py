@@ -30,7 +30,9 @@ SIZES = {
 def test_is_scikit_learns(rng, target, sizes):
     labels = rng.permutation(np.arange(len(SIZES[sizes])).repeat(SIZES[sizes]))
     X = rng.standard_normal((len(labels), 5)) + labels[:, None] % 4
-    assert_allclose(silhouette_samples(X, labels), by_sklearn(X, labels), atol=1e-12)
+    right = by_sklearn(X, labels)
+    assert_allclose(silhouette_samples(X, labels), right, atol=1e-12)
+    assert_allclose(silhouette_samples(X, labels, dtype="f4"), right, atol=1e-5)
 
 
 @pytest.mark.parametrize("shape", [(1500, 2), (700, 300), (150, 1100)])
@@ -95,7 +97,8 @@ def test_copies_score_zero():
         (np.eye(3), [1, 1, 1], {}, "Number of labels is 1"),
         (np.eye(3), [1, 2, 3], {}, "Number of labels is 3"),
         (np.ones((2, 3, 3)), [0, 1, 1], {}, r"shape \(n, d\)"),
-        ([[0], [np.inf], [2]], [1, 0, 1], {}, "finite.*rows 0 and 1 is inf"),
+        ([[0], [np.inf], [2]], [1, 0, 1], {}, "finite.*rows (0 and 1|1 and 2) is inf"),
+        ([[0], [1], [np.nan]], [1, 0, 1], {"dtype": "f4"}, "finite.*rows [01] and 2 is nan"),
     ],
 )
 def test_refusals(X, labels, options, message):

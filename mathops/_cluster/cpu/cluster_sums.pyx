@@ -9,14 +9,15 @@ each wave of bands, so the sums do not depend on the threads or on the length of
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY
+from cython cimport floating
+from libc.math cimport INFINITY, isfinite
 
 from mathops._base.runtime cimport RangeJob, target
 from mathops._cluster.cpu.tally cimport Tally
-from mathops._simd.cluster_api cimport cluster_loops
+from mathops._simd.cluster_api cimport cluster_loops, typed
 
 cdef enum:
-    SHORTEST_VECTOR_RUN = 8  # shorter ones do not repay a call
+    SHORTEST_VECTOR_RUN = 16  # shorter ones do not repay a call
     FOLDED_COLUMNS = 4096  # of a task, whose totals stay in cache from band to band
 
 
@@ -42,41 +43,12 @@ cdef class ClusterSums(Tally):
     cdef void take(
         self, int thread, Py_ssize_t i, Py_ssize_t j, const double* distances, Py_ssize_t count
     ) noexcept nogil:
-        cdef Py_ssize_t band = self.band_of[i], own = self.cluster_of[i], k
-        cdef double* totals = &self.totals[band % self.totals.shape[0], j]
-        cdef double* nearest = &self.nearest[thread, j]
-        cdef double size = self.starts[own + 1] - self.starts[own]
-        self.add_runs(thread, i, j, distances, count, totals)
-        if i + 1 == self.starts[own + 1] and self.starts[own] >= self.cuts[band]:
-            for k in range(count):
-                nearest[k] = min(nearest[k], totals[k] / size)
-                totals[k] = 0
+        add_row(self, thread, i, j, distances, count)
 
-    cdef inline void add_runs(
-        self, int thread, Py_ssize_t i, Py_ssize_t j, const double* distances, Py_ssize_t count,
-        double* totals,
+    cdef bint take_floats(
+        self, int thread, Py_ssize_t i, Py_ssize_t j, const float* distances, Py_ssize_t count
     ) noexcept nogil:
-        cdef Py_ssize_t cluster = self.cluster_of[j], start, stop = 0, end, k
-        cdef double running = self.running[i], nearest = self.nearest[thread, i]
-        while stop < count:
-            end = self.starts[cluster + 1]
-            start, stop = stop, min(end - j, count)
-            if stop - start >= SHORTEST_VECTOR_RUN:
-                running += cluster_loops(target()).add_and_sum(
-                    distances + start, stop - start, totals + start
-                )
-            else:
-                for k in range(start, stop):
-                    running += distances[k]
-                    totals[k] += distances[k]
-            if j + stop == end:
-                if cluster == self.cluster_of[i]:
-                    self.own[i] = running
-                else:
-                    nearest = min(nearest, running / (end - self.starts[cluster]))
-                running = 0
-                cluster += 1
-        self.running[i], self.nearest[thread, i] = running, nearest
+        return isfinite(add_row(self, thread, i, j, distances, count))
 
     def end_wave(self, Py_ssize_t first_band, Py_ssize_t stop_band, int threads):
         cdef Fold job = Fold()
@@ -87,6 +59,53 @@ cdef class ClusterSums(Tally):
     def results(self):
         """Return each row's sum within its own cluster, and its least mean over another."""
         return np.add(self.own, self.carried), np.min(self.nearest, axis=0)
+
+
+cdef inline double add_row(
+    ClusterSums sums, int thread, Py_ssize_t i, Py_ssize_t j, const floating* distances,
+    Py_ssize_t count,
+) noexcept nogil:
+    """Return the sum of the distances."""
+    cdef Py_ssize_t band = sums.band_of[i], own = sums.cluster_of[i], cluster = sums.cluster_of[j]
+    cdef Py_ssize_t start, stop = 0, end, k
+    cdef double* totals = &sums.totals[band % sums.totals.shape[0], j]
+    cdef double running = sums.running[i], nearest = sums.nearest[thread, i], run, whole = 0
+    while stop < count:
+        end = sums.starts[cluster + 1]
+        start, stop = stop, min(end - j, count)
+        run = add_run(distances + start, stop - start, totals + start)
+        running += run
+        whole += run
+        if j + stop == end:
+            if cluster == own:
+                sums.own[i] = running
+            else:
+                nearest = min(nearest, running / (end - sums.starts[cluster]))
+            running = 0
+            cluster += 1
+    sums.running[i], sums.nearest[thread, i] = running, nearest
+
+    cdef double size = sums.starts[own + 1] - sums.starts[own]
+    cdef double* others_nearest = &sums.nearest[thread, j]
+    if i + 1 == sums.starts[own + 1] and sums.starts[own] >= sums.cuts[band]:  # a whole cluster
+        for k in range(count):
+            others_nearest[k] = min(others_nearest[k], totals[k] / size)
+            totals[k] = 0
+    return whole
+
+
+cdef inline double add_run(
+    const floating* distances, Py_ssize_t count, double* totals
+) noexcept nogil:
+    cdef double run = 0
+    cdef Py_ssize_t k
+    if count >= SHORTEST_VECTOR_RUN:
+        loops = typed(cluster_loops(target()), sizeof(floating))
+        return loops.add_and_sum(distances, count, totals)
+    for k in range(count):
+        run += distances[k]
+        totals[k] += distances[k]
+    return run
 
 
 @cython.final

@@ -89,6 +89,10 @@ cdef class Feed(Sink):
             count = w.findings.selected_count
             for k in range(count):
                 self.widened[w.thread, k] = self.value_at(w, w.selected[k])
+        elif self.source.kernel.itemsize == sizeof(float) and self.tally.take_floats(
+            w.thread, i, j, <const float*>w.values, count
+        ):
+            return
         else:
             self.unselected[w.thread, 0] -= self.unselected[w.thread, 0] > 0
             distances = self.widen(w, count)

@@ -49,6 +49,10 @@ cdef class SparseCentroids(Clusters):
     cdef double[::1] shares  # of each row in its cluster's centre
     cdef double[::1] squares, largest_squares  # of each centre, and among its rows
     cdef double[:, ::1] row_products, products  # for each thread
+    # With inversions one cluster tends to absorb all, and to touch nearly every posting. So the
+    # products of the widest centre with each row are kept, and follow its merges.
+    cdef Py_ssize_t widest
+    cdef double[::1] widest_products
 
     def __init__(self, str method, rows, columns, scales, int exponent, int threads):
         cdef const int64_t[::1] starts = rows.indptr.astype(np.int64)
@@ -67,6 +71,7 @@ cdef class SparseCentroids(Clusters):
         self.next_member = np.full(self.count, -1, np.intp)
         self.shares, self.squares = np.ones((2, self.count))
         self.row_products, self.products = np.zeros((2, threads, self.count))
+        self.widest, self.widest_products = -1, np.zeros(self.count)
         self.centres.resize(self.count)
         for row in range(self.count):
             self.centres[row].reserve(starts[row + 1] - starts[row])
@@ -141,6 +146,8 @@ cdef class SparseCentroids(Clusters):
         cdef size_t i = 0, j = 0, k = 0
         cdef double gap = 0
         cdef Entry entry
+        if self.has_inversions:  # merges then come one at a time
+            self.follow_widest(merge)
         while self.next_gap(&self.centres[a], &self.centres[b], &i, &j, &entry, &gap):
             entry.offset += merge.dropped_share * gap
             centre[0][k] = entry
@@ -156,21 +163,46 @@ cdef class SparseCentroids(Clusters):
             self.shares[row] *= merge.kept_share if self.owner[row] == a else merge.dropped_share
             self.owner[row], row = a, self.next_member[row]
 
-    cdef void multiply(self, Py_ssize_t cluster, int thread) noexcept nogil:
-        """Set the thread's products of one centre with every centre."""
-        cdef double[::1] by_row = self.row_products[thread], by_cluster = self.products[thread]
-        cdef Py_ssize_t k, row, column
+    cdef void follow_widest(self, const Merge* merge) noexcept nogil:
+        cdef Py_ssize_t a = merge.kept, b = merge.dropped, row
+        cdef double share = merge.kept_share if self.widest == a else merge.dropped_share
+        if self.widest != a and self.widest != b:
+            if self.widest >= 0 and (
+                self.centres[a].size() + self.centres[b].size() <= self.centres[self.widest].size()
+            ):
+                return
+            share = 0
+        for row in range(self.count):
+            self.widest_products[row] *= share
+        if self.widest != a:
+            self.add_products(a, merge.kept_share, self.widest_products)
+        if self.widest != b:
+            self.add_products(b, merge.dropped_share, self.widest_products)
+        self.widest = a
+
+    cdef void add_products(
+        self, Py_ssize_t cluster, double share, double[::1] by_row
+    ) noexcept nogil:
+        cdef Py_ssize_t k, column
         cdef double x
         cdef Entry entry
         for entry in self.centres[cluster]:
-            x = (entry.anchor + entry.offset) * self.scales[entry.column]
             column = entry.column
+            x = (entry.anchor + entry.offset) * self.scales[column] * share
             for k in range(self.posting_starts[column], self.posting_starts[column + 1]):
                 by_row[self.posting_rows[k]] += x * self.posting_values[k]
+
+    cdef void multiply(self, Py_ssize_t cluster, int thread) noexcept nogil:
+        """Set the thread's products of one centre with every centre."""
+        cdef double[::1] by_row = self.row_products[thread], by_cluster = self.products[thread]
+        cdef Py_ssize_t row
+        for row in range(self.count):
+            by_row[row] = self.widest_products[row] if cluster == self.widest else 0
+        if cluster != self.widest:
+            self.add_products(cluster, 1, by_row)
         for row in range(self.count):  # a cluster's number is its first row's
             by_cluster[row] = 0
             by_cluster[self.owner[row]] += self.shares[row] * by_row[row]
-            by_row[row] = 0
 
     cdef void search(self, Py_ssize_t item, int thread) noexcept nogil:
         """Bound every cost from below. Score the lowest, and then any that could still beat it."""

@@ -19,6 +19,12 @@ cdef class Tally:
     ) noexcept nogil:
         """Consume the distances from row i to `count` rows from j."""
 
+    cdef bint take_floats(
+        self, int thread, Py_ssize_t i, Py_ssize_t j, const float* distances, Py_ssize_t count
+    ) noexcept nogil:
+        """The same without widening. False declines, or says that some are not finite."""
+        return False
+
 
 @cython.final
 cdef class MatrixTally(Tally):
