@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from mathops._base.threads import thread_count
 
-from . import key_buckets, key_few, key_rows, key_tables, permute
+from . import key_buckets, key_common, key_few, key_rows, key_tables, permute
 from .types import Groups, Request
 
 FEW = 8192  # so few keys are sorted at once, which costs less than choosing
@@ -32,6 +32,10 @@ MOST_DIRECT_SLOTS = 2**24
 KEYS_PER_HASHED_KEY = 16
 MOST_HASHED_KEYS = 2**17
 
+# Thinning takes three light passes, which is about what sorting this share of the keys does.
+LEAST_COMMON_SHARE = 0.4
+MOST_COMMON_KEYS = 512  # a quarter of its slots, so that few of them collide
+
 # No result depends on the seed. It is secret so that no input is always the worst case.
 SEED = int.from_bytes(os.urandom(8))
 
@@ -40,9 +44,10 @@ class Sample(NamedTuple):
     keys: NDArray[np.uint64]  # sorted
     came_sorted: bool  # rising or falling
     distinct: int  # an estimate for the whole input
+    distinct_if_skewed: float = 0
 
 
-def group(array: NDArray[Any], request: Request) -> Groups:
+def group(array: NDArray[Any], request: Request, *, may_thin: bool = True) -> Groups:
     """Group a vector of native booleans, integers, floats or times. NaNs form one group."""
     if len(array) <= FEW:
         return by_one_sort(array, request)
@@ -50,6 +55,7 @@ def group(array: NDArray[Any], request: Request) -> Groups:
     return (
         (by_runs(array, request) if sample.came_sorted else None)
         or by_direct_table(array, request, sample)
+        or (by_thinning(array, request, sample) if may_thin else None)
         or by_hash_table(array, request, sample)
         or by_buckets(array, request, sample)
     )
@@ -101,7 +107,7 @@ def by_direct_table(array: NDArray[Any], request: Request, sample: Sample) -> Gr
 
 def by_hash_table(array: NDArray[Any], request: Request, sample: Sample) -> Groups | None:
     threads = lookup_threads(len(array), request)
-    most_keys = min(len(array) // (KEYS_PER_HASHED_KEY * threads), MOST_HASHED_KEYS)
+    most_keys = _most_hashed_keys(array, threads)
     if sample.distinct > most_keys:
         return None
     table = key_tables.HashTable(array, threads)
@@ -109,6 +115,31 @@ def by_hash_table(array: NDArray[Any], request: Request, sample: Sample) -> Grou
         return None
     keys, first, counts = found
     return _finish(table, keys if request.is_sorted else first, first, counts, array, request)
+
+
+def _most_hashed_keys(array: NDArray[Any], threads: int) -> int:
+    return min(len(array) // (KEYS_PER_HASHED_KEY * threads), MOST_HASHED_KEYS)
+
+
+def by_thinning(array: NDArray[Any], request: Request, sample: Sample) -> Groups | None:
+    threads = lookup_threads(len(array), request)
+    if sample.distinct_if_skewed <= _most_hashed_keys(array, threads):
+        return None
+    offsets = find_runs(sample.keys, 1)
+    assert offsets is not None
+    repeats = np.diff(offsets) - 1
+    common = np.flatnonzero(repeats)
+    common = common[np.argsort(repeats[common])[-MOST_COMMON_KEYS:]]
+    if repeats[common].sum() < LEAST_COMMON_SHARE * len(sample.keys):
+        return None
+    thinning = key_common.Thinning(array, sample.keys[offsets[common]], SEED, threads)
+    rows = thinning.kept_rows(request.dtype)
+    of_kept = request._replace(inverse=request.inverse or request.counts)
+    values, first, labels, counts = group(take(array, rows, request), of_kept, may_thin=False)
+    if request.counts:
+        thinning.add_repeats(labels, counts)
+    first = None if first is None else take(rows, first, request)
+    return Groups(values, first, thinning.label(labels) if request.inverse else None, counts)
 
 
 def by_buckets(array: NDArray[Any], request: Request, sample: Sample) -> Groups:
@@ -135,8 +166,7 @@ def _finish(
         labels = np.arange(len(first) if request.inverse else 0, dtype=request.dtype)
     else:
         ranking = Request(True, request.inverse, dtype=request.dtype, workers=request.workers)
-        sort = by_one_sort if len(sort_keys) <= FEW else _sort_distinct
-        _, order, labels, _ = sort(sort_keys, ranking)
+        _, order, labels, _ = _sort(sort_keys, ranking)
         first, counts = take(first, order, request), take(counts, order, request)
     inverse = np.empty(len(array), request.dtype) if request.inverse else None
     if inverse is not None:
@@ -149,7 +179,9 @@ def _finish(
     )
 
 
-def _sort_distinct(keys: NDArray[Any], request: Request) -> Groups:
+def _sort(keys: NDArray[Any], request: Request) -> Groups:
+    if len(keys) <= FEW:
+        return by_one_sort(keys, request)
     return by_buckets(keys, request, draw_sample(keys))
 
 

@@ -2,7 +2,7 @@
 
 cimport numpy as cnp
 from cython cimport floating
-from libc.math cimport signbit
+from libc.math cimport pow, signbit
 from libc.stdint cimport uint32_t, uint64_t
 
 from mathops._base.runtime cimport CACHE_LINE, target
@@ -18,7 +18,7 @@ cnp.import_array()
 def draw_sample(cnp.ndarray array, Py_ssize_t size, uint64_t seed):
     """Draw a key from each of `size` equal stretches of the array.
 
-    Return them sorted, whether they came sorted, and an estimate of the array's distinct keys.
+    Return them sorted, whether they came sorted, and two estimates of the array's distinct keys.
     """
     cdef Column column = column_of(array)
     cdef cnp.ndarray sample = new_vector(size, cnp.NPY_UINT64)
@@ -40,7 +40,9 @@ def draw_sample(cnp.ndarray array, Py_ssize_t size, uint64_t seed):
         if i + 1 == size or keys[i] != keys[i + 1]:
             seen, once, twice, run = seen + 1, once + (run == 1), twice + (run == 2), 0
     # Chao's estimate: the keys that were seen once or twice stand for those that were missed.
-    return sample, is_sorted, seen + once * (once - 1) // (2 * (twice + 1))
+    # It is far too low for a long tail, where new keys go on coming by Heaps' power law.
+    by_chao = seen + once * (once - 1) // (2 * (twice + 1))
+    return sample, is_sorted, by_chao, seen * pow(spacing, <double>once / seen)
 
 
 cdef Py_ssize_t sort_entries(const Column* column, Entry* entries, Py_ssize_t size) noexcept nogil:

@@ -1,5 +1,6 @@
 cython_sources = [
   'key_buckets.pyx',
+  'key_common.pyx',
   'key_few.pyx',
   'key_rows.pyx',
   'key_tables.pyx',

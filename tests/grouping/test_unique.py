@@ -84,11 +84,15 @@ def force(monkeypatch, name):
     monkeypatch.setattr("mathops._grouping.arrays.group", group)
     monkeypatch.setattr(choose, "KEYS_PER_DIRECT_SLOT", Fraction(1, 2**18))
     monkeypatch.setattr(choose, "KEYS_PER_HASHED_KEY", Fraction(1, 16))
+    if name == "by_thinning":
+        monkeypatch.setattr(choose, "LEAST_COMMON_SHARE", 0)
+        monkeypatch.setattr(choose, "MOST_HASHED_KEYS", 0)
     monkeypatch.setattr(choose, "MOST_DIRECT_SLOTS", 2**18)
 
 
 @pytest.mark.parametrize(
-    "name", ["by_one_sort", "by_runs", "by_direct_table", "by_hash_table", "by_buckets"]
+    "name",
+    ["by_one_sort", "by_runs", "by_direct_table", "by_hash_table", "by_thinning", "by_buckets"],
 )
 def test_each_algorithm(monkeypatch, eager_threads, rng, name):
     force(monkeypatch, name)
@@ -160,6 +164,17 @@ def test_patterns(monkeypatch, rng, pattern, is_misled):
     check(x, workers=2)
     check(x, (False, False, True), workers=3)
     check(x, is_sorted=False, workers=1)
+
+
+@pytest.mark.parametrize("pattern", ["one heavy key", "heavy top key", "zipf"])
+def test_common_keys_are_not_sorted(monkeypatch, rng, pattern):
+    sizes, by_buckets = [], choose.by_buckets
+    monkeypatch.setattr(choose, "LEAST_COMMON_SHARE", 0.3)  # whatever the sample
+    monkeypatch.setattr(
+        choose, "by_buckets", lambda x, *r: sizes.append(len(x)) or by_buckets(x, *r)
+    )
+    check(PATTERNS[pattern](rng, 200_000), workers=2)
+    assert sizes[0] < 120_000
 
 
 @pytest.mark.parametrize("width", [3, 300])

@@ -1,0 +1,13 @@
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+@final
+class Thinning:
+    def __init__(
+        self, array: NDArray[Any], common: NDArray[np.uint64], seed: int, threads: int
+    ) -> None: ...
+    def kept_rows(self, dtype: np.dtype[Any]) -> NDArray[Any]: ...
+    def add_repeats(self, kept_labels: NDArray[Any], counts: NDArray[Any]) -> None: ...
+    def label(self, kept_labels: NDArray[Any]) -> NDArray[Any]: ...
