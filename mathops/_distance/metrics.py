@@ -153,6 +153,7 @@ _TABLE = [
         "gower",
         "quotient",
         parameters=("w", "categorical", "ranges"),
+        planner="gower",
         reads_tables=True,
     ),
     # As in SciPy, it takes the values as they are, and its terms can then cancel.

@@ -6,6 +6,7 @@ are missing share one code, since they never meet each other.
 """
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,8 +21,9 @@ from mathops._base.validation import (
     is_sparse,
     require_real,
 )
-from mathops._grouping import ranks
+from mathops._grouping import columns, objects, ranks
 from mathops._grouping.object_hashes import find_gaps
+from mathops._grouping.types import Groups, Request
 from mathops._sparse_input.read import read_coordinates
 
 from .values import LARGEST_EXACT_FLOAT32
@@ -36,14 +38,14 @@ class Table(NamedTuple):
     name: str
     shape: tuple[int, ...]
     source: Any
-    series: list[Any] | None  # a frame's columns, for narwhals
+    series: list[Any] | None = None  # a frame's columns, for narwhals
+    names: Sequence[Any] = ()
 
     def column(self, place: int) -> tuple[Any, str]:
         """Return a column, and its name for errors."""
         if self.series is None:
             return self.source[..., place].reshape(-1), f"column {place} of {self.name}"
-        names = frames.column_names(self.source) or []
-        return self.series[place], f"column {names[place]!r} of {self.name}"
+        return self.series[place], f"column {self.names[place]!r} of {self.name}"
 
 
 class Encoded(NamedTuple):
@@ -79,7 +81,7 @@ def read_tables(
 def _open(x: Any, name: str, workers: int | None) -> Table:
     if frames.is_frame(x):
         series = frames.columns_of(x, name)
-        return Table(name, (len(x), len(series)), x, series)
+        return Table(name, (len(x), len(series)), x, series, frames.column_names(x) or ())
     if is_sparse(x):
         require_real(x.dtype, name)
         array = allocate_result(x.shape, x.dtype, f"it is the dense table that {name} stands for")
@@ -90,7 +92,7 @@ def _open(x: Any, name: str, workers: int | None) -> Table:
         array = as_array(x, name, exact=True)
         if array.dtype.kind in "SU" and isinstance(x, list | tuple):
             array = np.array(x, object)  # NumPy spells numbers beside text as text
-    return Table(name, array.shape, array, None)
+    return Table(name, array.shape, array)
 
 
 def _read_mask(given: Any, tables: list[Table]) -> NDArray[np.bool_]:
@@ -110,7 +112,7 @@ def _read_mask(given: Any, tables: list[Table]) -> NDArray[np.bool_]:
             f"names; got {chosen.dtype} values of shape {chosen.shape}"
         )
     for wanted in given if isinstance(given, list | tuple) else chosen.ravel().tolist():
-        names = frames.column_names(whole_frames[0].source) or []
+        names = whole_frames[0].names
         if wanted not in names:
             raise ValueError(f"categorical names {wanted!r}, which {whole_frames[0].name} lacks")
         mask |= [name == wanted for name in names]
@@ -145,9 +147,7 @@ def _encode(
         rows[:, place] = values
     categories = []
     for number, place in enumerate(np.flatnonzero(mask).tolist()):
-        column, label = table.column(place)
-        column = column if table.series is None else column.to_native()
-        distinct, _, inverse, _ = ranks.group_labels(column, label, workers)
+        distinct, _, inverse, _ = _group(table, place, workers)
         is_present = ~find_gaps(distinct.astype(object))
         categories.append(distinct[is_present] if known is None else known[number])
         codes = np.full(len(distinct), np.nan, dtype)
@@ -160,6 +160,22 @@ def _encode(
     return rows.reshape(table.shape), types, categories
 
 
+def _group(table: Table, place: int, workers: int | None) -> Groups:
+    request = Request(inverse=True, is_sorted=False, workers=workers)
+    values, label = table.column(place)
+    if table.series is not None and columns.is_coded(values):
+        return columns.unique(values, label, request)
+    if table.series is not None:
+        values = _one_per_cell(frames.read_column(values, label, True), label)
+    return objects.unique_along(values, None, request)
+
+
+def _one_per_cell(values: NDArray[Any], label: str) -> NDArray[Any]:
+    if values.ndim > 1:
+        raise TypeError(f"{label} holds vectors, but a table has one value in each cell")
+    return values
+
+
 def _read_numbers(table: Table, place: int) -> NDArray[Any]:
     values, label = table.column(place)
     if table.series is not None:
@@ -170,9 +186,7 @@ def _read_numbers(table: Table, place: int) -> NDArray[Any]:
         values = as_real_array(values, label)
     except TypeError as error:
         raise TypeError(f"{error}; convert it, or put it in categorical") from None
-    if values.ndim > 1:
-        raise TypeError(f"{label} holds vectors, but a table has one value in each cell")
-    return values
+    return _one_per_cell(values, label)
 
 
 def _look_up(values: NDArray[Any], known: NDArray[Any], workers: int | None) -> NDArray[np.int64]:

@@ -20,42 +20,49 @@ from .types import Groups, Labels, Request
 LONGEST_PADDED_TEXT = 256  # characters: NumPy's fixed width pads every string to the longest
 
 
-def is_coded(x: Any) -> bool:
-    """Tell a column that `unique` here takes."""
+def as_coded(x: Any) -> Any:
+    """Return the narwhals series of a column that `unique` here takes, or else None."""
     series = _series_of(x)
-    if series is None or not len(series):
-        return False
-    return _is_time(series) or _is_categorical(series) or holds_text(_stored(series))
+    return series if series is not None and is_coded(series) else None
+
+
+def is_coded(series: Any) -> bool:
+    return len(series) > 0 and (
+        _is_categorical(series) or _is_pandas_time(series) or holds_text(_stored(series))
+    )
 
 
 def read_times(x: Any, name: str) -> NDArray[Any] | None:
     """Read a pandas column of times, with its zone as UTC; or return None for anything else."""
     series = _series_of(x)
-    if series is None or not _is_time(series):
-        return None
-    stored = _stored(series)
-    return as_array(stored.tz_convert(None) if hasattr(stored, "tz") else stored, name)
+    return _times(series, name) if series is not None and _is_pandas_time(series) else None
 
 
-def unique(column: Any, name: str, request: Request) -> Groups:
-    series = _series_of(column)
+def unique(series: Any, name: str, request: Request) -> Groups:
+    if _is_categorical(series):
+        return _unique_categories(series, name, request)
+    if _is_pandas_time(series):
+        found = objects.unique_along(_times(series, name), None, request._replace(first=True))
+        return found._replace(values=frames.read_column(series[found.first], name, True))
+    chunks = arrow_chunks(_stored(series))
+    found = labels.to_groups(labels.label_strings(chunks, len(series), request), request)
+    values = take_from_arrow(chunks, found.first)
+    is_padded = series.implementation.is_polars() and _suits_fixed_width(values)
+    return found._replace(values=values.astype(str) if is_padded else values)
 
-    def read(rows: NDArray[Any]) -> NDArray[Any]:
-        return as_array(series[rows].to_native(), name, exact=True)
 
-    if (times := read_times(column, name)) is not None:
-        found = objects.unique_along(times, None, request._replace(first=True))
-    elif _is_categorical(series):
-        codes = _category_codes(series, name)
-        named = labels.label_through(codes, lambda rows, r: _label(read(rows), r), request)
-        found = labels.to_groups(named, request)
-    else:
-        chunks = arrow_chunks(_stored(series))
-        found = labels.to_groups(labels.label_strings(chunks, len(series), request), request)
-        values = take_from_arrow(chunks, found.first)
-        is_padded = series.implementation.is_polars() and _suits_fixed_width(values)
-        return found._replace(values=values.astype(str) if is_padded else values)
-    return found._replace(values=read(found.first))
+def _unique_categories(series: Any, name: str, request: Request) -> Groups:
+    rows, inverse = labels.stand_ins(_category_codes(series, name), request)
+    categories = frames.read_column(series[rows], name, True)
+    merging = request._replace(first=True, inverse=True, counts=False, equal_nan=True)
+    values, first, places, _ = objects.unique_along(categories, None, merging)
+    gaps = np.flatnonzero(find_gaps(values.astype(object)))
+    named = Labels(first, places, int(gaps[0]) if len(gaps) else None)
+    named = labels.spread(named, rows, inverse, request)
+    found = labels.to_groups(named, request)
+    return found._replace(
+        values=values if request.equal_nan else values[named.inverse[found.first]]
+    )
 
 
 def _series_of(x: Any) -> Any:
@@ -66,6 +73,11 @@ def _series_of(x: Any) -> Any:
     return frames.columns_of(x, "the column")[0]
 
 
+def _times(series: Any, name: str) -> NDArray[Any]:
+    stored = _stored(series)
+    return as_array(stored.tz_convert(None) if hasattr(stored, "tz") else stored, name)
+
+
 def _stored(series: Any) -> Any:
     """Look through pandas, to its own array or to Arrow's."""
     if not series.implementation.is_pandas():
@@ -74,7 +86,7 @@ def _stored(series: Any) -> Any:
     return array.__arrow_array__() if getattr(array.dtype, "storage", "") == "pyarrow" else array
 
 
-def _is_time(series: Any) -> bool:
+def _is_pandas_time(series: Any) -> bool:
     return series.implementation.is_pandas() and series.to_native().dtype.kind in "mM"
 
 
@@ -93,15 +105,8 @@ def _category_codes(series: Any, name: str) -> NDArray[Any]:
     return as_array(stored.combine_chunks().indices, name)  # which merges the dictionaries
 
 
-def _label(categories: NDArray[Any], request: Request) -> Labels:
-    request = request._replace(first=True, counts=False, equal_nan=True)
-    _, first, inverse, _ = objects.unique_along(categories, None, request)
-    gaps = inverse[find_gaps(categories.astype(object))]
-    return Labels(first, inverse, int(gaps[0]) if len(gaps) else None)
-
-
 def _suits_fixed_width(values: NDArray[Any]) -> bool:
-    """polars gives NumPy text of a fixed width, which has no gaps and drops a final NUL."""
+    """Tell text that loses nothing at the fixed width which ``np.asarray`` gives polars's."""
     return all(
         isinstance(text, str) and len(text) <= LONGEST_PADDED_TEXT and not text.endswith("\0")
         for text in values.tolist()

@@ -45,17 +45,16 @@ def label_vector(entries: NDArray[Any], request: Request) -> Labels:
     if entries.dtype.kind == "O" and len(entries) > choose.FEW:
         addresses = object_hashes.addresses_of(entries)
         if choose.draw_sample(addresses).distinct * ROWS_PER_SHARED_OBJECT < len(entries):
-            return label_through(addresses, lambda rows, r: _label_each(entries[rows], r), request)
+            rows, inverse = stand_ins(addresses, request)
+            found = _label_each(entries[rows], request._replace(inverse=True))
+            return spread(found, rows, inverse, request)
     return _label_each(entries, request)
 
 
-def label_through(
-    keys: NDArray[Any], label_rows: Callable[[NDArray[Any], Request], Labels], request: Request
-) -> Labels:
-    """Label rows that are equal where their `keys` are, by labelling one row for each key."""
+def stand_ins(keys: NDArray[Any], request: Request) -> tuple[NDArray[Any], Any]:
+    """Return the first row with each key, rising, and which of those stands for each row."""
     by_key = request._replace(first=True, inverse=_needs_inverse(request), counts=False)
-    _, rows, inverse, _ = choose.group(keys, by_key._replace(is_sorted=False))
-    return _spread(label_rows(rows, request._replace(inverse=True)), rows, inverse, request)
+    return choose.group(keys, by_key._replace(is_sorted=False))[1:3]
 
 
 def label_strings(chunks: Iterable[Chunk], size: int, request: Request) -> Labels:
@@ -67,12 +66,13 @@ def label_strings(chunks: Iterable[Chunk], size: int, request: Request) -> Label
     candidates = cache.candidates()
     if not len(candidates):
         return Labels(np.empty(0, INT64), inverse, None)
+    ranking = Request(first=True, inverse=True, workers=request.workers)
     equals, order = string_sort.sort(candidates, threads).T
-    _, starts, ranks, _ = choose.group(equals, Request(True, True, workers=request.workers))
+    _, starts, ranks, _ = choose.group(equals, ranking)
     first = np.minimum.reduceat(take(candidates[:, 2], order, request), starts)
     gap = len(first) - 1 if candidates[order[-1], 1] < 0 else None
     if not request.is_sorted:
-        _, ordered, places, _ = choose.group(first, Request(True, True, workers=request.workers))
+        _, ordered, places, _ = choose.group(first, ranking)
         first, ranks = take(first, ordered, request), take(places, ranks, request)
         gap = None if gap is None else int(places[gap])
     if inverse is not None:
@@ -84,7 +84,7 @@ def _needs_inverse(request: Request) -> bool:
     return request.inverse or request.counts or not request.equal_nan
 
 
-def _spread(found: Labels, rows: NDArray[Any], inverse: Any, request: Request) -> Labels:
+def spread(found: Labels, rows: NDArray[Any], inverse: Any, request: Request) -> Labels:
     """Give all rows the labels that were `found` for the rising `rows` that stand for them."""
     if inverse is not None:
         inverse = take(found.inverse.astype(request.dtype, copy=False), inverse, request)
@@ -100,15 +100,16 @@ def _label_each(entries: NDArray[Any], request: Request) -> Labels:
         hashes = object_hashes.hashes_of(entries)
     except TypeError:  # unhashable values, such as lists, may still have an order
         return _label_distinct(entries, _rank_by_sorting, request)
-    _, rows, inverse, _ = choose.group(hashes, Request(True, True, False, False, workers=1))
+    by_hash = Request(first=True, inverse=True, is_sorted=False, workers=request.workers)
+    _, rows, inverse, _ = choose.group(hashes, by_hash)
     strays = object_hashes.find_strays(entries, entries[rows], inverse)
     rank = _rank_by_sorting if request.is_sorted else _rank_as_they_are
     if len(strays):  # their hashes collide. Each stands for itself, and no table is searched.
-        stand_ins = rows[inverse]
-        stand_ins[strays] = strays
-        _, rows, inverse, _ = choose.group(stand_ins, Request(True, True, workers=request.workers))
+        keys = rows[inverse]
+        keys[strays] = strays
+        _, rows, inverse, _ = choose.group(keys, by_hash)
         rank = _rank_by_sorting if request.is_sorted else _rank_by_any_means
-    return _spread(_label_distinct(entries[rows], rank, request), rows, inverse, request)
+    return spread(_label_distinct(entries[rows], rank, request), rows, inverse, request)
 
 
 def _label_distinct(

@@ -11,7 +11,7 @@ from mathops._base.threads import thread_count
 
 from . import columns, objects
 from .permute import combine
-from .types import Groups, Request
+from .types import Request
 
 NANOSECONDS_PER_KEY = 2  # about what one core takes, to decide on threads
 
@@ -22,20 +22,16 @@ def rank(values: NDArray[Any], workers: int | None) -> tuple[NDArray[Any], int]:
     return found.inverse, len(found.values)
 
 
-def group_labels(x: Any, name: str, workers: int | None) -> Groups:
-    """Group a caller's labels by first appearance, with all gaps as one, and an inverse."""
-    request = Request(inverse=True, is_sorted=False, workers=workers)
-    if columns.is_coded(x):
-        return columns.unique(x, name, request)
-    values = as_array(x, name, exact=True)
-    if not values.ndim or values.shape[1:] not in ((), (1,)):
-        raise ValueError(f"{name} must have one value for each row, got shape {values.shape}")
-    return objects.unique_along(values.reshape(-1), None, request)
-
-
 def label_codes(x: Any, name: str, workers: int | None) -> tuple[NDArray[np.int64], int]:
-    """Number a caller's labels, and count them."""
-    found = group_labels(x, name, workers)
+    """Number a caller's labels by first appearance, with all gaps as one, and count them."""
+    request = Request(inverse=True, is_sorted=False, workers=workers)
+    if (series := columns.as_coded(x)) is not None:
+        found = columns.unique(series, name, request)
+    else:
+        values = as_array(x, name, exact=True)
+        if not values.ndim or values.shape[1:] not in ((), (1,)):
+            raise ValueError(f"{name} must have one value for each row, got shape {values.shape}")
+        found = objects.unique_along(values.reshape(-1), None, request)
     return found.inverse, len(found.values)
 
 

@@ -124,9 +124,9 @@ def _read_queries(
 ) -> tuple[NDArray[Any], NDArray[Any] | None]:
     """Return an integer for each row that sorts as its id does, and the ids that those number."""
     request = Request(first=True, inverse=True, workers=workers)
-    if columns.is_coded(query_id):
+    if (series := columns.as_coded(query_id)) is not None:
         _check_shape((len(query_id),), size, "query_id")
-        return _check_ids(columns.unique(query_id, "query_id", request))
+        return _check_ids(columns.unique(series, "query_id", request))
     ids = as_array(query_id, "query_id", exact=True)
     if ids.dtype.kind in "SU" and isinstance(query_id, list | tuple):
         given = np.array(query_id, object)  # NumPy spells the 1 of ["1", 1] as text

@@ -267,7 +267,8 @@ def unique(
            [1, 5]])
     """
     on_gpu = runs_on_gpu(device, ar)
-    is_coded = type(ar) is not np.ndarray and not on_gpu and columns.is_coded(ar)
+    series = None if type(ar) is np.ndarray or on_gpu else columns.as_coded(ar)
+    is_coded = series is not None
     array: Any = ar if type(ar) is np.ndarray or is_coded or gpu_library(ar) else _read(ar)
     shape = (len(array),) if is_coded else array.shape
     if axis is not None:
@@ -299,7 +300,7 @@ def unique(
 
         values, index, inverse, counts = cuda.unique_along(array, axis, request)
     elif is_coded:
-        values, index, inverse, counts = columns.unique(array, "ar", request)
+        values, index, inverse, counts = columns.unique(series, "ar", request)
     else:
         values, index, inverse, counts = objects.unique_along(array, axis, request)
 

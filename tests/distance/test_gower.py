@@ -110,6 +110,21 @@ def test_ranges_of_any_scale(dtype, rng):
     reference.assert_accurate(pdist(X, "gower"), reference.pdist(X, "gower", ranges=ranges))
 
 
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_tables_without_gaps_take_one_sum(dtype, weighted, target, fast_forms, rng):
+    for width in 3, 70:
+        X = (rng.integers(0, 4, (45, width)) / 3).astype(dtype)
+        params = reference.params_for("gower", rng, width, weighted)
+        exact = reference.pdist(X, "gower", **params)
+        reference.assert_accurate(pdist(X, "gower", **params), exact)
+        paired = rowdist(X[:, None], X, "gower", **params)
+        assert_array_equal(
+            kneighbors(X, X, k=4, metric="gower", **params)[0], np.sort(paired)[:, :4]
+        )
+    assert "direct of finite_gower" in fast_forms
+
+
 def test_each_set_of_a_batch_has_its_own_ranges(rng):
     X = rng.integers(0, 9, (3, 6, 4)) * [[[1]], [[2]], [[50]]]
     options = {"categorical": [False, True, False, False]}

@@ -187,6 +187,16 @@ def _plan_nan_square(plan: Plan) -> None:
         plan.is_reproducible = False  # "nan_norm" multiplies and divides by the width
 
 
+def _plan_gower(plan: Plan) -> None:
+    plan.convert()
+    if plan.is_large and plan.survey().are_finite:  # every pair then has all the columns
+        weights = plan.spec.weights
+        total = plan.spec.total if weights is None else math.fsum(weights.tolist())
+        plan.update(core="finite_gower", value="norm", divisor=total)
+        if weights is not None:  # paired rows sum them in another order
+            plan.is_reproducible = False
+
+
 def _plan_angle(plan: Plan) -> None:
     plan.convert()
     preparation = str(plan.metric.definition.preparation)
@@ -365,6 +375,7 @@ _PLANNERS: dict[str, Callable[[Plan], None]] = {
     "plain": _plan_plain,
     "p_norm": _plan_power,
     "nan_square": _plan_nan_square,
+    "gower": _plan_gower,
     "angle": _plan_angle,
     "quadratic": _plan_quadratic,
     "scale_free": _plan_scale_free,

@@ -230,17 +230,39 @@ template <class T> struct NanSquare : CoreBase<T, 2> {
     }
 };
 
-// A category is a whole number, so two different ones are at least 1 apart.
+// Categories are whole numbers, so two different ones are at least 1 apart.
+template <class V> MATHOPS_INLINE V widest_gap(const Column<V>& column) {
+    return column.scale < 0 ? splat<V>(1) : splat<V>(kInfinity<Element<V>>);
+}
+
 template <class T> struct Gower : CoreBase<T, 2> {
     using CoreBase<T, 2>::CoreBase;
     template <class V>
     MATHOPS_INLINE void step(Sums<V, 2>& sums, V a, V b, const Column<V>& column) const {
-        const V widest = column.scale < 0 ? splat<V>(1) : splat<V>(kInfinity<T>);
-        const V gap = minimum(widest, absolute(a - b));
+        const V gap = minimum(widest_gap(column), absolute(a - b));
         const auto present = (a == a) & (b == b);
         const V factor = column.weight * absolute(column.scale);
         sums[0] = present ? multiply_add(factor, gap, sums[0]) : sums[0];
         sums[1] = present ? sums[1] + column.weight : sums[1];
+    }
+};
+
+template <class T> struct FiniteGower : CoreBase<T> {
+    using CoreBase<T>::CoreBase;
+    // min(size, |x|), for size >= 0 and no NaN.
+    template <class V> static MATHOPS_INLINE V smaller_size(V size, V x) {
+#if MATHOPS_AVX512
+        constexpr int smaller_absolute_value = 0b1010;
+        if constexpr (kIsNarrow<V>) return _mm512_range_ps(size, x, smaller_absolute_value);
+        else return _mm512_range_pd(size, x, smaller_absolute_value);
+#else
+        return minimum(absolute(x), size);
+#endif
+    }
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>& column) const {
+        const V factor = column.weight * absolute(column.scale);
+        sums[0] = multiply_add(factor, smaller_size(widest_gap(column), a - b), sums[0]);
     }
 };
 

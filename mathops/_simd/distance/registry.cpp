@@ -67,6 +67,8 @@ constexpr Named<Variants> kCores[] = {
     {"bray_curtis", plain<BrayCurtis<T>, QuotientValue<T>>(0.015)},
     // sum w |a - b| / range, or w [a != b] for a category, and sum w; where neither is NaN
     {"gower", plain<Gower<T>, QuotientValue<T>>(0.02)},
+    // the first of those, for finite rows
+    {"finite_gower", plain<FiniteGower<T>, NormValue<T>>(0.008)},
     // sum (a - b)^2, sum (a + b)^2
     {"chords", plain<Chords<T>, ArcValue<T>>(0.1)},
     // sum w ab, sum w a(1 - b), sum w (1 - a)b, sum w (1 - a)(1 - b)
