@@ -75,7 +75,7 @@ def _series_of(x: Any) -> Any:
 
 def _times(series: Any, name: str) -> NDArray[Any]:
     stored = _stored(series)
-    return as_array(stored.tz_convert(None) if hasattr(stored, "tz") else stored, name)
+    return as_array(stored.tz_convert(None) if getattr(stored, "tz", None) else stored, name)
 
 
 def _stored(series: Any) -> Any:

@@ -96,6 +96,7 @@ ORDERED = {
     "nanoseconds": lambda x: (2**60 + x).astype("m8[ns]"),
     "date objects": lambda x: x.astype("M8[D]").tolist(),
     "zoned": lambda x: pd.Series(pd.to_datetime(x, utc=True)).dt.tz_convert("Asia/Tokyo"),
+    "pandas array": lambda x: pd.array(x.astype("M8[s]")),
     "polars durations": lambda x: pl.Series(x.astype("m8[ms]")),
     "uuids": lambda x: [uuid.UUID(int=i) for i in x.tolist()],
     "whole floats": lambda x: x.astype(float).astype(object),
