@@ -4,6 +4,7 @@ cython_sources = [
   'cpu/converting_source.pyx',
   'cpu/dense_source.pyx',
   'cpu/engine.pyx',
+  'cpu/overlaps.pyx',
   'cpu/prepare.pyx',
   'cpu/scheduler.pyx',
   'cpu/scorer.pyx',

@@ -24,7 +24,7 @@ class Metric(NamedTuple):
     is_squared: bool = False
     # Each planner but "plain" knows faster forms of particular metrics, and serves only those.
     planner: str = "plain"
-    # The term of sparse_source.pyx that spares sparse rows a merge. "power" follows `p`.
+    # The term of overlaps.pxd that spares sparse rows a merge. "power" follows `p`.
     overlap: str | None = None
     # The kind of bound on its error, as the accuracy page of the manual lists them.
     error: Literal["relative", "angle", "absolute", "conditioned", "none"] = "relative"

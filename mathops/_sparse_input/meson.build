@@ -1,3 +1,4 @@
 cython_sources = [
   'check_indices.pyx',
+  'transposition.pyx',
 ]

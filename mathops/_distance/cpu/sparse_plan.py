@@ -10,16 +10,19 @@ from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT32, FLOAT64
 from mathops._distance.metrics import Metric
 from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import LARGEST_WHOLE_POWER
 from mathops._distance.rows import Rows
 from mathops._grouping.arrays import unique_along
 from mathops._grouping.types import Request
-from mathops._sparse_input.read import from_canonical
+from mathops._sparse_input.transposition import Transposer
 from mathops._sparse_input.types import Compressed
 
 from . import tuning
-from .engine import Kernel, Source
-from .prepare import survey
-from .sparse_source import SparseSource, row_totals
+from .engine import Kernel
+from .heavy_columns import find_heavy, split_off
+from .overlaps import row_totals
+from .prepare import Values, survey
+from .sparse_source import LONGEST_UNCOMPENSATED, SparseSource
 from .spec import Form, KernelSpec, direct_spec
 
 # An overlap has at most 200 roundings of S(x) + S(y), since longer sums are compensated.
@@ -70,19 +73,23 @@ def _to_sparse(rows: Any) -> Compressed:
     )
 
 
-def sparse_source(pairs: Pairs, workers: int | None, is_reproducible: bool) -> Source:
-    """Every choice but that of the form "scaled_dot" leaves each pair the bits of paired rows."""
+def longest_row(rows: Rows) -> int:
+    return rows.cached("longest row", lambda: int(np.diff(rows.data.indptr).max(initial=0)))
+
+
+def sparse_source(pairs: Pairs, workers: int | None, is_reproducible: bool) -> SparseSource:
+    """Every choice but "scaled_dot" and heavy columns leaves each pair the bits of paired rows."""
     definition: Metric = pairs.metric.definition
-    pairs = pairs.map_rows(lambda rows: _as_floats(_to_sparse(rows), definition), "sparse floats")
+    pairs = _as_sparse_floats(pairs)
     width, entries = pairs.a.width, len(pairs.a.data.data) + len(pairs.b.data.data)
     threads = thread_count(workers, entries * tuning.SPARSE_PASS_NANOSECONDS)
     spec = direct_spec(pairs.metric, FLOAT64, width)
     if definition.preparation == "simplex":  # scale the rows to sum to 1, not to the width
         spec = spec._replace(total=1, divisor=spec.divisor / width)
-    if definition.planner in ("scale_free", "bray_curtis"):
-        values = survey([matrix.data[np.newaxis] for matrix in pairs.matrices], threads)
-        if (factor := values.overflow_guard(FLOAT64, entries)) != 1:
-            pairs = pairs.map_rows(lambda rows: rows._replace(data=rows.data * factor))
+    if definition.planner in ("scale_free", "bray_curtis") and (
+        (factor := _survey(pairs, threads).overflow_guard(FLOAT64, entries)) != 1
+    ):
+        pairs = pairs.map_rows(lambda rows: rows._replace(data=rows.data * factor))
 
     a, b = pairs.a.data, pairs.b.data
     if spec.half_box is not None and spec.weights is None and spec.half_box.strides == (0,):
@@ -94,12 +101,51 @@ def sparse_source(pairs: Pairs, workers: int | None, is_reproducible: bool) -> S
     least_weight = 1 if spec.weights is None else float(spec.weights.min(initial=np.inf))
 
     overlap = _choose_overlap(definition, spec, pairs, threads)
+    heavy = None if is_reproducible or overlap is None else heavy_columns(pairs)
+    if heavy is not None and spec.value == "angle":  # half the squared distance of unit rows
+        spec = spec._replace(value="norm", divisor=2)
     kernel = Kernel(_with_form(spec, overlap, pairs, is_reproducible))
-    source = SparseSource(kernel, a, b, width, least_weight, preparation)
-    source.is_reproducible = kernel.spec.form.name != "scaled_dot"
+    longest_pair = longest_row(pairs.a) + longest_row(pairs.b)
+    source = SparseSource(kernel, a, b, width, longest_pair, least_weight, preparation)
+    source.is_reproducible = kernel.spec.form.name != "scaled_dot" and heavy is None
     if overlap is not None:
-        _add_overlaps(source, pairs, kernel, overlap, threads)
+        _add_overlaps(source, pairs, overlap, heavy, threads)
     return source
+
+
+def heavy_columns(pairs: Pairs) -> NDArray[Any] | None:
+    """Return the columns that are to be summed as dense ones, if there are any."""
+    metric, counts = pairs.metric, (pairs.count_a, pairs.count_b)
+    if pairs.layout == "paired" or min(counts) < tuning.FEWEST_HEAVY_ROWS:
+        return None
+    p, guard = metric.p, _guard(pairs)
+    if metric.definition.preparation == "unit":
+        p, guard = 2, guard / 4
+    elif not (metric.definition.is_p_norm or metric.definition.core == "nan_square"):
+        return None
+    if metric.half_box is not None or not 0 < p <= LARGEST_WHOLE_POWER:
+        return None
+    pairs = _as_sparse_floats(pairs)
+    merged = len(pairs.a.data.data) * pairs.count_b + len(pairs.b.data.data) * pairs.count_a
+    if merged < tuning.FEWEST_HEAVY_ENTRIES:
+        return None
+    return find_heavy(pairs.a, pairs.b, metric.weights, p, 1 - 2 * guard)
+
+
+def _guard(pairs: Pairs) -> float:
+    return FLOAT32_GUARD if pairs.arithmetic == FLOAT32 else GUARD
+
+
+def _survey(pairs: Pairs, threads: int) -> Values:
+    def values(rows: Rows) -> Values:
+        return rows.cached("survey", lambda: survey([rows.data.data[np.newaxis]], threads))
+
+    return values(pairs.a).merged_with(values(pairs.b))
+
+
+def _as_sparse_floats(pairs: Pairs) -> Pairs:
+    definition = pairs.metric.definition
+    return pairs.map_rows(lambda rows: _as_floats(_to_sparse(rows), definition), "sparse floats")
 
 
 def _as_floats(rows: Compressed, definition: Metric) -> Compressed:
@@ -119,23 +165,20 @@ def _choose_overlap(definition: Metric, spec: KernelSpec, pairs: Pairs, threads:
     if definition.overlap == "truth" and spec.weights is not None:  # its counts would cancel
         return None
     if definition.overlap == "truth" and not definition.reads_truth:
-        values = survey([matrix.data[np.newaxis] for matrix in pairs.matrices], threads)
-        return "truth" if values.are_binary else None
+        return "truth" if _survey(pairs, threads).are_binary else None
     return definition.overlap
 
 
 def _with_form(
     spec: KernelSpec, overlap: str | None, pairs: Pairs, is_reproducible: bool
 ) -> KernelSpec:
-    guard = FLOAT32_GUARD if pairs.arithmetic == FLOAT32 else GUARD
+    guard = _guard(pairs)
     if overlap is None:
         form = Form("deferred")
     elif overlap in ("largest", "truth"):
         form = Form("guarded" if overlap == "largest" else "counts")
     elif spec.value == "angle":
-        first_values = [matrix.data[np.newaxis, :64] for matrix in pairs.matrices]
-        may_tie = pairs.metric.definition.preparation == "unit" and survey(first_values, 1).is_whole
-        keeps_ratios = may_tie or is_reproducible or pairs.layout == "paired"
+        keeps_ratios = is_reproducible or pairs.layout == "paired" or _may_tie(pairs)
         form = Form("cosine" if keeps_ratios else "scaled_dot", guard=guard / 4)
     else:
         form = Form("overlap", guard=guard)
@@ -144,33 +187,96 @@ def _with_form(
     return spec._replace(form=form._replace(core=spec.form.core))
 
 
+def _may_tie(pairs: Pairs) -> bool:
+    first_values = [matrix.data[np.newaxis, :64] for matrix in pairs.matrices]
+    return pairs.metric.definition.preparation == "unit" and survey(first_values, 1).is_whole
+
+
 def _add_overlaps(
-    source: SparseSource, pairs: Pairs, kernel: Kernel, overlap: str, threads: int
+    source: SparseSource, pairs: Pairs, overlap: str, heavy: NDArray[Any] | None, threads: int
 ) -> None:
-    definition: Metric = pairs.metric.definition
+    definition, kernel = pairs.metric.definition, source.kernel
     if definition.preparation == "simplex":
         pairs = pairs.map_rows(lambda rows: _to_simplex(rows, kernel, threads), "simplex")
+    # The source takes a row for long by all its entries, heavy ones too.
+    compensates = (
+        pairs.arithmetic != FLOAT32
+        and overlap != "truth"
+        and min(longest_row(pairs.a), longest_row(pairs.b)) > LONGEST_UNCOMPENSATED
+    )
 
-    def statistics(rows: Rows) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-        return rows.cached(
-            "totals", lambda: _row_statistics(rows.data, definition, kernel, overlap, threads)
-        )
+    def with_totals(rows: Rows) -> tuple[Rows, NDArray[np.float64]]:
+        totals, means = _row_statistics(rows.data, definition, kernel, overlap, threads)
+        return Rows(rows.data, totals), means
 
-    (stats_a, means_a), (stats_b, means_b) = statistics(pairs.a), statistics(pairs.b)
-    if kernel.spec.form.name == "scaled_dot":
-        stats_a, stats_b = 1 / np.sqrt(stats_a), 1 / np.sqrt(stats_b)
+    a, means_a = pairs.a.cached("totals", lambda: with_totals(pairs.a))
+    b, means_b = pairs.b.cached("totals", lambda: with_totals(pairs.b))
     means = (means_a, means_b) if definition.preparation == "centred_unit" else None
-    compensates = pairs.arithmetic != FLOAT32 and overlap != "truth"
-    a, b = pairs.a.data, pairs.b.data
-    source.use_overlaps(overlap, a, b, stats_a, stats_b, means, compensates)
     if pairs.layout == "paired":
+        source.use_overlaps(overlap, a, b, means, compensates)
         return
 
+    if definition.value == "angle" or definition.preparation == "simplex":
+        a, b = _without_voids(source, a, b)
+    dense = []
+    if heavy is not None:
+        a, dense_a = _light_part(a, heavy, definition, kernel, overlap, threads)
+        b, dense_b = _light_part(b, heavy, definition, kernel, overlap, threads)
+        weights = pairs.metric.weights
+        dense = [dense_a, dense_b, np.ones(len(heavy)) if weights is None else weights[heavy]]
+    if kernel.spec.form.name == "scaled_dot":
+        a, b = (Rows(rows.data, 1 / np.sqrt(rows.stats)) for rows in (a, b))
+    is_plain_sum = means is None and (heavy is None or definition.value != "angle")
+    if compensates and is_plain_sum and _has_exact_sums(pairs, overlap, threads):
+        compensates = False  # which changes no bit
+    source.use_overlaps(overlap, a, b, means, compensates)
+    _add_index(source, pairs, a.data, b.data, threads)
+    if dense:
+        source.use_heavy_columns(*(x.astype(FLOAT64, copy=False) for x in dense))
+
+
+def _add_index(
+    source: SparseSource, pairs: Pairs, a: Compressed, b: Compressed, threads: int
+) -> None:
     if a.shape[1] > 4 * (len(a.data) + len(b.data)) and pairs.metric.weights is None:
         a, b = _drop_empty_columns(a, b, threads)
     scans_a = pairs.count_a > tuning.MOST_INDEXED_QUERIES or pairs.count_a >= pairs.count_b
     scanned, indexed = (a, b) if scans_a else (b, a)
-    source.use_index(scanned, from_canonical(indexed.to_scipy().T.tocsr()), scans_a)
+    threads = thread_count(threads, len(indexed.data) * tuning.SPARSE_PASS_NANOSECONDS)
+    source.use_index(scanned, Transposer(indexed, threads).deal(indexed.data), scans_a)
+
+
+def _has_exact_sums(pairs: Pairs, overlap: str, threads: int) -> bool:
+    if overlap not in ("product", "absolute") or pairs.metric.weights is not None:
+        return False
+    values = _survey(pairs, threads)
+    is_small = max(values.highest, -values.lowest) < math.sqrt(2**52 / longest_row(pairs.a))
+    return values.is_whole and is_small
+
+
+def _without_voids(source: SparseSource, a: Rows, b: Rows) -> tuple[Rows, Rows]:
+    """Have the source answer NaN for empty rows, rather than doubt and merge all their pairs."""
+    is_void_a, is_void_b = (np.diff(rows.data.indptr) == 0 for rows in (a, b))
+    if not (is_void_a.any() or is_void_b.any()):
+        return a, b
+    source.use_voids(is_void_a, is_void_b)
+    return Rows(a.data, np.where(is_void_a, 1, a.stats)), Rows(
+        b.data, np.where(is_void_b, 1, b.stats)
+    )
+
+
+def _light_part(
+    rows: Rows, heavy: NDArray[Any], definition: Metric, kernel: Kernel, overlap: str, threads: int
+) -> tuple[Rows, NDArray[np.float64]]:
+    """Split the heavy columns off, and return the other entries with their totals."""
+    matrix = rows.data
+    if definition.value == "angle":
+        norms = np.sqrt(rows.stats).repeat(np.diff(matrix.indptr))
+        with np.errstate(under="ignore"):
+            matrix = matrix._replace(data=matrix.data / norms)
+    light, dense = split_off(matrix, heavy)
+    totals, _ = row_totals(kernel, overlap, light, threads)
+    return Rows(light, np.where(np.isnan(rows.stats), np.nan, totals)), dense
 
 
 def _row_statistics(
@@ -204,15 +310,28 @@ def _to_simplex(rows: Compressed, kernel: Kernel, threads: int) -> Compressed:
     return rows._replace(data=shares)
 
 
+def renumber_columns(
+    matrices: list[Compressed], threads: int
+) -> tuple[list[Compressed], NDArray[np.int64]]:
+    """Keep only the columns in use, so that an index's size follows the stored entries.
+
+    Also return those columns.
+    """
+    indices = np.concatenate([matrix.indices for matrix in matrices])
+    used = unique_along(indices, None, Request(inverse=True, workers=threads))
+    parts = np.split(
+        used.inverse, np.cumsum([len(matrix.data) for matrix in matrices[:-1]], dtype=int)
+    )
+    width = max(len(used.values), 1)
+    renumbered = [
+        matrix._replace(indices=part, shape=(matrix.shape[0], width))
+        for matrix, part in zip(matrices, parts, strict=True)
+    ]
+    return renumbered, used.values.astype(np.int64, copy=False)
+
+
 def _drop_empty_columns(
     a: Compressed, b: Compressed, threads: int
 ) -> tuple[Compressed, Compressed]:
-    """Renumber the columns, so that the index's size follows the stored entries."""
-    indices = a.indices if b is a else np.concatenate([a.indices, b.indices])
-    used = unique_along(indices, None, Request(inverse=True, workers=threads))
-    renumbered = used.inverse
-    width, split = max(len(used.values), 1), len(indices) - len(b.indices)
-    return (
-        a._replace(indices=renumbered[: len(a.indices)], shape=(a.shape[0], width)),
-        b._replace(indices=renumbered[split:], shape=(b.shape[0], width)),
-    )
+    renumbered, _ = renumber_columns([a] if b is a else [a, b], threads)
+    return renumbered[0], renumbered[-1]

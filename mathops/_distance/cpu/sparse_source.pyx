@@ -10,7 +10,7 @@ for other metrics, the two rows are merged into short dense ones.
 import numpy as np
 
 cimport cython
-from libc.math cimport NAN, fabs, log2, pow
+from libc.math cimport NAN, fabs, pow
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -19,81 +19,29 @@ from mathops._sparse_input.csr cimport (
     CompressedView, compressed_view, index_at, value_at,
 )
 from mathops._distance.cpu.engine cimport Block, Kernel, Source, Workspace
-from mathops._base.runtime cimport Job, add_exactly, ceil_div, clamp, prefetch, first_row_from
+from mathops._distance.cpu.overlaps cimport (
+    ABSOLUTE, LARGEST, NO_OVERLAP, PRODUCT, Overlap, find_entry, first_entry_from, overlap_of,
+    prefetch_entries,
+)
+from mathops._base.runtime cimport Job, add_exactly, clamp, prefetch
 
-
-cdef enum Overlap:
-    NO_OVERLAP, PRODUCT, ABSOLUTE, POWER, UNEQUAL, CANBERRA, DIVERGENCE, TRUTH, LARGEST
-
-cdef dict OVERLAPS = {
-    None: NO_OVERLAP,
-    "product": PRODUCT,
-    "absolute": ABSOLUTE,
-    "power": POWER,
-    "unequal": UNEQUAL,
-    "canberra": CANBERRA,
-    "divergence": DIVERGENCE,
-    "truth": TRUTH,
-    "largest": LARGEST,
-}
+from .overlaps import OVERLAPS
 
 cdef enum:
     BLOCK_PAIRS = 8192  # a block's sums are hit at random, so they must stay near the level 1 cache
     LONGEST_PLAIN_SUM = 200  # more terms than this could use up the tolerance of float64
     LOOKAHEAD = 4  # entries between asking for a column's postings and reading them
-    WORK_PER_TASK = 65536  # rows and entries: about 0.1 ms
+    LOPSIDED = 8  # a row this many times longer than the other is bisected, not walked
     MERGED_ARRAYS = 7  # two rows, weights, periods, column numbers, and two for `exact`
 
+LONGEST_UNCOMPENSATED = LONGEST_PLAIN_SUM
+
+cdef double HEAVY_NANOSECONDS = 0.3  # for each pair and column
 cdef double MERGE_NANOSECONDS_PER_ENTRY = 3.0
-
-
-cdef inline double overlap_of(Overlap kind, double x, double y, double p) noexcept nogil:
-    """What a column stored in both rows adds to the overlap. Symmetric to the bit."""
-    cdef double size
-    if kind == PRODUCT:
-        return x * y
-    if kind == ABSOLUTE:
-        return (fabs(x) + fabs(y) - fabs(x - y)) / 2
-    if kind == TRUTH:
-        return (x != 0) & (y != 0)
-    if kind == UNEQUAL:
-        return ((x != 0) + (y != 0) - (x != y)) / 2.0
-    if kind == POWER:
-        return (pow(fabs(x), p) + pow(fabs(y), p) - pow(fabs(x - y), p)) / 2
-    if x == 0 or y == 0:
-        return 0
-    size = fabs(x) + fabs(y)
-    if kind == CANBERRA:
-        return 1 - fabs(x - y) / size / 2
-    return -(x * log2(x / size) + y * log2(y / size)) / 2
 
 
 cdef inline bint is_long(const CompressedView* view, Py_ssize_t row) noexcept nogil:
     return view.indptr[row + 1] - view.indptr[row] > LONGEST_PLAIN_SUM
-
-
-cdef inline void prefetch_entries(
-    const CompressedView* view, int64_t start, int64_t stop
-) noexcept nogil:
-    """Ask for the two ends of a run of entries, which is all of a short one."""
-    cdef int index_size = 8 if view.has_wide_indices else 4
-    cdef int value_size = 8 if view.has_wide_data else 4
-    prefetch(<const char*>view.indices + start * index_size)
-    prefetch(<const char*>view.indices + stop * index_size)
-    prefetch(<const char*>view.data + (start + stop) // 2 * value_size)
-    prefetch(<const char*>view.data + stop * value_size)
-
-
-cdef inline int64_t first_entry_from(
-    const CompressedView* view, int64_t start, int64_t stop, int64_t index
-) noexcept nogil:
-    """Bisect a run of at least one entry, with no branch that depends on the indices."""
-    cdef int64_t half, size = stop - start
-    while size > 1:
-        half = size // 2
-        start += half * (index_at(view, start + half - 1) < index)
-        size -= half
-    return start + (index_at(view, start) < index)
 
 
 cdef inline void add_products(
@@ -109,48 +57,11 @@ cdef inline void add_products(
         sums[(other - start) * stride] += weight * (x * value_at(postings, at))
 
 
-cdef class RowTotals(Job):
-    cdef CompressedView rows
-    cdef Overlap kind
-    cdef double p
-    cdef const double* weights
-    cdef double[::1] totals, sums
-
-    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef const int64_t* indptr = self.rows.indptr
-        cdef Py_ssize_t count = self.totals.shape[0]
-        cdef Py_ssize_t i, at
-        cdef double x, weight, total, carry, plain_sum, plain_carry
-        for i in range(
-            first_row_from(indptr, count, task * WORK_PER_TASK),
-            first_row_from(indptr, count, (task + 1) * WORK_PER_TASK),
-        ):
-            total = carry = plain_sum = plain_carry = 0
-            for at in range(indptr[i], indptr[i + 1]):
-                x = value_at(&self.rows, at)
-                weight = self.weights[index_at(&self.rows, at)] if self.weights else 1
-                add_exactly(&plain_sum, &plain_carry, weight * x)
-                if self.kind == LARGEST:
-                    total = max(total, fabs(x))
-                elif x == x or self.kind == TRUTH:
-                    add_exactly(&total, &carry, weight * overlap_of(self.kind, x, x, self.p))
-            self.totals[i] = total + carry
-            self.sums[i] = plain_sum + plain_carry
-
-
-def row_totals(Kernel kernel, str overlap, matrix, int threads):
-    """Return S for each row, and its weighted sum, which is NaN if any entry is not finite."""
-    cdef RowTotals job = RowTotals()
-    totals, sums = np.empty((2, matrix.shape[0]))
-    job.rows, job.kind = compressed_view(matrix), OVERLAPS[overlap]
-    job.p, job.weights = kernel.params.p, <const double*>kernel.columns.weights
-    job.totals, job.sums = totals, sums
-    job.execute(ceil_div(len(matrix.data) + len(totals), WORK_PER_TASK), threads)
-    return totals, sums
-
-
-def longest_row(matrix):
-    return int(np.diff(matrix.indptr).max(initial=0))
+cdef inline void add_compensated(double* total, double* carry, double term) noexcept nogil:
+    term -= carry[0]
+    cdef double updated = total[0] + term
+    carry[0] = (updated - total[0]) - term
+    total[0] = updated
 
 
 @cython.final
@@ -171,9 +82,14 @@ cdef class SparseSource(Source):
     cdef const double[::1] means_a, means_b
     cdef bint is_centred
     cdef double least_weight
+    cdef readonly tuple overlapped  # the two sides that `use_overlaps` was given
+    cdef const double[:, ::1] heavy_a, heavy_b
+    cdef const double[::1] heavy_weights, voids_a, voids_b
+    cdef bint has_heavy, has_voids
 
     def __init__(
-        self, Kernel kernel, a, b, column_count, double least_weight, str preparation
+        self, Kernel kernel, a, b, column_count, Py_ssize_t longest_pair, double least_weight,
+        str preparation,
     ):
         self.kernel = kernel
         self.matrices = [a, b]
@@ -183,7 +99,7 @@ cdef class SparseSource(Source):
         if preparation is not None:
             self.prepare = kernel.preparation(preparation).function
         self.set_stats(None, None)
-        self.merged_size = longest_row(a) + longest_row(b) + 1
+        self.merged_size = longest_pair + 1
         self.scratch_bytes = MERGED_ARRAYS * self.merged_size * sizeof(double)
         entries = len(a.data) / max(self.count_a, 1) + len(b.data) / max(self.count_b, 1)
         self.pair_cost = MERGE_NANOSECONDS_PER_ENTRY * (10 + entries)
@@ -192,17 +108,16 @@ cdef class SparseSource(Source):
         self.column_step = self.block_rows = 1
         self.block_columns = self.group_columns = 256
 
-    def use_overlaps(self, str overlap, a, b, stats_a, stats_b, means, bint compensates):
-        """Take the sums from the overlaps of these rows, and merge only doubtful pairs.
+    def use_overlaps(self, str overlap, a, b, means, bint compensates):
+        """Take the sums from the overlaps of these `Rows`, and merge only doubtful pairs.
 
         `means`, if not None, has a vector for each side, whose product is subtracted. With
         `compensates`, the overlap of two long rows is summed with compensation.
         """
-        self.matrices += [a, b]
-        self.kind = OVERLAPS[overlap]
-        self.overlapped_a, self.overlapped_b = compressed_view(a), compressed_view(b)
-        self.compensates = compensates and min(longest_row(a), longest_row(b)) > LONGEST_PLAIN_SUM
-        self.set_stats(stats_a, stats_b)
+        self.overlapped, self.kind = (a, b), OVERLAPS[overlap]
+        self.overlapped_a, self.overlapped_b = compressed_view(a.data), compressed_view(b.data)
+        self.compensates = compensates
+        self.set_stats(a.stats, b.stats)
         self.is_centred = means is not None
         if self.is_centred:
             self.means_a, self.means_b = means
@@ -225,6 +140,39 @@ cdef class SparseSource(Source):
             <double>self.count_a * self.count_b, 1.0
         )
 
+    def use_heavy_columns(self, heavy_a, heavy_b, weights):
+        """Add to the index's sums those of some dense columns, which its rows lack."""
+        self.heavy_a, self.heavy_b, self.heavy_weights = heavy_a, heavy_b, weights
+        self.has_heavy = True
+        self.pair_cost += HEAVY_NANOSECONDS * len(weights)
+
+    def use_voids(self, is_void_a, is_void_b):
+        """Make all distances of these rows NaN, whatever their statistics give."""
+        self.voids_a, self.voids_b = np.where(is_void_a, NAN, 0), np.where(is_void_b, NAN, 0)
+        self.has_voids = True
+
+    cdef void finish(
+        self, Job job, Workspace* w, Py_ssize_t position, Py_ssize_t i,
+        Py_ssize_t step_a, Py_ssize_t j, Py_ssize_t step_b, Py_ssize_t count, char* out,
+    ) noexcept nogil:
+        cdef Py_ssize_t k
+        Source.finish(self, job, w, position, i, step_a, j, step_b, count, out)
+        if self.has_voids:  # so this is a row of a block
+            for k in range(count):
+                (<double*>out)[k] += self.voids_a[i] + self.voids_b[j + k]
+
+    cdef void accumulate_listed(
+        self, Workspace* w, Py_ssize_t i, const int64_t* rows, Py_ssize_t count
+    ) noexcept nogil:
+        cdef const int64_t* indptr = self.overlapped_b.indptr
+        cdef Py_ssize_t k
+        if self.kind == NO_OVERLAP:
+            return
+        for k in range(count):
+            prefetch_entries(&self.overlapped_b, indptr[rows[k]], indptr[rows[k] + 1])
+        for k in range(count):
+            (<double*>w.sums.data)[k] = self.overlap_of_rows(i, rows[k])
+
     cdef void accumulate_paired(
         self, Workspace* w, Py_ssize_t i, Py_ssize_t step_a,
         Py_ssize_t j, Py_ssize_t step_b, Py_ssize_t count,
@@ -239,9 +187,14 @@ cdef class SparseSource(Source):
         cdef CompressedView a = self.overlapped_a, b = self.overlapped_b
         cdef const double* weights = <const double*>self.kernel.columns.weights
         cdef int64_t at_a = a.indptr[i], at_b = b.indptr[j], column_a, column_b
+        cdef int64_t end_a = a.indptr[i + 1], end_b = b.indptr[j + 1]
         cdef double total, carry = 0
         self.start_sums(&total, i, j, 1)
-        while at_a < a.indptr[i + 1] and at_b < b.indptr[j + 1]:
+        if end_a - at_a > LOPSIDED * (end_b - at_b):
+            return self.look_up(total, i, j, False)
+        if end_b - at_b > LOPSIDED * (end_a - at_a):
+            return self.look_up(total, i, j, True)
+        while at_a < end_a and at_b < end_b:
             column_a, column_b = index_at(&a, at_a), index_at(&b, at_b)
             if column_a == column_b:
                 self.add_column(
@@ -250,6 +203,29 @@ cdef class SparseSource(Source):
                 )
             at_a += column_a <= column_b
             at_b += column_b <= column_a
+        return total
+
+    cdef double look_up(
+        self, double total, Py_ssize_t i, Py_ssize_t j, bint a_is_short
+    ) noexcept nogil:
+        """Intersect by finding each entry of the short row in the long one."""
+        cdef CompressedView few = self.overlapped_a if a_is_short else self.overlapped_b
+        cdef CompressedView many = self.overlapped_b if a_is_short else self.overlapped_a
+        cdef const double* weights = <const double*>self.kernel.columns.weights
+        cdef Py_ssize_t short_row = i if a_is_short else j, long_row = j if a_is_short else i
+        cdef int64_t at, place, column
+        cdef int64_t start = many.indptr[long_row], stop = many.indptr[long_row + 1]
+        cdef double carry = 0
+        for at in range(few.indptr[short_row], few.indptr[short_row + 1]):
+            column = index_at(&few, at)
+            place = start + column
+            if stop - start < self.column_count:
+                place = find_entry(&many, start, stop, column)
+            if place >= 0:  # every term is symmetric, so it does not matter which value is whose
+                self.add_column(
+                    &total, &carry, i, value_at(&few, at), j, value_at(&many, place),
+                    weights[column] if weights else 1,
+                )
         return total
 
     cdef void accumulate(self, Job job, Workspace* w, const Block* block) noexcept nogil:
@@ -271,6 +247,31 @@ cdef class SparseSource(Source):
                     block.b_start + j, block.a_start, block.a_stop,
                     sums + j, carries + j, stride,
                 )
+        for i in range(block.a_start, block.a_stop if self.has_heavy else 0):
+            self.add_heavy(sums + (i - block.a_start) * stride, carries, i, block.b_start, count)
+
+    cdef void add_heavy(
+        self, double* sums, double* totals, Py_ssize_t i, Py_ssize_t first, Py_ssize_t count
+    ) noexcept nogil:
+        """Lower the overlaps by half the heavy columns' sums, which the form then adds whole."""
+        cdef Py_ssize_t column, j
+        cdef const double* others
+        cdef double own, weight
+        memset(totals, 0, count * sizeof(double))
+        for column in range(self.heavy_a.shape[0]):
+            own, others = self.heavy_a[column, i], &self.heavy_b[column, first]
+            weight = self.heavy_weights[column]
+            if self.kind == PRODUCT:
+                for j in range(count):
+                    totals[j] += weight * ((own - others[j]) * (own - others[j]))
+            elif self.kind == ABSOLUTE:
+                for j in range(count):
+                    totals[j] += weight * fabs(own - others[j])
+            else:
+                for j in range(count):
+                    totals[j] += weight * pow(fabs(own - others[j]), self.kernel.params.p)
+        for j in range(count):
+            sums[j] -= totals[j] / 2
 
     cdef void start_sums(
         self, double* sums, Py_ssize_t i, Py_ssize_t first, Py_ssize_t count
@@ -298,7 +299,9 @@ cdef class SparseSource(Source):
         """Add the overlaps of one scanned row with indexed rows [start, stop)."""
         cdef CompressedView scanned = self.scanned, postings = self.postings
         cdef const double* weights = <const double*>self.kernel.columns.weights
-        cdef Overlap kind = self.kind
+        cdef bint compensates = self.compensates and is_long(
+            &self.a if self.scans_a else &self.b, row
+        )
         cdef int64_t scanned_size = scanned.indptr[self.count_a if self.scans_a else self.count_b]
         cdef bint ends_early = stop < (self.count_b if self.scans_a else self.count_a)
         cdef int64_t at, column, low, end, other, place
@@ -314,7 +317,7 @@ cdef class SparseSource(Source):
                 end = first_entry_from(&postings, low, end, stop)
             x = value_at(&scanned, at)
             weight = weights[column] if weights else 1
-            if kind == PRODUCT and not self.compensates:
+            if self.kind == PRODUCT and not compensates:
                 add_products(&postings, low, end, start, x, weight, sums, stride)
                 continue
             # Going backwards, a block above the diagonal needs no search for its start.
@@ -332,16 +335,13 @@ cdef class SparseSource(Source):
         double weight,
     ) noexcept nogil:
         """Add a column that rows i and j both store to their overlap."""
-        cdef double term, updated
+        cdef double term
         if self.kind == LARGEST:
             total[0] = self.update_largest(total[0], i, x, j, y)
             return
         term = weight * overlap_of(self.kind, x, y, self.kernel.params.p)
         if self.compensates and is_long(&self.a, i) and is_long(&self.b, j):
-            term -= carry[0]
-            updated = total[0] + term
-            carry[0] = (updated - total[0]) - term
-            total[0] = updated
+            add_compensated(total, carry, term)
         else:
             total[0] += term
 

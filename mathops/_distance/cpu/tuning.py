@@ -31,6 +31,9 @@ WIDEST_CONVERTED_BLOCK = 2**13  # columns, which bounds the scratch of each thre
 # Sparse rows that would be dense in this many values cost less to expand than to merge.
 SMALL_DENSE_VALUES = 2**20
 MOST_INDEXED_QUERIES = 256  # this many sparse rows of A are indexed, so that a long B need not be
+# Looking for heavy columns takes about 0.5 ms, and splitting them off a few merges for each row.
+# Merging this many entries takes 20 times as long, if each row is in this many pairs.
+FEWEST_HEAVY_ENTRIES, FEWEST_HEAVY_ROWS = 2**22, 8
 
 # These only decide how many threads are worth waking.
 PASS_NANOSECONDS_PER_BYTE = 0.1  # one core reads about 10 GB/s

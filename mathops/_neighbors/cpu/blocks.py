@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mathops._base.progress import Report
 from mathops._distance.cpu.engine import Source
 from mathops._distance.cpu.plan import uses_tiles
-from mathops._distance.cpu.sparse_plan import goes_dense
+from mathops._distance.cpu.sparse_plan import goes_dense, heavy_columns
 from mathops._distance.cpu.store import make_source, threads_for
 from mathops._neighbors.search import Search
 from mathops._sparse_input.types import Compressed
@@ -93,7 +93,9 @@ def _source_and_margin(search: Search) -> tuple[Source, Margin | None]:
     """Plan the blocks. There is no margin if their distances are the scorer's own."""
     pairs = search.pairs
     is_sparse = pairs.a.is_sparse or pairs.b.is_sparse
-    if uses_tiles(pairs) and (not is_sparse or goes_dense(pairs)):
+    if uses_tiles(pairs) and (
+        not is_sparse or goes_dense(pairs) or heavy_columns(pairs) is not None
+    ):
         source = make_source(pairs, search.workers)
         if source.is_reproducible:
             return source, None
