@@ -1,8 +1,13 @@
 cython_sources = [
+  'bits/bit_scan.pyx',
+  'bits/bit_slices.pyx',
   'cpu/block_sink.pyx',
   'cpu/nearest_selector.pyx',
   'cpu/selector.pyx',
   'cpu/within_selector.pyx',
+  'postings/list_scan.pyx',
+  'postings/ranked_rows.pyx',
+  'postings/strangers.pyx',
   'screen/screen_cells.pyx',
   'screen/screen_points.pyx',
   'screen/screen_scan.pyx',

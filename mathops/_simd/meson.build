@@ -1,11 +1,13 @@
 # Each source is compiled once for each CPU target; see targets.h.
 sources = [
   'activation.cpp',
+  'bits.cpp',
   'close.cpp',
   'cluster.cpp',
   'convert.cpp',
   'dots.cpp',
   'keys.cpp',
+  'postings.cpp',
   'ranking.cpp',
   'select.cpp',
   'tree_build.cpp',

@@ -345,25 +345,39 @@ def _plan_divergence(plan: Plan) -> None:
         plan.update(form=Form("entropy", "entropy", guard, ENTROPY_FLOOR))
 
 
+def bits_of(pairs: Pairs, workers: int | None) -> tuple[Rows, Rows] | None:
+    """Return both sides as words of bits with their counts, if that is how they are compared."""
+    plan = Plan(pairs, workers)
+    return (plan.a, plan.b) if _try_bits(plan) else None
+
+
+def _try_bits(plan: Plan) -> bool:
+    definition = plan.metric.definition
+    if plan.metric.weights is not None or plan.dtype.itemsize > 8:
+        return False
+    if (bit_count := plan.metric.packed_bits) is not None:
+        plan.change(lambda rows: dense_rows.as_words(rows, plan.workers))
+        plan.update(total=bit_count)
+    else:
+        if not (definition.reads_truth or plan.a.dtype == plan.b.dtype == bool):
+            plan.convert()
+            if not plan.survey().are_binary:
+                return False
+        plan.change(lambda rows: dense_rows.packed_bits(rows, plan.workers))
+    plan.update(dtype=FLOAT64, core="contingency", value=definition.name)
+    plan.update(form=Form("counts", "common_bits"))
+    return True
+
+
 def _plan_counts(plan: Plan) -> None:
     """Hamming and the boolean metrics: as bits where possible."""
     definition = plan.metric.definition
-    is_binary = definition.reads_truth or plan.a.dtype == plan.b.dtype == bool
-    pack = dense_rows.packed_bits
-    if (bit_count := plan.metric.packed_bits) is not None:
-        plan.spec, is_binary = direct_spec(plan.metric, plan.dtype, bit_count), True
-        pack = dense_rows.as_words
-        if plan.dtype.itemsize > 8:  # bits are counted in float64 only
-            plan.change(lambda rows: Rows(np.unpackbits(rows.data, axis=1, count=bit_count)))
-    if not is_binary:
-        plan.convert()
-        is_binary = plan.survey().are_binary
-    if is_binary and plan.metric.weights is None and plan.dtype.itemsize <= 8:
-        plan.change(lambda rows: pack(rows, plan.workers))
-        plan.update(dtype=FLOAT64, core="contingency", value=definition.name)
-        plan.update(form=Form("counts", "common_bits"))
+    if _try_bits(plan):
         plan.is_reproducible = True
         return
+    if (bit_count := plan.metric.packed_bits) is not None:  # longdouble has no core for bits
+        plan.change(lambda rows: Rows(np.unpackbits(rows.data, axis=1, count=bit_count)))
+        plan.spec = direct_spec(plan.metric, plan.dtype, bit_count)
     if definition.reads_truth:
         plan.change(lambda rows: rows.cached("truth", lambda: Rows(rows.data != 0)))
     _plan_plain(plan)

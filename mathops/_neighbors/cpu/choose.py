@@ -9,6 +9,8 @@ from numpy.typing import NDArray
 from mathops._base.validation import allocate_result
 from mathops._distance.cpu.store import make_source
 from mathops._distance.parameters import CallableMetric
+from mathops._neighbors.bits import nominator as bits
+from mathops._neighbors.postings import nominator as postings
 from mathops._neighbors.screen import nominator as screen
 from mathops._neighbors.search import SMALLER_GRAPHS, Search
 from mathops._neighbors.tree import search as tree
@@ -18,7 +20,7 @@ from . import blocks, whole_rows
 from .sampling import sampled_distances
 
 # Modules with `nearest` and `within`, which return False and None to decline.
-NOMINATORS: list[Any] = [whole_rows, tree, screen]
+NOMINATORS: list[Any] = [whole_rows, tree, screen, postings, bits]
 
 FEWEST_SIZED_PAIRS = 2**25  # the graph of fewer takes under 0.4 GB, and soon shows by itself
 SIZING_SAMPLE = 256, 512  # queries and candidates: at most 0.4% of those pairs

@@ -1,0 +1,74 @@
+# How each metric follows from two rows' sizes and their cosine.
+from libc.float cimport FLT_EPSILON, FLT_MIN
+from libc.math cimport ceil, floor, sqrt
+
+
+cdef enum Formula:
+    COSINE, EUCLIDEAN, SQUARED, JACCARD
+
+
+cdef struct Geometry:
+    Formula formula
+    bint rounds_to_float
+    double least_size, largest_size  # among the regular candidates
+
+
+cdef struct Bounds:
+    double lower, upper
+
+
+cdef inline double rounded(const Geometry* geometry, double distance) noexcept nogil:
+    return <float>distance if geometry.rounds_to_float else distance
+
+
+cdef inline double from_square(const Geometry* geometry, double square) noexcept nogil:
+    return rounded(geometry, sqrt(square) if geometry.formula == EUCLIDEAN else square)
+
+
+cdef inline double from_counts(const Geometry* geometry, double both, double common) noexcept nogil:
+    return rounded(geometry, (both - 2 * common) / (both - common) if both else 0)
+
+
+cdef inline double stranger_distance(
+    const Geometry* geometry, double size, double other_size
+) noexcept nogil:
+    """The scorer's own value for rows that share no column. It never falls as a size grows."""
+    if geometry.formula == COSINE:
+        return 1
+    if geometry.formula == JACCARD:
+        return size + other_size > 0
+    return from_square(geometry, size + other_size)
+
+
+cdef inline Bounds bounds_of(
+    const Geometry* geometry, double size, double other_size, double cosine, double slack
+) noexcept nogil:
+    """Bound the scorer's value. `slack` is far more than its error, in terms of the cosine."""
+    cdef double low = cosine - slack, high = cosine + slack, both = size + other_size
+    if geometry.formula == COSINE:
+        return Bounds(rounded(geometry, max(1 - high, 0.0)), rounded(geometry, 1 - low))
+    cdef double norms = sqrt(size * other_size)
+    if geometry.formula == JACCARD:  # the count is whole, so the bounds mostly meet
+        return Bounds(
+            from_counts(geometry, both, min(floor(high * norms), size, other_size)),
+            from_counts(geometry, both, ceil(low * norms)),
+        )
+    return Bounds(  # beside a much longer row, the slack counts for nothing
+        from_square(geometry, max(both - 2 * high * norms, 0.0) * (1 - FLT_EPSILON)),
+        from_square(geometry, (both - 2 * low * norms) * (1 + FLT_EPSILON)),
+    )
+
+
+cdef inline double least_cosine(const Geometry* geometry, double size, double limit) noexcept nogil:
+    """A candidate within the limit has at least this cosine, but for a few roundings."""
+    limit = limit * (1 + 2 * FLT_EPSILON) + FLT_MIN
+    if size == 0:
+        return -1
+    if geometry.formula == COSINE or geometry.formula == JACCARD:  # which is at least as far
+        return max(1 - limit, -1.0)
+    # The cosine at the limit is (gap + other_size) / (2 norms), and least where other_size is gap.
+    cdef double gap = size - (limit * limit if geometry.formula == EUCLIDEAN else limit)
+    cdef double other_size = min(max(gap, geometry.least_size), geometry.largest_size)
+    if other_size == 0:
+        return -1
+    return min(max((gap + other_size) / (2 * sqrt(size * other_size)), -1.0), 2.0)

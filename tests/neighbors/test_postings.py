@@ -1,0 +1,173 @@
+"""The nominator for sparse rows, against a sort of every pair's distance."""
+
+import tracemalloc
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_array_equal
+from search_checks import check_search, paired_matrix
+
+from mathops import NeighborIndex, kneighbors, radius_neighbors
+from mathops._neighbors.cpu import blocks, choose
+from mathops._neighbors.postings import nominator
+
+METRICS = ["cosine", "euclidean", "sqeuclidean", "jaccard"]
+FLOATS = [np.float32, np.float64]
+VALUES = {
+    "positive": lambda rng, size: rng.random(size),
+    "signed": lambda rng, size: rng.standard_normal(size),
+    "whole": lambda rng, size: rng.integers(-1, 3, size),  # with ties and stored zeros
+    "spread": lambda rng, size: rng.standard_normal(size) * 10.0 ** rng.integers(-9, 9, size),
+}
+
+
+@pytest.fixture
+def scans(monkeypatch):
+    """Collect each scan's k, which is None within a radius."""
+    seen, scan = [], nominator.nominate_lists
+
+    def record(ranker, lists, formula, k, *others):
+        seen.append(k)
+        scan(ranker, lists, formula, k, *others)
+
+    monkeypatch.setattr(nominator, "nominate_lists", record)
+    return seen
+
+
+@pytest.fixture
+def forced(monkeypatch, scans):
+    monkeypatch.setattr(choose, "NOMINATORS", [nominator])
+    monkeypatch.setattr(nominator, "BLOCKS_PER_PAIR", 1e9)
+    monkeypatch.setattr(nominator, "MOST_PARALLEL", 1)
+    return scans
+
+
+def words(rng, count, width, length, values="positive", dtype=np.float64):
+    """Rows of 0 to `length` entries, a few columns far commoner than the rest, and some copies."""
+    rows = np.arange(count).repeat(rng.integers(length + 1, size=count))
+    columns = (width ** rng.random(len(rows))).astype(np.int64) - 1
+    data = VALUES[values](rng, len(rows)).astype(dtype)
+    return sp.csr_array((data, (rows, columns)), (count, width))[rng.integers(count, size=count)]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("values", VALUES)
+@pytest.mark.parametrize("metric", METRICS)
+def test_against_all_pairs(forced, rng, metric, values, dtype):
+    for width, length, k in [(30, 8, 4), (10**12, 3, 9), (3000, 60, 1)]:
+        X = words(rng, 150, width, length, values, dtype)
+        check_search(X, None, k, metric=metric)
+        check_search(X[:40], X[30:], k, metric=metric)
+    assert forced == [4, None] * 2 + [9, None] * 2 + [1, None] * 2
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("values", VALUES)
+@pytest.mark.parametrize("metric", METRICS)
+def test_radii_that_fall_on_a_distance(forced, rng, metric, values, dtype):
+    """Near copies among many rows with common columns: small radii then take the prefix filter."""
+    X = words(rng, 1500, 200, 14, values, dtype)
+    X.data *= rng.choice(np.array([1, 1, 1, 1.25], dtype), X.nnz)
+    Q = X[:30]
+    matrix = paired_matrix(Q, X, metric=metric)
+    for rank in 1, 3, 100:
+        radii = np.nan_to_num(np.sort(matrix)[:, rank])
+        for limits in radii, np.nextafter(radii, dtype(0)):
+            graph = radius_neighbors(Q, X, radius=limits, metric=metric)
+            assert_array_equal(graph.indices, np.nonzero(matrix <= limits[:, None])[1])
+    assert len(forced) == 6
+
+
+@pytest.mark.parametrize("radius", [0, 0.05, 0.3])
+@pytest.mark.parametrize("metric", METRICS)
+def test_a_join_is_that_of_the_blocks(forced, monkeypatch, rng, metric, radius):
+    X = words(rng, 2000, 300, 12)
+    X = X[np.diff(X.indptr) > 2]
+    X.data *= rng.choice([1, 1, 1, 1.25], X.nnz)
+    graph = radius_neighbors(X, radius=radius, metric=metric)
+    monkeypatch.setattr(choose, "NOMINATORS", [])
+    expected = radius_neighbors(X, radius=radius, metric=metric)
+    assert forced == [None]
+    assert expected.nnz > 0
+    for part in "indptr", "indices", "data":
+        assert_array_equal(getattr(graph, part), getattr(expected, part))
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("metric", METRICS)
+def test_odd_rows(forced, rng, metric, dtype):
+    X, info = words(rng, 120, 50, 6, "signed", dtype), np.finfo(dtype)
+    odd = [np.nan, np.inf, -np.inf, info.max, info.tiny, info.smallest_subnormal, 0, info.max**0.3]
+    for row, value in zip(rng.permutation(120), odd * 3, strict=False):
+        X.data[X.indptr[row] : X.indptr[row + 1]][: rng.integers(1, 7)] = value
+    check_search(X, None, 5, metric=metric)
+    check_search(X, X[::2], 20, metric=metric)
+    assert forced == [5, None, 20, None]
+    check_search(X, None, 119, metric=metric)  # too few may be regular
+    matrix = paired_matrix(X, X, metric=metric)
+    graph = radius_neighbors(X, X, radius=np.inf, metric=metric)
+    assert_array_equal(graph.data, matrix[~np.isnan(matrix)])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+def test_strangers_whose_norms_differ_in_the_last_bits(forced, rng, metric, dtype):
+    data = rng.random((300, 2))
+    data /= np.linalg.norm(data, axis=1, keepdims=True)
+    X = sp.csr_array((data.ravel().astype(dtype), np.arange(600), np.arange(0, 601, 2)))
+    for k in 1, 6, 70:
+        check_search(X, None, k, metric=metric)
+    assert len(forced) == 6
+
+
+def test_weights_and_dense_queries(forced, rng):
+    X, w = words(rng, 150, 400, 9, "signed"), rng.random(400) * (rng.random(400) < 0.9)
+    check_search(X, None, 4, metric="cosine", w=w)
+    check_search(X, None, 4, metric="seuclidean", V=w + 0.1)
+    queries = rng.standard_normal((2, 400))
+    check_search(queries, X, 4, paired_matrix(sp.csr_array(queries), X))
+    assert forced == [4, None] * 3
+    check_search(X, None, 4, metric="jaccard", w=w)
+    check_search(X, None, 4, metric="euclidean", w=w * 1e-200)
+    assert len(forced) == 6
+
+
+def test_threads_sections_and_progress(forced, eager_threads, progress_bars, monkeypatch, rng):
+    X = words(rng, 400, 900, 5)
+    matrix = paired_matrix(X, X, metric="cosine")
+    monkeypatch.setattr(blocks, "SMALL_SCRATCH", 0)
+    check_search(X, None, 7, matrix, metric="cosine", workers=3, progress=True)
+    assert len(forced) > 2
+    assert progress_bars == [(400**2, 400**2)] * 2
+
+
+def test_the_choice(scans, rng):
+    X = words(rng, 4000, 10**5, 30)
+    expected = kneighbors(X[:1], X, k=3, metric="cosine")
+    years = sp.hstack([X, rng.integers(1990, 2025, (4000, 1))], format="csr")
+    kneighbors(years[:500], years, k=3)
+    assert scans == []
+    assert_array_equal(NeighborIndex(X, "cosine").kneighbors(X[:1], k=3), expected)
+    kneighbors(X, k=2, metric="cosine")
+    assert scans == [3, 2]
+
+
+def test_many_rows_that_share_little(scans, rng):
+    """There are 4e10 pairs, and 1e12 columns."""
+    count = 200_000
+    columns = rng.choice(10**12, count // 2, replace=False).repeat(2)
+    X = sp.csr_array((np.ones(count), columns, np.arange(count + 1)), (count, 10**12))
+    tracemalloc.start()
+    graph = radius_neighbors(X, radius=0.5, metric="cosine")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert_array_equal(graph.indices, np.arange(count) ^ 1)
+    assert peak < 1000 * count
+    assert_array_equal(kneighbors(X, k=3)[1][[0, 5, -1]], [[1, 2, 3], [4, 0, 1], [count - 2, 0, 1]])
+    assert set(scans) == {None, 3}
+
+
+def test_long_lists_on_every_target(target, forced, rng):
+    check_search(words(rng, 300, 40, 10, "signed"), None, 6, metric="cosine")
+    assert forced == [6, None]
