@@ -15,6 +15,7 @@ from libc.stdint cimport UINT64_MAX, int64_t, uint64_t
 from mathops._base.runtime cimport RangeJob, first_row_from, target
 from mathops._grouping.keys cimport SMALLEST_TASK, TASK_SIZE, column_of
 from mathops._simd.keys_api cimport Column, key_loops, mix_bits
+from mathops._simd.select_api cimport select_loops
 
 cnp.import_array()
 
@@ -71,7 +72,11 @@ cdef class Selection(RangeJob):
             key_loops(target()).encode_rows(&self.values, &self.positions[start], 1, size, keys)
         for i in range(size if self.largest else 0):
             keys[i] = highest - keys[i]
-        cdef Cut cut = self.find_cut(keys, size, self.seed + start, thread)
+        cdef Cut cut
+        if size <= select_loops(target()).most_keys:
+            cut = self.count_to_cut(keys, size, thread)
+        else:
+            cut = self.find_cut(keys, size, self.seed + start, thread)
         for i in range(size):
             is_tie = keys[i] == cut.key
             kept[count] = start + i
@@ -79,6 +84,19 @@ cdef class Selection(RangeJob):
             cut.ties -= is_tie
             if count == k:
                 break
+
+    cdef Cut count_to_cut(self, const uint64_t* keys, Py_ssize_t size, int thread) noexcept nogil:
+        """Rank a few keys in vectors, which compare them as signed."""
+        cdef uint64_t* shifted = &self.keys[thread, 1, 0]
+        cdef uint64_t sign = <uint64_t>1 << 63
+        cdef Py_ssize_t i
+        cdef Cut cut = Cut(sign, self.k)
+        for i in range(size):
+            shifted[i] = keys[i] ^ sign
+        cut.key ^= select_loops(target()).key_at_rank(<int64_t*>shifted, size, self.k - 1)
+        for i in range(size):
+            cut.ties -= keys[i] < cut.key
+        return cut
 
     cdef Cut find_cut(
         self, const uint64_t* keys, Py_ssize_t size, uint64_t seed, int thread
