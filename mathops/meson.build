@@ -48,6 +48,7 @@ cython_shared = custom_target(
 py.extension_module('cython_shared', cython_shared, subdir: 'mathops/_base', kwargs: extension_options)
 
 # Each folder's own file lists its Cython modules, whose names must differ across the package.
+# A module adds some seconds to the build however short it is, so inline code belongs in a .pxd.
 folders = [
   '_base',
   '_grouping',
