@@ -26,7 +26,7 @@ CUDA = {"device": "cuda"}
 
 def call_distances():
     """Reach each core, value, gap and redo in the tile, and each kind of them in a row."""
-    X = np.float32([[1, 2], [3, 0]])
+    X = np.float32([[1, 2], [0.5, 0]])
     for metric in METRICS:
         mathops.pdist(X, metric, **params_for(metric, np.random.default_rng(0), 2), **CUDA)
     for p in 0, 3, -np.inf:
