@@ -8,10 +8,11 @@ OLDEST := $(CURDIR)/.venv-oldest
 export PATH := $(VENV)/bin:$(PATH)
 
 PYTEST_ARGS ?=
+SEEDS ?= 100
 CPU_TESTS := $(CURDIR)/tests --ignore=$(CURDIR)/tests/cuda
 
-.PHONY: demo test test-cuda test-large test-wheel test-sanitize test-sanitize-quick \
-	test-portable test-qemu lint doc bench bench-quick clean
+.PHONY: demo test test-cuda test-large test-stress test-wheel test-sanitize \
+	test-sanitize-quick test-portable test-qemu lint doc bench bench-quick clean
 
 demo: $(VENV)/demo.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/python examples/quickstart.py
@@ -24,6 +25,9 @@ test-cuda: $(VENV)/test.stamp $(VENV)/cuda-test.stamp $(VENV)/mathops.stamp
 
 test-large: $(VENV)/test.stamp $(VENV)/mathops.stamp
 	MATHOPS_TEST_LARGE=1 $(VENV)/bin/pytest tests/package/test_large.py $(PYTEST_ARGS)
+
+test-stress: $(VENV)/test.stamp $(VENV)/mathops.stamp
+	$(VENV)/bin/pytest tests/stress --seeds $(SEEDS) $(PYTEST_ARGS)
 
 lint: $(VENV)/test.stamp $(VENV)/lint.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/ruff check .

@@ -24,6 +24,7 @@ NOT_QUICK = "test_process.py", "test_typing.py"  # they start interpreters of th
 
 def pytest_addoption(parser):
     parser.addoption("--quick", action="store_true", help="run only a few cases of each test")
+    parser.addoption("--seeds", default="1", help="the stress tests' seeds: COUNT or START:STOP")
 
 
 def pytest_collection_modifyitems(config, items):

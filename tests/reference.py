@@ -24,9 +24,15 @@ def p_norm(gaps, p, w=1):
 
 def periodic_gaps(u, v, boxsize):
     box = np.broadcast_to(np.asarray(boxsize, np.longdouble), u.shape[-1:])
+    u, v = (np.where(box > 0, np.fmod(x, box), x) for x in (u, v))  # which is exact
     u, v = (x - np.where(box > 0, np.rint(x / box), 0) * box for x in (u, v))
     is_across = (box > 0) & (np.abs(u - v) > box / 2)
     return np.where(is_across, box - np.abs(u) - np.abs(v), u - v)
+
+
+def mahalanobis(gaps, VI):
+    largest = np.abs(gaps).max(-1, initial=0)
+    return np.where(np.isinf(largest), largest, np.sqrt((gaps @ VI * gaps).sum(-1)))
 
 
 def angle(u, v, w):
@@ -96,7 +102,7 @@ def rowdist(u, v, metric="euclidean", *, p=None, w=None, V=None, VI=None, boxsiz
     size, present = np.abs(u) + np.abs(v), ~(np.isnan(u) | np.isnan(v))
     return {
         "seuclidean": lambda: p_norm(gaps, 2, 1 / np.asarray(V, np.longdouble)),
-        "mahalanobis": lambda: np.sqrt((gaps @ np.asarray(VI, np.longdouble) * gaps).sum(-1)),
+        "mahalanobis": lambda: mahalanobis(gaps, np.asarray(VI, np.longdouble)),
         "nan_euclidean": lambda: (
             p_norm(np.where(present, gaps, 0), 2) * np.sqrt(w.sum() / present.sum(-1))
         ),
@@ -119,20 +125,24 @@ def pdist(X, metric="euclidean", **params):
     return cdist(X, X, metric, **params)[np.triu_indices(len(X), 1)]
 
 
-def assert_accurate(actual, exact, metric="euclidean", VI=None, **_):
+@np.errstate(all="ignore")
+def error_bound(exact, dtype, metric="euclidean", VI=None, **_):
+    tol = TOLERANCE[dtype]
+    if metric in ("cosine", "correlation"):
+        return tol * np.sqrt(exact) + tol**2
+    if metric in ("jensenshannon", "haversine"):
+        return tol
+    if metric == "mahalanobis":
+        scale = np.sqrt(np.diagonal(VI))
+        return tol * exact * np.linalg.cond((VI / scale / scale[:, None]).astype(float))
+    return tol * np.abs(exact)
+
+
+def assert_accurate(actual, exact, metric="euclidean", **params):
     """Check the documented bound, wherever the answer is zero, not finite, or a normal number."""
     assert actual.shape == exact.shape
-    tol, info = TOLERANCE[actual.dtype], np.finfo(actual.dtype)
+    bound, info = error_bound(exact, actual.dtype, metric, **params), np.finfo(actual.dtype)
     with np.errstate(all="ignore"):
-        if metric in ("cosine", "correlation"):
-            bound = tol * np.sqrt(exact) + tol**2
-        elif metric in ("jensenshannon", "haversine"):
-            bound = tol
-        elif metric == "mahalanobis":
-            scale = np.sqrt(np.diagonal(VI))
-            bound = tol * exact * np.linalg.cond((VI / scale / scale[:, None]).astype(float))
-        else:
-            bound = tol * np.abs(exact)
         is_right = (np.abs(actual - exact) <= bound) & np.isfinite(exact)
         is_right |= (actual == exact.astype(actual.dtype)) | (np.isnan(actual) & np.isnan(exact))
         is_right |= (exact > 0) & (exact < info.tiny) & (actual >= 0) & (actual <= 2 * info.tiny)

@@ -190,7 +190,7 @@ def silhouette_samples(
     progress: bool = False,
     **params: Any,
 ) -> NDArray[np.floating[Any]]:
-    r"""BoundMetric how much nearer each row is to its own cluster than to any other.
+    r"""Measure how much nearer each row is to its own cluster than to any other.
 
     This replaces scikit-learn's function. Its mean is the silhouette score.
 
