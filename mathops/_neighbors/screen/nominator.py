@@ -68,7 +68,8 @@ def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) 
         return False
     if (screen := _screen_for(search, k, None)) is None:
         return False
-    query_bytes = bytes_per_query(k, spare=SPARE_PER_NEIGHBOR * k) + 4 * search.pairs.a.width + 48  # its point, sorted
+    sorted_point_bytes = 4 * search.pairs.a.width + 48
+    query_bytes = bytes_per_query(k, spare=SPARE_PER_NEIGHBOR * k) + sorted_point_bytes
     for start, section in sections(search, query_bytes, indices.nbytes - screen.nbytes):
         rows = slice(start, start + section.pairs.count_a)
         selector = _nearest_selector(screen, section, k)
