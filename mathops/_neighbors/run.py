@@ -24,7 +24,7 @@ from mathops._distance.pairs import Pairs
 from mathops._distance.run import complete, store_distances
 from mathops._sparse_input.types import Compressed
 
-from .cpu import choose
+from .cpu import blocks, choose
 from .search import Search
 
 
@@ -160,6 +160,19 @@ def find_nearest(
     elif report is not None:
         report(pairs.count_a * pairs.count_b)
     return rounded_to(distances, pairs.result_type), indices
+
+
+def find_nearest_across(
+    pairs: Pairs, split: int, k: int, workers: int | None
+) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Find each row's `k` nearest on the other side of `split`, computing each such pair once.
+
+    The pairs are one set's, in float32 or float64 under a named metric, and `k` is at least 1.
+    """
+    shape = pairs.count_a, k
+    distances, indices = np.empty(shape, pairs.result_type), np.empty(shape, np.intp)
+    blocks.nearest_across(_search(pairs, None, workers, None), split, distances, indices)
+    return distances, indices
 
 
 def find_within(

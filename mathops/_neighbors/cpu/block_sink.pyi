@@ -14,4 +14,5 @@ def nominate_blocks(
     is_triangle: bool,
     numbers: NDArray[np.intp] | None,
     report: Report,
+    is_across: bool = False,
 ) -> None: ...

@@ -25,6 +25,7 @@ cdef class BlockSink(Sink):
 
     cdef Selector selector
     cdef bint is_exact, rounds_to_float, offers_to_both, is_shuffled
+    cdef Py_ssize_t split  # where B starts, if A and B are two parts of the selector's one set
     cdef Bounds bounds
     cdef const Py_ssize_t[::1] numbers
     cdef float[::1] narrow_reaches
@@ -79,14 +80,15 @@ cdef inline void nominate_row(
     cdef Py_ssize_t n, at, row, query = i
     cdef bint is_held = False
     w.findings.bound = reaches[i]
-    w.findings.column_bounds = reaches + j if sink.offers_to_both else NULL
+    w.findings.column_bounds = reaches + sink.split + j if sink.offers_to_both else NULL
     sink.source.finish(sink, w, position, i, 0, j, 1, count, w.values)
     if w.findings.selected_count == 0:
         return
+    j += sink.split
     for n in range(w.findings.selected_count if sink.offers_to_both else 0):
         at = j + w.selected[n]
         sink.selector.expect(sink.numbers[at] if sink.is_shuffled else at)
-    if sink.is_shuffled and sink.is_triangle:
+    if sink.is_shuffled and (sink.is_triangle or sink.split):
         query = sink.numbers[i]
 
     for n in range(w.findings.selected_count):
@@ -113,11 +115,15 @@ cdef inline void nominate_row(
         sink.selector.release(row)
 
 
-def nominate_blocks(Source source, margin, Selector selector, bint is_triangle, numbers, report):
+def nominate_blocks(
+    Source source, margin, Selector selector, bint is_triangle, numbers, report,
+    bint is_across=False,
+):
     """Offer the selector every pair that it may need.
 
     `margin` is None if the source's distances are the scorer's. If the source's rows of B are
-    shuffled, `numbers` says which candidate each is. In a triangle, A is B.
+    shuffled, `numbers` says which candidate each is. In a triangle, A is B. With `is_across`,
+    the selector's one set is A and then B, and each pair is offered to both its rows.
     """
     cdef BlockSink sink = BlockSink()
     cdef Py_ssize_t query
@@ -125,7 +131,8 @@ def nominate_blocks(Source source, margin, Selector selector, bint is_triangle, 
     sink.cut(APART, is_triangle, 1)
     for thread in range(sink.threads):
         sink.workspaces.of[thread].findings.selected = sink.workspaces.of[thread].selected
-    sink.selector, sink.offers_to_both = selector, is_triangle and not selector.is_mirrored
+    sink.selector, sink.split = selector, source.count_a if is_across else 0
+    sink.offers_to_both = is_across or (is_triangle and not selector.is_mirrored)
     sink.rounds_to_float = selector.scorer.rounds_to_float
     sink.is_exact, sink.is_shuffled = margin is None, numbers is not None
     if not sink.is_exact:
@@ -133,8 +140,8 @@ def nominate_blocks(Source source, margin, Selector selector, bint is_triangle, 
     if sink.is_shuffled:
         sink.numbers = numbers
 
-    sink.wide_reaches = reaches = np.empty(source.count_a)
-    for query in range(source.count_a):
+    sink.wide_reaches = reaches = np.empty(len(selector.limits))
+    for query in range(len(reaches)):
         sink.wide_reaches[query] = sink.reach_for(selector.limits[query])
     if source.kernel.itemsize == sizeof(float):
         sink.narrow_reaches = reaches.astype(np.float32)

@@ -67,6 +67,27 @@ def _nearest_of_section(search: Search, distances: NDArray[Any], indices: NDArra
     selector.fill(distances, indices)
 
 
+def nearest_across(
+    search: Search, split: int, distances: NDArray[Any], indices: NDArray[np.intp]
+) -> None:
+    """Give each row of one set its nearest on the other side of `split`, from one rectangle."""
+    pairs, numbers = search.pairs, None
+    sides = pairs.a.slice(0, split), pairs.a.slice(split, pairs.count_a - split)
+    across = Search(pairs.with_sides(*sides), None, search.workers, None)
+    backwards = across._replace(pairs=pairs.with_sides(*sides[::-1]))
+    if _come_ever_nearer(across) or _come_ever_nearer(backwards):
+        numbers = np.arange(pairs.count_a)
+        orders = np.split(numbers, [split])
+        for order in orders:
+            np.random.default_rng(0).shuffle(order)
+        across = across._replace(pairs=pairs.with_sides(*map(pairs.a.take, orders)))
+    source, margin = _source_and_margin(across)
+    threads = threads_for(source, across.pair_count, search.workers)
+    selector = NearestSelector(make_scorer(search, threads), indices.shape[1], None, threads)
+    nominate_blocks(source, margin, selector, False, numbers, None, is_across=True)
+    selector.fill(distances, indices)
+
+
 def _come_ever_nearer(search: Search) -> bool:
     """Tell whether the candidates' order would have most of them nominated."""
     if not uses_tiles(search.pairs):  # for so few queries, a shuffled copy would cost more

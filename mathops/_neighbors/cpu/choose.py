@@ -14,6 +14,7 @@ from mathops._neighbors.postings import nominator as postings
 from mathops._neighbors.screen import nominator as screen
 from mathops._neighbors.search import SMALLER_GRAPHS, Search
 from mathops._neighbors.tree import search as tree
+from mathops._neighbors.tree.choice import index_key
 from mathops._sparse_input.types import Compressed
 
 from . import blocks, whole_rows
@@ -33,6 +34,12 @@ def prepare(search: Search) -> None:
     for nominator in NOMINATORS:
         if hasattr(nominator, "prepare"):
             nominator.prepare(search)
+
+
+def is_indexed(search: Search) -> bool:
+    """Tell whether `prepare` left the candidates with something that beats the blocks."""
+    keys = index_key(search.pairs), "screen", postings.KEY, bits.KEY
+    return any(search.pairs.b.made.get(key) is not None for key in keys)
 
 
 def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
