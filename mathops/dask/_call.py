@@ -1,7 +1,6 @@
 """The start of a distance or neighbour call: its checked inputs, in blocks of whole rows."""
 
 import functools
-import math
 from typing import Any
 
 import dask.array as da
@@ -18,7 +17,9 @@ from mathops._distance.parameters import CallableMetric, MetricLike, choose_metr
 from mathops._distance.tables import read_tables
 
 from . import _distance_tasks as tasks
-from ._graph import Graph, Ref, as_dask, as_sliceable, chunk_bytes
+from . import _sizes
+from ._graph import Graph, Ref, as_dask, as_sliceable, with_rows
+from ._sizes import block_rows, chunk_bytes, row_bytes, split_chunks
 
 
 class Call:
@@ -47,19 +48,39 @@ class Call:
         pairs = read_pairs("matrix", no_rows, metric, params, dtype, workers)
         arrays = list(sides.values())
         self.a, self.b, self.dtype = arrays[0], arrays[-1], pairs.result_type
-        self.graph = graph = Graph(label)
+        self.metric, self.is_one_set = pairs.metric, len(arrays) == 1
+        self.is_sparse = any(is_sparse(x._meta) for x in arrays)
+        self._label, self._sides = label, arrays
+        self._given = tasks.Arguments(metric, params, self.dtype, workers)
 
-        self.arguments: Ref = graph.hold(tasks.Arguments(metric, params, self.dtype, workers))
-        has_pairs = min(map(len, arrays)) > 0 and sum(map(len, arrays)) > 1
-        if has_pairs and pairs.metric.needs_estimate:
-            refuse_too_little_data(arrays, pairs.metric)
-            is_table = pairs.metric.definition.reads_tables
-            blocks = [block for x in arrays for block in graph.blocks(x)]
+    @property
+    def pair_nanoseconds(self) -> float:
+        size = self.a.shape[1] * self.dtype.itemsize
+        if isinstance(self.metric, CallableMetric):
+            compiled = _sizes.PER_SPARSE_PAIR + _sizes.PER_COMPILED_PAIR_AND_BYTE * size
+            return compiled if self.metric.is_compiled else _sizes.PER_PYTHON_PAIR
+        if self.is_sparse:
+            return _sizes.PER_SPARSE_PAIR
+        if self.metric.packed_bits is not None or self.metric.definition.reads_truth:
+            size = (self.metric.packed_bits or self.a.shape[1]) // 8
+        return _sizes.PER_PAIR + _sizes.PER_PAIR_AND_BYTE * size
+
+    def start(self, *options: Any) -> Graph:
+        """Begin the graph, given the function's own options, and set `graph` and `arguments`."""
+        sides = self._sides
+        self.graph = graph = Graph(self._label, sides, vars(self._given), options)
+        self.arguments: Ref = graph.hold(self._given)
+        has_pairs = min(map(len, sides)) > 0 and sum(map(len, sides)) > 1
+        if has_pairs and self.metric.needs_estimate:
+            refuse_too_little_data(sides, self.metric)
+            is_table = self.metric.definition.reads_tables
+            blocks = [block for x in sides for block in graph.blocks(with_rows(x, block_rows(x)))]
             summarise = tasks.extremes if is_table else tasks.moments
             parts = [graph.add(summarise, self.arguments, block) for block in blocks]
             merge = tasks.merge_extremes if is_table else tasks.merge_all_moments
             overall = graph.merge(merge, parts)
             self.arguments = graph.add(tasks.estimate, self.arguments, overall, self.a.shape[1])
+        return graph
 
 
 def _encode_tables(
@@ -92,14 +113,5 @@ def _whole_rows(x: Any, name: str) -> Any:
     meta = as_sliceable(x._meta, name)  # which may not reveal that the blocks are sparse
     x, most = x.map_blocks(as_sliceable, name, meta=meta), len(x)
     if x.numblocks[1] > 1 and not is_sparse(meta):
-        most = chunk_bytes() // max(x.shape[1] * x.dtype.itemsize, 1)
-    return x.rechunk((split_chunks(x.chunks[0], most), -1))
-
-
-def split_chunks(chunks: tuple[int, ...], most: int) -> tuple[int, ...]:
-    """Cut chunks evenly into pieces of at most `most`, and drop the empty ones."""
-    pieces: list[int] = []
-    for length in chunks:
-        count = math.ceil(length / max(most, 1))
-        pieces += [(length + piece) // count for piece in range(count)]
-    return tuple(pieces) or (0,)
+        most = chunk_bytes() // row_bytes(x)
+    return with_rows(x, split_chunks(x.chunks[0], most))

@@ -61,7 +61,7 @@ def allclose(
         raise ValueError(f"the shapes do not broadcast: {shapes}") from None
     options = {**numbers, "equal_nan": equal_nan, "workers": workers}
     compare = functools.partial(_allclose_of_blocks, list(arrays), options)
-    graph = Graph("allclose")
+    graph = Graph("allclose", arrays, options)
     parts = [
         graph.add(compare, *blocks) for blocks in zip(*map(graph.blocks, aligned), strict=True)
     ]

@@ -1,8 +1,9 @@
 """Distances of Dask arrays."""
 
 import bisect
+import itertools
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -11,22 +12,23 @@ from mathops._distance.condensed import condensed_pair
 from mathops._distance.parameters import MetricLike
 
 from . import _distance_tasks as tasks
-from ._call import Call, split_chunks
-from ._graph import chunk_bytes, starts_of
+from . import _sizes
+from ._call import Call
+from ._graph import FAN, Ref, ranges_of, starts_of, with_rows
+from ._sizes import Chunks, block_rows, chunk_bytes, equal_chunks, split_chunks, task_count
 
 # A condensed chunk also computes the ends of the two rows that it cuts through.
 FEWEST_ROWS_PER_CHUNK = 16
+FEWEST_PDIST_ROWS = 64  # in a band: with fewer, the engine takes none of its fast forms
 
 
-def _join(chunks: tuple[int, ...], most: int) -> tuple[int, ...]:
-    """Join neighbouring chunks while they have at most `most`."""
-    joined = [chunks[0]]
-    for length in chunks[1:]:
-        if joined[-1] + length <= most:
-            joined[-1] += length
-        else:
-            joined.append(length)
-    return tuple(joined)
+class _Run(NamedTuple):
+    """A chunk of the condensed vector, which starts at the pair of `first` and `column`."""
+
+    first: int
+    column: int
+    last: int  # the row of its last pair
+    length: int
 
 
 def pdist(
@@ -64,33 +66,60 @@ def pdist(
     array([ 5., 10.,  5.])
     """
     call = Call("pdist", {"X": X}, metric, params, dtype, workers)
-    X, graph = call.a, call.graph
-    n, meta = len(X), np.empty(0, call.dtype)
+    graph, n, meta = call.start(), len(call.a), np.empty(0, call.dtype)
     total = n * (n - 1) // 2
     if not total:
         return graph.to_array([graph.add(np.copy, meta)], ((0,),), meta)
-    length = max(max(X.chunks[0]) ** 2, FEWEST_ROWS_PER_CHUNK * n)
-    length = max(min(length, chunk_bytes() // call.dtype.itemsize), 1)
-    firsts = np.arange(0, total, length)
-    lengths = np.minimum(length, total - firsts)
-    first_rows, first_columns = condensed_pair(n, firsts)
-    last_rows = condensed_pair(n, firsts + lengths - 1)[0]
+    length = max(math.ceil(total / _wanted_tasks(call, total)), FEWEST_ROWS_PER_CHUNK * n)
+    lengths = equal_chunks(total, min(length, chunk_bytes() // call.dtype.itemsize))
+    starts = np.array(starts_of(lengths))
+    last_rows = condensed_pair(n, starts[1:] - 1)[0]
+    fields = np.column_stack([*condensed_pair(n, starts[:-1]), last_rows, lengths])
+    runs = [_Run(*run) for run in fields.tolist()]
+    blocks, chunks = block_rows(call.a), []
+    matrices = graph.blocks(with_rows(call.a, blocks))
+    for band in _bands(runs):
+        chunks += _add_band(call, band, matrices, starts_of(blocks))
+    return graph.to_array(chunks, (lengths,), meta)
 
-    row_bytes = max(X.shape[1] * X.dtype.itemsize, 1)
-    wide = X.rechunk((_join(X.chunks[0], chunk_bytes() // row_bytes), -1))
-    blocks, starts = graph.blocks(X), starts_of(X.chunks[0])
-    wide_blocks, wide_starts = graph.blocks(wide), starts_of(wide.chunks[0])
+
+def _wanted_tasks(call: Call, pair_count: int) -> int:
+    return task_count(pair_count * (call.pair_nanoseconds + _sizes.PER_STORED_PAIR))
+
+
+def _bands(runs: list[_Run]) -> list[list[_Run]]:
+    """Group the chunks that have too few rows to be computed at full speed on their own."""
+    bands = [runs[:1]]
+    for run in runs[1:]:
+        is_thin = run.first - bands[-1][0].first < FEWEST_PDIST_ROWS
+        if is_thin and len(bands[-1]) < FAN:
+            bands[-1].append(run)
+        else:
+            bands.append([run])
+    return bands
+
+
+def _add_band(call: Call, runs: list[_Run], matrices: list[Ref], starts: list[int]) -> list[Ref]:
+    """Compare a band's rows with the later ones, in pieces, and return its chunks."""
+    graph, first, stop = call.graph, runs[0].first, runs[-1].last + 1
+    low, high = bisect.bisect(starts, first) - 1, bisect.bisect_left(starts, stop)
+    band = graph.add(tasks.band, first - starts[low], stop - starts[low], *matrices[low:high])
+    # As many pieces as chunks, so that each has about a chunk's bytes and work.
+    most = math.ceil((starts[-1] - first - 1) / len(runs))
+    pieces = []
+    for matrix, (start, end) in zip(matrices, itertools.pairwise(starts), strict=True):
+        later = range(max(start, first + 1), end)
+        for some in ranges_of(split_chunks((len(later),), most)) if later else []:
+            rows = slice(later.start - start + some.start, later.start - start + some.stop)
+            gap = later.start + some.start - first
+            pieces.append(graph.add(tasks.later_distances, call.arguments, band, matrix, rows, gap))
     chunks = []
-    for first, column, last, size in np.c_[first_rows, first_columns, last_rows, lengths].tolist():
-        low, high = bisect.bisect(starts, first) - 1, bisect.bisect(starts, last)
-        band = graph.add(tasks.band, first - starts[low], last + 1 - starts[low], *blocks[low:high])
-        pieces = [
-            graph.add(tasks.later_distances, call.arguments, band, block, first + 1 - start)
-            for block, start, stop in zip(wide_blocks, wide_starts, wide_starts[1:], strict=False)
-            if stop > first + 1
-        ]
-        chunks.append(graph.add(tasks.condense, column - first - 1, size, *pieces))
-    return graph.to_array(chunks, (tuple(lengths.tolist()),), meta)
+    for run in runs:
+        row, own = run.first - first, pieces
+        if len(runs) > 1:
+            own = [graph.add(tasks.some_rows, piece, row, run.last + 1 - first) for piece in pieces]
+        chunks.append(graph.add(tasks.condense, row, run.column - run.first - 1, run.length, *own))
+    return chunks
 
 
 def cdist(
@@ -116,8 +145,9 @@ def cdist(
     Returns
     -------
     dask.array.Array, shape (m, n)
-        The distances. Its chunks are those of the inputs' rows, cut smaller if a block
-        would exceed Dask's ``array.chunk-size``.
+        The distances. Its chunks are those of the inputs' rows. They are cut smaller if a
+        block would exceed Dask's ``array.chunk-size`` or there is work for more tasks, and
+        joined if there would be thousands of small ones.
 
     Examples
     --------
@@ -128,11 +158,27 @@ def cdist(
     np.float64(15.0)
     """
     call = Call("cdist", {"XA": XA, "XB": XB}, metric, params, dtype, workers)
-    pairs = chunk_bytes() // call.dtype.itemsize
-    most_a = max(math.isqrt(pairs), pairs // max(*call.b.chunks[0], 1))
-    a = call.a.rechunk((split_chunks(call.a.chunks[0], most_a), -1))
-    b = call.b.rechunk((split_chunks(call.b.chunks[0], pairs // max(*a.chunks[0], 1)), -1))
-    graph = call.graph
-    blocks_a, blocks_b = graph.blocks(a), graph.blocks(b)
+    graph, (rows_a, rows_b) = call.start(), _matrix_chunks(call)
+    blocks_a = graph.blocks(with_rows(call.a, rows_a))
+    blocks_b = graph.blocks(with_rows(call.b, rows_b))
     blocks = [graph.add(tasks.distances, call.arguments, x, y) for x in blocks_a for y in blocks_b]
-    return graph.to_array(blocks, (a.chunks[0], b.chunks[0]), np.empty((0, 0), call.dtype))
+    return graph.to_array(blocks, (rows_a, rows_b), np.empty((0, 0), call.dtype))
+
+
+def _matrix_chunks(call: Call) -> tuple[Chunks, Chunks]:
+    """Keep the inputs' chunks if they make blocks of a good size. Else make those nearly square."""
+    a, b = call.a.chunks[0], call.b.chunks[0]
+    count_a, count_b = sum(a), sum(b)
+    pairs = math.ceil(count_a * count_b / _wanted_tasks(call, count_a * count_b))
+    pairs = max(min(pairs, chunk_bytes() // call.dtype.itemsize), 1)
+    if len(a) * len(b) > _sizes.AMPLE_TASKS and 4 * max(a) * max(b) < pairs:
+        a, b = block_rows(call.a), block_rows(call.b)
+    most_a = max(math.isqrt(pairs), pairs // max(*b, 1))
+    a = _at_most(a, most_a, call.a.chunks[0])
+    return a, _at_most(b, pairs // max(*a, 1), call.b.chunks[0])
+
+
+def _at_most(chunks: Chunks, most: int, given: Chunks) -> Chunks:
+    if chunks == given and max(chunks) <= most:
+        return chunks
+    return equal_chunks(sum(chunks), min(most, max(chunks)))

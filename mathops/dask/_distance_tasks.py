@@ -1,4 +1,4 @@
-"""What the tasks of the distance and neighbour functions do."""
+"""What the tasks of the distance functions do, and the estimates that searches share."""
 
 import dataclasses
 from typing import Any
@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.validation import arithmetic_type, is_sparse
+from mathops._base.validation import is_sparse
 from mathops._distance.cpu.moments import partial_moments
 from mathops._distance.estimate import Moments, apply_estimate, merge_moments
 from mathops._distance.pairs import Pairs, apply_parameters, read_pairs
@@ -14,17 +14,8 @@ from mathops._distance.parameters import CallableMetric, MetricLike
 from mathops._distance.ranges import apply_ranges, extremes_of
 from mathops._distance.rows import scale_columns
 from mathops._distance.run import store_distances
-from mathops._neighbors.run import (
-    find_nearest,
-    find_within,
-    neighbor_graph,
-    read_radius,
-    rounded_to,
-    with_own_first,
-)
-from mathops._sparse_input.read import from_canonical
 
-Nearest = tuple[NDArray[Any], NDArray[np.intp]]
+from ._graph import starts_of
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,9 +78,17 @@ def distances(call: Arguments, a: Any, b: Any, skipped: range = range(0)) -> NDA
     return out
 
 
-def later_distances(call: Arguments, a: Any, b: Any, first: int) -> NDArray[Any]:
-    """Compare with the rows of `b` from `first`. Row i needs only those from ``first + i``."""
-    return distances(call, a, b[max(first, 0) :], range(-a.shape[0], min(first, 0)))
+def later_distances(call: Arguments, a: Any, block: Any, rows: slice, gap: int) -> NDArray[Any]:
+    """Compare with some rows that start `gap` after those of `a`. Each needs only later ones."""
+    return distances(call, a, block[rows], range(-a.shape[0], 1 - gap))
+
+
+def stack_rows(*blocks: Any) -> Any:
+    if is_sparse(blocks[0]):
+        import scipy.sparse
+
+        return scipy.sparse.vstack(blocks, format="csr")
+    return (np.ma if any(map(np.ma.isMaskedArray, blocks)) else np).concatenate(blocks)
 
 
 def band(start: int, stop: int, *blocks: Any) -> Any:
@@ -98,50 +97,23 @@ def band(start: int, stop: int, *blocks: Any) -> Any:
     for block in blocks:
         parts.append(block[max(start, 0) : stop])
         start, stop = start - block.shape[0], stop - block.shape[0]
-    if is_sparse(parts[0]):
-        import scipy.sparse
-
-        return scipy.sparse.vstack(parts, format="csr")
-    return np.concatenate(parts)
+    return stack_rows(*parts)
 
 
-def condense(skip: int, length: int, *pieces: NDArray[Any]) -> NDArray[Any]:
-    """Join a band's distances to the rows after its first, and cut out one condensed chunk."""
-    rectangle = np.hstack(pieces)
-    triangle = np.concatenate([row[i:] for i, row in enumerate(rectangle)])
-    return triangle[skip : skip + length]
+def some_rows(piece: NDArray[Any], start: int, stop: int) -> NDArray[Any]:
+    return piece[start:stop]
 
 
-def nearest(call: Arguments, a: Any, b: Any, k: int, first_of_b: int, skips_own: bool) -> Nearest:
-    pairs = call.pairs(a, b)
-    pairs = pairs._replace(result_type=arithmetic_type(call.dtype))  # float16 only after the merge
-    k = min(k, max(pairs.count_b - skips_own, 0))
-    found, indices = find_nearest(pairs, k, 0 if skips_own else None, call.workers, None)
-    return found, indices + first_of_b
+def condense(row: int, skip: int, length: int, *pieces: NDArray[Any]) -> NDArray[Any]:
+    """Make one condensed chunk, from a band's distances to the rows after its first.
 
-
-def merge_nearest(k: int, *parts: Nearest) -> Nearest:
-    """The parts come in the order of their indices, which a stable sort keeps among ties."""
-    found, indices = (np.hstack(arrays) for arrays in zip(*parts, strict=True))
-    order = np.argsort(found, axis=1, kind="stable")[:, :k]
-    return np.take_along_axis(found, order, axis=1), np.take_along_axis(indices, order, axis=1)
-
-
-def finish_nearest(call: Arguments, a: Any, found: Nearest, own_start: int | None) -> Nearest:
-    """Round the distances. If the queries are the rows from `own_start`, put each one first."""
-    found = rounded_to(found[0], call.dtype), found[1]
-    if own_start is None:
-        return found
-    return with_own_first(call.pairs(a, a), *found, own_start, call.workers)
-
-
-def within(call: Arguments, a: Any, b: Any, radius: Any, skips_own: bool) -> Any:
-    pairs = call.pairs(a, a if skips_own else b)
-    own_offset, radius = 0 if skips_own else None, read_radius(radius, call.dtype, pairs.count_a)
-    return neighbor_graph(find_within(pairs, radius, own_offset, call.workers, None))
-
-
-def merge_within(*parts: Any) -> Any:
-    import scipy.sparse
-
-    return neighbor_graph(from_canonical(scipy.sparse.hstack(parts, format="csr")))
+    The pieces stand side by side, and have the band's rows from `row` on. The chunk starts `skip`
+    entries into that row's part of the triangle.
+    """
+    runs, starts = [], starts_of([piece.shape[1] for piece in pieces])
+    for i in range(len(pieces[0])):
+        first = row + i + (0 if i else skip)
+        for piece, start in zip(pieces, starts, strict=False):
+            runs.append(piece[i, max(first - start, 0) :][:length])
+            length -= len(runs[-1])
+    return np.concatenate(runs)

@@ -2,24 +2,25 @@
 
 import itertools
 import math
-import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
-import dask
 import dask.array as da
 import numpy as np
 from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import Alias, DataNode, Task, TaskRef
-from dask.utils import parse_bytes
+from dask.tokenize import tokenize
 from numpy.typing import NDArray
 
+from mathops._base.device import gpu_library
 from mathops._base.frames import is_table
 from mathops._base.reader import as_array
 from mathops._base.validation import is_sparse
 from mathops._sparse_input.read import read_rows
+
+from ._sizes import Chunks, chunk_bytes
 
 # The result of a task, as an argument of another.
 Ref: TypeAlias = Any
@@ -27,10 +28,6 @@ Ref: TypeAlias = Any
 Table: TypeAlias = tuple[NDArray[Any], ...]
 
 FAN = 8  # the most inputs of one merge, and outputs of one split
-
-
-def chunk_bytes() -> int:
-    return int(parse_bytes(dask.config.get("array.chunk-size")))
 
 
 def as_dask(
@@ -44,6 +41,7 @@ def as_dask(
 
     What is in memory goes through `read` now. What is stored or lazy stays unread.
     """
+    _refuse_gpu(x, name)
     if is_sparse(x):
         return da.from_array(as_sliceable(x, name), chunks=-1, asarray=False)
     if hasattr(type(x), "to_dask_array"):
@@ -52,10 +50,11 @@ def as_dask(
         x = (x if x.chunks else x.chunk(_default_chunks(x))).data
     elif _is_stored(x):
         meta = np.empty((0,) * len(x.shape), x.dtype)  # or Dask would read a slice to find it
-        x = da.from_array(x, _default_chunks(x), name=False, meta=meta)
+        x = da.from_array(x, _default_chunks(x), meta=meta)
     if not isinstance(x, da.Array):
         x = read(x, name)
         return da.from_array(x, _default_chunks(x))
+    _refuse_gpu(x._meta, name)
     if math.isnan(x.size):
         if needs_sizes:
             raise ValueError(
@@ -65,6 +64,14 @@ def as_dask(
     if not x.size:
         return da.from_array(np.empty(x.shape, x.dtype), chunks=-1)
     return x.rechunk(tuple(tuple(filter(None, axis)) for axis in x.chunks))
+
+
+def _refuse_gpu(block: Any, name: str) -> None:
+    if (library := gpu_library(block)) is not None:
+        raise ValueError(
+            f"{name} holds {library} data on a GPU, but mathops.dask runs on the host; copy it "
+            f"there first, as {name}.to_backend('numpy') does for a Dask array of CuPy blocks"
+        )
 
 
 def read_compared(x: Any, name: str) -> NDArray[Any]:
@@ -94,11 +101,20 @@ def starts_of(chunks: Sequence[int]) -> list[int]:
     return [0, *itertools.accumulate(chunks)]
 
 
-class Graph:
-    """The tasks of one call."""
+def ranges_of(chunks: Sequence[int]) -> list[range]:
+    return [range(start, stop) for start, stop in itertools.pairwise(starts_of(chunks))]
 
-    def __init__(self, label: str) -> None:
-        self.label, self.token = f"mathops-{label}", uuid.uuid4().hex
+
+def with_rows(x: Any, chunks: Chunks) -> Any:
+    """Rechunk into blocks of whole rows. A cluster's other method cannot move sparse blocks."""
+    return x.rechunk((chunks, *x.shape[1:]), method="tasks")
+
+
+class Graph:
+    """The tasks of one call. Equal calls get equal names, so `arguments` must be all of them."""
+
+    def __init__(self, label: str, *arguments: Any) -> None:
+        self.label, self.token = f"mathops-{label}", tokenize(chunk_bytes(), *arguments)
         self.tasks: dict[Any, Any] = {}
         self.inputs: list[Any] = []
 
@@ -118,10 +134,10 @@ class Graph:
         self.tasks[key] = DataNode(key, value)
         return TaskRef(key)
 
-    def merge(self, function: Callable[..., Any], parts: list[Ref]) -> Ref:
-        """Reduce by a tree of calls to ``function(*neighbouring_parts)``, keeping their order."""
+    def merge(self, function: Callable[..., Any], parts: list[Ref], *first: Any) -> Ref:
+        """Reduce by a tree of calls to ``function(*first, *neighbouring_parts)``, in order."""
         while len(parts) > 1:
-            parts = [self.add(function, *group) for group in _groups(parts, FAN)]
+            parts = [self.add(function, *first, *group) for group in _groups(parts, FAN)]
         return parts[0]
 
     def shuffle(self, tables: list[Ref], parts: range) -> list[list[Ref]]:
@@ -141,14 +157,18 @@ class Graph:
 
     def to_array(self, blocks: list[Ref], chunks: tuple[tuple[Any, ...], ...], meta: Any) -> Any:
         """Make an array of blocks in row-major order."""
-        name = f"{self.label}-{uuid.uuid4().hex}"
+        name = self._name_after(blocks[0])
         places = itertools.product(*(range(len(axis)) for axis in chunks))
         aliases = {(name, *place): block for place, block in zip(places, blocks, strict=True)}
         return da.Array(self._finish(name, aliases), name, chunks, meta=meta)
 
     def to_delayed(self, result: Ref) -> Any:
-        name = f"{self.label}-{uuid.uuid4().hex}"
+        name = self._name_after(result)
         return Delayed(name, self._finish(name, {name: result}))
+
+    def _name_after(self, block: Ref) -> str:
+        """Name one of the call's results."""
+        return f"{self.label}-{tokenize(block.key)}"
 
     def _finish(self, name: str, results: dict[Any, Ref]) -> Any:
         layer = self.tasks | {key: Alias(key, result.key) for key, result in results.items()}

@@ -1,6 +1,5 @@
 """Neighbours of Dask arrays."""
 
-import functools
 import operator
 from typing import Any
 
@@ -18,9 +17,15 @@ from mathops._neighbors.run import (
     read_radius,
 )
 
-from . import _distance_tasks as tasks
-from ._call import Call, split_chunks
-from ._graph import as_dask, chunk_bytes, starts_of
+from . import _search_tasks as tasks
+from ._call import Call
+from ._graph import as_dask, ranges_of, with_rows
+from ._search import add_search, plan_search
+from ._sizes import chunk_bytes, split_chunks
+
+TYPICAL_NEIGHBORS = 10  # within a radius
+# A graph's size is not known beforehand, so small chunks of its queries are joined only this far.
+MOST_JOINED_QUERIES = 2**16
 
 
 def kneighbors(
@@ -70,37 +75,26 @@ def kneighbors(
     k = read_k(k, len(call.b), read_include_self(include_self, XB is None))
     puts_own_first = bool(include_self) and k > 0
     others = k - puts_own_first
-    bytes_per_row = max(k, 1) * (call.dtype.itemsize + np.dtype(np.intp).itemsize)
-    a = call.a.rechunk((split_chunks(call.a.chunks[0], chunk_bytes() // bytes_per_row), -1))
-    b = a if XB is None else call.b
-    graph = call.graph
-    candidates = list(enumerate(zip(graph.blocks(b), starts_of(b.chunks[0]), strict=False)))
-    bands = []
-    for i, queries in enumerate(graph.blocks(a)):
-        parts = [
-            graph.add(
-                tasks.nearest,
-                call.arguments,
-                queries,
-                block,
-                others,
-                start,
-                XB is None and i == j,
-            )
-            for j, (block, start) in candidates
+    most_rows = chunk_bytes() // (max(k, 1) * (call.dtype.itemsize + np.dtype(np.intp).itemsize))
+    graph, layout = call.start(k, puts_own_first), plan_search(call, k, most_rows, is_mutual=True)
+    goals = [tasks.Nearest(others, skips_own=XB is None)] * len(layout.bands)
+    bands = [
+        graph.add(tasks.finish_nearest, call.arguments, found)
+        for found in add_search(call, layout, goals)
+    ]
+    if puts_own_first:
+        queries = graph.blocks(with_rows(call.a, layout.bands))
+        bands = [
+            graph.add(tasks.put_own_first, call.arguments, found, own, rows.start)
+            for found, own, rows in zip(bands, queries, ranges_of(layout.bands), strict=True)
         ]
-        band = graph.merge(functools.partial(tasks.merge_nearest, others), parts)
-        own_start = candidates[i][1][1] if puts_own_first else None
-        bands.append(graph.add(tasks.finish_nearest, call.arguments, queries, band, own_start))
-    distances, indices = (
-        graph.to_array(
-            [graph.add(operator.getitem, band, field) for band in bands],
-            (a.chunks[0], (k,)),
-            np.empty((0, 0), field_type),
-        )
-        for field, field_type in enumerate([call.dtype, np.dtype(np.intp)])
-    )
-    return distances, indices
+
+    def result(field: int, field_type: np.dtype[Any]) -> Any:
+        blocks = [graph.add(operator.getitem, band, field) for band in bands]
+        array = graph.to_array(blocks, (layout.bands, (k,)), np.empty((0, 0), field_type))
+        return with_rows(array, split_chunks(call.a.chunks[0], most_rows))
+
+    return result(0, call.dtype), result(1, np.dtype(np.intp))
 
 
 def radius_neighbors(
@@ -148,24 +142,18 @@ def radius_neighbors(
     inputs = {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
     call = Call("radius", inputs, metric, params, dtype, workers)
     skips_own = read_include_self(include_self, XB is None)
-    graph = call.graph
-    radii = _radii_of_blocks(radius, call)
-    candidates = graph.blocks(call.b)
-    bands = []
-    for i, (queries, limit) in enumerate(zip(graph.blocks(call.a), radii, strict=True)):
-        parts = [
-            graph.add(tasks.within, call.arguments, queries, block, limit, skips_own and i == j)
-            for j, block in enumerate(candidates)
-        ]
-        bands.append(graph.merge(tasks.merge_within, parts))
+    if has_one_radius := is_one_radius(radius):
+        radius = read_radius(radius, call.dtype, len(call.a))
+    else:
+        radius = as_dask(radius, "radius", as_real_array)
+        check_radii_shape(radius.shape, len(call.a))
+    graph, most_rows = call.start(radius, skips_own), max(*call.a.chunks[0], MOST_JOINED_QUERIES)
+    layout = plan_search(call, TYPICAL_NEIGHBORS, most_rows, is_mutual=has_one_radius)
+    if has_one_radius:
+        goals = [tasks.Within(radius, skips_own)] * len(layout.bands)
+    else:
+        radii = graph.blocks(with_rows(radius, layout.bands))
+        goals = [graph.add(tasks.Within, some, skips_own) for some in radii]
     meta = scipy.sparse.csr_array((0, 0), dtype=arithmetic_type(call.dtype))
-    return graph.to_array(bands, (call.a.chunks[0], (len(call.b),)), meta)
-
-
-def _radii_of_blocks(radius: Any, call: Call) -> list[Any]:
-    """Return the radius, or the radii, of each block of queries."""
-    if is_one_radius(radius):
-        return [read_radius(radius, call.dtype, len(call.a))] * call.a.numblocks[0]
-    radii = as_dask(radius, "radius", as_real_array)
-    check_radii_shape(radii.shape, len(call.a))
-    return call.graph.blocks(radii.rechunk(call.a.chunks[:1]))
+    array = graph.to_array(add_search(call, layout, goals), (layout.bands, (len(call.b),)), meta)
+    return with_rows(array, call.a.chunks[0])

@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 import mathops
 from mathops._base.reader import as_array
 
-from ._graph import FAN, Graph, Table, as_dask, chunk_bytes, join_tables, starts_of
+from ._graph import FAN, Graph, Table, as_dask, join_tables, starts_of
+from ._sizes import chunk_bytes
 
 
 def positive_negative_pair(
@@ -78,7 +79,7 @@ def positive_negative_pair(
     ]
     count = math.ceil(sum(x.nbytes for x in vectors) / chunk_bytes())
     count = 1 if query_id is None else max(count, min(len(chunks), FAN))
-    graph, names = Graph("pairs"), list(arrays)
+    graph, names = Graph("pairs", arrays, column, options, start), list(arrays)
     tables = [
         graph.add(_assign_queries, names, first_row, count, *blocks)
         for first_row, *blocks in zip(starts_of(chunks), *map(graph.blocks, vectors), strict=False)

@@ -10,7 +10,8 @@ from numpy.typing import DTypeLike, NDArray
 
 import mathops
 
-from ._graph import Graph, Table, as_dask, chunk_bytes, join_tables, read_compared
+from ._graph import Graph, Table, as_dask, join_tables, read_compared
+from ._sizes import chunk_bytes
 
 SAMPLES_PER_PART = 32  # a part then seldom has twice its share of the values
 
@@ -57,7 +58,7 @@ def unique(
     )
     if ar.size > np.iinfo(metas[1].dtype).max:
         raise ValueError(f"ar has {ar.size} elements, too many for index_dtype {metas[1].dtype}")
-    graph = Graph("unique")
+    graph = Graph("unique", ar, options, metas[1].dtype)
     tallies = [graph.add(_tally, block, options) for block in graph.blocks(ar)]
 
     # Ranges of values are merged separately, so that no task need hold all distinct values.

@@ -7,7 +7,7 @@ from unittest import mock
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
 import mathops
 
@@ -60,7 +60,7 @@ def test_neighbors_with_ties(chunk_size, rng, alone, chunks):
     assert_same_graph(graph, mathops.radius_neighbors(*sets, radius=1))
 
 
-def test_sparse_blocks_parameters_and_callables(rng):
+def test_sparse_blocks_parameters_and_callables(chunk_size, rng):
     X = rng.integers(0, 3, (20, 6))
     D = da.from_array(X, (6, -1)).map_blocks(sp.csr_array)
     for metric, params in [(3, {"w": np.arange(6)}), (lambda u, v: abs(u - v).max(), {})]:
@@ -76,12 +76,7 @@ def test_sparse_formats_that_cannot_be_sliced(chunk_size, kind):
         assert_array_equal(lazy.pdist(rows).compute(), mathops.pdist(X))
 
 
-def test_wide_sparse_rows_need_few_tasks():
-    S = da.from_array(sp.eye_array(2000, 10**6, format="csr"), (1000, 500_000), asarray=False)
-    assert len(lazy.kneighbors(S, k=1)[0].dask) < 50
-
-
-def test_a_function_gets_only_the_pairs_asked_for():
+def test_a_function_gets_only_the_pairs_asked_for(chunk_size):
     def metric(u, v):
         assert u[0] < v[0]
         return v[0] - u[0]
@@ -103,17 +98,6 @@ def test_masks_objects_and_empty_chunks():
 def test_no_pairs():
     assert lazy.pdist(da.ones((1, 3)), "seuclidean").compute().shape == (0,)
     assert lazy.cdist(da.ones((0, 3)), da.ones((2, 3)), "seuclidean").compute().shape == (0, 2)
-
-
-def test_graphs_are_lazy_bounded_and_small():
-    def fail(block):
-        raise AssertionError("computed too early")
-
-    X = da.ones((200_000, 32), chunks=(50_000, -1)).map_blocks(fail, meta=np.empty((0, 0)))
-    for result in [lazy.pdist(X, "seuclidean"), lazy.cdist(X, X)]:
-        assert np.prod(result.chunksize) * 8 <= 2**27
-        assert len(result.dask) < 6 * result.npartitions
-    assert len(lazy.kneighbors(X, k=5)[0].dask) < 50
 
 
 def test_allclose(rng):
@@ -203,7 +187,7 @@ class TestCluster:
         counts = lazy.positive_negative_pair(D, D[:, 1], D[:, 2].astype("U1")).compute()
         assert fields(counts) == fields(mathops.positive_negative_pair(X, X[:, 1], X[:, 2]))
 
-    def test_condensed_result_goes_to_zarr(self, client, rng, tmp_path):
+    def test_condensed_result_goes_to_zarr(self, client, rng, tmp_path, short_tasks):
         zarr = pytest.importorskip("zarr")
         X = rng.standard_normal((300, 8))
         condensed = lazy.pdist(da.from_array(X, (70, -1)))
@@ -211,25 +195,54 @@ class TestCluster:
         condensed.to_zarr(tmp_path / "distances.zarr")
         assert_array_equal(zarr.open(tmp_path / "distances.zarr")[:], mathops.pdist(X))
 
-    def test_survives_the_loss_of_a_worker(self, client, rng):
+    def test_one_chunk_keeps_both_workers_busy(self, client, rng, short_tasks):
         import distributed
 
+        def meet(u, v):
+            """Wait, the first time in a process, until the other has started too."""
+            if not arrived:
+                distributed.Event(f"{distributed.get_worker().name} started").set()
+                arrived.append(all(distributed.Event(f"{n} started").wait(60) for n in (0, 1)))
+            assert arrived == [True]
+            return abs(u[0] - v[0])
+
+        X, arrived = rng.random((30, 1)), []
+        found = lazy.kneighbors(da.from_array(X, -1), k=2, metric=meet)[1].compute()
+        assert_array_equal(found, mathops.kneighbors(X, k=2)[1])
+
+    def test_survives_a_killed_worker(self, client, rng, short_tasks):
+        import distributed
+        import psutil
+
         def hold_last_block(block, block_id):
-            if block_id[0] == 7:
-                distributed.Event("worker closed").wait(timeout=60)
+            if block_id[0] == 3:
+                distributed.secede()
+                distributed.Event("killed").wait(timeout=60)
             return block
 
-        X = rng.integers(0, 9, (400, 6))
+        def results(module, X):
+            return [
+                *module.kneighbors(X, k=5),
+                *module.kneighbors(X[::3], X, k=5),
+                module.pdist(X),
+                module.unique(X),
+                module.positive_negative_pair(X, X[:, 1], X[:, 2]).positive,
+                module.radius_neighbors(X, radius=12),
+            ]
+
+        X = rng.integers(0, 9, (200, 16))
         held = da.from_array(X, (50, -1)).map_blocks(hold_last_block, meta=X[:0])
-        future = client.compute(lazy.kneighbors(held, k=5)[1])
-        deadline, busy = time.monotonic() + 60, []
-        while not busy and time.monotonic() < deadline:
+        with dask.config.set({"array.chunk-size": "8KiB"}):
+            futures = [client.compute(result) for result in results(lazy, held)]
+        deadline, holders = time.monotonic() + 60, []
+        while not holders and time.monotonic() < deadline:
             time.sleep(0.05)
-            busy = [w for w, keys in client.has_what().items() if "nearest" in str(keys)]
-        assert not future.done()
-        # Closing its nanny takes the worker away at once, with the results that it holds.
-        doomed = [w for w in client.cluster.workers.values() if w.worker_address == busy[0]]
-        client.sync(doomed[0].close, timeout=1)
-        distributed.Event("worker closed").set()
-        assert_array_equal(future.result(timeout=60), mathops.kneighbors(X, k=5)[1])
-        assert len(client.nthreads()) == 1
+            holders = [w for w, keys in client.has_what().items() if "-getitem-" in str(keys)]
+        assert not any(future.done() for future in futures)
+        psutil.Process(client.run(os.getpid)[holders[0]]).kill()
+        distributed.Event("killed").set()
+        *arrays, graph = (future.result(timeout=60) for future in futures)
+        *expected, expected_graph = results(mathops, X)
+        assert_equal(arrays, expected)
+        assert_same_graph(graph, expected_graph)
+        assert holders[0] not in client.nthreads()

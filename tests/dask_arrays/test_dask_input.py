@@ -1,6 +1,8 @@
 """When the lazy functions read their input, and ids that are equal in different forms."""
 
 import datetime
+import sys
+import types
 import uuid
 
 import numpy as np
@@ -140,3 +142,49 @@ def test_gaps_are_merged_across_ranges_of_values(values):
         counts = lazy.unique(da.from_array(values, 7), return_counts=True)[1]
     assert counts.npartitions > 2
     assert_equal(counts.compute(), mathops.unique(values, return_counts=True)[1])
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+def test_blocks_on_a_gpu_are_refused_before_compute(call, monkeypatch):
+    class OnGpu(np.ndarray):
+        pass
+
+    monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(ndarray=OnGpu))
+    blocks = da.from_array(POINTS).map_blocks(pytest.fail, meta=POINTS[:0, :0].view(OnGpu))
+    for X in blocks, POINTS.view(OnGpu):
+        with pytest.raises(ValueError, match=r"cupy data on a GPU.*to_backend\('numpy'\)"):
+            call(lazy, X)
+
+
+@pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
+@pytest.mark.parametrize("wrap", [np.array, da.from_array, Stored])
+def test_equal_calls_get_equal_names(call, wrap):
+    first, second, other = (set(call(lazy, wrap(X)).dask) for X in (POINTS, +POINTS, POINTS + 1))
+    assert first == second
+    assert not any(str(key).startswith(("mathops", "('mathops")) for key in first & other)
+
+
+def test_different_calls_can_be_computed_together():
+    def results(module):
+        X, label = np.array([[0.0, 1], [3, 4], [6, 9], [0, 1]]), [1, 3, 2, 0]
+        metrics = [1, 2, *(lambda u, v, c=c: c * abs(u - v).max() for c in (1, 2))]
+        pair_options = [{}, {"column": -1}, {"weight": [1, 2, 3, 4]}, {"accumulate": (1, 2, 3)}]
+        pair_options += [{"query_id": [0, 0, 1, 1]}, {"event": [False, False, True, True]}]
+        return [
+            *(module.pdist(X, metric) for metric in metrics),
+            *(module.pdist(X, **options) for options in [{"w": [1, 2]}, {"dtype": "f4"}]),
+            *(module.cdist(X, XB) for XB in (X, X[::-1])),
+            *(module.kneighbors(X, k=k, include_self=own)[1] for k in (1, 2) for own in (0, 1)),
+            module.kneighbors(X, X, k=2)[1],
+            *(module.radius_neighbors(X, radius=r) for r in (5, 6, [5] * 4, [0, 5, 6, 0])),
+            module.radius_neighbors(X, radius=5, include_self=True),
+            *(module.allclose(X, X + 1, atol=atol) for atol in (0, 2, [0, 2], [2, 2])),
+            *(module.allclose(nan, nan, equal_nan=equal) for equal in (False, True)),
+            *(module.unique([nan, nan], equal_nan=equal) for equal in (False, True)),
+            module.unique(X, return_counts=True)[1],
+            *(module.positive_negative_pair(X, label, **o).positive for o in pair_options),
+        ]
+
+    for found, expected in zip(dask.compute(*results(lazy)), results(mathops), strict=True):
+        assert_equal(dense(found), dense(expected))
+        assert getattr(found, "nnz", 0) == getattr(expected, "nnz", 0)

@@ -1,0 +1,67 @@
+"""A block of candidates that many tasks search."""
+
+import threading
+from typing import Any
+
+from dask.sizeof import sizeof
+
+from mathops._distance.pairs import Pairs
+from mathops._neighbors.cpu.choose import is_indexed
+from mathops._neighbors.run import prepare_candidates
+
+from ._distance_tasks import Arguments
+
+
+class Candidates:
+    """The rows from `first` on and, if `is_indexed`, their tree, cells, lists or slices.
+
+    Only the rows travel. Each process that needs the index makes it again, once.
+    """
+
+    def __init__(self, call: Arguments, matrix: Any, first: int, is_indexed: bool = False) -> None:
+        self.call, self.matrix, self.first, self.is_indexed = call, matrix, first, is_indexed
+        self._prepared: Pairs | None = None
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Candidates, (self.call, self.matrix, self.first, self.is_indexed)
+
+    def __sizeof__(self) -> int:
+        """Dask goes by this to decide what to move or to spill."""
+        return sizeof(self.matrix) * (2 if self.is_indexed else 1)
+
+    @property
+    def rows(self) -> range:
+        return range(self.first, self.first + self.matrix.shape[0])
+
+    def cut(self, rows: range) -> Any:
+        if rows == self.rows:
+            return self.matrix
+        return self.matrix[rows.start - self.first : rows.stop - self.first]
+
+    def pairs_with(self, queries: Any) -> Pairs:
+        pairs = self.call.pairs(queries, self.matrix)
+        # Large integers among the queries change how a test of equality reads the candidates.
+        if not self.is_indexed or pairs.metric.codebook is not None:
+            return pairs
+        with self._lock:
+            if self._prepared is None:
+                self._prepare()
+        assert self._prepared is not None
+        if pairs.arithmetic != self._prepared.arithmetic:
+            return pairs
+        kept = self._prepared.b.borrowed()
+        return pairs.with_sides(kept if queries is self.matrix else pairs.a, kept)
+
+    def _prepare(self) -> bool:
+        """Make the index, and tell whether there is one."""
+        pairs = self.call.pairs(self.matrix, self.matrix)
+        search = prepare_candidates(pairs, self.call.workers)
+        self._prepared = pairs
+        return search is not None and is_indexed(search)
+
+
+def indexed_candidates(call: Arguments, matrix: Any, first: int) -> Candidates:
+    """Give the rows an index, if one would beat computing all their pairs."""
+    candidates = Candidates(call, matrix, first, is_indexed=True)
+    return candidates if candidates._prepare() else Candidates(call, matrix, first)
