@@ -12,7 +12,7 @@ SEEDS ?= 100
 CPU_TESTS := $(CURDIR)/tests --ignore=$(CURDIR)/tests/cuda
 
 .PHONY: demo test test-cuda test-large test-stress test-wheel test-sanitize \
-	test-sanitize-quick test-portable test-qemu lint doc bench bench-quick clean
+	test-sanitize-quick test-portable test-qemu lint doc bench bench-quick compare clean
 
 demo: $(VENV)/demo.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/python examples/quickstart.py
@@ -47,6 +47,9 @@ bench: $(VENV)/bench.stamp $(VENV)/mathops.stamp
 bench-quick: $(VENV)/bench.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/asv machine --yes > /dev/null
 	$(VENV)/bin/asv run --python=same --show-stderr --quick
+
+compare: $(VENV)/peers.stamp $(VENV)/mathops.stamp
+	$(VENV)/bin/python -m benchmarks.compare $(CASES)
 
 # The wheel is built from the sdist, and tested from outside the source folder.
 test-wheel: $(CHECK)/ready.stamp
