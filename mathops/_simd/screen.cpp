@@ -1,94 +1,8 @@
 #include "screen_api.h"
-#include "reduce.hpp"
-
-#if (MATHOPS_AVX512 && defined(__AVX512VNNI__)) || (MATHOPS_NEON && defined(__ARM_FEATURE_DOTPROD))
-#  define MATHOPS_BYTE_PRODUCTS 1
-#endif
+#include "screen_codes.hpp"
 
 namespace mathops::MATHOPS_TARGET {
 namespace {
-
-using Floats = Vec<float>;
-using Words = Vec<int32_t>;
-
-constexpr int kWidth = kLanes<Floats>, kVectors = 3, kPanelWidth = kVectors * kWidth;
-constexpr int kTileRows = kRegisters / 4;  // the sums take three quarters of the registers
-constexpr float kErrorFloor = 0x1p-55f;    // differences whose squares underflow sum to less
-
-MATHOPS_INLINE float sum_of(Floats x) { return lane(merge_lanes<Sum>(x), 0); }
-
-#if MATHOPS_BYTE_PRODUCTS
-constexpr Size kColumnsPerWord = 4;
-using Products = Words;
-typedef int8_t Bytes __attribute__((vector_size(kWidth)));
-
-#  if MATHOPS_NEON
-constexpr int kQueryShift = 0;
-MATHOPS_INLINE Words add_products(Words sum, Words query, Words candidates) {
-    return Words(vdotq_s32(int32x4_t(sum), int8x16_t(query), int8x16_t(candidates)));
-}
-#  else
-constexpr int kQueryShift = 128;  // the instruction takes one side unsigned
-MATHOPS_INLINE Words add_products(Words sum, Words query, Words candidates) {
-    // Around the intrinsic, GCC 12 moves each sum through memory.
-    asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(query), "v"(candidates));
-    return sum;
-}
-#  endif
-
-MATHOPS_INLINE Floats as_floats(Words sum) { return __builtin_convertvector(sum, Floats); }
-
-Code encode(const float* point, const float* centre, Size depth, int32_t* words) {
-    Floats largest{}, lost{};
-    for_vectors<float>(0, depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-        largest = larger_size(largest, cursor.read(point) - cursor.read(centre));
-    });
-    const float size = maximum(lane(merge_lanes<Max>(largest), 0), kErrorFloor);
-    const float scale = size * (1.0f / 127), inverse = 127 / size;
-    constexpr float whole_from = 0x1.8p23f;  // adding this rounds to a whole number
-    Words squares{};
-    for_vectors<float>(0, depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-        const Floats x = cursor.read(point) - cursor.read(centre);
-        const Floats rounded = (x * inverse + whole_from) - whole_from;
-        const Floats rest = multiply_add(rounded, splat<Floats>(-scale), x);
-        const Words whole = __builtin_convertvector(rounded, Words);
-        const Bytes bytes = __builtin_convertvector(whole + kQueryShift, Bytes);
-        memcpy(reinterpret_cast<char*>(words) + cursor.at, &bytes, sizeof bytes);
-        lost = multiply_add(rest, rest, lost);
-        squares += whole * whole;
-    });
-    const float squared_norm = float(merge_lanes<Sum>(squares)[0]) * scale * scale;
-    const float rounding = 0x1p-10f * square_root(squared_norm);
-    return {scale, squared_norm, 1.001f * square_root(sum_of(lost)) + rounding + kErrorFloor};
-}
-
-// A candidate's bytes are signed. Its sums start from what undoes the query's shift.
-MATHOPS_INLINE int32_t candidate_word(int32_t word, int32_t& offset) {
-    word ^= int32_t(kQueryShift * 0x01010101u);
-    for (int i = 0; i < 4; ++i) offset -= kQueryShift * int8_t(word >> 8 * i);
-    return word;
-}
-#else
-constexpr Size kColumnsPerWord = 1;
-using Products = Floats;
-
-MATHOPS_INLINE Floats add_products(Floats sum, Words query, Words candidates) {
-    return multiply_add(bit_cast<Floats>(query), bit_cast<Floats>(candidates), sum);
-}
-MATHOPS_INLINE Floats as_floats(Floats sum) { return sum; }
-MATHOPS_INLINE int32_t candidate_word(int32_t word, int32_t&) { return word; }
-
-Code encode(const float* point, const float* centre, Size depth, int32_t* words) {
-    Floats squares{};
-    for_vectors<float>(0, depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-        const Floats x = cursor.read(point) - cursor.read(centre);
-        store(words + cursor.at, bit_cast<Words>(x));
-        squares = multiply_add(x, x, squares);
-    });
-    const float squared_norm = sum_of(squares), roundings = (2 * depth + 32) * 0x1p-24f;
-    return {1, squared_norm, square_root(roundings * squared_norm) + kErrorFloor};
-}
-#endif
 
 void place(Code code, const int32_t* words, Size word_count, int32_t* panel, Size lane) {
     int32_t offset = 0;
@@ -113,29 +27,11 @@ template <int Rows>
 Hit* screen_panel(const Queries& queries, int first, const int32_t* panel, int64_t position,
                   Hit* hits) {
     auto read = [&](Size row, int v) MATHOPS_INLINE_LAMBDA {
-        return load(panel + row * kPanelWidth + v * kWidth);
+        return bit_cast<Floats>(read_panel(panel, row, v));
     };
     const int32_t* const words = queries.words + first * queries.word_stride;
-    const Size stride = queries.word_stride, word_count = queries.word_count;
     Products sums[Rows][kVectors];
-    MATHOPS_UNROLL
-    for (int r = 0; r < Rows; ++r) {
-        MATHOPS_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[r][v] = bit_cast<Products>(read(PANEL_OFFSET, v));
-    }
-    for (Size k = 0; k < word_count; ++k) {
-        Words candidates[kVectors];
-        MATHOPS_UNROLL
-        for (int v = 0; v < kVectors; ++v) candidates[v] = read(PANEL_WORDS + k, v);
-        MATHOPS_UNROLL
-        for (int r = 0; r < Rows; ++r) {
-            const Words query = splat<Words>(words[r * stride + k]);
-            MATHOPS_UNROLL
-            for (int v = 0; v < kVectors; ++v) {
-                sums[r][v] = add_products(sums[r][v], query, candidates[v]);
-            }
-        }
-    }
+    multiply({words, queries.word_stride, queries.word_count, panel}, sums);
 
     // Hits are rare, so they are only marked here, with no branch.
     float partial[Rows][kPanelWidth];  // each square, less the query's squared norm
@@ -147,10 +43,10 @@ Hit* screen_panel(const Queries& queries, int first, const int32_t* panel, int64
         lanes[r] = 0;
         MATHOPS_UNROLL
         for (int v = 0; v < kVectors; ++v) {
-            const Floats product = as_floats(sums[r][v]) * bit_cast<Floats>(read(PANEL_SCALE, v));
-            const Floats rest = multiply_add(product, splat<Floats>(-2 * code.scale),
-                                             bit_cast<Floats>(read(PANEL_SQUARED_NORM, v)));
-            const Floats reach = queries.reaches[first + r] + bit_cast<Floats>(read(PANEL_ERROR, v));
+            const Floats product = as_floats(sums[r][v]) * read(PANEL_SCALE, v);
+            const Floats rest =
+                multiply_add(product, splat<Floats>(-2 * code.scale), read(PANEL_SQUARED_NORM, v));
+            const Floats reach = queries.reaches[first + r] + read(PANEL_ERROR, v);
             const Floats room = multiply_add(reach, reach, splat<Floats>(-code.squared_norm));
             store(&partial[r][v * kWidth], rest);
             lanes[r] |= uint64_t(lanes_at_most(rest, room)) << v * kWidth;
@@ -222,8 +118,9 @@ void to_centres(const float* const* points, Size count, Size depth, const float*
 }  // namespace
 
 const ScreenFunctions* screen_loops() {
-    static constexpr ScreenFunctions loops = {kPanelWidth, kColumnsPerWord, encode,
-                                              place,       screen,          to_centres};
+    static constexpr ScreenFunctions loops = {
+        kWidth, kPanelWidth, kColumnsPerWord, encode, place, screen, to_centres,
+    };
     return &loops;
 }
 

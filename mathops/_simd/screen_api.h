@@ -1,7 +1,7 @@
 // The loops of the screen, which compares float32 points in low precision.
 //
 // A point is *encoded* about its cell's centre c, as a scale s and a vector q of bytes, where the
-// CPU has integer dot products, and otherwise of float32 with s = 1. For two codes about one
+// CPU's vectors multiply those, and otherwise of float32 with s = 1. For two codes about one
 // centre, the root of `square` below is within the sum of their `error`s of the points' distance:
 //
 //   - Each s q is at most |x - c - s q| from its point, and the triangle inequality adds those.
@@ -36,9 +36,9 @@ struct Hit {
 };
 
 struct ScreenFunctions {
-    Size panel_width, columns_per_word;
+    Size lanes, panel_width, columns_per_word;
 
-    // Write the words of a query's code. There must be room for 16 more than it needs.
+    // Write the words of a query's code. There must be room for twice as many, and 16 more.
     Code (*encode)(const float* point, const float* centre, Size depth, int32_t* words);
     // Put a code in a panel's lane. An unused lane must have a squared norm of NaN.
     void (*place)(Code, const int32_t* words, Size word_count, int32_t* panel, Size lane);

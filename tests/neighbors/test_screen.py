@@ -125,6 +125,15 @@ def test_bounds_hold(target, forced, monkeypatch, rng, kind, d, dtype):
     assert len(forced) == 2
 
 
+@pytest.mark.parametrize("d", [63, 64, 65, 200])
+@pytest.mark.parametrize("columns", [slice(None), slice(2), slice(0, 13, 4), slice(3, None, 16)])
+def test_rows_on_a_line_give_the_largest_sums_of_bytes(target, forced, rng, d, columns):
+    X = np.zeros((70, d), np.float32)
+    X[:, columns] = rng.standard_normal((70, 1))
+    check_search(X, None, 30)
+    assert len(forced) == 2
+
+
 def test_it_skips_most_pairs_of_clustered_rows(efforts, rng):
     X = blobs(rng, 12_000, 48, np.float32)
     found = kneighbors(X, k=5)

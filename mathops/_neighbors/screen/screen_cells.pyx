@@ -17,7 +17,7 @@ from mathops._simd.screen_api cimport PANEL_WORDS, Code, screen_loops
 def lanes_and_words(Py_ssize_t depth):
     """Return the float32 lanes of a vector, and the 32-bit words of a code, on this CPU target."""
     cdef const ScreenFunctions* loops = screen_loops(target())
-    return loops.panel_width // 3, ceil_div(depth, loops.columns_per_word)
+    return loops.lanes, ceil_div(depth, loops.columns_per_word)
 
 
 cdef class Cells(Job):
@@ -46,7 +46,7 @@ cdef class Cells(Job):
         self.coordinates, self.errors = coordinates, errors
         self.order, self.offsets = order, offsets
         self.scratch_squares = np.empty((threads, POINTS_AT_ONCE + 1, len(padded)), np.float32)
-        self.scratch_words = np.empty((threads, self.word_count + 2 * CENTRE_PADDING), np.int32)
+        self.scratch_words = np.empty((threads, 2 * (self.word_count + CENTRE_PADDING)), np.int32)
         self.execute(self.count, threads)
         self.coordinates = self.errors = self.order = self.offsets = None
         self.scratch_squares = self.scratch_words = None

@@ -273,7 +273,7 @@ def scan_cells(Cells cells, embedding, queries, order, Selector selector, report
     job.gaps = np.empty((threads, job.band_size, cells.padded_count), np.float32)
     job.nearness = np.empty((threads, cells.padded_count), np.float32)
     job.cell_keys = np.empty((threads, cells.padded_count), np.int64)
-    stride = round_up(cells.word_count + CENTRE_PADDING, CACHE_LINE) + CENTRE_PADDING
+    stride = round_up(2 * cells.word_count + CENTRE_PADDING, CACHE_LINE) + CENTRE_PADDING
     job.words = np.empty((threads, kScreenedQueries, stride), np.int32)
     job.efforts = efforts = np.zeros((threads, len(Effort._fields)), np.int64)
     job.execute(bands * job.part_count, threads)
