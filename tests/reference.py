@@ -1,4 +1,8 @@
-"""Each metric by its formula in long double, hard data, and the promised bounds."""
+"""Each metric by its formula in long double, hard data, and the promised bounds.
+
+On Windows and on Apple's CPUs long double is only float64. So the formulas are in forms that
+neither cancel nor overflow, and their sums run along contiguous rows, which NumPy adds pairwise.
+"""
 
 import numpy as np
 
@@ -9,6 +13,16 @@ TOLERANCE = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-13}
 TOLERANCE.setdefault(np.dtype(np.longdouble), 100 * np.finfo(np.longdouble).eps)
 BOOLEAN = [name for name, metric in METRICS.items() if metric.is_boolean]
 P_OF = {"euclidean": 2, "sqeuclidean": 2, "cityblock": 1, "chebyshev": np.inf, "minkowski": 2}
+
+
+def exponent_of(x, axis=-1):
+    """The power of two that brings the largest finite value to about 1."""
+    largest = np.abs(x).max(axis, keepdims=True, initial=0, where=np.isfinite(x))
+    return np.frexp(largest)[1]
+
+
+def rescaled(x):
+    return np.ldexp(x, -exponent_of(x))
 
 
 def p_norm(gaps, p, w=1):
@@ -31,23 +45,25 @@ def periodic_gaps(u, v, boxsize):
 
 
 def mahalanobis(gaps, VI):
-    largest = np.abs(gaps).max(-1, initial=0)
-    return np.where(np.isinf(largest), largest, np.sqrt((gaps @ VI * gaps).sum(-1)))
+    largest, small = np.abs(gaps).max(-1, initial=0), rescaled(gaps)
+    root = np.ldexp(np.sqrt((small @ VI * small).sum(-1)), exponent_of(gaps)[..., 0])
+    return np.where(np.isinf(largest), largest, root)
 
 
 def angle(u, v, w):
-    u, v = (x / np.sqrt((w * x * x).sum(-1, keepdims=True)) for x in (u, v))
+    u, v = (x / np.sqrt((w * x * x).sum(-1, keepdims=True)) for x in map(rescaled, (u, v)))
     return (w * (u - v) ** 2).sum(-1) / 2
 
 
 def centred(x, w):
+    x = rescaled(x)
     x = x - x[..., :1]
     return x - (w * x).sum(-1, keepdims=True) / w.sum()
 
 
 def jensenshannon(u, v):
     is_negative = (u < 0).any(-1) | (v < 0).any(-1)
-    u, v = (x / np.abs(x).sum(-1, keepdims=True) for x in (u, v))
+    u, v = (x / np.abs(x).sum(-1, keepdims=True) for x in map(rescaled, (u, v)))
     ratio = (u - v) / (u + v)
     left = np.where((u == 0) | (ratio == -1), 0 * v, u * np.log1p(ratio))
     right = np.where((v == 0) | (ratio == 1), 0 * u, v * np.log1p(-ratio))
@@ -93,7 +109,7 @@ def rowdist(u, v, metric="euclidean", *, p=None, w=None, V=None, VI=None, boxsiz
     if metric == "gower":
         return gower(u, v, w, **table)
     gaps = u - v if boxsize is None else periodic_gaps(u, v, boxsize)
-    u, v, gaps, w = u[..., w > 0], v[..., w > 0], gaps[..., w > 0], w[w > 0]
+    u, v, gaps, w = (x.compress(w > 0, axis=-1) for x in (u, v, gaps, w))
     if metric in P_OF:
         norm = p_norm(gaps, P_OF[metric] if p is None else p, w)
         return norm**2 if metric == "sqeuclidean" else norm

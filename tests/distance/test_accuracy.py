@@ -208,14 +208,15 @@ def test_haversine_near_antipodes_and_duplicates(target, rng, dtype):
 def test_estimates_at_any_scale(monkeypatch, rng, storage, kind, dtype):
     monkeypatch.setattr("mathops._distance.cpu.moments.VALUES_PER_CHUNK", 35)
     X = hard_rows(kind, rng, 40, 5, dtype)
-    standard = X.astype(np.longdouble) - X[0]
+    scaled = np.ldexp(X.astype(np.longdouble), -reference.exponent_of(X, axis=0))
+    standard = scaled - scaled[0]
     V = standard.var(axis=0, ddof=1)
-    exact = reference.pdist(X, "seuclidean", V=V)
+    exact = reference.pdist(scaled, "seuclidean", V=V)
     assert_accurate(mathops.pdist(storage(X), "seuclidean"), exact)
 
     covariance = np.cov((standard / np.sqrt(V)).T).astype(float)
     VI = np.linalg.inv(covariance)
-    exact = reference.pdist(X, "mahalanobis", VI=VI / np.sqrt(np.outer(V, V)))
+    exact = reference.pdist(scaled, "mahalanobis", VI=VI / np.sqrt(np.outer(V, V)))
     assert_accurate(mathops.pdist(storage(X), "mahalanobis"), exact, "mahalanobis", VI=VI)
 
 
@@ -247,7 +248,8 @@ def test_values_near_the_largest(rng, dtype):
         ("cityblock", {"w": np.full(6, 1e-4)}),
         *((name, {}) for name in ["canberra", "braycurtis", "cosine", "correlation"]),
     ]:
-        exact = reference.cdist(X, X, metric, **params)
+        # Where long double is float64, the reference would overflow.
+        exact = reference.cdist(X / 16, X / 16, metric, **params) * (16 if params else 1)
         check_all_functions(X, metric, params, exact)
         check_all_functions(X, metric, params, exact, sp.csr_array)
 
