@@ -1,4 +1,6 @@
 import collections
+import signal
+import threading
 import zlib
 
 import numpy as np
@@ -85,6 +87,22 @@ def progress_bars(monkeypatch):
     monkeypatch.setattr(tqdm, "monitor_interval", 0)  # its thread would outlive the test
     monkeypatch.setattr(tqdm, "__exit__", lambda bar, *_: closed.append((bar.n, bar.total)))
     return closed
+
+
+@pytest.fixture
+def interrupt():
+    """Return a function that makes an endless call, and checks that Ctrl-C ends it."""
+    timer = threading.Timer(0.05, signal.raise_signal, [signal.SIGINT])
+
+    def run(call):
+        with pytest.raises(KeyboardInterrupt):  # noqa: PT012, as the signal may come at once
+            timer.start()
+            call()
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield run
+    timer.cancel()
+    signal.signal(signal.SIGINT, previous)
 
 
 @pytest.fixture

@@ -112,22 +112,26 @@ def _round_integers(x: Any, name: str, rtol: Any, atol: Any) -> Any:
     """Make floats of integers that no integer type holds, or refuse if that could matter."""
     if type(x) is int and not -(2**63) <= x < 2**64:
         floats: Any = float(x)
-        is_exact = floats == x
+        if floats == x:
+            return floats
     elif type(x) is np.ndarray and x.dtype.kind == "O":
         floats = x.astype(np.longdouble)
-        is_exact = False
     else:
         return x
+    _refuse_rounding(floats, name, rtol, atol)
+    return floats
+
+
+def _refuse_rounding(floats: Any, name: str, rtol: Any, atol: Any) -> None:
+    """Raise if `floats` may hold rounded integers, and the tolerance is about as fine."""
     limits = np.finfo(np.result_type(floats))
     largest = np.max(np.abs(floats), where=np.isfinite(floats), initial=0)
     bound = np.min(atol) + np.min(rtol) * largest if np.size(atol) and np.size(rtol) else np.inf
-    is_exact |= largest < 2 / limits.eps
-    if not is_exact and bound < BOUND_PER_ROUNDING * limits.eps * largest:
+    if largest >= 2 / limits.eps and bound < BOUND_PER_ROUNDING * limits.eps * largest:
         raise ValueError(
             f"{name} has integers near {largest:.3g} that no NumPy type holds beside its other "
             "values, so a comparison this tight would not be exact; compare them with =="
         )
-    return floats
 
 
 def _count_ticks(values: list[Any]) -> list[Any]:
@@ -144,7 +148,11 @@ def _count_ticks(values: list[Any]) -> list[Any]:
         counts, missing = x.astype(unit, copy=False).view(np.int64), np.isnat(x)
         return np.where(missing, np.longdouble("nan"), counts) if missing.any() else counts
 
-    return [ticks(x) if timed else x for x, timed in zip(values, is_time, strict=True)]
+    counted = [ticks(x) if timed else x for x, timed in zip(values, is_time, strict=True)]
+    for x, name in zip(counted[:2], NAMES, strict=False):
+        if np.asarray(x).dtype.kind == "f":  # on Windows and macOS, longdouble is only float64
+            _refuse_rounding(x, name, *counted[2:])
+    return counted
 
 
 def _broadcast_shape(values: list[Any]) -> tuple[int, ...]:

@@ -1,6 +1,5 @@
 import itertools
 import math
-import signal
 import tracemalloc
 import warnings
 from fractions import Fraction
@@ -188,6 +187,17 @@ def test_masks():
     assert allclose(np.ma.masked, 1.0)
 
 
+def test_long_timedeltas_beside_nat_are_never_rounded():
+    spans = np.array([2**60, "NaT"], "m8[ns]")
+    later = spans + np.timedelta64(1, "ns")
+    assert isclose(spans, later).tolist() == [True, False]
+    if np.finfo(np.longdouble).nmant >= 63:
+        assert isclose(spans, later, 0, 0).tolist() == [False, False]
+    else:
+        with pytest.raises(ValueError, match="would not be exact"):
+            isclose(spans, later, 0, 0)
+
+
 def test_timedeltas_objects_and_subclasses():
     seconds = np.array([1, 2, "NaT"], "m8[s]")
     later = seconds + np.timedelta64(3, "ms")
@@ -249,13 +259,7 @@ def test_scratch_is_under_a_megabyte(eager_threads, function):
     assert peak < 10**6
 
 
-def test_a_mismatch_or_a_signal_ends_an_endless_comparison():
+def test_a_mismatch_or_a_signal_ends_an_endless_comparison(interrupt):
     column = np.zeros((10**6, 1))
     assert not allclose(column + 1, column.T)
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        with pytest.raises(KeyboardInterrupt):
-            allclose(column, column.T)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+    interrupt(lambda: allclose(column, column.T))

@@ -1,5 +1,4 @@
 import itertools
-import signal
 import tracemalloc
 from fractions import Fraction
 
@@ -282,11 +281,5 @@ def test_scratch_is_under_four_times_the_input(rng, kind):
         assert peak - kept < 4 * x.nbytes
 
 
-def test_a_signal_ends_an_endless_call():
-    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
-    try:
-        signal.setitimer(signal.ITIMER_REAL, 0.05)
-        with pytest.raises(KeyboardInterrupt):
-            unique(np.broadcast_to(1.5, 10**12), return_counts=True)
-    finally:
-        signal.signal(signal.SIGALRM, previous)
+def test_a_signal_ends_an_endless_call(interrupt):
+    interrupt(lambda: unique(np.broadcast_to(1.5, 10**12), return_counts=True))

@@ -3,7 +3,6 @@
 import itertools
 import math
 import pickle
-import signal
 import tracemalloc
 from fractions import Fraction
 
@@ -316,20 +315,13 @@ def test_memory_is_linear(rng):
     assert peak < 64 * len(score)
 
 
-@pytest.mark.skipif(not hasattr(signal, "setitimer"), reason="needs a timer signal")
-def test_an_interrupt_leaves_later_calls_intact(rng):
+def test_an_interrupt_leaves_later_calls_intact(rng, interrupt):
     score, label = rng.random((2, 400_000))
     right = positive_negative_pair(score, label)
 
     def count_until_interrupted():
-        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
         while True:
             assert positive_negative_pair(score, label) == right
 
-    previous = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            count_until_interrupted()
-    finally:
-        signal.signal(signal.SIGVTALRM, previous)
+    interrupt(count_until_interrupted)
     assert positive_negative_pair(score, label) == right
