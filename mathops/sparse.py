@@ -10,7 +10,7 @@ from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._base.device import is_cupy_sparse, runs_on_gpu
+from ._base.device import check_device, is_cupy_sparse, runs_on_gpu
 from ._base.reader import as_real_array
 from ._base.threads import check_workers
 from ._base.validation import as_integer, as_real_number, is_sparse
@@ -450,10 +450,7 @@ def _check_matrix(
     x: Any, name: str, function: str, dense_function: str, device: str | None, *others: object
 ) -> tuple[int, int]:
     """Require a sparse matrix, for a function that runs only on the CPU. Return its shape."""
-    if runs_on_gpu(device, x, *others):
-        raise ValueError(
-            f"sparse.{function} has no GPU path: it needs arrays on the host, and the CPU as device"
-        )
+    check_device(device, x, *others, what=f"sparse.{function}")
     _require_sparse(x, name, dense_function)
     if x.ndim != 2:
         raise ValueError(f"{name} must be 2-dimensional, got shape {x.shape}")

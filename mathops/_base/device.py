@@ -32,12 +32,11 @@ def runs_on_gpu(device: str | None, *arrays: object) -> bool:
     return True
 
 
-def check_device(device: str | None, *arrays: object) -> None:
-    """Refuse the GPU, for a function that runs only on the CPU."""
-    if runs_on_gpu(device, *arrays):
+def check_device(device: str | None, *arrays: object, what: str = "this function") -> None:
+    """Refuse the GPU, for something that runs only on the CPU."""
+    if any(map(gpu_library, arrays)) or runs_on_gpu(device):
         raise ValueError(
-            "this function has no GPU path: it needs arrays on the host, and device=None or "
-            "'cpu'. For distances on a GPU, use cdist"
+            f"{what} has no GPU path: it needs arrays on the host, and the CPU as device"
         )
 
 

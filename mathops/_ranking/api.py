@@ -7,7 +7,7 @@ from typing import Any, Literal, SupportsIndex, overload
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mathops._base.device import runs_on_gpu
+from mathops._base.device import check_device, runs_on_gpu
 from mathops._base.validation import as_real_number
 
 from . import inputs
@@ -167,11 +167,9 @@ def positive_negative_pair(
     PairCounts(positive=2, negative=0, neutral=0)
     """
     given = score, label, query_id, weight
-    on_gpu = runs_on_gpu(device, *given, event)
-    if on_gpu and event is not None:
-        raise ValueError(
-            "event has no GPU path: it needs arrays on the host, and the CPU as device"
-        )
+    if event is not None:
+        check_device(device, *given, event, what="event")
+    on_gpu = runs_on_gpu(device, *given)
     start = None if accumulate is None else _starting_counts(accumulate, per_query)
     if on_gpu:
         from .cuda import run
