@@ -11,7 +11,7 @@ PYTEST_ARGS ?=
 SEEDS ?= 100
 CPU_TESTS := $(CURDIR)/tests --ignore=$(CURDIR)/tests/cuda
 
-.PHONY: demo test test-cuda test-large test-stress test-wheel test-sanitize \
+.PHONY: demo test test-cuda test-extras test-large test-stress test-wheel test-sanitize \
 	test-sanitize-quick test-portable test-qemu lint doc bench bench-quick compare clean
 
 demo: $(VENV)/demo.stamp $(VENV)/mathops.stamp
@@ -22,6 +22,9 @@ test: $(VENV)/test.stamp $(VENV)/mathops.stamp
 
 test-cuda: $(VENV)/test.stamp $(VENV)/cuda-test.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/pytest tests/cuda $(PYTEST_ARGS)
+
+test-extras: $(VENV)/extras-test.stamp
+	MATHOPS_TEST_EXTRAS=1 $(VENV)/bin/pytest --noconftest tests/cuda/test_cuda_extras.py $(PYTEST_ARGS)
 
 test-large: $(VENV)/test.stamp $(VENV)/mathops.stamp
 	MATHOPS_TEST_LARGE=1 $(VENV)/bin/pytest tests/package/test_large.py $(PYTEST_ARGS)

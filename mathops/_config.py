@@ -29,7 +29,7 @@ def show_config() -> None:
 def _describe_cuda() -> str:
     """Say which GPU a call would use, or why none."""
     try:
-        from ._cuda.arrays import describe_gpu
+        from ._cuda.driver import describe_gpu
 
         return describe_gpu()
     except (ImportError, RuntimeError) as error:

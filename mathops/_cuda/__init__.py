@@ -1,10 +1,12 @@
-"""The CUDA back end: Numba-CUDA kernels, with CuPy for memory, sorting and scanning.
+"""The CUDA back end. Numba only compiles; CuPy owns the GPU, and also sorts and scans.
 
-`compiler` is the only module that imports Numba, and `arrays` the only one that knows
-CuPy from torch. Each operator has a module that plans its launches. Importing any of
-them raises an error if the extra is missing.
+- `compiler` turns a kernel's Python into PTX, and is the only module that imports Numba.
+- `binaries` assembles the PTX, and keeps the result on disk.
+- `driver` imports CuPy, `kernels` launches through it, and `arrays` moves data.
+- `callers` takes the caller's arrays and gives results back in kind; `tensors` does so for torch.
+- `collectives` and `sorting` are the parts from which the families build their kernels.
 
-Three rules hold throughout:
+Importing any of them raises an error if the extra is missing. Three rules hold throughout:
 
 - A kernel sees an array as a bare pointer to contiguous memory, indexed by int64.
 - Blocks are one-dimensional, with `compiler.THREADS` threads, and kernels stride over

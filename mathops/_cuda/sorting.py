@@ -5,9 +5,11 @@ from typing import Any
 import numpy as np
 
 from . import compiler
-from .arrays import kernel, to_gpu, xp
+from .arrays import to_gpu
 from .collectives import across_lanes, add, block_range, blocks_for, compensated_add, thread_range
 from .compiler import cuda
+from .driver import xp
+from .kernels import kernel
 
 
 def nan_key(dtype: np.dtype[Any]) -> int:

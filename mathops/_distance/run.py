@@ -39,11 +39,10 @@ def compute_distances(
     from .cuda import run as gpu
 
     with gpu.working_for(*inputs.values()) as give_back:
+        pairs, shape = gpu.read_inputs(read, inputs, params)
         if not any(map(gpu_library, inputs.values())):
-            pairs, shape = read(inputs, params)
-            gpu.check_supported(pairs, out)
             return _into_host(pairs, shape, inputs, out, workers, progress, gpu.FROM_HOST)
-        pairs, target = gpu.read_resident(read, inputs, params, out)
+        target = gpu.resident_result(out, shape, pairs, inputs)
         _fill(pairs, target, workers, progress, gpu.RESIDENT)
         return give_back(target) if out is None else out
 

@@ -10,8 +10,11 @@ import numpy as np
 
 from mathops._base.device import gpu_library
 from mathops._cuda import sorting
-from mathops._cuda.arrays import borrow, kernel, to_gpu, working_for, xp
+from mathops._cuda.arrays import to_gpu
+from mathops._cuda.callers import borrow, working_for
 from mathops._cuda.collectives import blocks_for, thread_range
+from mathops._cuda.driver import xp
+from mathops._cuda.kernels import kernel
 from mathops._grouping.types import Groups, Request
 
 MOST_COLUMNS = 8  # each takes a sort of its own, so wider rows are halved first

@@ -1,40 +1,38 @@
-"""Compiles recorded launches to PTX and assembles them. Run by test_cuda_compile.py.
+"""Compiles recorded launches into the cache on disk. Run by test_cuda_compile.py.
 
 It needs a process of its own, since one that uses the simulator cannot compile.
 """
 
+import gc
 import importlib
-import inspect
 import multiprocessing
 import os
 import pickle
-import shutil
-import subprocess
 import sys
-import tempfile
 from pathlib import Path
+from unittest import mock
 
-CAPABILITY = (9, 0)
+CAPABILITY = 90
 MOST_PROCESSES = 4
 
-
-def find_ptxas():
-    wheels = importlib.import_module("nvidia").__path__
-    found = [path for folder in wheels for path in Path(folder).glob("*/bin/ptxas*")]
-    return found[0] if found else shutil.which("ptxas")
+gc.set_threshold(1_000_000)  # Numba makes millions of objects
 
 
 def compile_launch(module, name, options, kinds):
     """Return the PTX of a kernel, and what the assembler says about it."""
-    from mathops._cuda.compiler import Kernel
+    from mathops._cuda import binaries
 
-    factory = inspect.unwrap(getattr(importlib.import_module(module), name))
-    ptx = Kernel(factory, options).ptx(kinds, CAPABILITY)
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "kernel.ptx").write_text(ptx)
-        command = [find_ptxas(), "-v", "-arch=sm_{}{}".format(*CAPABILITY), "kernel.ptx"]
-        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True)
-    return ptx, done.stderr
+    seen, assemble = [], binaries.assemble
+
+    def record(ptx, capability):
+        cubin, report = assemble(ptx, capability)
+        seen.append((ptx, report))
+        return cubin, report
+
+    with mock.patch.object(binaries, "assemble", record):
+        getattr(importlib.import_module(module), name)(*options).binary(kinds, CAPABILITY)
+    assert seen, f"{name} with {options} has the key of another kernel"
+    return seen[0]
 
 
 if __name__ == "__main__":

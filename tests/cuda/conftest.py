@@ -77,7 +77,7 @@ def cupy(simulated, monkeypatch):
     """CuPy; or on the simulator a stand-in, whose arrays count as being on the GPU."""
     if not simulated:
         return importlib.import_module("cupy")
-    from mathops._cuda import arrays
+    from mathops._cuda import callers
 
     class Resident(np.ndarray):
         device = types.SimpleNamespace(id=0)
@@ -86,5 +86,5 @@ def cupy(simulated, monkeypatch):
     module.ndarray, module.asnumpy = Resident, np.asarray
     module.asarray = lambda x: np.array(x).view(Resident)
     monkeypatch.setitem(sys.modules, "cupy", module)
-    monkeypatch.setattr(arrays, "_unchanged", lambda x: x.view(Resident))
+    monkeypatch.setattr(callers, "_unchanged", lambda x: x.view(Resident))
     return module

@@ -1,6 +1,7 @@
 """Compiles the kernels for an H100, which shows what the simulator hides. It needs no GPU.
 
-The launches of some public calls are recorded, and compiled with the types they had.
+The launches of some public calls are recorded, and another process compiles them with the types
+they had. This one then finds them in the cache on disk.
 """
 
 import os
@@ -10,6 +11,7 @@ import subprocess
 import sys
 import types
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -20,8 +22,9 @@ import mathops
 from mathops._distance import metrics
 
 METRICS = [name for name, metric in metrics.METRICS.items() if not metric.reads_tables]
-TILE = "mathops._distance.cuda.tile"
+HOT = "mathops._distance.cuda.tile", "mathops._neighbors.cuda.selection"
 CUDA = {"device": "cuda"}
+CACHE_HOMES = "XDG_CACHE_HOME", "LOCALAPPDATA"
 
 
 def call_distances():
@@ -33,21 +36,21 @@ def call_distances():
         mathops.pdist(X, p=p, **CUDA)
     mathops.pdist(X, p=4, w=[1, 2], boxsize=5, **CUDA)
     mathops.pdist(X, w=[1, 2], boxsize=5, dtype=np.float64, **CUDA)
-    mathops.pdist(X, "correlation", w=[1, 2], dtype=np.float64, **CUDA)
+    mathops.pdist(X, "correlation", w=[1, 2], **CUDA)
     mathops.pairwise_distance(X, X, **CUDA)
     mathops.rowdist(X, X, "braycurtis", w=[1, 2], **CUDA)
     mathops.rowdist(X, X, "mahalanobis", VI=np.eye(2), **CUDA)
 
 
 def call_the_rest():
-    from mathops._cuda import arrays
+    from mathops._cuda import arrays, callers
     from mathops._ranking.cuda import count_pairs
     from mathops._sparse_ops.cuda import entries
 
     x = np.float32([1, 2])
     mathops.allclose(x, x, **CUDA)
     mathops.isclose(np.float16(x)[:, np.newaxis], x, atol=np.ones(1), **CUDA)
-    mathops.isclose(np.complex64(x), np.complex64(x), **CUDA)
+    mathops.isclose(np.complex64(x), 1j, **CUDA)
     mathops.mismatch(np.uint64(x), 1, **CUDA)
     mathops.unique(x, equal_nan=False, **CUDA)
     row = sp.csr_array(np.float32([np.arange(1, 301)])).tocoo()
@@ -56,33 +59,43 @@ def call_the_rest():
         function(row.tocsr(), **CUDA)
     rows = np.arange(count_pairs.LARGEST_SMALL_QUERY + 1)
     mathops.positive_negative_pair(np.float32(rows), rows, weight=rows, **CUDA)
-    with arrays.working_for():
+    with callers.working_for():
         parts = map(arrays.to_gpu, [x, np.int32([0, 1]), np.int32([0, 2])])
         matrix = dict(zip(["data", "indices", "indptr"], parts, strict=True))
         entries.ResidentEntries(types.SimpleNamespace(format="csr", shape=(1, 2), **matrix))
 
 
 @pytest.fixture(scope="module")
-def compiled(tmp_path_factory):
-    """Map each launch, as (module, name, options, types), to its PTX and assembler's report."""
-    from mathops._cuda import compiler
+def launches():
+    """Map each launch, as (module, name, options, types), to its arguments."""
+    from mathops._cuda.kernels import Kernel, kinds_of
 
-    launches, launch = {}, compiler.Kernel.launch
+    found, launch = {}, Kernel.__call__
 
-    def record(kernel, blocks, stream, arguments):
-        kinds = tuple(map(compiler.describe, arguments))
-        launches[kernel.factory.__module__, kernel.factory.__name__, kernel.options, kinds] = None
-        launch(kernel, blocks, stream, arguments)
+    def record(kernel, blocks, *arguments):
+        name = kernel.factory.__module__, kernel.factory.__name__
+        found[*name, kernel.options, kinds_of(arguments)] = arguments
+        launch(kernel, blocks, *arguments)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(compiler.Kernel, "launch", record)
+        patch.setattr(Kernel, "__call__", record)
         call_distances()
         call_the_rest()
-    folder = tmp_path_factory.mktemp("kernels")
+    return found
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("kernels")
+
+
+@pytest.fixture(scope="module")
+def compiled(launches, folder):
+    """Map each launch to its PTX and the assembler's report."""
     (folder / "launches").write_bytes(pickle.dumps(list(launches)))
     done = subprocess.run(
         [sys.executable, "-Werror", Path(__file__).with_name("compile_kernels.py"), folder],
-        env={**os.environ, "NUMBA_ENABLE_CUDASIM": "0"},
+        env=os.environ | dict.fromkeys(CACHE_HOMES, str(folder)) | {"NUMBA_ENABLE_CUDASIM": "0"},
         capture_output=True,
         text=True,
     )
@@ -124,9 +137,36 @@ def test_float32_kernels_have_no_float64_arithmetic(compiled):
     assert all(is_wide[np.float64])
 
 
-def test_distance_kernels_keep_their_sums_in_registers(compiled):
-    reports = {launch: report for launch, (_, report) in compiled.items() if launch[0] == TILE}
+def test_distances_and_their_selection_spill_no_register(compiled):
+    reports = {launch: report for launch, (_, report) in compiled.items() if launch[0] in HOT}
     assert len(reports) > len(METRICS)
     for launch, report in reports.items():
         sizes = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", report)
         assert set(sizes) == {"0"}, (launch[1:3], report)
+
+
+def test_a_second_process_launches_from_the_cache(launches, compiled, folder, monkeypatch):
+    """A mock stands in for CuPy, and is given the parameters that the compiled code declares."""
+    from mathops._cuda import compiler, kernels
+
+    for variable in CACHE_HOMES:
+        monkeypatch.setenv(variable, str(folder))
+    monkeypatch.setattr(compiler, "SIMULATED", False)
+    monkeypatch.setattr(compiler, "to_ptx", mock.Mock(side_effect=AssertionError("not cached")))
+    for launch, (ptx, _) in compiled.items():
+        monkeypatch.setattr(kernels, "xp", xp := mock.Mock())
+        xp.cuda.Device().compute_capability = "90"
+        module, name, options, _ = launch
+        kernel = getattr(sys.modules[module], name).__wrapped__(*options)  # a new one
+        for _ in range(2):
+            kernel(1, *launches[launch])
+
+        loaded = xp.cuda.Module()
+        loaded.load.assert_called_once()
+        (cubin,), (entry,) = loaded.load.call_args.args, loaded.get_function.call_args.args
+        assert cubin.startswith(b"\x7fELF")
+        assert f".text.{entry}\0".encode() in cubin
+        given = loaded.get_function.return_value.call_args.args[2]
+        declared = re.findall(rf"\.param \.[a-z](\d+) .*{entry}_param_\d+", ptx)
+        sizes = [x.itemsize if isinstance(x, np.generic) else 8 for x in given]
+        assert sizes == [int(bits) // 8 for bits in declared], launch

@@ -3,12 +3,14 @@
 import os
 import subprocess
 import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import numpy as np
 import pytest
 import reference
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import mathops
 
@@ -70,6 +72,41 @@ def test_torch_stream(torch):
         for _ in range(100):
             X += 1
         assert bool((mathops.rowdist(X, origin) == 200).all())
+
+
+def test_results_own_their_memory():
+    """On the host, where the two libraries keep their books as they do on a GPU."""
+    torch, cupy = pytest.importorskip("torch"), pytest.importorskip("cupy")
+    from mathops._cuda import tensors
+
+    array = cupy.ndarray((4, 3), np.int32, tensors.allocate(torch.device("cpu"), 48))
+    whole, part = tensors.to_tensor(array), tensors.to_tensor(array[1:, ::2].T)
+    assert (whole.data_ptr(), whole.dtype) == (array.data.ptr, torch.int32)
+    del array
+    whole.copy_(torch.arange(12).reshape(4, 3))
+    assert part.tolist() == [[3, 6, 9], [5, 8, 11]]
+    assert whole.resize_(1000)[:12].tolist() == list(range(12))
+    empty = cupy.ndarray((5, 0), np.bool_, tensors.allocate(torch.device("cpu"), 0))
+    assert tensors.to_tensor(empty).shape == (5, 0)
+
+
+def test_host_input_is_not_staged_in_pinned_memory(monkeypatch):
+    """`cupy.asarray` would do that. This mock has no such function."""
+    from mathops._cuda import arrays
+
+    xp = types.SimpleNamespace(ndarray=mock.Mock, empty=mock.Mock())
+    monkeypatch.setattr(arrays, "xp", xp)
+    monkeypatch.setattr(arrays, "SIMULATED", False)
+    copy = arrays.to_gpu(np.arange(6, dtype=">f4").reshape(2, 3).T)
+    xp.empty.assert_called_once_with((3, 2), np.float32)
+    assert_array_equal(*copy.set.call_args.args, np.float32([[0, 3], [1, 4], [2, 5]]), strict=True)
+
+
+def test_no_pinned_memory_is_left(real_gpu, cupy):
+    pool = cupy.get_default_pinned_memory_pool()
+    pool.free_all_blocks()
+    mathops.pdist(np.ones((5000, 300)), device="cuda")
+    assert pool.n_free_blocks() == 0
 
 
 def test_torch_gets_tensors_back(torch):

@@ -4,12 +4,15 @@ The sizes leave the last tile and slab part empty: they are 4 by 4 on the simula
 to 64 by 32 on a GPU.
 """
 
+import ctypes
+
 import numpy as np
 import pytest
 import reference
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import HARD_KINDS, assert_accurate, hard_rows, params_for, rows_for
+from scipy import LowLevelCallable
 
 import mathops
 from mathops._distance import metrics
@@ -232,14 +235,12 @@ class TestResident:
 
 def test_what_the_gpu_path_lacks():
     X = np.eye(3)
-    with pytest.raises(TypeError, match="Python function"):
-        mathops.pdist(X, lambda u, v: 0, **CUDA)
-    with pytest.raises(TypeError, match="'gower' has no GPU path"):
-        mathops.pdist(X, "gower", **CUDA)
     with pytest.raises(TypeError, match="dense"):
         mathops.cdist(X, sp.csr_array(X), **CUDA)
     with pytest.raises(TypeError, match="GPU path lacks"):
         mathops.pdist(X.astype(np.longdouble), **CUDA)
+    with pytest.raises(TypeError, match="GPU path lacks"):
+        mathops.pdist(X, out=np.empty(3, np.longdouble), **CUDA)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine", "mahalanobis", "jaccard"])
@@ -276,6 +277,23 @@ def test_broadcast_views(rng):
         assert_allclose(function(*sets, **CUDA), function(*map(np.array, sets)), rtol=1e-13)
 
 
-def test_packed_bits_are_refused_by_name():
-    with pytest.raises(TypeError, match="on a GPU, packed_bits"):
-        mathops.pdist(np.zeros((3, 2), np.uint8), "tanimoto", packed_bits=16, **CUDA)
+COMPILED = ctypes.CFUNCTYPE(
+    ctypes.c_double, *[ctypes.POINTER(ctypes.c_double)] * 2, ctypes.c_ssize_t, ctypes.c_void_p
+)(lambda u, v, length, data: 0.0)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"metric": "tanimoto", "packed_bits": 16}, "on a GPU, packed_bits"),
+        ({"metric": "gower"}, "'gower' has no GPU path"),
+        ({"metric": lambda u, v: 0}, "got a Python function"),
+        ({"metric": LowLevelCallable(COMPILED)}, "got a LowLevelCallable"),
+    ],
+)
+def test_metrics_that_the_gpu_path_lacks(cupy, options, message):
+    X = np.eye(3, 2, dtype=np.uint8)
+    for function in [mathops.pdist]:
+        for rows, device in (X, "cuda"), (cupy.asarray(X), None):
+            with pytest.raises(TypeError, match=message):
+                function(rows, device=device, **options)

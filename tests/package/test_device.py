@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 import types
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,6 +13,7 @@ import scipy.sparse as sp
 import mathops
 
 X = np.eye(3)
+SPARSE = sp.csr_array(X)
 CALLS = {
     "pdist": lambda x, **options: mathops.pdist(x, **options),
     "cdist": lambda x, **options: mathops.cdist(x, x, **options),
@@ -22,8 +24,8 @@ CALLS = {
     "mismatch": lambda x, **options: mathops.mismatch(x, x, **options),
     "unique": lambda x, **options: mathops.unique(x, **options),
     "pairs": lambda x, **options: mathops.positive_negative_pair(x, x[0], **options),
-    "relu": lambda x, **options: mathops.sparse.relu(sp.csr_array(X), **options),
-    "softmax": lambda x, **options: mathops.sparse.softmax(sp.csr_array(X), **options),
+    "relu": lambda x, **options: mathops.sparse.relu(SPARSE, **options),
+    "softmax": lambda x, **options: mathops.sparse.softmax(SPARSE, **options),
 }
 
 
@@ -61,7 +63,7 @@ def test_import_loads_no_gpu_library():
 
 @pytest.mark.parametrize("name", CALLS)
 def test_a_missing_extra_is_an_error(no_extra, name):
-    with pytest.raises(ImportError, match=r"needs numba-cuda.*extra 'cuda'"):
+    with pytest.raises(ImportError, match=r"needs numba-cuda.*numba halted.*extra 'cuda'"):
         CALLS[name](X, device="cuda")
 
 
@@ -75,7 +77,7 @@ def test_an_array_on_a_gpu_never_runs_on_the_cpu(no_extra, name):
 
 def test_plain_numba_is_not_the_extra(no_extra, monkeypatch):
     monkeypatch.setitem(sys.modules, "numba", types.SimpleNamespace(cuda=object()))
-    with pytest.raises(ImportError, match="needs numba-cuda"):
+    with pytest.raises(ImportError, match=r"needs numba-cuda.*plain Numba"):
         mathops.pdist(X, device="cuda")
 
 
@@ -103,8 +105,31 @@ def test_an_array_of_another_gpu_library():
         mathops.pdist(types.SimpleNamespace(__cuda_array_interface__={}))
 
 
-def test_neighbours_have_no_gpu_path(no_extra):
+# Each takes a matrix and a vector.
+CPU_ONLY = {
+    "radius_neighbors": lambda x, v, **options: mathops.radius_neighbors(x, radius=v, **options),
+    "linkage": lambda x, v, **options: mathops.linkage(x, **options),
+    "silhouette_samples": lambda x, v, **options: mathops.silhouette_samples(x, v, **options),
+    "distance_histogram": lambda x, v, **options: mathops.distance_histogram(x, bins=v, **options),
+    "masked_matmul": lambda x, v, **options: mathops.sparse.masked_matmul(x, x, SPARSE, **options),
+    "topk": lambda x, v, **options: mathops.sparse.topk(x, 1, **options),
+    "event": lambda x, v, **options: mathops.positive_negative_pair(x, v, event=v, **options),
+}
+
+
+@pytest.mark.parametrize("name", CPU_ONLY)
+def test_functions_with_no_gpu_path(no_extra, name):
+    """They say so first, rather than ask for the other arrays to be moved there too."""
+    vector = np.array([0, 1, 1])
+    for x, v, device in (X, vector, "cuda"), (OnGpu(), vector, None), (OnGpu(), OnGpu(), None):
+        with pytest.raises(ValueError, match="no GPU path"):
+            CPU_ONLY[name](x, v, device=device)
+
+
+def test_an_index_has_no_gpu_path(no_extra):
+    index = mathops.NeighborIndex(X)
+    for call in mathops.NeighborIndex, partial(index.kneighbors, k=1):
+        with pytest.raises(ValueError, match="no GPU path"):
+            call(OnGpu())
     with pytest.raises(ValueError, match="no GPU path"):
-        mathops.kneighbors(X, k=1, device="cuda")
-    with pytest.raises(ValueError, match="no GPU path"):
-        mathops.radius_neighbors(OnGpu(), radius=1)
+        index.radius_neighbors(OnGpu(), radius=1)

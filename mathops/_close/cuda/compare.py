@@ -9,7 +9,7 @@ import numpy as np
 from mathops._base.validation import FLOAT32
 from mathops._close.operands import NAMES, Misses, Operands, unravel
 from mathops._cuda import compiler
-from mathops._cuda.arrays import allocate_result, convert, kernel, to_gpu, to_host, xp
+from mathops._cuda.arrays import allocate_result, convert, to_gpu, to_host
 from mathops._cuda.collectives import (
     across_lanes,
     add,
@@ -20,6 +20,8 @@ from mathops._cuda.collectives import (
     thread_range,
 )
 from mathops._cuda.compiler import cuda, device_function
+from mathops._cuda.driver import xp
+from mathops._cuda.kernels import kernel
 
 from .rule import Rule, choose_rule, make_judge, make_splitter
 
@@ -56,28 +58,29 @@ class BlockMisses(NamedTuple):
 
 def all_close(operands: Operands) -> bool:
     """The arrays among the operands may be on the host or on the GPU."""
-    values, shape, equal_nan, _ = operands
-    count, has_miss = math.prod(shape), xp.zeros(1, np.uint8)
-    options, arguments = _read(values, shape)
-    blocks = math.ceil(blocks_for(count) / ENTRIES_PER_TURN)
-    _compare(*options, False)(blocks, arguments, count, int(equal_nan), has_miss)
+    has_miss = xp.zeros(1, np.uint8)
+    _set_flags(operands, has_miss, is_each=False)
     return not to_host(has_miss)[0]
 
 
 def is_close(operands: Operands) -> Any:
-    values, shape, equal_nan, _ = operands
-    count = math.prod(shape)
-    result = allocate_result(shape, np.dtype(bool), "allclose and mismatch need no such array")
-    options, arguments = _read(values, shape)
-    blocks, flags = math.ceil(blocks_for(count) / ENTRIES_PER_TURN), result.reshape(-1)
-    _compare(*options, True)(blocks, arguments, count, int(equal_nan), flags.view(np.uint8))
+    advice = "allclose and mismatch need no such array"
+    result = allocate_result(operands.shape, np.dtype(bool), advice)
+    _set_flags(operands, result.reshape(-1).view(np.uint8), is_each=True)
     return result
+
+
+def _set_flags(operands: Operands, flags: Any, *, is_each: bool) -> None:
+    count = math.prod(operands.shape)
+    options, arguments = _read(operands.values, operands.shape)
+    blocks = math.ceil(blocks_for(count) / ENTRIES_PER_TURN)
+    _compare(*options, is_each)(blocks, arguments, count, int(operands.equal_nan), flags)
 
 
 def find_misses(operands: Operands) -> Misses:
     values, shape, equal_nan, _ = operands
     count = math.prod(shape)
-    blocks = min(max(blocks_for(count), compiler.FEWEST_BLOCKS), compiler.MOST_BLOCKS)
+    blocks = min(blocks_for(count), compiler.MOST_BLOCKS)
     options, arguments = _read(values, shape)
     whole, floats = xp.empty((2, blocks), np.int64), xp.empty((3, blocks), np.float64)
     misses = BlockMisses(whole[0], whole[1], floats[0], floats[1], floats[2])

@@ -16,7 +16,7 @@ from mathops._close.operands import (
     drop_masked,
     read_operands,
 )
-from mathops._cuda import arrays
+from mathops._cuda.callers import borrow, outline, working_for
 
 from . import compare
 
@@ -24,13 +24,13 @@ Mask = NDArray[np.bool_] | None
 
 
 def all_close(given: tuple[Any, ...], equal_nan: bool, workers: int | None) -> bool:
-    with arrays.working_for(*given):
+    with working_for(*given):
         operands, _ = _read(given, equal_nan, workers, drops_masked=True)
         return compare.all_close(operands)
 
 
 def is_close(given: tuple[Any, ...], equal_nan: bool, workers: int | None) -> tuple[Any, Mask]:
-    with arrays.working_for(*given) as give_back:
+    with working_for(*given) as give_back:
         operands, mask = _read(given, equal_nan, workers, drops_masked=False)
         return give_back(compare.is_close(operands)), mask
 
@@ -38,7 +38,7 @@ def is_close(given: tuple[Any, ...], equal_nan: bool, workers: int | None) -> tu
 def find_misses(
     given: tuple[Any, ...], equal_nan: bool, workers: int | None
 ) -> tuple[Misses, Operands, Mask]:
-    with arrays.working_for(*given):
+    with working_for(*given):
         operands, mask = _read(given, equal_nan, workers, drops_masked=True)
         return compare.find_misses(operands), operands, mask
 
@@ -51,8 +51,8 @@ def _read(
     if any(map(is_sparse, given)) or defers_to_numpy(*given):
         names = " and ".join(type(x).__name__ for x in given[:2])
         raise TypeError(f"on a GPU, a and b must be plain dense arrays, got {names}")
-    borrowed = [arrays.borrow(x, name) for x, name in zip(given, NAMES, strict=True)]
-    operands, mask = read_operands(tuple(map(arrays.outline, borrowed)), equal_nan, workers)
+    borrowed = [borrow(x, name) for x, name in zip(given, NAMES, strict=True)]
+    operands, mask = read_operands(tuple(map(outline, borrowed)), equal_nan, workers)
     pairs = zip(borrowed, operands.values, strict=True)
     operands = operands._replace(values=tuple(x if gpu_library(x) else read for x, read in pairs))
     return drop_masked(operands, mask) if drops_masked and mask is not None else operands, mask

@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.validation import FLOAT64
-from mathops._cuda.arrays import convert, to_gpu, to_host, xp
+from mathops._cuda.arrays import convert, to_gpu, to_host
 from mathops._cuda.collectives import blocks_for, lanes_for
+from mathops._cuda.driver import xp
 from mathops._distance.parameters import LARGEST_WHOLE_POWER, BoundMetric
 from mathops._distance.whitening import WHITENED_GUARDS, square_root_factor
 
@@ -22,11 +23,12 @@ CENTRE_SAMPLE_ROWS = 32  # their median lies well among the data, and costs a sm
 class Launcher:
     """Two matrices on the GPU and a kernel's options, as a metric's planner rewrites them.
 
-    Before any planner, the kernel gives the products of the rows.
+    Before any planner, the kernel gives the products of the rows. If `is_pairwise`, the bits of a
+    distance may depend on no row but its own two.
     """
 
-    def __init__(self, a: Any, b: Any) -> None:
-        self.a, self.b = a, b
+    def __init__(self, a: Any, b: Any, is_pairwise: bool = False) -> None:
+        self.a, self.b, self.is_pairwise = a, b, is_pairwise
         self.originals: tuple[Any, Any] | None = None
         self.norms: tuple[Any, Any] | None = None
         self.choices: dict[str, Any] = {"core": "dot", "value": "total"}  # for the Variant
@@ -69,6 +71,19 @@ class Launcher:
             blocks = sets * math.ceil(a.size / size) * math.ceil(b.size / size)
         run(blocks, a, b, sets, depth, option, out.size // sets, self._parameters(), out)
 
+    def distances(self, layout: str, span_a: tuple[int, int], span_b: tuple[int, int]) -> Any:
+        """Return the "matrix" of two spans of rows, or its diagonal if "paired"."""
+        start = xp.zeros(1, np.int64)
+        out = xp.empty(span_a[1] if layout == "paired" else (span_a[1], span_b[1]), self.dtype)
+        self.launch(layout, *self.sides((start, start), span_a, span_b), out)
+        return out
+
+    def own_distances(self) -> Any:
+        """Return each row's distance to itself, with the bits that it has in a "matrix"."""
+        starts, out = xp.arange(len(self.a), dtype=np.int64), xp.empty(len(self.a), self.dtype)
+        self.launch("matrix", *self.sides((starts, starts), (0, 1), (0, 1)), out)
+        return out
+
     def _parameters(self) -> Parameters:
         defaults = dict.fromkeys(["epsilon", "lowest", "smallest_safe", "guard"], 0.0)
         numbers = {**defaults, "p": 2.0, "divisor": 1.0, "highest": math.inf, **self.numbers}
@@ -85,15 +100,12 @@ class Launcher:
 
 def row_products(a: Any, b: Any, layout: str = "matrix") -> Any:
     """Return ``a @ b.T``, or its diagonal if "paired", in an order that only the width decides."""
-    plan, start = Launcher(a, b), xp.zeros(1, np.int64)
-    out = xp.empty((len(a),) if layout == "paired" else (len(a), len(b)), a.dtype)
-    plan.launch(layout, *plan.sides((start, start), (0, len(a)), (0, len(b))), out)
-    return out
+    return Launcher(a, b).distances(layout, (0, len(a)), (0, len(b)))
 
 
-def make_plan(a: Any, b: Any, metric: BoundMetric) -> Launcher:
-    """Launcher for contiguous rows of the arithmetic type, and a metric that needs no estimate."""
-    plan, definition = Launcher(a, b), metric.definition
+def make_plan(a: Any, b: Any, metric: BoundMetric, *, is_pairwise: bool = False) -> Launcher:
+    """Plan for contiguous rows of the arithmetic type, and a metric that needs no estimate."""
+    plan, definition = Launcher(a, b, is_pairwise), metric.definition
     plan.choices.update(core=definition.core, value=definition.value)
     if definition.needs_float64:
         plan.change_rows(lambda rows: convert(rows, FLOAT64))
@@ -211,9 +223,11 @@ def _plan_quadratic(plan: Launcher, metric: BoundMetric) -> None:
         plan.norms = plan.both(lambda rows: xp.full(len(rows), np.nan, rows.dtype))
         return
     scaled_factor = to_gpu((factor * metric.matrix_scale).astype(plan.dtype))
-    centre = to_gpu(_centre(plan))
-    with np.errstate(over="ignore", invalid="ignore"):
-        plan.change_rows(lambda rows: row_products(rows - centre, scaled_factor))
+    if not plan.is_pairwise:  # shorter rows leave fewer pairs in doubt
+        centre = to_gpu(_centre(plan))
+        with np.errstate(over="ignore", invalid="ignore"):
+            plan.change_rows(lambda rows: rows - centre)
+    plan.change_rows(lambda rows: row_products(rows, scaled_factor))
     plan.norms = plan.both(lambda rows: row_products(rows, rows, "paired"))
 
 

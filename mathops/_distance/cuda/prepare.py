@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from mathops._cuda import compiler
-from mathops._cuda.arrays import kernel, xp
 from mathops._cuda.collectives import (
     across_lanes,
     add,
@@ -21,6 +20,8 @@ from mathops._cuda.collectives import (
     thread_range,
 )
 from mathops._cuda.compiler import cuda, device_function, fmod, frexp, ldexp, sqrt
+from mathops._cuda.driver import xp
+from mathops._cuda.kernels import kernel
 
 _fold, _sum_lanes, _max_lanes = compensated_add(np.float64), across_lanes(add), across_lanes(larger)
 
@@ -32,7 +33,8 @@ def normalise(rows: Any, preparation: str, weights: Any | None) -> Any:
     count, width = rows.shape
     lanes, out = lanes_for(width), xp.empty_like(rows)
     launch = _normalise(preparation, weights is not None)
-    launch(blocks_for(count, lanes), rows, count, width, lanes, _or(weights, rows), out)
+    weights = rows if weights is None else weights  # never read, but an argument needs a type
+    launch(blocks_for(count, lanes), rows, count, width, lanes, weights, out)
     return out
 
 
@@ -59,10 +61,6 @@ def sphere(rows: Any) -> Any:
         points[:, 1] = xp.cos(latitude) * xp.sin(longitude)
         points[:, 2] = xp.sin(latitude)
     return points
-
-
-def _or(array: Any | None, unused: Any) -> Any:
-    return unused if array is None else array
 
 
 @device_function

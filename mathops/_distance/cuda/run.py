@@ -3,13 +3,14 @@
 import functools
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.device import gpu_library
 from mathops._base.validation import LARGEST_EXACT_FLOAT
-from mathops._cuda import arrays
-from mathops._cuda.arrays import working_for as working_for
+from mathops._cuda.arrays import allocate_result, require_gpu_type, to_host
+from mathops._cuda.callers import borrow, outline
+from mathops._cuda.callers import working_for as working_for
+from mathops._cuda.driver import xp
 from mathops._distance.pairs import BackEnd, Pairs, Reader, check_out
 from mathops._distance.parameters import CallableMetric
 from mathops._distance.rows import Rows
@@ -25,23 +26,35 @@ RESIDENT = FROM_HOST._replace(store=functools.partial(store, is_resident=True))
 _SMALLER_RESULTS = "pass arrays on the host with device='cuda', and it is computed in blocks"
 
 
-def read_resident(
-    read: Reader, inputs: dict[str, Any], params: dict[str, Any], out: Any
-) -> tuple[Pairs, Any]:
-    """Return the pairs of inputs that are on a GPU, and the array there for their distances."""
-    inputs = {name: arrays.borrow(x, name) for name, x in inputs.items()}
+def read_inputs(
+    read: Reader, inputs: dict[str, Any], params: dict[str, Any]
+) -> tuple[Pairs, tuple[int, ...]]:
+    """Do as `read`, for inputs that are on a GPU or bound for one. They stay where they are."""
+    inputs = {name: borrow(x, name) for name, x in inputs.items()}
     params = {name: _on_host(value, name) for name, value in params.items()}
-    pairs, shape = read({name: arrays.outline(x) for name, x in inputs.items()}, params)
-    check_supported(pairs, None)
+    pairs, shape = read({name: outline(x) for name, x in inputs.items()}, params)
+    _check_supported(pairs)
+    if not any(map(gpu_library, inputs.values())):
+        return pairs, shape
     for name, x in inputs.items():  # reading saw only their outlines
         if gpu_library(x):
             _check_values(x, name, pairs)
-    if out is None:
-        target = arrays.allocate_result(shape, pairs.result_type, _SMALLER_RESULTS)
-    else:
-        target = _borrow_out(out, shape, list(inputs.values()))
     sides = [Rows(_rows(x, like)) for x, like in zip(inputs.values(), pairs.matrices, strict=True)]
-    return pairs._replace(a=sides[0], b=sides[-1]), target
+    return pairs._replace(a=sides[0], b=sides[-1]), shape
+
+
+def resident_result(out: Any, shape: tuple[int, ...], pairs: Pairs, inputs: dict[str, Any]) -> Any:
+    """Return the array on the GPU that is to hold the distances."""
+    if out is None:
+        return allocate_result(shape, pairs.result_type, _SMALLER_RESULTS)
+    if not gpu_library(out):
+        raise TypeError(f"out must be on the GPU, as the input is; got {type(out).__name__}")
+    target = borrow(out, "out")
+    check_out(target, shape)
+    for name, x in inputs.items():
+        if gpu_library(x) and xp.may_share_memory(target, borrow(x, name)):
+            raise ValueError("out must not overlap an input")
+    return target
 
 
 def _check_values(x: Any, name: str, pairs: Pairs) -> None:
@@ -57,7 +70,7 @@ def _check_values(x: Any, name: str, pairs: Pairs) -> None:
 
 
 def _on_host(parameter: Any, name: str) -> Any:
-    return arrays.to_host(arrays.borrow(parameter, name)) if gpu_library(parameter) else parameter
+    return to_host(borrow(parameter, name)) if gpu_library(parameter) else parameter
 
 
 def _rows(x: Any, like: NDArray[Any]) -> Any:
@@ -65,20 +78,10 @@ def _rows(x: Any, like: NDArray[Any]) -> Any:
     if not gpu_library(x):
         return like
     rows = x.reshape(len(like), x.shape[-1] if x.ndim else 1)
-    return rows if rows.shape == like.shape else arrays.xp.broadcast_to(rows, like.shape)
+    return rows if rows.shape == like.shape else xp.broadcast_to(rows, like.shape)
 
 
-def _borrow_out(out: Any, shape: tuple[int, ...], inputs: list[Any]) -> Any:
-    if not gpu_library(out):
-        raise TypeError(f"out must be on the GPU, as the input is; got {type(out).__name__}")
-    target = arrays.borrow(out, "out")
-    check_out(target, shape)
-    if any(gpu_library(x) and arrays.xp.may_share_memory(target, x) for x in inputs):
-        raise ValueError("out must not overlap an input")
-    return target
-
-
-def check_supported(pairs: Pairs, out: Any) -> None:
+def _check_supported(pairs: Pairs) -> None:
     if isinstance(pairs.metric, CallableMetric):
         kind = "LowLevelCallable" if pairs.metric.is_compiled else "Python function"
         raise TypeError(f"on a GPU, metric must be a name or a number, got a {kind}")
@@ -88,6 +91,5 @@ def check_supported(pairs: Pairs, out: Any) -> None:
         raise TypeError("on a GPU, packed_bits is not supported; use np.unpackbits, or the CPU")
     if pairs.a.is_sparse or pairs.b.is_sparse:
         raise TypeError("on a GPU, distances need dense input; use toarray(), or the CPU")
-    dtypes = [pairs.arithmetic, pairs.a.dtype, pairs.b.dtype]
-    for dtype in [*dtypes, out.dtype] if isinstance(out, np.ndarray) else dtypes:
-        arrays.require_gpu_type(dtype, "an input or the result")
+    for dtype in pairs.arithmetic, pairs.a.dtype, pairs.b.dtype:
+        require_gpu_type(dtype, "an input or the result")

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from mathops._base.progress import Report
 from mathops._base.validation import FLOAT64
-from mathops._cuda.arrays import convert, copy_to_host, to_gpu, to_host, wait, xp
+from mathops._cuda.arrays import convert, copy_into, require_gpu_type, to_gpu, to_host
+from mathops._cuda.driver import wait, xp
 from mathops._distance.estimate import Moments, exponent_of
 from mathops._distance.pairs import Pairs
 
@@ -32,6 +33,7 @@ class Piece(NamedTuple):
 def apply_parameters(pairs: Pairs) -> Pairs:
     """Put the rows on the GPU in the arithmetic type, and drop the columns of weight 0."""
     dtype, kept = pairs.arithmetic, pairs.metric.kept_columns
+    require_gpu_type(dtype, "the result")  # which `out` may have widened
     pairs = pairs.map_rows(lambda rows: convert(to_gpu(rows), dtype))
     if kept is None:
         return pairs
@@ -83,11 +85,8 @@ def store(
         results = part if is_in_place else xp.empty(piece.size, plan.dtype)
         sides = plan.sides((starts_a[piece.sets], starts_b[piece.sets]), piece.span_a, piece.span_b)
         plan.launch(pairs.layout, *sides, results)
-        with np.errstate(over="ignore", under="ignore"):
-            if not is_resident:
-                copy_to_host(convert(results, out.dtype), part)
-            elif not is_in_place:
-                part[...] = convert(results, out.dtype)
+        if not is_in_place:
+            copy_into(part, results)
         done += piece.size
         if report is not None:
             report(piece.size)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mathops._cuda import compiler
-from mathops._cuda.arrays import kernel
 from mathops._cuda.collectives import across_lanes, block_range
 from mathops._cuda.compiler import cuda, device_function, with_registers
+from mathops._cuda.kernels import kernel
 
 from .cores import Variant, make_core
 from .finish import make_finish

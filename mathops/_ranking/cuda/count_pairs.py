@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._cuda import compiler, sorting
-from mathops._cuda.arrays import convert, kernel, to_host, xp
+from mathops._cuda.arrays import convert, to_host
 from mathops._cuda.collectives import (
     blocks_for,
     first_above,
@@ -22,17 +22,12 @@ from mathops._cuda.collectives import (
     lanes_for,
     thread_range,
 )
+from mathops._cuda.driver import xp
+from mathops._cuda.kernels import kernel
 
 # Up to here a block of threads compares all pairs, which saves the sorts' many launches.
 LARGEST_SMALL_QUERY = 6 if compiler.SIMULATED else 1024
 POSITIVE, NEGATIVE, NEUTRAL = range(3)
-
-
-def first_nan(values: Any) -> int | None:
-    """Find the first NaN of a vector."""
-    if values.dtype.kind != "f" or not bool((is_nan := xp.isnan(values)).any()):
-        return None
-    return int(is_nan.argmax())
 
 
 def count_pairs(

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mathops._cuda import compiler, sorting
-from mathops._cuda.arrays import kernel, xp
 from mathops._cuda.collectives import (
     across_lanes,
     add,
@@ -24,6 +23,8 @@ from mathops._cuda.collectives import (
     thread_range,
 )
 from mathops._cuda.compiler import cuda, device_function, exp, log1p
+from mathops._cuda.driver import xp
+from mathops._cuda.kernels import kernel
 
 ENTRIES_PER_THREAD = 2 if compiler.SIMULATED else 32  # in a piece of a long row
 LONGEST_SHARE = 8 * ENTRIES_PER_THREAD  # a row is long if it gives its threads more than this

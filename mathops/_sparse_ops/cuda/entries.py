@@ -7,8 +7,10 @@ import numpy as np
 
 from mathops._base.validation import float_result_type, require_real
 from mathops._cuda import sorting
-from mathops._cuda.arrays import convert, kernel, to_gpu, to_host, xp
+from mathops._cuda.arrays import convert, to_gpu, to_host
 from mathops._cuda.collectives import blocks_for, first_not_below, thread_range
+from mathops._cuda.driver import xp
+from mathops._cuda.kernels import kernel
 
 INT64 = np.dtype(np.int64)
 

@@ -1,4 +1,4 @@
-"""AdjacentLanes the sparse activations on a GPU. Importing this needs the extra "cuda".
+"""Runs the sparse activations on a GPU. Importing this needs the extra "cuda".
 
 SciPy's formats are read on the host, and only their values and lanes go to the GPU.
 """
@@ -7,7 +7,8 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from mathops._cuda.arrays import to_gpu, working_for
+from mathops._cuda.arrays import to_gpu
+from mathops._cuda.callers import working_for
 from mathops._sparse_ops.entries import AdjacentLanes, Lanes
 
 from . import activation
