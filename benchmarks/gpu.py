@@ -4,6 +4,7 @@ The data are already on the GPU, and each time is the best of several calls afte
 one that compiles. It needs the extra "cuda". Without torch, its rows are left out.
 """
 
+import functools
 import importlib.util
 import math
 import time
@@ -46,6 +47,16 @@ def distance_cases(cupy: Any, torch: Any) -> Iterator[Case]:
         {"torch.pdist": lambda: torch.pdist(T), "CuPy, square dot form": dot_form},
     )
     yield Case(
+        "cdist, 10,000 x 10,000 x 128 float32",
+        lambda: mathops.cdist(X[:10_000], X[10_000:]),
+        {
+            "torch.cdist, dot form": lambda: torch.cdist(T[:10_000], T[10_000:]),
+            "torch.cdist, differences": lambda: torch.cdist(
+                T[:10_000], T[10_000:], compute_mode="donot_use_mm_for_euclid_dist"
+            ),
+        },
+    )
+    yield Case(
         "cdist cityblock, 10,000 x 10,000 x 128 float32",
         lambda: mathops.cdist(X[:10_000], X[10_000:], "cityblock"),
         {"torch.cdist": lambda: torch.cdist(T[:10_000], T[10_000:], p=1)},
@@ -61,6 +72,22 @@ def distance_cases(cupy: Any, torch: Any) -> Iterator[Case]:
         },
         x.nbytes + y.nbytes,
     )
+
+
+def neighbor_cases(cupy: Any, torch: Any) -> Iterator[Case]:
+    X = normal(cupy, 200_000, 128)
+    T = torch and torch.from_dlpack(X)
+
+    def cdist_and_topk(queries: int, k: int) -> list[Any]:
+        blocks = T[:queries].split(2048)  # all the distances at once would take 8 GB
+        return [torch.cdist(block, T).topk(k, largest=False) for block in blocks]
+
+    for queries, k in (1, 10), (10_000, 10), (10_000, 1000):
+        yield Case(
+            f"kneighbors, k={k}, {queries:,} x 200,000 x 128 float32",
+            functools.partial(mathops.kneighbors, X[:queries], X, k=k),
+            {"torch.cdist, dot form, topk": functools.partial(cdist_and_topk, queries, k)},
+        )
 
 
 def closeness_cases(cupy: Any, torch: Any) -> Iterator[Case]:
@@ -147,6 +174,16 @@ def ranking_cases(cupy: Any, torch: Any) -> Iterator[Case]:
     )
 
 
+FAMILIES = (
+    distance_cases,
+    neighbor_cases,
+    closeness_cases,
+    unique_cases,
+    sparse_cases,
+    ranking_cases,
+)
+
+
 def best_seconds(cupy: Any, function: Callable[[], Any]) -> float:
     function()
     best = math.inf
@@ -188,7 +225,7 @@ def main() -> None:
     if torch is not None and not torch.cuda.is_available():
         torch = None
     print(f"CuPy {cupy.__version__}; torch {torch.__version__ if torch else 'with CUDA not found'}")
-    for cases in distance_cases, closeness_cases, unique_cases, sparse_cases, ranking_cases:
+    for cases in FAMILIES:
         for case in cases(cupy, torch):
             report(cupy, torch, case)
         cupy.get_default_memory_pool().free_all_blocks()

@@ -1,16 +1,17 @@
 """Exact neighbours without the distance matrix: `kneighbors` and `radius_neighbors`."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from mathops._base.device import check_device
+from mathops._base.device import check_device, runs_on_gpu
 from mathops._base.validation import MatrixLike
 from mathops._distance.pairs import Pairs, read_pairs
 from mathops._distance.parameters import MetricLike
 
-from .run import search_nearest, search_within
+from .run import search_nearest, search_nearest_on_gpu, search_within
 from .small_searches import small_nearest
 
 
@@ -42,7 +43,7 @@ def kneighbors(
         Without `XB`, make each row its own first neighbour, ahead of its duplicates. It
         counts in `k`. UMAP and scikit-learn's ``metric="precomputed"`` expect this.
     metric, dtype, workers, device, progress, **params : optional
-        As for `pdist`. There is no GPU path.
+        As for `pdist`.
 
     Returns
     -------
@@ -78,7 +79,11 @@ def kneighbors(
         found = small_nearest(XA, XB, k, metric, params)
         if found is not None:
             return found
-    pairs = _read_search(XA, XB, metric, params, dtype, workers, device)
+    inputs = _named(XA, XB)
+    if runs_on_gpu(device, *inputs.values()):
+        read = functools.partial(_read_search, metric, dtype, workers)
+        return search_nearest_on_gpu(read, inputs, params, k, include_self, workers, progress)
+    pairs, _ = _read_search(metric, dtype, workers, inputs, params)
     return search_nearest(pairs, k, XB is None, include_self, workers, progress)
 
 
@@ -137,23 +142,24 @@ def radius_neighbors(
            [0., 2., 0., 0.],
            [0., 0., 0., 0.]])
     """
-    pairs = _read_search(XA, XB, metric, params, dtype, workers, device)
+    check_device(device, XA, XB, radius)
+    pairs, _ = _read_search(metric, dtype, workers, _named(XA, XB), params)
     return search_within(pairs, radius, XB is None, include_self, workers, progress)
 
 
+def _named(XA: Any, XB: Any) -> dict[str, Any]:
+    return {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
+
+
 def _read_search(
-    XA: Any,
-    XB: Any,
     metric: MetricLike,
-    params: dict[str, Any],
     dtype: DTypeLike | None,
     workers: int | None,
-    device: str | None,
-) -> Pairs:
-    inputs = {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
-    check_device(device, *inputs.values())
+    inputs: dict[str, Any],
+    params: dict[str, Any],
+) -> tuple[Pairs, tuple[int, ...]]:
     pairs = read_pairs("matrix", inputs, metric, params, dtype, workers)
     if pairs.axes:
         shapes = " and ".join(str(np.shape(x)) for x in inputs.values())
         raise ValueError(f"{' and '.join(inputs)} must have shape (n, d), got {shapes}")
-    return pairs
+    return pairs, pairs.shape

@@ -20,12 +20,12 @@ from mathops._base.validation import (
     as_integer,
     as_real_number,
 )
-from mathops._distance.pairs import Pairs
+from mathops._distance.pairs import Pairs, Reader
 from mathops._distance.run import complete, store_distances
 from mathops._sparse_input.types import Compressed
 
 from .cpu import blocks, choose
-from .search import Search
+from .search import FEWER_NEIGHBORS, Search
 
 
 def search_nearest(
@@ -42,6 +42,28 @@ def search_nearest(
             pairs, count - puts_own_first, 0 if is_alone else None, workers, report
         )
     return with_own_first(pairs, *found, 0, workers) if puts_own_first else found
+
+
+def search_nearest_on_gpu(
+    read: Reader,
+    inputs: dict[str, Any],
+    params: dict[str, Any],
+    k: int,
+    include_self: bool,
+    workers: int | None,
+    progress: bool,
+) -> tuple[Any, Any]:
+    """Do as `kneighbors`, and return arrays of the inputs' kind."""
+    from .cuda import run as gpu
+
+    check_workers(workers)
+    with gpu.working_for(*inputs.values()) as give_back:
+        pairs, _ = gpu.read_inputs(read, inputs, params)
+        is_alone = len(inputs) == 1
+        count = read_k(k, pairs.count_b, read_include_self(include_self, is_alone))
+        with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
+            distances, indices = gpu.nearest(pairs, count, is_alone, bool(include_self), report)
+        return give_back(distances), give_back(indices)
 
 
 def search_within(
@@ -152,9 +174,9 @@ def find_nearest(
 ) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """Return the distances and indices of the `k` nearest, of at least `k` candidates."""
     check_workers(workers)
-    shape, advice = (pairs.count_a, k), "ask for fewer neighbours, or pass fewer queries at once"
-    indices = allocate_result(shape, np.dtype(np.intp), advice)
-    distances = allocate_result(shape, arithmetic_type(pairs.result_type), advice)
+    shape = pairs.count_a, k
+    indices = allocate_result(shape, np.dtype(np.intp), FEWER_NEIGHBORS)
+    distances = allocate_result(shape, arithmetic_type(pairs.result_type), FEWER_NEIGHBORS)
     if indices.size:
         choose.nearest(_search(pairs, own_offset, workers, report), distances, indices)
     elif report is not None:

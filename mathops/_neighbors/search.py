@@ -5,6 +5,7 @@ from typing import NamedTuple
 from mathops._base.progress import Report
 from mathops._distance.pairs import Pairs
 
+FEWER_NEIGHBORS = "ask for fewer neighbours, or pass fewer queries at once"
 SMALLER_GRAPHS = "use a smaller radius, kneighbors, or fewer queries at once"
 
 

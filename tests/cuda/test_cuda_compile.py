@@ -43,11 +43,15 @@ def call_distances():
 
 
 def call_the_rest():
-    from mathops._cuda import arrays, callers
+    from mathops._cuda import arrays, callers, compiler
     from mathops._ranking.cuda import count_pairs
     from mathops._sparse_ops.cuda import entries
 
     x = np.float32([1, 2])
+    points = np.zeros((4 * compiler.THREADS + 1, 1))
+    mathops.kneighbors(np.float32(points[:2]), k=1, **CUDA)
+    # The largest buffer, with the weighted tile that is compiled in any case.
+    mathops.kneighbors(points[:1], points, k=len(points) - 1, w=[2], boxsize=5, **CUDA)
     mathops.allclose(x, x, **CUDA)
     mathops.isclose(np.float16(x)[:, np.newaxis], x, atol=np.ones(1), **CUDA)
     mathops.isclose(np.complex64(x), 1j, **CUDA)

@@ -105,7 +105,7 @@ def test_host_input_is_not_staged_in_pinned_memory(monkeypatch):
 def test_no_pinned_memory_is_left(real_gpu, cupy):
     pool = cupy.get_default_pinned_memory_pool()
     pool.free_all_blocks()
-    mathops.pdist(np.ones((5000, 300)), device="cuda")
+    mathops.kneighbors(np.ones((5000, 300)), k=2, device="cuda")
     assert pool.n_free_blocks() == 0
 
 
@@ -116,6 +116,9 @@ def test_torch_gets_tensors_back(torch):
     out = torch.empty(100, 100, dtype=torch.float64, device="cuda")
     assert mathops.cdist(X, X, p=1, out=out) is out
     torch.testing.assert_close(out, torch.cdist(X.double(), X.double(), p=1).detach())
+    distances, indices = mathops.kneighbors(X, X, k=3, p=1)
+    torch.testing.assert_close(distances, out.topk(3, largest=False).values.float())
+    assert indices.resize_(1000)[:300:3].tolist() == list(range(100))
     assert mathops.allclose(X, X.clone()) is True
     assert torch.equal(mathops.isclose(X, X.round(), atol=0.1), X.isclose(X.round(), atol=0.1))
     labels = (3 * X).long()

@@ -5,6 +5,7 @@ to 64 by 32 on a GPU.
 """
 
 import ctypes
+import functools
 
 import numpy as np
 import pytest
@@ -293,7 +294,7 @@ COMPILED = ctypes.CFUNCTYPE(
 )
 def test_metrics_that_the_gpu_path_lacks(cupy, options, message):
     X = np.eye(3, 2, dtype=np.uint8)
-    for function in [mathops.pdist]:
+    for function in mathops.pdist, functools.partial(mathops.kneighbors, k=1):
         for rows, device in (X, "cuda"), (cupy.asarray(X), None):
             with pytest.raises(TypeError, match=message):
                 function(rows, device=device, **options)

@@ -19,6 +19,7 @@ CALLS = {
     "cdist": lambda x, **options: mathops.cdist(x, x, **options),
     "rowdist": lambda x, **options: mathops.rowdist(x, x, **options),
     "pairwise_distance": lambda x, **options: mathops.pairwise_distance(x, x, **options),
+    "kneighbors": lambda x, **options: mathops.kneighbors(x, k=1, **options),
     "allclose": lambda x, **options: mathops.allclose(x, x, **options),
     "isclose": lambda x, **options: mathops.isclose(x, x, **options),
     "mismatch": lambda x, **options: mathops.mismatch(x, x, **options),

@@ -1,1 +1,1 @@
-"""The searches. There is no GPU path."""
+"""The searches on the CPU."""

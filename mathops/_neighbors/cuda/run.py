@@ -1,0 +1,82 @@
+"""Cuts a search into blocks. Importing this needs the extra "cuda"."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mathops._base.progress import Report
+from mathops._base.validation import arithmetic_type
+from mathops._cuda.arrays import allocate_result, convert
+from mathops._cuda.callers import working_for as working_for
+from mathops._cuda.driver import wait, xp
+from mathops._distance.cuda import store, tile
+from mathops._distance.cuda.plan import Launcher, make_plan
+from mathops._distance.cuda.run import FROM_HOST
+from mathops._distance.cuda.run import read_inputs as read_inputs
+from mathops._distance.pairs import Pairs
+from mathops._distance.run import complete
+from mathops._neighbors.search import FEWER_NEIGHBORS
+
+from .selection import NO_OWN_ROW, selector_for
+
+FEWEST_QUERIES = 1024  # in a block, if there are so many; each keeps a block of threads busy
+CANDIDATES_PER_NEIGHBOR = 4  # in a block; with fewer, merging would cost more than the new pairs
+
+
+def nearest(
+    pairs: Pairs, k: int, is_alone: bool, include_self: bool, report: Report
+) -> tuple[Any, Any]:
+    """Return the distances and indices on the GPU. `is_alone` says that there is one set."""
+    shape = pairs.count_a, k
+    indices = allocate_result(shape, np.dtype(np.int64), FEWER_NEIGHBORS)
+    distances = allocate_result(shape, arithmetic_type(pairs.result_type), FEWER_NEIGHBORS)
+    others = np.s_[:, int(include_self) :]
+    if indices.size:
+        ready = store.apply_parameters(complete(pairs, None, FROM_HOST))
+        plan = make_plan(ready.a.data, ready.b.data, ready.metric, is_pairwise=True)
+        if include_self:
+            distances[:, 0] = convert(plan.own_distances(), distances.dtype)
+            indices[:, 0] = xp.arange(pairs.count_a)
+        if k > include_self:
+            _search(plan, is_alone, distances[others], indices[others], report)
+    if report is not None and not indices[others].size:
+        report(pairs.count_a * pairs.count_b)
+    with np.errstate(over="ignore", under="ignore"):
+        return convert(distances, pairs.result_type), indices
+
+
+def _search(plan: Launcher, is_alone: bool, distances: Any, indices: Any, report: Report) -> None:
+    k, dtype = distances.shape[1], distances.dtype
+    selector_type, steps_per_pair = selector_for(k), max(plan.a.shape[1], tile.SLAB)
+    pair_bytes = plan.dtype.itemsize + selector_type.SCRATCH_PER_PAIR
+    limit = min(store.PIECE_BYTES // pair_bytes, store.PIECE_STEPS // steps_per_pair)
+    height, width = block_shape(len(plan.a), len(plan.b), k, limit)
+
+    steps = 0  # launched since the last wait, which leaves the GPU idle for a moment
+    for top, rows in _spans(len(plan.a), height):
+        selector = selector_type(rows, width, k, dtype, top if is_alone else NO_OWN_ROW)
+        for left, columns in _spans(len(plan.b), width):
+            if steps >= store.PIECE_STEPS:
+                wait()
+                steps = 0
+            # Ranked as they are returned, so that what rounds to a tie is in the order of a tie.
+            selector.offer(
+                convert(plan.distances("matrix", (top, rows), (left, columns)), dtype), left
+            )
+            steps += rows * columns * steps_per_pair
+            if report is not None:
+                report(rows * columns)
+        distances[top : top + rows], indices[top : top + rows] = selector.finish()
+
+
+def block_shape(queries: int, candidates: int, k: int, limit: int) -> tuple[int, int]:
+    """Choose a block of at most `limit` pairs, or else one query and `k` candidates."""
+    fewest = min(FEWEST_QUERIES, limit // (CANDIDATES_PER_NEIGHBOR * k))
+    most = max(limit // candidates, fewest, 1)
+    height = min(queries, 1 << (most.bit_length() - 1))  # a power of two fills whole tiles
+    return height, min(candidates, max(limit // height, k))
+
+
+def _spans(count: int, size: int) -> Iterator[tuple[int, int]]:
+    return ((first, min(size, count - first)) for first in range(0, count, size))
