@@ -4,6 +4,8 @@ Each works on the stored entries, and returns a new object with the same class a
 format. All but `topk` keep the pattern.
 """
 
+from __future__ import annotations
+
 import math
 from typing import Any, SupportsFloat, SupportsIndex, TypeVar
 
@@ -31,11 +33,8 @@ def relu(x: _Sparse, *, workers: int | None = None, device: str | None = None) -
     ----------
     x : sparse array or matrix
         Real values in any ``scipy.sparse`` format. Duplicates are summed first.
-    workers : int, optional
-        The most threads to use. The default is every core available, and a
-        negative number counts back from that. The result does not depend on it.
-    device : str, optional
-        Where to compute. The default is where the data is.
+    workers, device : optional
+        As for `mathops.pdist`.
 
     Returns
     -------
@@ -83,25 +82,14 @@ def relu6(x: _Sparse, *, workers: int | None = None, device: str | None = None) 
     Parameters
     ----------
     x : sparse array or matrix
-        Real values in any ``scipy.sparse`` format. Duplicates are summed first.
-    workers : int, optional
-        The most threads to use. The default is every core available, and a
-        negative number counts back from that. The result does not depend on it.
-    device : str, optional
-        Where to compute. The default is where the data is.
+        The values, as for `relu`.
+    workers, device : optional
+        As for `mathops.pdist`.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the class, format and pattern of `x`. Floating types
-        are kept, and integers and booleans give float64.
-
-    Raises
-    ------
-    TypeError
-        If `x` is dense or complex.
-    ValueError
-        If the indices of `x` are corrupt.
+        A new object with the pattern of `x`, as from `relu`.
 
     See Also
     --------
@@ -138,27 +126,16 @@ def leaky_relu(
     Parameters
     ----------
     x : sparse array or matrix
-        Real values in any ``scipy.sparse`` format. Duplicates are summed first.
+        The values, as for `relu`.
     negative_slope : float, optional
         The factor for negative entries. 0 gives `relu`.
-    workers : int, optional
-        The most threads to use. The default is every core available, and a
-        negative number counts back from that. The result does not depend on it.
-    device : str, optional
-        Where to compute. The default is where the data is.
+    workers, device : optional
+        As for `mathops.pdist`.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the class, format and pattern of `x`. Floating types
-        are kept, and integers and booleans give float64.
-
-    Raises
-    ------
-    TypeError
-        If `x` is dense or complex.
-    ValueError
-        If the indices of `x` are corrupt.
+        A new object with the pattern of `x`, as from `relu`.
 
     See Also
     --------
@@ -190,27 +167,16 @@ def softmax(
     Parameters
     ----------
     x : sparse array or matrix
-        Real values in any ``scipy.sparse`` format. Duplicates are summed first.
+        The values, as for `relu`.
     axis : int, optional
         The axis to normalise along. The default is the last.
-    workers : int, optional
-        The most threads to use. The default is every core available, and a
-        negative number counts back from that. The result does not depend on it.
-    device : str, optional
-        Where to compute. The default is where the data is.
+    workers, device : optional
+        As for `mathops.pdist`.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the class, format and pattern of `x`. Floating types
-        are kept, and integers and booleans give float64.
-
-    Raises
-    ------
-    TypeError
-        If `x` is dense or complex.
-    ValueError
-        If the indices of `x` are corrupt.
+        A new object with the pattern of `x`, as from `relu`.
 
     See Also
     --------
@@ -256,27 +222,16 @@ def log_softmax(
     Parameters
     ----------
     x : sparse array or matrix
-        Real values in any ``scipy.sparse`` format. Duplicates are summed first.
+        The values, as for `relu`.
     axis : int, optional
         The axis to normalise along. The default is the last.
-    workers : int, optional
-        The most threads to use. The default is every core available, and a
-        negative number counts back from that. The result does not depend on it.
-    device : str, optional
-        Where to compute. The default is where the data is.
+    workers, device : optional
+        As for `mathops.pdist`.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the class, format and pattern of `x`. Floating types
-        are kept, and integers and booleans give float64.
-
-    Raises
-    ------
-    TypeError
-        If `x` is dense or complex.
-    ValueError
-        If the indices of `x` are corrupt.
+        A new object with the pattern of `x`, as from `relu`.
 
     See Also
     --------
@@ -323,11 +278,8 @@ def masked_matmul(
     mask : sparse array or matrix, shape (m, n)
         The entries to compute, in any ``scipy.sparse`` format. Its values are ignored,
         and duplicates count once.
-    workers : int, optional
-        The most threads to use. The default is every core available, and a
-        negative number counts back from that. The result does not depend on it.
-    device : {None, "cpu"}, optional
-        There is no GPU path.
+    workers, device : optional
+        As for `mathops.pdist`. There is no GPU path.
 
     Returns
     -------
@@ -402,11 +354,8 @@ def topk(
         The axis to select along. The default is the last.
     largest : bool, optional
         If False, keep the smallest instead.
-    workers : int, optional
-        The most threads to use. The default is every core available, and a
-        negative number counts back from that. The result does not depend on it.
-    device : {None, "cpu"}, optional
-        There is no GPU path.
+    workers, device : optional
+        As for `mathops.pdist`. There is no GPU path.
 
     Returns
     -------

@@ -1,5 +1,7 @@
 """Whether two arrays are equal within a tolerance, and where they are not."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from typing import Any
@@ -93,11 +95,8 @@ def allclose(
         The absolute tolerance. It broadcasts with `a` and `b`.
     equal_nan : bool, default: False
         Whether a NaN is close to a NaN.
-    workers : int, optional
-        The most threads to use; all available cores by default. A negative number
-        counts back from all of them.
-    device : {None, "cpu", "cuda"}, optional
-        Where to run; by default, where the data is.
+    workers, device : optional
+        As for `pdist`.
 
     Returns
     -------
@@ -162,17 +161,8 @@ def isclose(
     a, b : array_like
         The values, which broadcast together. `b` is the reference. Sparse input is
         refused, since the result would be dense.
-    rtol : array_like, default: 1e-5
-        The relative tolerance. It broadcasts with `a` and `b`.
-    atol : array_like, default: 1e-8
-        The absolute tolerance. It broadcasts with `a` and `b`.
-    equal_nan : bool, default: False
-        Whether a NaN is close to a NaN.
-    workers : int, optional
-        The most threads to use; all available cores by default. A negative number
-        counts back from all of them.
-    device : {None, "cpu", "cuda"}, optional
-        Where to run; by default, where the data is.
+    rtol, atol, equal_nan, workers, device : optional
+        As for `allclose`.
 
     Returns
     -------
@@ -234,19 +224,9 @@ def mismatch(
     Parameters
     ----------
     a, b : array_like or sparse array
-        The values, which broadcast together. `b` is the reference. Sparse input is
-        compared by value and never densified. Masked entries are left out.
-    rtol : array_like, default: 1e-5
-        The relative tolerance. It broadcasts with `a` and `b`.
-    atol : array_like, default: 1e-8
-        The absolute tolerance. It broadcasts with `a` and `b`.
-    equal_nan : bool, default: False
-        Whether a NaN is close to a NaN.
-    workers : int, optional
-        The most threads to use; all available cores by default. A negative number
-        counts back from all of them.
-    device : {None, "cpu", "cuda"}, optional
-        Where to run; by default, where the data is.
+        The values and their reference, as for `allclose`.
+    rtol, atol, equal_nan, workers, device : optional
+        As for `allclose`.
 
     Returns
     -------

@@ -1,5 +1,7 @@
 """From all pairs, without the matrix: `linkage`, `silhouette_samples`, `distance_histogram`."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from typing import Any

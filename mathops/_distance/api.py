@@ -1,5 +1,7 @@
 """Distances between rows: `pdist`, `cdist`, `rowdist` and `pairwise_distance`."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any, TypeVar, overload
 
@@ -60,9 +62,17 @@ def pdist(
     X : array_like or sparse array, shape (..., n, d)
         `n` points with `d` coordinates each. Leading axes are batches.
     metric : str, float or callable, optional
-        A name from :ref:`metrics`, a number `p` for the Minkowski distance, or a
-        function of two rows, which may be a `scipy.LowLevelCallable`. The default is
-        Euclidean, or Minkowski if `p` is given.
+        A name, a number `p` for the Minkowski distance, or a function of two rows, which
+        may be a `scipy.LowLevelCallable`. The default is Euclidean, or Minkowski if `p` is
+        given. :ref:`metrics` has the formulas and aliases of the names:
+
+        - Norms: "euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski",
+          "seuclidean", "mahalanobis".
+        - Angles: "cosine", "correlation", and "haversine" for places on a globe.
+        - Counts and shares: "braycurtis", "canberra", "jensenshannon".
+        - Tables with gaps: "nan_euclidean", and "gower" for mixed columns.
+        - Codes and bits: "hamming", "jaccard" (or "tanimoto"), "dice", "rogerstanimoto",
+          "russellrao", "sokalsneath", "yule".
     out : ndarray, optional
         A contiguous floating array of the result's shape, such as a `numpy.memmap`.
         The arithmetic runs in the wider of its type and the input's.

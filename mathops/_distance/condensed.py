@@ -1,5 +1,7 @@
 """The condensed form: conversion to and from a square matrix, and its index arithmetic."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

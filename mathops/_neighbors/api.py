@@ -1,5 +1,7 @@
 """Exact neighbours without the distance matrix: `kneighbors` and `radius_neighbors`."""
 
+from __future__ import annotations
+
 import functools
 from typing import Any
 

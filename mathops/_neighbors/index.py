@@ -1,5 +1,7 @@
 """`NeighborIndex`: candidates that are prepared once, for many searches."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np

@@ -1,5 +1,7 @@
 """Counts how often scores order pairs of rows as their labels do."""
 
+from __future__ import annotations
+
 import numbers
 from collections.abc import Iterable
 from typing import Any, Literal, SupportsIndex, overload
@@ -105,11 +107,8 @@ def positive_negative_pair(
         modified. A query must not straddle two batches.
     per_query : bool, optional
         Whether to return arrays, with a count for each query, instead of totals.
-    workers : int, optional
-        The most threads to use. The default is every core available, and a
-        negative number counts back from that. The result does not depend on it.
-    device : str, optional
-        Where to compute. The default is where the data is.
+    workers, device : optional
+        As for `pdist`.
 
     Returns
     -------

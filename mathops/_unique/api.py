@@ -1,5 +1,7 @@
 """The distinct values of an array."""
 
+from __future__ import annotations
+
 import math
 import operator
 from typing import Any, Literal, TypeAlias, TypedDict, TypeVar, Unpack, overload
@@ -233,11 +235,8 @@ def unique(
         order of their own. Text sorts by code point.
     index_dtype : {np.intp, np.int32, np.int64}, default: np.intp
         The type of `index`, `inverse` and `counts`.
-    workers : int, optional
-        The most threads to use; all available cores by default. A negative number
-        counts back from all of them.
-    device : {None, "cpu", "cuda"}, optional
-        Where to run; by default, where the data is.
+    workers, device : optional
+        As for `pdist`.
 
     Returns
     -------

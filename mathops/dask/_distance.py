@@ -1,5 +1,7 @@
 """Distances of Dask arrays."""
 
+from __future__ import annotations
+
 import bisect
 import itertools
 import math

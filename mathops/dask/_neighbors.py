@@ -1,5 +1,7 @@
 """Neighbours of Dask arrays."""
 
+from __future__ import annotations
+
 import operator
 from typing import Any
 

@@ -1,5 +1,7 @@
 """`unique` of Dask arrays."""
 
+from __future__ import annotations
+
 import functools
 import math
 from typing import Any
