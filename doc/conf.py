@@ -17,13 +17,14 @@ extensions = [
     "sphinx.ext.autosummary",
     "sphinx.ext.mathjax",
 ]
+templates_path = ["templates"]
+exclude_patterns = ["templates"]
 default_role = "py:obj"
 autodoc_typehints = "none"
 numpydoc_show_class_members = False
 # All checks but those that demand a section (ES01, SA01) or a line break after the quotes.
 numpydoc_validation_checks = {"all", "ES01", "SA01", "GL01"}
 
-plot_include_source = True
 plot_formats = [("png", 110)]
 plot_html_show_formats = plot_html_show_source_link = False
 
@@ -31,7 +32,7 @@ html_theme = "pydata_sphinx_theme"
 html_title = "mathops"
 html_show_sourcelink = False
 html_sidebars: dict[str, list[str]] = {
-    page: [] for page in ("examples", "performance", "architecture", "contributing")
+    page: [] for page in ("recipes", "performance", "architecture", "contributing")
 }
 
 
