@@ -28,6 +28,9 @@ class Linkage:
     def time_linkage(self, library: str, method: str, given: str) -> None:
         LINKAGES[library](self.y, method)
 
+    def peakmem_linkage(self, library: str, method: str, given: str) -> None:
+        self.time_linkage(library, method, given)
+
 
 class LinkageWithoutMatrix:
     """The condensed matrices of these rows would take 160 GB and 5 GB."""
@@ -57,6 +60,9 @@ class Silhouette:
         module = mathops if library == "mathops" else sklearn.metrics
         module.silhouette_samples(self.X, self.labels)
 
+    def peakmem_silhouette_samples(self, library: str, clusters: int) -> None:
+        self.time_silhouette_samples(library, clusters)
+
 
 class Histogram:
     params = (["mathops", "numpy"], [0.1, 1.8])
@@ -70,3 +76,6 @@ class Histogram:
             mathops.distance_histogram(self.X, bins=np.linspace(0, last_edge, 101))
         else:
             np.histogram(scipy.spatial.distance.pdist(self.X), 100, (0, last_edge))
+
+    def peakmem_distance_histogram(self, library: str, last_edge: float) -> None:
+        self.time_distance_histogram(library, last_edge)

@@ -7,11 +7,9 @@ import scipy.spatial.distance
 import mathops
 from mathops._distance.metrics import METRICS
 
+from .data import normal
+
 LIBRARIES = {"mathops": mathops, "scipy": scipy.spatial.distance}
-
-
-def normal(shape: tuple[int, ...], dtype: str = "float64") -> np.ndarray:
-    return np.random.default_rng(0).standard_normal(shape).astype(dtype)
 
 
 class Euclidean:
@@ -103,6 +101,9 @@ class MixedTable:
     def time_gower(self) -> None:
         mathops.pdist(self.X, "gower", categorical=np.arange(20) >= 12)
 
+    def peakmem_gower(self) -> None:
+        self.time_gower()
+
 
 class Mahalanobis:
     params = (["spread", "clustered"], [256, 64])
@@ -138,3 +139,6 @@ class Functions:
 
     def time_pdist(self, kind: str) -> None:
         mathops.pdist(self.X, self.metric)
+
+    def peakmem_pdist(self, kind: str) -> None:
+        self.time_pdist(kind)

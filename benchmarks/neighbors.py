@@ -1,9 +1,13 @@
-"""Neighbour searches, beside SciPy's k-d tree."""
+"""Neighbour searches, beside SciPy's k-d tree and scikit-learn's transformers."""
+
+import importlib
 
 import numpy as np
 from scipy.spatial import KDTree
 
 import mathops
+
+from .data import cells
 
 
 class Search:
@@ -28,19 +32,6 @@ class Search:
             tree.sparse_distance_matrix(tree, self.radius, output_type="ndarray")
 
 
-def cell_like(count: int, width: int) -> np.ndarray:
-    """Make rows like single-cell PCA scores: 25 unequal groups, each with 8 axes of its own."""
-    rng = np.random.default_rng(0)
-    rows = rng.standard_normal((count, width), np.float32)
-    groups = rng.choice(25, count, p=rng.dirichlet(np.full(25, 1.5)))
-    decay = np.arange(1, width + 1) ** -0.6
-    for group in range(25):
-        members = np.flatnonzero(groups == group)
-        spread = rng.standard_normal((len(members), 8)) @ rng.standard_normal((8, width))
-        rows[members] += (8 * rng.standard_normal(width) + 1.2 * spread) * decay
-    return rows
-
-
 class Graph:
     """The screen on rows that its cells do and do not prune, and one triangle of the blocks."""
 
@@ -50,13 +41,36 @@ class Graph:
     def setup(self, data: str, metric: str) -> None:
         shape = 20_000, 50
         normal = np.random.default_rng(0).standard_normal(shape, np.float32)
-        self.X = cell_like(*shape) if data == "cell-like" else normal
+        self.X = cells(*shape)[0] if data == "cell-like" else normal
+        self.radius = np.median(mathops.kneighbors(self.X[:100], self.X, k=15, metric=metric)[0])
+
+    def time_radius_neighbors(self, data: str, metric: str) -> None:
+        mathops.radius_neighbors(self.X, radius=self.radius, metric=metric)
+
+    def peakmem_radius_neighbors(self, data: str, metric: str) -> None:
+        self.time_radius_neighbors(data, metric)
 
     def time_kneighbors(self, data: str, metric: str) -> None:
         mathops.kneighbors(self.X, k=15, metric=metric)
 
     def peakmem_kneighbors(self, data: str, metric: str) -> None:
         mathops.kneighbors(self.X, k=15, metric=metric)
+
+
+class Transformers:
+    params = (["KNeighborsTransformer", "RadiusNeighborsTransformer"], ["mathops", "sklearn"])
+    param_names = ("transformer", "library")
+
+    def setup(self, transformer: str, library: str) -> None:
+        module = "mathops.sklearn" if library == "mathops" else "sklearn.neighbors"
+        self.transformer = getattr(importlib.import_module(module), transformer)(n_jobs=-1)
+        self.X = 20 * np.random.default_rng(0).random((50_000, 3))
+
+    def time_fit_transform(self, transformer: str, library: str) -> None:
+        self.transformer.fit_transform(self.X)
+
+    def peakmem_fit_transform(self, transformer: str, library: str) -> None:
+        self.transformer.fit_transform(self.X)
 
 
 class Selection:

@@ -62,3 +62,6 @@ class Censored:
 
     def time_count(self, times: str, queries: int) -> None:
         mathops.positive_negative_pair(-self.risk, self.time, self.query, event=self.event)
+
+    def peakmem_count(self, times: str, queries: int) -> None:
+        self.time_count(times, queries)

@@ -104,3 +104,6 @@ class TopK:
 
     def time_topk(self, per_row: int, k: int, axis: int) -> None:
         mathops.sparse.topk(self.x, k, axis)
+
+    def peakmem_topk(self, per_row: int, k: int, axis: int) -> None:
+        self.time_topk(per_row, k, axis)

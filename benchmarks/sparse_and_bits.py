@@ -5,12 +5,7 @@ import scipy.sparse
 
 import mathops
 
-
-def documents(count: int, vocabulary: int, length: int) -> scipy.sparse.csr_array:
-    """Word counts, in which a word's frequency is inverse to its rank."""
-    words = vocabulary ** np.random.default_rng(0).random(count * length)
-    coords = np.arange(count).repeat(length), words.astype(np.int64)
-    return scipy.sparse.csr_array((np.ones(count * length), coords), (count, vocabulary))
+from .data import documents
 
 
 class SparseSearch:
@@ -27,6 +22,12 @@ class SparseSearch:
 
     def time_radius_neighbors(self, metric: str) -> None:
         mathops.radius_neighbors(self.X, radius=0.3, metric=metric)
+
+    def peakmem_kneighbors(self, metric: str) -> None:
+        self.time_kneighbors(metric)
+
+    def peakmem_radius_neighbors(self, metric: str) -> None:
+        self.time_radius_neighbors(metric)
 
     def time_one_query(self, metric: str) -> None:
         self.index.kneighbors(self.query, k=10)
@@ -57,8 +58,10 @@ class Fingerprints:
     param_names = ("metric", "density")
 
     def setup(self, metric: str, density: float) -> None:
-        bits = np.random.default_rng(0).random((20_000, 2048), np.float32) < density
-        self.X = np.packbits(bits, axis=1)
+        # In parts, or the unpacked rows would be the peak of memory.
+        rng = np.random.default_rng(0)
+        parts = (rng.random((1000, 2048), np.float32) < density for _ in range(20))
+        self.X = np.vstack([np.packbits(part, axis=1) for part in parts])
 
     def time_kneighbors(self, metric: str, density: float) -> None:
         mathops.kneighbors(self.X[:2000], self.X, k=10, metric=metric, packed_bits=2048)
@@ -66,6 +69,12 @@ class Fingerprints:
     def time_radius_neighbors(self, metric: str, density: float) -> None:
         radius = 0.3 if metric == "tanimoto" else density / 2
         mathops.radius_neighbors(self.X, radius=radius, metric=metric, packed_bits=2048)
+
+    def peakmem_kneighbors(self, metric: str, density: float) -> None:
+        self.time_kneighbors(metric, density)
+
+    def peakmem_radius_neighbors(self, metric: str, density: float) -> None:
+        self.time_radius_neighbors(metric, density)
 
     def time_pdist(self, metric: str, density: float) -> None:
         mathops.pdist(self.X[:3000], metric, packed_bits=2048)

@@ -45,6 +45,17 @@ class Nearest:
         mathops.kneighbors(self.X, k=10, **self.options)
 
 
+class NearestMemory:
+    params = (["uniform", "copies", "haversine"],)
+    param_names = ("kind",)
+
+    def setup(self, kind: str) -> None:
+        self.X, self.options = points(kind, 1_000_000)
+
+    def peakmem_kneighbors(self, kind: str) -> None:
+        mathops.kneighbors(self.X, k=1, **self.options)
+
+
 class TwoSets:
     params = ([1000, 500_000], [1, 30])
     param_names = ("queries", "k")

@@ -1,4 +1,4 @@
-"""unique, beside NumPy, on inputs that reach each of its algorithms."""
+"""unique, beside NumPy and pandas, on inputs that reach each of its algorithms."""
 
 import numpy as np
 
@@ -59,3 +59,23 @@ class Text:
 
     def peakmem_inverse(self, *_):
         self.unique(self.x, return_inverse=True)
+
+
+class TextColumn:
+    param_names = ("library", "dtype")
+    params = (["mathops", "pandas"], ["string[pyarrow]", "category"])
+
+    def setup(self, library, dtype):
+        import pandas
+
+        ids = np.random.default_rng(0).integers(0, SIZE // 10, SIZE)
+        self.column = ("user " + pandas.Series(ids).astype("string[pyarrow]")).astype(dtype)
+
+    def time_inverse(self, library, _):
+        if library == "mathops":
+            mathops.unique(self.column, return_inverse=True)
+        else:
+            self.column.factorize(sort=True)
+
+    def peakmem_inverse(self, *params):
+        self.time_inverse(*params)
