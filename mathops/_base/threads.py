@@ -1,13 +1,9 @@
 """Decides how many threads a call uses."""
 
-import functools
-import math
 import operator
 import os
-from collections.abc import Iterator
-from pathlib import Path
 
-from . import runtime
+from . import cgroups, runtime
 
 # Waking a thread takes tens of microseconds, so each must be given more work than that.
 NANOSECONDS_PER_THREAD = 50_000
@@ -50,34 +46,4 @@ def available_threads() -> int:
     else:
         cores = os.cpu_count() or 1
     # OpenMP pins the calling thread when it binds threads, so the affinity then shows one place.
-    return min(runtime.bound_cores() or cores, runtime.thread_limit(), cgroup_cores())
-
-
-@functools.cache
-def cgroup_cores(root: Path = Path("/")) -> int:
-    """Round the tightest CPU quota up to whole cores. OpenMP ignores such quotas."""
-    cores = MOST_THREADS
-    for folder in _cgroup_folders(root):
-        for names in [["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]]:  # v2, v1
-            try:
-                text = " ".join((folder / name).read_text() for name in names)
-                quota, period = map(int, text.split())
-            except (OSError, ValueError):  # no such file, or a quota of "max"
-                continue
-            if quota > 0 and period > 0:
-                cores = min(cores, math.ceil(quota / period))
-    return cores
-
-
-def _cgroup_folders(root: Path) -> Iterator[Path]:
-    """Yield this process's CPU control groups and their ancestors."""
-    try:
-        lines = (root / "proc/self/cgroup").read_text().splitlines()
-    except OSError:
-        return
-    for line in lines:
-        _, controllers, path = line.split(":", 2)
-        if not controllers or "cpu" in controllers.split(","):
-            group = Path(path.lstrip("/"))
-            for folder in [group, *group.parents]:
-                yield root / "sys/fs/cgroup" / controllers / folder
+    return int(min(runtime.bound_cores() or cores, runtime.thread_limit(), cgroups.cores()))

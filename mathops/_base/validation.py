@@ -11,6 +11,8 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from . import cgroups
+
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 
 LARGEST_EXACT_FLOAT = 2**53  # from here on, different integers may round to one float64
@@ -118,13 +120,15 @@ def allocate_result(shape: tuple[int, ...], dtype: np.dtype[Any], advice: str) -
 
 
 def total_memory() -> int:
-    """Count the bytes of memory and swap."""
+    """Count the bytes of memory that the process may have, and of swap."""
     try:
         with open("/proc/meminfo") as lines:
-            kilobytes = [
-                line.split()[1] for line in lines if line.startswith(("MemTotal", "SwapTotal"))
-            ]
-        return 1024 * sum(map(int, kilobytes))
+            memory, swap = (
+                1024 * int(line.split()[1])
+                for line in lines
+                if line.startswith(("MemTotal", "SwapTotal"))
+            )
+        return int(min(memory, cgroups.memory())) + swap
     except OSError:
         if hasattr(os, "sysconf"):
             return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")

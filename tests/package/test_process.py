@@ -295,25 +295,6 @@ class TestThreadCount:
         """
         assert run_python(code, OMP_STACKSIZE=stack) == str(2**21)
 
-    @pytest.mark.parametrize(
-        "groups, files, cores",
-        [
-            ("0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
-            (
-                "4:cpu,cpuacct:/a",
-                {f"cpu,cpuacct/cpu.cfs_{n}_us": "9" for n in ("quota", "period")},
-                1,
-            ),
-            ("0::/", {"cpu.max": "max 100000"}, threads.MOST_THREADS),
-        ],
-    )
-    def test_cgroup_quota(self, tmp_path, groups, files, cores):
-        contents = {f"sys/fs/cgroup/{name}": text for name, text in files.items()}
-        for name, text in {"proc/self/cgroup": groups, **contents}.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text + "\n")
-        assert threads.cgroup_cores(tmp_path) == cores
-
 
 def test_import_is_light():
     code = """
