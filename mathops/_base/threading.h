@@ -61,8 +61,8 @@ static inline int try_threads(int wanted, size_t stack_bytes) {
     std::mutex gate;
     gate.lock();
     int count = 0;
-    while (threads && count < wanted && !pthread_create(&threads[count], &attributes, wait, &gate)) {
-        ++count;
+    for (; threads && count < wanted; ++count) {
+        if (pthread_create(&threads[count], &attributes, wait, &gate)) break;
     }
     gate.unlock();
     for (int i = 0; i < count; ++i) pthread_join(threads[i], nullptr);

@@ -38,8 +38,8 @@ struct Miss {
 };
 
 struct CloseFunctions {
-    // Count the entries that are not close. `operands` is indexed by Role. `close` gets a 0 or 1 for
-    // each entry and `misses` an item for each one counted; either may be null.
+    // Count the entries that are not close. `operands` is indexed by Role. `close` gets a 0 or 1
+    // for each entry and `misses` an item for each one counted; either may be null.
     Size (*compare)(const CloseRule*, const Operand* operands, Size count, uint8_t* close,
                     Miss* misses);
 };

@@ -1,5 +1,6 @@
 #include "cluster_api.h"
 #include "reduce.hpp"
+#include "widen.hpp"
 
 namespace mathops::MATHOPS_TARGET {
 namespace {
@@ -29,20 +30,6 @@ template <class T> double largest_size(const void* data, Size count) {
     return reduce_terms<T, Max>(count, [=](auto cursor) MATHOPS_INLINE_LAMBDA {
         return absolute(cursor.read(values));
     });
-}
-
-MATHOPS_INLINE Vec<double> load_as_double(const double* from) { return load(from); }
-
-MATHOPS_INLINE Vec<double> load_as_double(const float* from) {
-#if MATHOPS_AVX512
-    return _mm512_cvtps_pd(_mm256_loadu_ps(from));
-#elif MATHOPS_AVX2
-    return _mm256_cvtps_pd(_mm_loadu_ps(from));
-#elif MATHOPS_VECTORS
-    return Vec<double>{from[0], from[1]};
-#else
-    return *from;
-#endif
 }
 
 template <class T> double add_and_sum(const void* data, Size count, double* totals) {

@@ -2,6 +2,7 @@
 #include "distance/cores.hpp"
 #include "distance/finish.hpp"
 #include "tree_lanes.hpp"
+#include "widen.hpp"
 
 namespace mathops::MATHOPS_TARGET {
 namespace {
@@ -60,7 +61,8 @@ Fork fork(const Space* space, const Packet* packet, const double* boxes, Lanes* 
         first_nearer |= lanes_below(first, second) << at;
         second_nearer |= lanes_below(second, first) << at;
     }
-    const int near = count_bits(second_nearer & second_open) > count_bits(first_nearer & first_open);
+    const int near =
+        count_bits(second_nearer & second_open) > count_bits(first_nearer & first_open);
     const unsigned exchange = (first_open ^ second_open) & -unsigned(near);  // without a branch
     return {uint16_t(first_open ^ exchange), uint16_t(second_open ^ exchange), near};
 }
@@ -150,23 +152,6 @@ void offer(const Space* space, Packet* packet, unsigned lanes, Span span, const 
     }
 }
 
-template <class T> MATHOPS_INLINE V load_wide(const T* from) {
-    if constexpr (std::is_same_v<T, double>) {
-        return load(from);
-    } else {
-#if MATHOPS_AVX512
-        return _mm512_cvtps_pd(_mm256_loadu_ps(from));
-#elif MATHOPS_VECTORS
-        typedef float Half __attribute__((vector_size(kVectorBytes / 2)));
-        Half narrow;
-        memcpy(&narrow, from, sizeof narrow);
-        return __builtin_convertvector(narrow, V);
-#else
-        return *from;
-#endif
-    }
-}
-
 MATHOPS_INLINE Size append_positions(unsigned bits, int32_t start, int32_t* list) {
 #if MATHOPS_AVX512
     const I32 all = I32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + start;
@@ -196,7 +181,7 @@ MATHOPS_INLINE Size scan_spans(const Space& space, const Span* spans, Size span_
             do {
                 MATHOPS_UNROLL
                 for (int i = 0; i < together; ++i) {
-                    sums[i] = add(sums[i], load_wide(points + i * kWide), c);
+                    sums[i] = add(sums[i], load_as_double(points + i * kWide), c);
                 }
                 points += space.stride;
             } while (++c < space.width);
@@ -263,8 +248,9 @@ template <class T>
 void copy_points(const Space* from, const int32_t* positions, Size count, void* to, Size stride) {
     for (Size c = 0; c < from->width; ++c) {
         const T* const column = static_cast<const T*>(from->points) + c * from->stride;
+        T* const copy = static_cast<T*>(to) + c * stride;
         for (Size at = 0; at < count; at += kLanes<Vec<T>>) {
-            store(static_cast<T*>(to) + c * stride + at, gather(column, positions + at, count - at));
+            store(copy + at, gather(column, positions + at, count - at));
         }
     }
 }
@@ -297,7 +283,7 @@ bool score(const Space* space, const NormFormula* formula, const Packet* packet,
         T values[kLanes<Narrow>];
         store(values, formula->takes_root ? square_root(sums[0]) : sums[0]);
         for (int i = 0; i < kLanes<Narrow>; i += kWide) {
-            store(distances + at + i, load_wide(values + i));
+            store(distances + at + i, load_as_double(values + i));
         }
         unsigned doubts = (lanes_below(sums[0], lowest) & differs) |
                           lanes_below(splat<Narrow>(kLargest<T>), sums[0]);
