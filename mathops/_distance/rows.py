@@ -68,6 +68,8 @@ class Rows:
     def take(self, numbers: NDArray[np.intp]) -> "Rows":
         if self.is_sparse:
             return Rows(from_canonical(self.data.to_scipy()[numbers]))
+        if self.data.flags.c_contiguous:  # faster than an index, but it would copy any other layout
+            return Rows(self.data.take(numbers, axis=0))
         return Rows(self.data[numbers])
 
     def narrowed(self, dtype: np.dtype[Any]) -> "Rows":

@@ -9,6 +9,7 @@ from reference import assert_accurate
 
 from mathops import cdist, kneighbors, pdist, rowdist, squareform
 from mathops._distance.cpu import sparse_plan, tuning
+from mathops._distance.metrics import METRICS
 from mathops._sparse_input.read import from_canonical
 from mathops._sparse_input.transposition import Transposer
 
@@ -87,6 +88,24 @@ def test_word_counts_stay_exact(splits, rng):
 def test_ordinary_rows_have_no_heavy_columns(splits, rng):
     pdist(sp.random_array((200, 500), density=0.02, rng=rng))
     assert splits == []
+
+
+def test_copies_are_no_reason_for_heavy_columns(splits, rng):
+    S = sp.random_array((200, 500), density=0.02, format="csr", rng=rng)
+    copies = S[np.arange(200) * (rng.random(200) < 0.6)]
+    for metric in "euclidean", "cosine":
+        assert_accurate(pdist(copies, metric), reference.pdist(copies.toarray(), metric), metric)
+    assert splits == []
+
+
+@pytest.mark.parametrize("metric", sorted(set(METRICS) - {"haversine", "dice"}))
+def test_copies_of_odd_rows(rng, metric):
+    values = [0, 1, -1, 0.3, 1e200, 1e-200, np.inf, np.nan]
+    X = np.array([[a, b, c] for a in values for b in values for c in (0, 1)])
+    S = sp.csr_array((X.ravel(), np.tile([0, 1, 2], len(X)), np.arange(len(X) + 1) * 3))
+    params = reference.params_for(metric, rng, 3)
+    exact = reference.rowdist(X, X, metric, **params)
+    assert_accurate(cdist(S, S, metric, **params).diagonal(), exact, metric, **params)
 
 
 @pytest.mark.parametrize("metric", ["cosine", "correlation", "jensenshannon"])

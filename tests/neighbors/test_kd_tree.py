@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mathops._neighbors.tree.tree_build import build_tree, spread_sample
+from mathops._neighbors.tree.tree_build import build_tree
 
 COPIES = -1
 
@@ -112,10 +112,3 @@ def test_scale_decides_which_side_is_widest(rng):
     _, nodes, boxes = build_tree(rng.random((4000, 2)), scale=[1e6, 1]).parts()
     sides = np.diff(boxes[nodes["children"] == 0])[..., 0]
     assert np.median(sides[:, 1]) > 0.5
-
-
-@pytest.mark.parametrize("count, size", [(0, 5), (3, 5), (10, 0), (1000, 64), (10**9, 7)])
-def test_spread_sample(count, size):
-    sample = spread_sample(count, size)
-    assert len(np.unique(sample)) == min(count, size)
-    assert ((sample >= 0) & (sample < count)).all()

@@ -4,12 +4,12 @@ A year or the commonest words do that. Their overlaps then cancel, and each such
 be merged. So these columns are taken out, and their differences summed as those of dense rows are.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.sampling import spread_over
 from mathops._distance.rows import Rows
 from mathops._sparse_input.types import Compressed
 
@@ -44,22 +44,24 @@ def split_off(rows: Compressed, columns: NDArray[Any]) -> tuple[Compressed, NDAr
 def _sample(
     a: Compressed, b: Compressed, weights: Any, p: float, cosine: float
 ) -> tuple[NDArray[Any], float]:
-    sides = [_unit_sample(rows, weights, p) for rows in (a, b)]
+    sides, marks = zip(*(_unit_sample(rows, weights, p) for rows in (a, b)), strict=True)
     used, inverse = np.unique(np.concatenate([x.indices for x in sides]), return_inverse=True)
     shares = np.concatenate([np.abs(x.data) / x.shape[0] for x in sides])
     means = np.bincount(inverse, shares, len(used)) / 2
     heaviest = np.argsort(-means, kind="stable")[:MOST_HEAVY]
     columns = np.sort(used[heaviest[means[heaviest] >= LEAST_MEAN]])
     is_parallel = np.einsum("ki,kj->ij", *(split_off(x, columns)[1] for x in sides)) >= cosine
-    np.fill_diagonal(is_parallel, False)  # the two sides may be the same
+    is_parallel &= np.not_equal.outer(*marks)  # copies are cheap as they are, and stay copies
     return columns, float(is_parallel.mean())
 
 
-def _unit_sample(rows: Compressed, weights: Any, p: float) -> Compressed:
-    """Take rows by the golden ratio, as vectors of length 1 whose squares follow |x|^p."""
-    count = min(rows.shape[0], SAMPLE_ROWS)
-    spread = np.arange(count) * (math.sqrt(5) - 1) / 2 % 1
-    numbers = (spread * rows.shape[0]).astype(np.intp)
+def _unit_sample(rows: Compressed, weights: Any, p: float) -> tuple[Compressed, NDArray[Any]]:
+    """Return some rows as vectors of length 1 whose squares follow |x|^p, and a mark for each.
+
+    Copies have the same mark, and other rows hardly ever.
+    """
+    numbers = spread_over(rows.shape[0], SAMPLE_ROWS)
+    count = len(numbers)
     lengths = rows.indptr[numbers + 1] - rows.indptr[numbers]
     indptr = np.concatenate([[0], np.cumsum(lengths)])
     owners = np.arange(count).repeat(lengths)
@@ -68,4 +70,5 @@ def _unit_sample(rows: Compressed, weights: Any, p: float) -> Compressed:
     with np.errstate(all="ignore"):
         terms = np.abs(values) ** p * (1 if weights is None else weights[columns].astype(float))
         units = np.copysign(np.sqrt(terms / np.bincount(owners, terms, count)[owners]), values)
-    return Compressed(np.nan_to_num(units), columns, indptr, (count, rows.shape[1]))
+        marks = np.bincount(owners, values * np.cos(columns, dtype=float), count)
+    return Compressed(np.nan_to_num(units), columns, indptr, (count, rows.shape[1])), marks

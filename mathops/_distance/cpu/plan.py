@@ -1,12 +1,12 @@
 """Two sides and a kernel's specification, and the steps that a planner may put them through."""
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.sampling import spread_over
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
 from mathops._distance.rows import Rows
@@ -104,11 +104,9 @@ class Plan:
         return a if b is a else a.merged_with(b)
 
     def sample(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """Pick rows of each side by the golden ratio, which no periodic order can fool."""
+        """Pick rows of each side, which differ even if the sides are the same."""
         size = min(tuning.SAMPLE_ROWS, -(-min(len(self.a), len(self.b)) // 8))
-        spread = np.arange(1, 2 * size + 1) * (math.sqrt(5) - 1) / 2 % 1
-        rows_a, rows_b = spread[:size] * len(self.a), spread[size:] * len(self.b)
-        return rows_a.astype(np.intp), rows_b.astype(np.intp)
+        return spread_over(len(self.a), size), spread_over(len(self.b), size, shift=1)
 
     def sample_rows(self) -> NDArray[Any]:
         rows_a, rows_b = self.sample()

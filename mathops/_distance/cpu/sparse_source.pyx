@@ -10,7 +10,7 @@ for other metrics, the two rows are merged into short dense ones.
 import numpy as np
 
 cimport cython
-from libc.math cimport NAN, fabs, pow
+from libc.math cimport INFINITY, NAN, fabs, pow
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -20,8 +20,8 @@ from mathops._sparse_input.csr cimport (
 )
 from mathops._distance.cpu.engine cimport Block, Kernel, Source, Workspace
 from mathops._distance.cpu.overlaps cimport (
-    ABSOLUTE, LARGEST, NO_OVERLAP, PRODUCT, Overlap, find_entry, first_entry_from, overlap_of,
-    prefetch_entries,
+    ABSOLUTE, LARGEST, NO_OVERLAP, PRODUCT, TRUTH, Overlap, find_entry, first_entry_from,
+    overlap_of, prefetch_entries,
 )
 from mathops._base.runtime cimport Job, add_exactly, clamp, prefetch
 
@@ -363,6 +363,9 @@ cdef class SparseSource(Source):
         cdef double* x = <double*>w.scratch
         cdef double* y = x + room
         cdef int64_t* index = <int64_t*>(x + 2 * room)
+        if self.kind != NO_OVERLAP and self.kind != TRUTH and self.are_plain_copies(i, j):
+            (<double*>out)[0] = 0
+            return
         cdef Py_ssize_t depth = self.merge(i, j, x, y, index)
         cdef ColumnData columns = self.gather_columns(
             index, depth, x + 3 * room, x + 4 * room
@@ -379,6 +382,22 @@ cdef class SparseSource(Source):
             &self.kernel.params, columns, x, y, &stats[0], &stats[1], depth,
             x + 5 * room, out,
         )
+
+    cdef bint are_plain_copies(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        """Tell two rows that store the same, and have a size. Every form doubts those."""
+        cdef CompressedView a = self.a, b = self.b
+        cdef int64_t at_a = a.indptr[i], at_b = b.indptr[j], length = a.indptr[i + 1] - at_a, k
+        if not (
+            0 < (<const double*>self.stats_a.data)[i] < INFINITY
+            and 0 < length == b.indptr[j + 1] - at_b
+        ):
+            return False
+        for k in range(length):
+            if index_at(&a, at_a + k) != index_at(&b, at_b + k) or (
+                value_at(&a, at_a + k) != value_at(&b, at_b + k)
+            ):
+                return False
+        return True
 
     cdef Py_ssize_t merge(
         self, Py_ssize_t i, Py_ssize_t j, double* x, double* y, int64_t* index

@@ -1,21 +1,13 @@
 """Small samples of a search, which tell how to run it. No result depends on them."""
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.sampling import spread_over
 from mathops._distance.cpu.store import store
 from mathops._neighbors.search import Search
-
-
-def spread_over(count: int, size: int, shift: float = 0) -> NDArray[np.intp]:
-    """Pick up to `size` ascending rows by the golden ratio, which no periodic order can fool."""
-    if count <= size:
-        return np.arange(count)
-    spread = (np.arange(size) + shift) * (math.sqrt(5) - 1) / 2 % 1
-    return np.sort(spread * count).astype(np.intp)
 
 
 def sampled_distances(

@@ -5,10 +5,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.sampling import spread_over
 from mathops._distance.cpu.sparse_plan import longest_row, renumber_columns
 from mathops._distance.rows import Rows
 from mathops._grouping.radix import order_of
-from mathops._neighbors.cpu.sampling import spread_over
 from mathops._sparse_input.transposition import Transposer
 from mathops._sparse_input.types import Compressed
 

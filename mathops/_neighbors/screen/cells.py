@@ -3,11 +3,11 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
 from mathops._distance.pairs import read_pairs
 from mathops._grouping.radix import order_of
 from mathops._neighbors.cpu import blocks
-from mathops._neighbors.cpu.sampling import spread_over
 from mathops._neighbors.search import Search
 
 from .embedding import Points

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
 from mathops._distance.cpu import dense_rows
 from mathops._distance.cpu.products import row_products
@@ -13,7 +14,6 @@ from mathops._distance.cpu.spec import direct_spec
 from mathops._distance.pairs import Pairs
 from mathops._distance.rows import Rows
 from mathops._distance.whitening import square_root_factor
-from mathops._neighbors.cpu.sampling import spread_over
 from mathops._neighbors.cpu.scoring import Margin, margin_of
 
 from .screen_points import embed

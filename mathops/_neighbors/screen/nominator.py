@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
 from mathops._neighbors.cpu.blocks import sections
 from mathops._neighbors.cpu.nearest_selector import NearestSelector, bytes_per_query
-from mathops._neighbors.cpu.sampling import spread_over
 from mathops._neighbors.cpu.scoring import make_scorer
 from mathops._neighbors.cpu.selector import Selector
 from mathops._neighbors.cpu.within_selector import WithinSelector

@@ -7,6 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
 from mathops._distance.cpu.scorer import Scorer
 from mathops._distance.pairs import Pairs
@@ -16,7 +17,7 @@ from mathops._neighbors.search import Search
 from .embedding import Embedding, embed
 from .kd_tree import MOST_ROWS, Tree
 from .ruler import Ruler
-from .tree_build import build_nanoseconds, spread_sample
+from .tree_build import build_nanoseconds
 from .tree_search import TreeSearch
 
 Job = TypeVar("Job", bound=TreeSearch)
@@ -125,8 +126,8 @@ def _make_index(search: Search, make_job: JobMaker[Any]) -> Index | None:
     if embedding is None:
         return None
     if pairs.b.width > WIDEST_UNTRIED and pairs.count_b >= TRIAL_SHARE * FEWEST_TRIAL_ROWS:
-        numbers = spread_sample(pairs.count_a, PROBED_QUERIES)
-        candidates = spread_sample(pairs.count_b, pairs.count_b // TRIAL_SHARE)
+        numbers = spread_over(pairs.count_a, PROBED_QUERIES)
+        candidates = spread_over(pairs.count_b, pairs.count_b // TRIAL_SHARE)
         trial = pairs.with_sides(pairs.a.take(numbers), pairs.b.take(candidates))
         index = Index(embedding, embedding.build(trial.b, workers))
         job = make_job(index.arguments(Search(trial, None, workers, None)), numbers)
@@ -141,11 +142,11 @@ def _probe(
 ) -> float | None:
     """Estimate the nanoseconds for each query, or return None if they are over the budget."""
     if isinstance(queries, Tree):
-        positions = spread_sample(queries.row_count, PROBED_QUERIES)
+        positions = spread_over(queries.row_count, PROBED_QUERIES)
         numbers = queries.parts()[0][positions].astype(np.intp)
         coordinates = queries.points[:, positions].T
     else:
-        numbers = spread_sample(len(queries), PROBED_QUERIES)
+        numbers = spread_over(len(queries), PROBED_QUERIES)
         coordinates = queries[numbers]
     total = budget * len(numbers)
     cost = job.probe(coordinates, numbers, total, thread_count(workers, total))

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.sampling import spread_over
 from mathops._base.validation import FLOAT64, arithmetic_type
 from mathops._distance.cpu import dense_rows
 from mathops._distance.cpu.products import row_products
@@ -22,7 +23,7 @@ from mathops._neighbors.cpu.scoring import TOLERANCES
 
 from .kd_tree import MOST_COLUMNS, MOST_ROWS, Tree
 from .ruler import Ruler
-from .tree_build import build_tree, spread_sample
+from .tree_build import build_tree
 
 # The coordinates of one side's rows, given `workers`.
 Placement: TypeAlias = Callable[[Rows, int | None], NDArray[Any]]
@@ -196,7 +197,7 @@ def _whiten(
 
 
 def _sample(rows: Rows, dtype: np.dtype[Any]) -> NDArray[Any]:
-    sample = rows.data[spread_sample(len(rows), SAMPLE_ROWS)].astype(dtype)
+    sample = rows.data[spread_over(len(rows), SAMPLE_ROWS)].astype(dtype)
     return sample[np.isfinite(sample).all(axis=1)]
 
 

@@ -1,6 +1,5 @@
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .kd_tree import Tree
@@ -14,4 +13,3 @@ def build_tree(
     originals: NDArray[Any] | None = None,
     workers: int | None = None,
 ) -> Tree: ...
-def spread_sample(count: int, size: int) -> NDArray[np.intp]: ...

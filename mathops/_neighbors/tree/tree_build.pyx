@@ -7,6 +7,7 @@ result does not depend on the number of threads.
 
 import numpy as np
 
+from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
 from .kd_tree import NODE, Tree
 
@@ -80,14 +81,6 @@ def empty_points(count, width, dtype):
     return np.empty((width, round_up(count + TREE_PADDING, 2 * line) + line), dtype)
 
 
-def spread_sample(count, size):
-    """Pick up to `size` ascending row numbers, evenly but in step with no period of the data."""
-    size = min(size, count)
-    starts = np.arange(size + 1) * count // max(size, 1)
-    golden_steps = np.arange(size) * 0.6180339887498949 % 1
-    return starts[:size] + (golden_steps * np.diff(starts)).astype(np.intp)
-
-
 cdef class Top:
     """The tree of a sample. Each bucket holds a row of that sample, unless there is only one."""
 
@@ -101,7 +94,7 @@ cdef class Top:
     def __init__(self, coordinates, scale):
         count, width = coordinates.shape
         buckets = clamp(count // BUCKET_ROWS, min(FEWEST_BUCKETS, count // 512), MOST_BUCKETS)
-        sample = coordinates[spread_sample(count, buckets * SAMPLE_PER_BUCKET)]
+        sample = coordinates[spread_over(count, buckets * SAMPLE_PER_BUCKET)]
         sample = sample[np.isfinite(sample).all(axis=1)]
         if not len(sample):
             sample = np.zeros((1, width), coordinates.dtype)
