@@ -6,10 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report
+from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT64
+from mathops._distance.cpu.sparse_plan import renumber_columns, to_dense
 from mathops._distance.pairs import Pairs
-from mathops._neighbors.tree.tree_build import build_tree, spread_sample
+from mathops._neighbors.tree.tree_build import build_tree
+from mathops._sparse_input.transposition import Transposer
 from mathops._sparse_input.types import Compressed
 
 from .copies import Copies
@@ -48,7 +51,7 @@ def merge_centres(pairs: Pairs, method: str, workers: int | None, report: Report
     if is_sparse and count * depth > DENSE_SPEEDUP * values:
         return Merges(*agglomerate(_sparse_clusters(rows, scales, method, threads), report))
 
-    rows = (rows.dense_rows(0, count) if is_sparse else rows).astype(pairs.arithmetic, copy=False)
+    rows = to_dense(rows).astype(pairs.arithmetic, copy=False)
     exponent = _exponent(_half_ranges(rows), scales)
     copies = Copies(rows, workers)
     return copies.restore(_merge_distinct(copies, method, scales, exponent, threads, report))
@@ -71,7 +74,7 @@ def _merge_distinct(
         in_tree = TreeCentroids(method, points, sizes[order], scales, exponent, threads, tree)
         del tree
         screen_cost = count * (depth + 2) * SCREEN_NANOSECONDS[method == "ward"]
-        if in_tree.probe(spread_sample(count, PROBED_ROWS)) < screen_cost + SEARCH_NANOSECONDS:
+        if in_tree.probe(spread_over(count, PROBED_ROWS)) < screen_cost + SEARCH_NANOSECONDS:
             first, second, heights = agglomerate(in_tree, report)
             return Merges(order[first], order[second], heights)
         del in_tree, points
@@ -92,17 +95,16 @@ def _points(rows: NDArray[Any]) -> NDArray[np.float64]:
 def _sparse_clusters(
     rows: Compressed, scales: NDArray[np.float64], method: str, threads: int
 ) -> SparseCentroids:
-    used, indices = np.unique(rows.indices, return_inverse=True)
+    (rows,), used = renumber_columns([rows], threads)
     with np.errstate(over="ignore"):
-        data = rows.data.astype(FLOAT64)
-    by_rows = Compressed(data, indices, rows.indptr, (rows.shape[0], len(used))).to_scipy()
-    for at in np.flatnonzero(~np.isfinite(data))[:1]:
+        rows = rows.astype(FLOAT64)
+    for at in np.flatnonzero(~np.isfinite(rows.data))[:1]:
         row = rows.indptr.searchsorted(at, "right") - 1
-        raise NotFinite(int(row == 0), row, abs(data[at]))
-    by_columns = by_rows.tocsc()
+        raise NotFinite(int(row == 0), row, abs(rows.data[at]))
+    by_columns = Transposer(rows, threads).deal(rows.data)
     sizes = np.maximum.reduceat(np.abs(by_columns.data), by_columns.indptr[:-1])
     exponent = _exponent(sizes, scales[used])
-    return SparseCentroids(method, by_rows, by_columns, scales[used], exponent, threads)
+    return SparseCentroids(method, rows, by_columns, scales[used], exponent, threads)
 
 
 def _half_ranges(rows: NDArray[Any]) -> NDArray[np.float64]:

@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report
-from mathops._base.threads import thread_count
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
 from mathops._distance.run import complete
-from mathops._grouping.radix import order_of
+from mathops._grouping.ranks import argsort
 
 from .centres import merge_centres
 from .cpu.forest import number_merges
+from .distances import distances_between
 from .matrices import merge_condensed, merge_rows_by_matrix, stored_type
 from .single import span_condensed, span_rows
 from .types import Merges, pair_count
@@ -22,7 +22,9 @@ from .types import Merges, pair_count
 METHODS = "single", "complete", "average", "weighted", "centroid", "median", "ward"
 EUCLIDEAN_METHODS = "centroid", "median", "ward"
 METHODS_WITH_INVERSIONS = "centroid", "median"
-SORT_NANOSECONDS = 20  # for each merge
+# Those three methods square the distances, on a scale that the largest sets. It has no room for
+# this share of that. Unless the largest is huge, float64 has none for such a square either.
+LEAST_SHARE, HUGE = 2.0**-860, 2.0**400
 
 
 def count_rows(vector: NDArray[Any]) -> int:
@@ -49,6 +51,7 @@ def link_rows(
         merges = span_rows(pairs, workers, report)
     elif method in EUCLIDEAN_METHODS:
         merges = merge_centres(pairs, method, workers, report)
+        _require_one_scale(merges, method, pairs, workers)
     else:
         merges = merge_rows_by_matrix(pairs, method, workers, report)
     return _linkage_matrix(merges, method, workers)
@@ -67,7 +70,29 @@ def link_condensed(
         merges = span_condensed(vector, count, dtype, workers, report)
     else:
         merges = merge_condensed(vector, count, method, dtype, may_overwrite, workers, report)
+    if method in EUCLIDEAN_METHODS:
+        _require_one_scale(merges, method, None, workers)
     return _linkage_matrix(merges, method, workers)
+
+
+def _require_one_scale(
+    merges: Merges, method: str, pairs: Pairs | None, workers: int | None
+) -> None:
+    """Refuse merges that a huge distance has crushed. Only copies may be that close beside it."""
+    top = merges.heights.argmax()
+    if not HUGE < merges.heights[top] < np.inf:
+        return
+    lowest = merges.heights < LEAST_SHARE * merges.heights[top]
+    first, second, gaps = (part[lowest] for part in merges)
+    if pairs is not None:  # centres give 0 for any such gap
+        gaps = distances_between(pairs, first, second, workers)
+    for at in np.flatnonzero(gaps)[:1]:
+        raise ValueError(
+            f"{method} linkage squares the distances, and float64 cannot hold both that of "
+            f"{gaps[at]:.3g}, at rows {first[at]} and {second[at]}, and that of "
+            f"{merges.heights[top]:.3g}, between the clusters of rows {merges.first[top]} and "
+            f"{merges.second[top]}; drop or clip the rows that lie so far out"
+        )
 
 
 def _is_euclidean(metric: object) -> bool:
@@ -94,8 +119,6 @@ def _linkage_matrix(merges: Merges, method: str, workers: int | None) -> NDArray
             f"{merges.second[at]} is not finite; scale the rows down"
         )
     if method not in METHODS_WITH_INVERSIONS:
-        count = len(merges.heights)
-        threads = thread_count(workers, count * SORT_NANOSECONDS)
-        order = order_of(merges.heights, np.array([0, count], np.int64), threads)[:, 1]
+        order = argsort(merges.heights, workers)
         merges = Merges(merges.first[order], merges.second[order], merges.heights[order])
     return number_merges(*merges)

@@ -9,6 +9,7 @@ from mathops._base.progress import Report
 from mathops._distance.cpu.store import make_source, threads_for
 from mathops._distance.pairs import Pairs
 from mathops._distance.run import complete
+from mathops._grouping.ranks import argsort
 
 from .cpu.cluster_sums import ClusterSums
 from .cpu.feed import Feed
@@ -28,7 +29,7 @@ def silhouettes(
 ) -> NDArray[Any]:
     """`clusters` has each row's cluster, numbered from 0 without gaps."""
     count, sizes = len(clusters), np.bincount(clusters)
-    order = np.argsort(clusters, kind="stable")
+    order = argsort(clusters, workers)
     starts = np.concatenate([[0], np.cumsum(sizes)], dtype=np.intp)
     cuts = _cut_bands(starts)
     pairs = complete(pairs, workers)

@@ -3,22 +3,21 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
 from mathops._base.progress import Report
+from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT64
 from mathops._distance.cpu.sparse_plan import to_dense
-from mathops._distance.cpu.store import store
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
-from mathops._distance.rows import Rows
 from mathops._neighbors.tree.choice import blocks_nanoseconds
 from mathops._neighbors.tree.embedding import Embedding, embed
 from mathops._neighbors.tree.kd_tree import Tree
-from mathops._neighbors.tree.tree_build import build_tree, spread_sample
+from mathops._neighbors.tree.tree_build import build_tree
 
 from .cpu.tree_spanning import TreeSpanning
+from .distances import distances_between
 from .types import Merges
 
 MOST_COLUMNS = 12  # beyond, the tree seldom repays its probe
@@ -27,7 +26,6 @@ PROBED_LEAVES = 32
 WALKS = 4  # all rounds together cost about as much as listing each point's nearest this often
 LARGEST_GAP = 2.0**500  # its square, summed over the columns, stays in range
 SMALLEST_SQUARE = 2.0**-960  # may have lost digits to underflow
-SCORED_EDGES = 2**16  # at a time, whose rows are copied
 
 
 def span_by_tree(pairs: Pairs, workers: int | None, report: Report) -> Merges | None:
@@ -47,7 +45,7 @@ def span_by_tree(pairs: Pairs, workers: int | None, report: Report) -> Merges | 
     if edges is None:
         return None
     first, second, lengths = edges
-    heights = _distances(pairs, first, second, workers)
+    heights = distances_between(pairs, first, second, workers)
     if embedding.keeps_rows and embedding.p == 2 and heights[lengths < SMALLEST_SQUARE].any():
         return None
     return Merges(first, second, heights)
@@ -76,21 +74,10 @@ def _span(tree: Tree, budget: float, workers: int | None, report: Report) -> Mer
             return None
     leaves = np.flatnonzero(nodes["children"] <= 0).astype(np.int32)
     leaves = leaves[nodes["start"][leaves].argsort()]
-    job, sample = TreeSpanning(tree), leaves[spread_sample(len(leaves), PROBED_LEAVES)]
+    job, sample = TreeSpanning(tree), leaves[spread_over(len(leaves), PROBED_LEAVES)]
     nanoseconds = WALKS * job.probe(sample) * len(leaves) / len(sample)
     if nanoseconds > budget * len(rows):
         return None
     first, second, lengths = job.span(leaves, thread_count(workers, nanoseconds), report).edges()
     del job
     return Merges(rows[first].astype(np.intp), rows[second].astype(np.intp), lengths)
-
-
-def _distances(
-    pairs: Pairs, first: NDArray[np.intp], second: NDArray[np.intp], workers: int | None
-) -> NDArray[np.float64]:
-    distances = np.empty(len(first), pairs.arithmetic)
-    for start in range(0, len(first), SCORED_EDGES):
-        part = slice(start, start + SCORED_EDGES)
-        sides = (Rows(pairs.a.data.take(ends[part], axis=0)) for ends in (first, second))
-        store(pairs.with_sides(*sides)._replace(layout="paired"), distances[part], workers, None)
-    return distances.astype(FLOAT64, copy=False)

@@ -9,11 +9,19 @@ from numpy.typing import NDArray
 from mathops._base.reader import as_array
 from mathops._base.threads import thread_count
 
-from . import columns, objects
+from . import columns, objects, radix
 from .permute import combine
 from .types import Request
 
-NANOSECONDS_PER_KEY = 2  # about what one core takes, to decide on threads
+# About what one core takes, to decide on threads.
+NANOSECONDS_PER_KEY = 2
+NANOSECONDS_PER_SORTED_KEY = 20
+
+
+def argsort(numbers: NDArray[Any], workers: int | None) -> NDArray[np.int64]:
+    """Do as NumPy's stable sort does, but on threads and with an ear for Ctrl-C."""
+    threads = thread_count(workers, len(numbers) * NANOSECONDS_PER_SORTED_KEY)
+    return radix.order_of(numbers, np.array([0, len(numbers)], np.int64), threads)[:, 1].copy()
 
 
 def rank(values: NDArray[Any], workers: int | None) -> tuple[NDArray[Any], int]:

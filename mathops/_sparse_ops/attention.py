@@ -12,7 +12,7 @@ from mathops._base.validation import (
     float_result_type,
     require_real,
 )
-from mathops._grouping import arrays, radix, ranks
+from mathops._grouping import arrays, ranks
 from mathops._grouping.choose import SEED, find_runs, take
 from mathops._grouping.types import Request
 
@@ -96,7 +96,7 @@ def _bring_together(
         keys = ranks.flatten([lanes, within], shape, threads)[0]
     order = None
     if find_runs(keys, threads) is None:
-        order = radix.order_of(keys, np.array([0, len(keys)], np.int64), threads)[:, 1].copy()
+        order = ranks.argsort(keys, threads)
         lanes = take(lanes, order, Request(workers=threads))
     offsets = find_runs(lanes, threads)
     assert offsets is not None

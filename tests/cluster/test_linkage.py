@@ -192,6 +192,25 @@ def test_chain_that_defeats_the_rounds(link, way):
     assert_same_tree(link(X, "ward", way), hierarchy.linkage(X, "ward"), 1e-9)
 
 
+@pytest.mark.parametrize("method", CENTRE_METHODS)
+@pytest.mark.parametrize("growth", [0, 1])
+def test_the_tree_passes_by_what_has_merged(link, used, method, growth):
+    X = np.cumsum(1 + growth * np.arange(20_000) / 20_000)[:, None]
+    link(X, method, "tree")
+    assert used[0].step_count < 300 * len(X)
+
+
+@pytest.mark.parametrize("method", CENTRE_METHODS)
+@pytest.mark.parametrize("way", WAYS["ward"])
+def test_a_row_too_far_out_for_squares_is_named(rng, link, method, way):
+    X = rng.random((40, 2))
+    X[7] = 1e300
+    with pytest.raises(ValueError, match=r"squares the distances.*rows \d+ and \d+; drop or clip"):
+        link(X, method, way)
+    tree = link(np.vstack([X[:7], X[:7]]) * 1e300, method, way)
+    assert_allclose(tree[7:, 2] / 1e300, hierarchy.linkage(np.vstack([X[:7]] * 2), method)[7:, 2])
+
+
 class TestChoices:
     def test_screen_widens_only_when_float32_is_too_coarse(self, rng, link, used):
         X = rng.standard_normal((1500, 20))

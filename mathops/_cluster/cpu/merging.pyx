@@ -8,8 +8,8 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY
+from libcpp.algorithm cimport pop_heap, push_heap
 from libcpp.pair cimport pair
-from libcpp.queue cimport priority_queue
 from libcpp.vector cimport vector
 
 from mathops._base.runtime cimport ceil_div, target
@@ -31,7 +31,7 @@ cdef object MERGE = np.dtype(
 )
 cdef object NEAREST = np.dtype([("cost", float), ("cluster", np.intp)], align=True)
 
-# Minus a cost, when it was found, and minus the cluster: the queue gives the largest first.
+# Minus a cost, when it was found, and minus the cluster: the heap gives the largest first.
 ctypedef pair[double, pair[Py_ssize_t, Py_ssize_t]] Claim
 
 
@@ -263,15 +263,16 @@ cdef int merge_closest_first(Clusters clusters) except -1 nogil:
     the closest pair, unless it is stale. Old clusters never wait on a growing one, which would
     have them all searched again each time that it moved away.
     """
-    cdef priority_queue[Claim] claims
+    cdef vector[Claim] claims  # Cython's priority_queue would not report a failed allocation
     cdef Py_ssize_t cluster, searched_at
     cdef Nearest nearest
     search_queries(clusters, clusters.count)
     for cluster in range(clusters.count):
         make_claim(&claims, clusters, cluster)
     while not claims.empty():
-        searched_at, cluster = claims.top().second.first, -claims.top().second.second
-        claims.pop()
+        pop_heap(claims.begin(), claims.end())
+        searched_at, cluster = claims.back().second.first, -claims.back().second.second
+        claims.pop_back()
         if searched_at != clusters.searched_at[cluster] or not clusters.sizes[cluster]:
             continue
         if not is_stale(clusters, cluster):
@@ -286,14 +287,13 @@ cdef int merge_closest_first(Clusters clusters) except -1 nogil:
     return refuse_distances(clusters)
 
 
-cdef int make_claim(
-    priority_queue[Claim]* claims, Clusters clusters, Py_ssize_t cluster
-) except -1 nogil:
+cdef int make_claim(vector[Claim]* claims, Clusters clusters, Py_ssize_t cluster) except -1 nogil:
     cdef Claim claim
     if clusters.nearest[cluster].cluster >= 0:
         claim.first = -clusters.nearest[cluster].cost
         claim.second.first, claim.second.second = clusters.searched_at[cluster], -cluster
-        claims.push(claim)
+        claims.push_back(claim)
+        push_heap(claims.begin(), claims.end())
     return 0
 
 

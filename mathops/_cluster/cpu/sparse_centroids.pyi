@@ -1,7 +1,9 @@
-from typing import Any, final
+from typing import final
 
 import numpy as np
 from numpy.typing import NDArray
+
+from mathops._sparse_input.types import Compressed
 
 from .merging import Clusters
 
@@ -10,8 +12,8 @@ class SparseCentroids(Clusters):
     def __init__(
         self,
         method: str,
-        rows: Any,
-        columns: Any,
+        rows: Compressed,
+        columns: Compressed,
         scales: NDArray[np.float64],
         exponent: int,
         threads: int,

@@ -36,7 +36,7 @@ cdef class SparseCentroids(Clusters):
     A centre is a weighted mean of its rows, so its product with a query is the same mean of
     theirs. Those products nominate the pairs to be scored.
 
-    `rows` and `columns` are the same matrix of float64 as CSR and as CSC. `scales` and
+    `rows` is a `Compressed` matrix of float64, and `columns` its transpose. `scales` and
     `exponent` are as for `Centroids`.
     """
 
@@ -55,8 +55,8 @@ cdef class SparseCentroids(Clusters):
     cdef double[::1] widest_products
 
     def __init__(self, str method, rows, columns, scales, int exponent, int threads):
-        cdef const int64_t[::1] starts = rows.indptr.astype(np.int64)
-        cdef const int64_t[::1] indices = rows.indices.astype(np.int64)
+        cdef const int64_t[::1] starts = rows.indptr
+        cdef const int64_t[::1] indices = rows.indices.astype(np.int64, copy=False)
         cdef const double[::1] values = rows.data
         cdef Py_ssize_t row, k
         self.set_up(method, np.ones(rows.shape[0]), threads)
@@ -64,7 +64,7 @@ cdef class SparseCentroids(Clusters):
         self.unit = ldexp(1, exponent - SCALED_EXPONENT)
         # A product has a term for each column, and a mean a rounding for each merge.
         self.slack = 4 * (len(scales) + 4 * self.count + 32) * DBL_EPSILON
-        self.posting_starts = columns.indptr.astype(np.int64)
+        self.posting_starts = columns.indptr
         self.posting_rows = columns.indices.astype(np.int64)
         self.posting_values = columns.data * scales.repeat(np.diff(columns.indptr))
         self.owner, self.last_member = np.tile(np.arange(self.count, dtype=np.intp), (2, 1))

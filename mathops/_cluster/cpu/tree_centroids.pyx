@@ -5,7 +5,7 @@ import numpy as np
 cimport cython
 from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t
+from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
 from mathops._cluster.cpu.centroids cimport Centroids
 from mathops._cluster.cpu.merging cimport (
@@ -28,6 +28,7 @@ cdef double SEARCH_NANOSECONDS = 500, LEAF_NANOSECONDS = 200
 cdef struct Query:
     Py_ssize_t cluster, steps
     double lightness
+    int32_t made_at
     double box[MOST_TREE_COLUMNS][2]
     Nearest best
 
@@ -35,7 +36,8 @@ cdef struct Query:
 @cython.final
 cdef class TreeCentroids(Centroids):
     """A node's box holds its clusters' centres, rounding included, and it knows their greatest
-    lightness. Together those bound the cost of merging with any of them.
+    lightness. Together those bound the cost of merging with any of them. It also knows the earliest
+    of their `made_at`, so that a search passes by a node with none that it may choose.
 
     The clusters must be numbered in the order of `tree`, which keeps neighbours close in memory.
     """
@@ -43,7 +45,8 @@ cdef class TreeCentroids(Centroids):
     cdef const Node[::1] nodes
     cdef double[:, :, ::1] boxes
     cdef double[::1] lightest, lightnesses  # by node, and by cluster
-    cdef int32_t[::1] parents, leaves, leaf_of
+    cdef int32_t[::1] earliest, parents, leaves, leaf_of
+    cdef readonly int64_t step_count  # of the searches that are made one at a time
     cdef Py_ssize_t[::1] members  # the cluster at each position
     cdef object tree_scales
 
@@ -70,8 +73,8 @@ cdef class TreeCentroids(Centroids):
         nodes = tree.parts()[1]
         self.nodes, self.members = nodes, members
         self.leaves = np.flatnonzero(nodes["children"] <= 0).astype(np.int32)
-        self.boxes, self.lightest = np.empty((len(nodes), self.depth, 2)), np.empty(len(nodes))
-        self.parents = np.zeros(len(nodes), np.int32)
+        self.boxes, self.lightest = np.empty((len(nodes), self.depth, 2)), np.zeros(len(nodes))
+        self.earliest, self.parents = np.zeros((2, len(nodes)), np.int32)
         self.spread(REBUILD, len(self.leaves), LEAF_NANOSECONDS)
         for node in range(self.nodes.shape[0] - 1, -1, -1):
             first = self.nodes[node].children
@@ -80,7 +83,7 @@ cdef class TreeCentroids(Centroids):
                 self.empty(node)
                 for c in range(first, first + 2):
                     self.widen(node, &self.boxes[c, 0, 0])
-                    self.lightest[node] = max(self.lightest[node], self.lightest[c])
+                self.sum_up(node)
         return 0
 
     cdef void rebuild(self, Py_ssize_t item, int thread) noexcept nogil:
@@ -92,11 +95,37 @@ cdef class TreeCentroids(Centroids):
             self.leaf_of[cluster] = leaf
             self.locate(&query, cluster)
             self.widen(leaf, query.box[0])
-            self.lightest[leaf] = max(self.lightest[leaf], query.lightness)
+        self.sum_up(leaf)
+
+    cdef inline int32_t made_at(self, Py_ssize_t cluster) noexcept nogil:
+        """A cluster `may_choose` another only if that has no later value of this."""
+        if not self.lightnesses[cluster]:  # it has been dropped
+            return INT32_MAX
+        return <int32_t>self.changed_at[cluster] if self.has_inversions else 0
+
+    cdef bint sum_up(self, Py_ssize_t node) noexcept nogil:
+        """Set a node's `lightest` and `earliest` from what is below. Tell whether they changed."""
+        cdef Py_ssize_t first = self.nodes[node].children, position
+        cdef double lightest = 0
+        cdef int32_t earliest = INT32_MAX
+        if first > 0:
+            lightest = max(self.lightest[first], self.lightest[first + 1])
+            earliest = min(self.earliest[first], self.earliest[first + 1])
+        else:
+            for position in range(self.nodes[node].start, self.nodes[node].stop):
+                lightest = max(lightest, self.lightnesses[self.members[position]])
+                earliest = min(earliest, self.made_at(self.members[position]))
+        if lightest == self.lightest[node] and earliest == self.earliest[node]:
+            return False
+        self.lightest[node], self.earliest[node] = lightest, earliest
+        return True
+
+    cdef inline void sum_up_from(self, Py_ssize_t node) noexcept nogil:
+        while self.sum_up(node):
+            node = self.parents[node]
 
     cdef inline void empty(self, Py_ssize_t node) noexcept nogil:
         cdef Py_ssize_t c
-        self.lightest[node] = 0
         for c in range(self.depth):
             self.boxes[node, c, 0], self.boxes[node, c, 1] = INFINITY, -INFINITY
 
@@ -115,6 +144,7 @@ cdef class TreeCentroids(Centroids):
         cdef double anchor, offset, pad
         cdef Py_ssize_t c
         query.cluster, query.lightness = cluster, self.lightnesses[cluster]
+        query.made_at = self.made_at(cluster)
         for c in range(self.depth):
             anchor, offset = self.points[cluster, c], self.points[cluster, self.depth + c]
             pad = ROUNDING * fabs(anchor) + ROUNDING * fabs(offset) if offset else 0
@@ -132,6 +162,8 @@ cdef class TreeCentroids(Centroids):
             node = self.leaf_of[query.cluster]
             while self.widen(node, query.box[0]):  # the root is its own parent
                 node = self.parents[node]
+            self.sum_up_from(self.leaf_of[query.cluster])
+            self.sum_up_from(self.leaf_of[self.merges[index].dropped])
         return 0
 
     cdef int build_again(self) except -1:
@@ -149,7 +181,9 @@ cdef class TreeCentroids(Centroids):
         self.lightnesses[self.merges[index].dropped] = 0
 
     cdef void search(self, Py_ssize_t item, int thread) noexcept nogil:
-        self.find_nearest(self.queries[item])
+        cdef Py_ssize_t steps = self.find_nearest(self.queries[item])
+        if self.item_count == 1:
+            self.step_count += steps
 
     cdef Py_ssize_t find_nearest(self, Py_ssize_t cluster) noexcept nogil:
         """Start in the cluster's own leaf, and climb. Return the steps taken."""
@@ -185,7 +219,9 @@ cdef class TreeCentroids(Centroids):
         cdef Py_ssize_t first
         cdef double squares[2]
         cdef bint near
-        while self.may_win(query, square, self.lightest[node]):
+        while self.earliest[node] <= query.made_at and (
+            self.may_win(query, square, self.lightest[node])
+        ):
             first = self.nodes[node].children
             if first <= 0:
                 self.scan(query, node)
