@@ -21,7 +21,8 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 QUICK_CASES = 3  # of each test, under --quick
-NOT_QUICK = "test_process.py", "test_typing.py"  # they start interpreters of their own
+# These start interpreters of their own.
+NOT_QUICK = "test_paths_in_a_process.py", "test_process.py", "test_typing.py"
 
 
 def pytest_addoption(parser):
