@@ -18,12 +18,15 @@ from ._base.frames import is_frame, is_table
 from ._base.reader import as_array, as_real_array
 from ._base.threads import thread_count
 from ._base.validation import as_integer, as_real_number
+from ._distance.pairs import reads_equality, reads_tables
+from ._distance.parameters import choose_metric
 from ._grouping.radix import order_of
 from ._neighbors.index import NeighborIndex
 
 __all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
 
 _OUR_METRICS = {"p": "minkowski", "infinity": "chebyshev"}  # scikit-learn's own aliases
+_METRICS_OF_GAPS = "nan_euclidean", "gower"
 _SORT_NANOSECONDS = 15  # for each entry of a graph
 
 
@@ -61,11 +64,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         if self.mode not in ("distance", "connectivity"):
             raise ValueError(f"mode must be 'distance' or 'connectivity', got {self.mode!r}")
         self._check_reach()
-        metric = (
-            _OUR_METRICS.get(self.metric, self.metric)
-            if isinstance(self.metric, str)
-            else self.metric
-        )
+        metric = self._our_metric()
         params: dict[str, Any] = {"p": self.p} if metric == "minkowski" else {}
         params |= self.metric_params or {}
         X = self._validate(X, reset=True)
@@ -75,7 +74,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         X = _pad_zero_rows(X, 0) if self._pads_zero_rows else X
         self.index_ = NeighborIndex(X, metric, workers=self.n_jobs, **params)
         self.effective_metric_, self.effective_metric_params_ = metric, params
-        self.n_samples_fit_ = self._n_features_out = X.shape[0]
+        self.n_samples_fit_ = self._n_features_out = self.index_.shape[0]
         return self
 
     def transform(self, X: Any) -> Any:
@@ -115,15 +114,25 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         self.fit(X)
         return self.transform(X) if self._has_zero_rows else self._graph(None)
 
+    def _our_metric(self) -> Any:
+        is_name = isinstance(self.metric, str)
+        return _OUR_METRICS.get(self.metric, self.metric) if is_name else self.metric
+
     def _validate(self, X: Any, reset: bool) -> Any:
-        finite = "allow-nan" if self.metric == "nan_euclidean" else True
-        rows = X
+        metric = choose_metric(self._our_metric(), {})[0]
+        if reads_tables(metric):  # of text and gaps, which only the index can check
+            return validate_data(self, X, reset=reset, skip_check_array=True)
+        rows, exact = X, reads_equality(metric)
         if not scipy.sparse.issparse(X):
-            rows = as_real_array(X, "X") if is_table(X) else as_array(X, "X")
-        rows = check_array(rows, "csr", ensure_all_finite=finite, estimator=self, input_name="X")
+            rows = (as_real_array if is_table(X) else as_array)(X, "X", exact=exact)
+        finite = "allow-nan" if self.metric in _METRICS_OF_GAPS else True
+        checked = check_array(rows, "csr", ensure_all_finite=finite, estimator=self, input_name="X")
+        rows = rows if exact and rows.dtype == object else checked  # which has rounded them
         has_names = is_frame(X) and X.shape == rows.shape  # unlike a column of vectors
         validate_data(self, X if has_names else rows, reset=reset, skip_check_array=True)
-        return rows != 0 if self.metric == "dice" else rows  # SciPy's takes the values as they are
+        if self.metric == "dice" and "packed_bits" not in (self.metric_params or {}):
+            return rows != 0  # SciPy's takes the values as they are
+        return rows
 
     def _graph(self, queries: Any) -> Any:
         distances, indices, indptr = self._search(queries)
@@ -140,7 +149,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.metric == "nan_euclidean"
+        tags.input_tags.allow_nan = self.metric in _METRICS_OF_GAPS
         return tags
 
 

@@ -22,7 +22,7 @@ from mathops._base.validation import (
     is_sparse,
 )
 from mathops._close.api import allclose
-from mathops._distance.pairs import Pairs, read_dtype, read_pairs
+from mathops._distance.pairs import read_dtype, read_sets
 from mathops._distance.parameters import MetricLike
 from mathops._distance.run import store_distances
 from mathops._grouping.ranks import label_codes
@@ -133,7 +133,7 @@ def linkage(
             tree = link_condensed(vector, method, arithmetic, may_overwrite, workers, report)
         return order_leaves(tree, vector) if optimal_ordering else tree
 
-    pairs = _read_sets({"y": y}, metric, params, dtype, workers)
+    pairs = read_sets("condensed", {"y": y}, metric, params, dtype, workers)
     _require_pairs(pair_count(pairs.count_a))
     if _looks_like_distances(pairs.a.data):
         from scipy.cluster.hierarchy import ClusterWarning
@@ -155,7 +155,7 @@ def linkage(
 
 def _read_condensed(y: Any) -> NDArray[Any] | None:
     """Return None if `y` holds rows."""
-    if is_sparse(y) or is_frame(y):
+    if is_sparse(y) or is_frame(y) or getattr(y, "ndim", None) == 2:  # it may be dear to read
         return None
     values = as_array(y, "y")
     if values.ndim == 1:
@@ -242,7 +242,7 @@ def silhouette_samples(
             "rows. For a matrix that you have already, use scikit-learn's silhouette_samples"
         )
     check_device(device, X, labels)
-    pairs = _read_sets({"X": X}, metric, params, dtype, workers)
+    pairs = read_sets("condensed", {"X": X}, metric, params, dtype, workers)
     clusters, count = label_codes(labels, "labels", workers)
     if len(clusters) != pairs.count_a:
         raise ValueError(
@@ -308,22 +308,8 @@ def distance_histogram(
     inputs = {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
     check_device(device, *inputs.values())
     edges = read_edges(bins)
-    pairs = _read_sets(inputs, metric, params, dtype, workers)
+    layout = "condensed" if XB is None else "matrix"
+    pairs = read_sets(layout, inputs, metric, params, dtype, workers)
     total = math.prod(pairs.item_shape)
     with staged_bar(progress, total) as report:
         return count_distances(pairs, total, edges, workers, report)
-
-
-def _read_sets(
-    inputs: dict[str, Any],
-    metric: MetricLike,
-    params: dict[str, Any],
-    dtype: DTypeLike | None,
-    workers: int | None,
-) -> Pairs:
-    layout = "condensed" if len(inputs) == 1 else "matrix"
-    pairs = read_pairs(layout, inputs, metric, params, dtype, workers)
-    if pairs.axes:
-        shapes = " and ".join(str(np.shape(x)) for x in inputs.values())
-        raise ValueError(f"{' and '.join(inputs)} must have shape (n, d), got {shapes}")
-    return pairs

@@ -165,7 +165,23 @@ def read_pairs(
         result_type = FLOAT64
     arithmetic = arithmetic_type(result_type)
     pairs = Pairs(layout, bound, a, b, count_a, count_b, axes, arithmetic, result_type)
-    return _with_exact_integers(pairs, workers) if _reads_equality(chosen) else pairs
+    return _with_exact_integers(pairs, workers) if reads_equality(chosen) else pairs
+
+
+def read_sets(
+    layout: str,
+    inputs: dict[str, Any],
+    metric: MetricLike,
+    params: dict[str, Any],
+    dtype: DTypeLike | None,
+    workers: int | None,
+) -> Pairs:
+    """Do as `read_pairs`, for a function that takes no batches."""
+    pairs = read_pairs(layout, inputs, metric, params, dtype, workers)
+    if pairs.axes:
+        shapes = " and ".join(str(np.shape(x)) for x in inputs.values())
+        raise ValueError(f"{' and '.join(inputs)} must have shape (n, d), got {shapes}")
+    return pairs
 
 
 def read_values(x: Any, name: str, metric: Metric | CallableMetric) -> NDArray[Any]:
@@ -207,7 +223,7 @@ def reads_tables(metric: Metric | CallableMetric) -> bool:
     return isinstance(metric, Metric) and metric.reads_tables
 
 
-def _reads_equality(metric: Metric | CallableMetric) -> bool:
+def reads_equality(metric: Metric | CallableMetric) -> bool:
     return isinstance(metric, Metric) and metric.reads_equality
 
 

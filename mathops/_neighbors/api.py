@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from mathops._base.device import check_device, runs_on_gpu
 from mathops._base.validation import MatrixLike
-from mathops._distance.pairs import Pairs, read_pairs
+from mathops._distance.pairs import Pairs, read_sets
 from mathops._distance.parameters import MetricLike
 
 from .run import search_nearest, search_nearest_on_gpu, search_within
@@ -160,8 +160,5 @@ def _read_search(
     inputs: dict[str, Any],
     params: dict[str, Any],
 ) -> tuple[Pairs, tuple[int, ...]]:
-    pairs = read_pairs("matrix", inputs, metric, params, dtype, workers)
-    if pairs.axes:
-        shapes = " and ".join(str(np.shape(x)) for x in inputs.values())
-        raise ValueError(f"{' and '.join(inputs)} must have shape (n, d), got {shapes}")
+    pairs = read_sets("matrix", inputs, metric, params, dtype, workers)
     return pairs, pairs.shape

@@ -1,13 +1,16 @@
 """The transformers and the manual's graphs, against scikit-learn on the raw data."""
 
 import numpy as np
+import pandas as pd
 import pytest
+import reference
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import base, cluster, manifold, model_selection, neighbors, pipeline
 from sklearn.utils.estimator_checks import check_estimator
 
 import mathops
+from mathops._distance.metrics import METRICS
 from mathops.sklearn import KNeighborsTransformer, RadiusNeighborsTransformer
 
 TRANSFORMERS = [KNeighborsTransformer, RadiusNeighborsTransformer]
@@ -63,6 +66,35 @@ def test_rows_of_zeros_are_at_a_cosine_distance_of_one(X, fitted, queried):
     theirs = neighbors.RadiusNeighborsTransformer(radius=1.2, metric="cosine")
     assert_same_graph(ours.fit_transform(fitted(X)), theirs.fit(X).transform(X.copy()))
     assert_same_graph(ours.transform(queried(X[:20])), theirs.transform(X[:20]))
+
+
+def assert_graph_of(metric, X, **params):
+    fitted = KNeighborsTransformer(metric=metric, metric_params=params)
+    right = np.sort(mathops.cdist(X, X, metric, **params))[:, :6]
+    assert_allclose(fitted.fit_transform(X).data.reshape(right.shape), right, atol=1e-12)
+    assert_allclose(fitted.transform(X[:9]).data.reshape(9, 6), right[:9], atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", sorted(set(METRICS) - {"dice"}))
+def test_every_metric(rng, metric):
+    assert_graph_of(metric, rng.random((30, 2)), **reference.params_for(metric, rng, 2))
+
+
+@pytest.mark.parametrize("metric", ["dice", "jaccard", "hamming"])
+def test_packed_bits(rng, metric):
+    assert_graph_of(metric, rng.integers(256, size=(30, 8), dtype=np.uint8), packed_bits=64)
+
+
+def test_a_table_with_text_and_gaps(rng):
+    table = pd.DataFrame({"size": rng.random(30), "kind": rng.choice(["a", "b", "c"], 30)})
+    table.loc[3, "size"] = np.nan
+    assert_graph_of("gower", table)
+    assert_graph_of("gower", table.to_numpy().tolist(), categorical=[False, True])
+
+
+def test_large_integers_stay_apart(rng):
+    table = pd.DataFrame({"hash": 2**60 + rng.integers(9, size=30), "half": np.arange(30) % 2 / 2})
+    assert_graph_of("hamming", table)
 
 
 def through(transformer, estimator, X):
