@@ -1,11 +1,10 @@
 """What linkage takes, refuses and allocates."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
 import scipy.spatial.distance as sd
+from memory import peak_bytes
 from naive_linkage import CENTRE_METHODS, METHODS, assert_greedy
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
@@ -148,15 +147,6 @@ class TestRefusals:
         assert_allclose(tree, hierarchy.linkage(sd.pdist(square)))
         for innocent in (-square, square + np.eye(5), np.triu(square)):
             linkage(innocent)
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 class TestMemory:

@@ -1,24 +1,14 @@
 """Values and views on which a distance could lose digits, rank or memory."""
 
-import tracemalloc
-
 import numpy as np
 import pytest
 import reference
 import scipy.sparse as sp
+from memory import peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mathops
 from mathops import cdist, kneighbors, pdist, radius_neighbors, rowdist
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])

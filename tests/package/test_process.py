@@ -11,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from memory import peak_bytes
 from numpy.testing import assert_equal
 from threadpoolctl import threadpool_limits
 
@@ -213,15 +214,6 @@ def test_failed_allocations_are_memory_errors():
         print(mathops.pdist([[0], [2]]))
     """)
     assert printed.split() == ["refused"] * 6 + ["[2.]"]
-
-
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        call()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cityblock", "correlation", "jaccard", "se"])
