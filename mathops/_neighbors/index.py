@@ -15,8 +15,9 @@ from mathops._distance.parameters import MetricLike
 from mathops._distance.rows import Rows
 
 from .index_format import from_state, to_state
+from .postings import one_query as by_postings
 from .run import prepare_candidates, search_nearest, search_within
-from .tree.one_query import one_query_search
+from .tree import one_query as by_tree
 
 
 class NeighborIndex:
@@ -83,7 +84,10 @@ class NeighborIndex:
     def _prepare(self, kept: KeptRows, workers: int | None) -> None:
         search = prepare_candidates(kept.pairs, workers)
         self._kept = kept
-        self._shortcut = one_query_search(search) if search and kept.takes_plain_rows else None
+        self._shortcut = None
+        if search and kept.takes_plain_rows:
+            way = by_postings if kept.is_sparse else by_tree
+            self._shortcut = way.one_query_search(search.pairs)
 
     @property
     def shape(self) -> tuple[int, int]:

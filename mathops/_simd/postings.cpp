@@ -6,10 +6,10 @@
 namespace mathops::MATHOPS_TARGET {
 namespace {
 
-#if MATHOPS_AVX512
-constexpr Size kStep = 16;
+constexpr Size kStep = 16;     // entries in a cache line
 constexpr Size kAhead = 1024;  // bytes; the hardware is slow to pick up a list, and stops at pages
 
+#if MATHOPS_AVX512
 MATHOPS_INLINE __mmask16 lanes_left(Size count) {
     return count < kStep ? (1u << count) - 1 : 0xffff;
 }
@@ -18,10 +18,10 @@ MATHOPS_INLINE __mmask16 lanes_left(Size count) {
 template <bool Continues>
 MATHOPS_INLINE void accumulate(const int32_t* rows, const Posting* postings, Size count,
                                float factor, uint32_t zero, uint32_t base, uint32_t* sums) {
-#if MATHOPS_AVX512
     for (Size at = 0; at < count; at += kStep) {
         prefetch(uintptr_t(rows + at) + kAhead);
         prefetch(uintptr_t(postings + at) + kAhead);
+#if MATHOPS_AVX512
         const __mmask16 lanes = lanes_left(count - at);
         const __m512i places = _mm512_maskz_loadu_epi32(lanes, rows + at);
         const I32 values = I32(U32(_mm512_maskz_loadu_epi32(lanes, postings + at)) << 16) >> 16;
@@ -32,17 +32,15 @@ MATHOPS_INLINE void accumulate(const int32_t* rows, const Posting* postings, Siz
             totals = old < base ? totals : old;
         }
         _mm512_mask_i32scatter_epi32(sums, lanes, places, __m512i(totals + terms), 4);
-    }
 #else
-    for (Size at = 0; at < count; ++at) {
-        uint32_t total = zero;
-        if constexpr (Continues) {  // by a mask, as a branch could not be predicted
-            const uint32_t old = sums[rows[at]];
-            total = old ^ ((old ^ zero) & (0u - (old < base)));
+        const int64_t whole_factor = int64_t(factor * 0x1p16f);  // saves two conversions an entry
+        for (Size k = at, stop = minimum(at + kStep, count); k < stop; ++k) {
+            const uint32_t old = Continues ? sums[rows[k]] : zero;
+            const uint32_t term = uint32_t(postings[k].value * whole_factor >> 16);
+            sums[rows[k]] = (old < base ? zero : old) + term;
         }
-        sums[rows[at]] = total + uint32_t(int32_t(postings[at].value * factor));
-    }
 #endif
+    }
 }
 
 void start(const int32_t* rows, const Posting* postings, Size count, float factor, uint32_t zero,

@@ -14,7 +14,7 @@ struct Posting {
 constexpr Size kMostTested = 64;
 
 struct PostingFunctions {
-    // Set each row's sum to `zero` plus its value times `factor`, cut to a whole number.
+    // Set each row's sum to `zero` plus its value times `factor`, within 1.5.
     void (*start)(const int32_t* rows, const Posting*, Size count, float factor, uint32_t zero,
                   uint32_t* sums);
     // The same, but a sum of at least `base` takes the place of `zero`.

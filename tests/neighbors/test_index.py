@@ -13,6 +13,7 @@ from search_checks import paired_matrix
 
 import mathops
 from mathops import NeighborIndex, kneighbors, radius_neighbors
+from mathops._neighbors.run import search_nearest
 from mathops._distance.metrics import METRICS
 
 
@@ -94,6 +95,33 @@ def test_one_query_goes_straight_to_the_tree(monkeypatch, rng, options, dtype):
     for queries, k in (A, 5), (np.asfortranarray(A, dtype), 2):
         found = [index.kneighbors(query[None], k=k) for query in queries]
         assert_same(map(np.concatenate, zip(*found, strict=True)), [x[:, :k] for x in expected])
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("is_weighted", [False, True])
+@pytest.mark.parametrize("metric", ["cosine", "euclidean", "sqeuclidean", "jaccard"])
+def test_one_sparse_query_goes_straight_to_the_lists(monkeypatch, rng, metric, is_weighted, dtype):
+    B = sp.random_array((3000, 700), density=0.01, dtype=dtype, rng=rng, format="lil")
+    B[:5, :400], B[5] = rng.random((5, 400)), 0
+    B = B.tocsr()
+    params = {"w": 1 + rng.random(700)} if is_weighted and metric != "jaccard" else {}
+    index = NeighborIndex(B, metric, **params)
+    # More queries than the sums last for without being cleared, both long and short.
+    A = B[:70].toarray().astype(float) * (1 + 1e-4 * rng.standard_normal((70, 700)))
+    A[6:20] *= rng.choice([-1, 1], 700)
+    A[66:, :] = np.array([[0], [1], [0], [0]])
+    A[5, 0], A[68, 0], A[69, 0] = 1, np.nan, 1e300
+    expected = index.kneighbors(sp.csr_array(A), k=7)
+
+    general = []
+    monkeypatch.setattr(
+        "mathops._neighbors.index.search_nearest",
+        lambda *arguments: general.append(1) or search_nearest(*arguments),
+    )
+    for storage, k in (sp.csr_array, 7), (sp.coo_matrix, 1):
+        found = [index.kneighbors(storage(query[None]), k=k) for query in A]
+        assert_same(map(np.concatenate, zip(*found, strict=True)), [x[:, :k] for x in expected])
+    assert len(general) == 2 * (2 if metric == "jaccard" else 4)
 
 
 def largest_gap(u, v, scale):

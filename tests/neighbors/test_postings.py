@@ -25,13 +25,13 @@ VALUES = {
 @pytest.fixture
 def scans(monkeypatch):
     """Collect each scan's k, which is None within a radius."""
-    seen, scan = [], nominator.nominate_lists
+    seen, scan = [], nominator.ListScan
 
     def record(ranker, lists, formula, k, *others):
         seen.append(k)
-        scan(ranker, lists, formula, k, *others)
+        return scan(ranker, lists, formula, k, *others)
 
-    monkeypatch.setattr(nominator, "nominate_lists", record)
+    monkeypatch.setattr(nominator, "ListScan", record)
     return seen
 
 

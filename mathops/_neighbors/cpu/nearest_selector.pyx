@@ -72,11 +72,18 @@ cdef class NearestSelector(Selector):
         self.set_up(scorer, own_offset, threads)
         self.loops = select_loops(target())
         self.k, self.capacity = k, capacity_for(k, spare)
-        self.limits = np.full(count, INFINITY)
-        self.query_fields = np.full((count, 4), [INT64_MAX, INT64_MAX, 0, 0])
+        self.limits, self.query_fields = np.empty(count), np.empty((count, 4), np.int64)
         self.nominee_fields = np.empty((count, self.capacity, 3), np.int64)
         shape = threads, round_up(self.capacity, CACHE_LINE)  # no two threads share a line
         self.scratch_keys, self.scratch_scores = np.empty(shape, np.int64), np.empty(shape)
+        self.clear()
+
+    def clear(self):
+        """Forget all that has been offered."""
+        cdef Py_ssize_t query
+        for query in range(self.limits.shape[0]):
+            self.limits[query] = INFINITY
+            self.state_of(query)[0] = Query(INT64_MAX, INT64_MAX, 0, False)
 
     cdef inline Query* state_of(self, Py_ssize_t query) noexcept nogil:
         return <Query*>&self.query_fields[query, 0]

@@ -1,3 +1,5 @@
+from typing import final
+
 from mathops._base.progress import Report
 from mathops._neighbors.cpu.selector import Selector
 
@@ -7,6 +9,9 @@ from .ranked_rows import Ranker
 FORMULAS: dict[str, int]
 LONGEST_ROW: int
 
-def nominate_lists(
-    ranker: Ranker, lists: Lists, formula: str, k: int | None, selector: Selector, report: Report
-) -> None: ...
+@final
+class ListScan:
+    def __init__(
+        self, ranker: Ranker, lists: Lists, formula: str, k: int | None, selector: Selector
+    ) -> None: ...
+    def nominate(self, report: Report) -> None: ...

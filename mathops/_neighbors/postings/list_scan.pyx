@@ -11,6 +11,7 @@ from libcpp.algorithm cimport lower_bound
 from mathops._base.runtime cimport (
     CACHE_LINE, TASKS_PER_THREAD, ceil_div, clamp, prefetch, round_up, target,
 )
+from mathops._neighbors.cpu.prefetching cimport prefetch_range
 from mathops._neighbors.cpu.selector cimport Selector
 from mathops._neighbors.postings.geometry cimport (
     COSINE, EUCLIDEAN, JACCARD, SQUARED, Bounds, Geometry, bounds_of, least_cosine,
@@ -35,6 +36,7 @@ cdef enum:
 
 cdef enum:
     ROWS_PER_CLEARED_ENTRY = 256  # a query with fewer entries in its lists clears up after itself
+    HEAD = 256  # entries, as many as the loops look ahead
     BATCH = 32  # rows that are scored at once
     MOST_QUERIES_PER_TASK = 256
     # What scoring a pair costs, in entries that could be added up instead.
@@ -52,6 +54,11 @@ cdef struct Query:
 
 @cython.final
 cdef class ListScan(StrangerJob):
+    """Offers the selector every pair of the ranker's rows that it may need.
+
+    `k` is None within a radius. Otherwise more than `k` candidates must be regular.
+    """
+
     cdef Ranker ranker
     cdef const PostingFunctions* loops
     cdef const int32_t[::1] rows
@@ -61,6 +68,28 @@ cdef class ListScan(StrangerJob):
     cdef int64_t[:, ::1] terms  # by thread, like the next
     cdef uint32_t[:, ::1] sums  # and after those, the thread's base
     cdef Py_ssize_t query_count, queries_per_task
+
+    def __init__(self, Ranker ranker, lists, str formula, k, Selector selector):
+        cdef Py_ssize_t count = len(lists.sizes)
+        least_size, largest_size = lists.size_range
+        self.geometry = Geometry(
+            FORMULAS[formula], selector.scorer.rounds_to_float, least_size, largest_size
+        )
+        self.ranker, self.selector, self.loops = ranker, selector, posting_loops(target())
+        self.rows, self.postings = lists.postings.indices, lists.postings.data
+        self.sizes, self.keys, self.order = lists.sizes, lists.keys, lists.order
+        self.extremes = lists.extremes
+        self.wanted = (count if k is None else k) + 1  # one may be the query itself
+        self.terms = term_scratch(ranker, selector.threads)
+        self.sums = np.zeros((selector.threads, round_up(count + 1, CACHE_LINE)), np.uint32)
+        self.query_count = ranker.sizes.shape[0]
+        self.queries_per_task = clamp(
+            self.query_count // (TASKS_PER_THREAD * selector.threads), 1, MOST_QUERIES_PER_TASK
+        )
+
+    def nominate(self, report):
+        self.report = report
+        self.execute(ceil_div(self.query_count, self.queries_per_task), self.selector.threads)
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t number, count = self.sizes.shape[0], start = task * self.queries_per_task
@@ -150,6 +179,8 @@ cdef class ListScan(StrangerJob):
         cdef float factor
         for k in range(query.count - 1, -1, -1):
             self.trim(visit, &query.terms[k])
+            if k:
+                self.prefetch_head(query.terms[k - 1])
             rows = &self.rows[0] + query.terms[k].start
             postings = <const Posting*>&self.postings[0] + query.terms[k].start
             count = query.terms[k].stop - query.terms[k].start
@@ -158,6 +189,12 @@ cdef class ListScan(StrangerJob):
                 self.loops.start(rows, postings, count, factor, zero, visit.sums)
             else:
                 self.loops.add(rows, postings, count, factor, zero, visit.base, visit.sums)
+
+    cdef inline void prefetch_head(self, Term term) noexcept nogil:
+        """Fetch the start of a list, which its own loop would not ask for in time."""
+        cdef Py_ssize_t size = min(term.stop - term.start, <int64_t>HEAD) * sizeof(int32_t)
+        prefetch_range(&self.rows[0] + term.start, size)
+        prefetch_range(&self.postings[0] + term.start, size)
 
     cdef void offer_sums(self, Query* query) noexcept nogil:
         """Go along the lists again, as far as they can bring up a row that is needed."""
@@ -182,7 +219,10 @@ cdef class ListScan(StrangerJob):
         """Offer a row by its sum, which is then spent, and tell whether the limit fell."""
         cdef Visit* visit = &query.visit
         cdef double cosine = <double>(visit.sums[row] - visit.base) / ONE - 2
-        cdef double size = self.sizes[row]
+        cdef double size = 1
+        # A size is a cache miss. Under cosine it only marks irregular rows, whose postings are 0.
+        if self.geometry.formula != COSINE or cosine == 0:
+            size = self.sizes[row]
         visit.sums[row] = visit.base
         if size != size:
             return False
@@ -255,29 +295,3 @@ cdef inline uint32_t sum_for(const Query* query) noexcept nogil:
 cdef inline int32_t tail_for(const Query* query, Py_ssize_t k) noexcept nogil:
     """The least tail that is needed in a list. It is above the 0 of rows that are not regular."""
     return max(<int32_t>(query.least / query.terms[k].tail * TAIL_UNIT), 1)
-
-
-def nominate_lists(Ranker ranker, lists, str formula, k, Selector selector, report):
-    """Offer the selector every pair of the ranker's rows that it may need.
-
-    `k` is None within a radius. Otherwise more than `k` candidates must be regular.
-    """
-    cdef ListScan job = ListScan()
-    cdef Py_ssize_t count = len(lists.sizes)
-    least_size, largest_size = lists.size_range
-    job.geometry = Geometry(
-        FORMULAS[formula], selector.scorer.rounds_to_float, least_size, largest_size
-    )
-    job.ranker, job.selector, job.report = ranker, selector, report
-    job.loops = posting_loops(target())
-    job.rows, job.postings = lists.postings.indices, lists.postings.data
-    job.sizes, job.keys, job.order = lists.sizes, lists.keys, lists.order
-    job.extremes = lists.extremes
-    job.wanted = (count if k is None else k) + 1  # one may be the query itself
-    job.terms = term_scratch(ranker, selector.threads)
-    job.sums = np.zeros((selector.threads, round_up(count + 1, CACHE_LINE)), np.uint32)
-    job.query_count = ranker.sizes.shape[0]
-    job.queries_per_task = clamp(
-        job.query_count // (TASKS_PER_THREAD * selector.threads), 1, MOST_QUERIES_PER_TASK
-    )
-    job.execute(ceil_div(job.query_count, job.queries_per_task), selector.threads)

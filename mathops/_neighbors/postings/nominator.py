@@ -20,7 +20,7 @@ from mathops._neighbors.cpu.within_selector import WithinSelector
 from mathops._neighbors.search import Search
 from mathops._sparse_input.types import Compressed
 
-from .list_scan import LONGEST_ROW, nominate_lists
+from .list_scan import LONGEST_ROW, ListScan
 from .lists import Lists, build_lists, make_ranker
 
 KEY = "posting lists"
@@ -55,7 +55,7 @@ def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) 
         sides = sides if section is search else _sides(section)
         scorer, threads = _scorer(section, sides, lists, k)
         selector = NearestSelector(scorer, k, section.own_offset, threads)
-        _nominate(section, sides, lists, k, selector)
+        make_scan(section.pairs, sides.a, lists, k, selector).nominate(section.report)
         selector.fill(distances[rows], indices[rows])
     return True
 
@@ -66,7 +66,7 @@ def within(search: Search, radii: NDArray[Any]) -> Compressed | None:
     lists, is_mirrored = _lists(search, sides), search.is_symmetric and radii.strides == (0,)
     scorer, threads = _scorer(search, sides, lists, 0)
     selector = WithinSelector(scorer, radii, search.own_offset, threads, is_mirrored)
-    _nominate(search, sides, lists, None, selector)
+    make_scan(search.pairs, sides.a, lists, None, selector).nominate(search.report)
     return selector.graph()
 
 
@@ -148,9 +148,10 @@ def _scorer(search: Search, sides: _Sides, lists: Lists, k: int) -> tuple[Scorer
     return Scorer(sides.source, search.pairs.result_type, threads), threads
 
 
-def _nominate(
-    search: Search, sides: _Sides, lists: Lists, k: int | None, selector: Selector
-) -> None:
-    formula, starts = str(_formula(search.pairs)), lists.postings.indptr
-    ranker = make_ranker(sides.a, starts, lists.columns, formula, _weights(search.pairs))
-    nominate_lists(ranker, lists, formula, k, selector, search.report)
+def make_scan(
+    pairs: Pairs, queries: Rows, lists: Lists, k: int | None, selector: Selector
+) -> ListScan:
+    """The queries have their sizes as their statistics."""
+    formula, starts = str(_formula(pairs)), lists.postings.indptr
+    ranker = make_ranker(queries, starts, lists.columns, formula, _weights(pairs))
+    return ListScan(ranker, lists, formula, k, selector)

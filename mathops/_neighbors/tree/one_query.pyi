@@ -3,9 +3,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._neighbors.search import Search
+from mathops._distance.pairs import Pairs
 
 class OneQuery:
     def nearest(self, queries: Any, k: Any) -> tuple[NDArray[Any], NDArray[np.intp]] | None: ...
 
-def one_query_search(search: Search) -> OneQuery | None: ...
+def one_query_search(pairs: Pairs) -> OneQuery | None: ...

@@ -23,9 +23,8 @@ cdef enum:
     LARGEST_K = 128  # beyond this, the general path adds little to the search itself
 
 
-def one_query_search(search):
+def one_query_search(pairs):
     """Return None unless the candidates keep a tree, in the type of the result."""
-    pairs = search.pairs
     index = pairs.b.made.get(index_key(pairs))
     return OneQuery(pairs, index) if index and pairs.arithmetic == pairs.result_type else None
 

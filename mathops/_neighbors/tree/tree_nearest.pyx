@@ -14,6 +14,7 @@ from libcpp cimport bool as cpp_bool
 from libcpp.algorithm cimport nth_element, sort
 
 from mathops._base.runtime cimport round_up
+from mathops._neighbors.cpu.prefetching cimport prefetch_range
 from mathops._neighbors.tree.kd_tree cimport COPIES, Node, make_room
 from mathops._neighbors.tree.ruler cimport Ruler, lowest_square, pad_at, reach, reach_length
 from mathops._neighbors.tree.tree_search cimport (
@@ -24,10 +25,10 @@ from mathops._neighbors.tree.tree_search cimport (
     TreeSearch,
     must_stop,
     own_row,
-    prefetch_range,
 )
 from mathops._neighbors.tree.walk cimport next_leaf, start_walk, walk_loops
 from mathops._simd.keys_api cimport bit_length
+from mathops._simd.targets cimport Real
 from mathops._simd.tree_api cimport LARGEST_SIZE, PACKET_SIZE, SLOT_GROUP, Packet, Shortlist, Span
 
 
@@ -143,6 +144,8 @@ cdef class Nearest(TreeSearch):
         start_walk(&s.walk, self.tree, LEAF_SIZE)
         while next_leaf(&s.walk, self.tree):
             span = self.useful_span(self.tree.nodes[s.walk.node])
+            if packet.count == 1:  # no other query has brought these into the cache
+                self.prefetch_leaf(span)
             s.walk.loops.offer(&self.tree.space, packet, s.walk.lanes, span, &shortlist)
             if must_stop(self, s, span.stop - span.start):
                 break
@@ -151,6 +154,14 @@ cdef class Nearest(TreeSearch):
                 close_hopeless_lanes(&shortlist, packet)
         s.forks += s.walk.forks
         return shortlist
+
+    cdef inline void prefetch_leaf(self, Span span) noexcept nogil:
+        cdef Py_ssize_t c, count = min(span.stop - span.start, <Py_ssize_t>LEAF_SIZE)
+        cdef Py_ssize_t itemsize = 4 if self.tree.real == Real.FLOAT32 else 8
+        cdef const char* points = <const char*>self.tree.space.points + span.start * itemsize
+        for c in range(self.tree.space.width):
+            prefetch_range(points + c * self.tree.space.stride * itemsize, count * itemsize)
+        prefetch_range(&self.tree.rows[span.start], count * sizeof(int32_t))
 
     cdef inline Span useful_span(self, Node leaf) noexcept nogil:
         """Of many copies, only those with the lowest row numbers can be neighbours."""

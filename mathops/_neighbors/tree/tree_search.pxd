@@ -1,9 +1,9 @@
-from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 from libcpp.atomic cimport atomic
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
-from mathops._base.runtime cimport CACHE_LINE, Job, prefetch
+from mathops._base.runtime cimport Job
 from mathops._distance.cpu.scorer cimport Scorer
 from mathops._neighbors.tree.kd_tree cimport Tree
 from mathops._neighbors.tree.ruler cimport Ruler
@@ -91,10 +91,3 @@ cdef inline bint must_stop(TreeSearch job, Searcher* s, Py_ssize_t scanned) noex
     s.scanned += scanned
     s.unpolled += scanned
     return s.unpolled >= 16 * RUN and job.check_in(s)
-
-
-cdef inline void prefetch_range(const void* start, Py_ssize_t size) noexcept nogil:
-    cdef uintptr_t line = <uintptr_t>start & ~<uintptr_t>(CACHE_LINE - 1)
-    while line < <uintptr_t>start + size:
-        prefetch(line)
-        line += CACHE_LINE

@@ -14,6 +14,7 @@ from libcpp cimport bool as cpp_bool
 from libcpp.atomic cimport atomic
 
 from mathops._base.runtime cimport prefetch
+from mathops._neighbors.cpu.prefetching cimport prefetch_range
 from mathops._neighbors.tree.kd_tree cimport Node, make_room
 from mathops._neighbors.tree.ruler cimport lowest_square, reach, reach_length, sure_reach
 from mathops._neighbors.tree.tree_search cimport (
@@ -21,7 +22,6 @@ from mathops._neighbors.tree.tree_search cimport (
     TreeSearch,
     must_stop,
     own_row,
-    prefetch_range,
 )
 from mathops._neighbors.tree.walk cimport next_leaf, start_walk, walk_loops
 from mathops._simd.keys_api cimport bit_length

@@ -8,7 +8,7 @@
 # The walk reaches every leaf that has a point within some lane's limit.
 from libc.stdint cimport int32_t, int64_t
 
-from mathops._base.runtime cimport target
+from mathops._base.runtime cimport prefetch, target
 from mathops._neighbors.tree.kd_tree cimport MOST_DEPTH, Node, Tree, coordinate
 from mathops._simd.targets cimport Real
 from mathops._simd.tree_api cimport (
@@ -85,6 +85,8 @@ cdef inline bint resume(Walk* walk) noexcept nogil:
 cdef inline bint descend(Walk* walk, Tree tree) noexcept nogil:
     """From an inner node go to its nearer child, and tell whether that is open."""
     cdef int32_t first = tree.nodes[walk.node].children, bounds = 2 * (walk.depth + 1)
+    prefetch(&tree.nodes[first])  # or they would be waited for after their boxes
+    prefetch(&tree.nodes[first + 1].children)
     cdef Fork fork = walk.loops.fork(
         &tree.space, &walk.packet, &tree.boxes[first, 0, 0], &walk.bounds[bounds]
     )
