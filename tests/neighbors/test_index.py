@@ -13,8 +13,8 @@ from search_checks import paired_matrix
 
 import mathops
 from mathops import NeighborIndex, kneighbors, radius_neighbors
-from mathops._neighbors.run import search_nearest
 from mathops._distance.metrics import METRICS
+from mathops._neighbors.run import search_nearest
 
 
 def assert_same(actual, expected):

@@ -89,7 +89,7 @@ cdef class Nearest(TreeSearch):
         cdef Shortlist shortlist
         cdef bint is_listed = self.k <= LARGEST_SORTED_K
         s.best_infinities = Infinities(0, 0)
-        if not self.prepare(s):
+        if not self.prepare(s, 0):
             return
         if is_listed:
             self.prefetch_results(s)
@@ -105,11 +105,15 @@ cdef class Nearest(TreeSearch):
             if not (settled >> lane & 1 or self.stopped.load()):
                 self.search_alone(s, lane, farthest[lane] if is_listed else INFINITY)
 
-    cdef bint prepare(self, Searcher* s) noexcept nogil:
+    cdef bint prepare(self, Searcher* s, Py_ssize_t nominees) noexcept nogil:
+        """Make room for a shortlist, and to take so many nominees at once."""
+        cdef Py_ssize_t kept = self.k + 1
         if self.k <= LARGEST_SORTED_K:
             s.slots = max(s.slots, round_up(self.wanted + 1, SLOT_GROUP))
-        if make_room(s.best, self.k + self.k // 2 + RUN) and make_room(s.keys, s.slots):
-            return self.reserve(s, max(<Py_ssize_t>RUN, s.slots))
+        else:
+            kept += self.k // 2 + RUN
+        if make_room(s.best, kept) and make_room(s.keys, s.slots):
+            return self.reserve(s, max(nominees, s.slots))
         self.fail_for_memory()
         return False
 
@@ -201,6 +205,8 @@ cdef class Nearest(TreeSearch):
         cdef Py_ssize_t c, count
         cdef Span span, part
         cdef cpp_bool is_sure
+        if not self.prepare(s, RUN):
+            return
         for c in range(self.tree.space.width):
             packet.coordinates[c].of[0] = packet.coordinates[c].of[lane]
         for c in range(1, PACKET_SIZE):
@@ -258,7 +264,7 @@ cdef class Nearest(TreeSearch):
             if infinities == s.best_infinities:
                 self.write(s, 0)
                 return
-        if not self.prepare(s):
+        if not self.prepare(s, RUN):
             return
         s.best_count, s.best_infinities = 0, Infinities(0, 0)
         while row < self.tree.row_count and not must_stop(self, s, step):

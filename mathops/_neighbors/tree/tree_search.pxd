@@ -60,6 +60,7 @@ cdef class TreeSearch(Job):
     # The queries are the positions of `query_tree`, or else the rows of `loose`.
     cdef Tree query_tree
     cdef const double[:, :] loose
+    cdef object loose_array  # which `loose` views
     cdef const Py_ssize_t[::1] loose_numbers  # None if they count from 0
     cdef Py_ssize_t query_count, task_size
     # A probe only counts its work, and ends once that is above the budget plus the credit

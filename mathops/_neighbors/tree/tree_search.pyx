@@ -42,7 +42,8 @@ cdef class TreeSearch(Job):
             self.query_tree, self.query_count = queries, queries.row_count
         else:
             self.query_tree, self.query_count = None, len(queries)
-            self.loose = np.asarray(queries, np.float64)
+            if queries is not self.loose_array:  # a new view would add a tenth to one query's time
+                self.loose = self.loose_array = np.asarray(queries, np.float64)
         self.report, self.units_reported = report, 0
         self.units_done.store(0)
         self.task_size = clamp(self.query_count // (threads * TASKS_PER_THREAD), 1, LARGEST_TASK)
