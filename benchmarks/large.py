@@ -42,7 +42,7 @@ def exact_graph(scale: float) -> list[str]:
 def approximate_graph(scale: float) -> list[str]:
     """The recall is that of the first 10,000 rows."""
     X = data.cells(round(1_000_000 * scale), 50)[0]
-    searches.descend(X[:8000].copy())  # which compiles it
+    searches.descend(X)  # to compile it; from a million rows on it takes a path of its own
     found, cells = measured(lambda: searches.descend(X))
     exact = searches.without_self(mathops.kneighbors(X[:10_000], X, k=searches.GRAPH_K + 1))
     recall = searches.recall_of(exact, searches.without_self(found)[:10_000])
