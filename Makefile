@@ -47,9 +47,10 @@ bench: $(VENV)/bench.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/asv machine --yes > /dev/null
 	$(VENV)/bin/asv run --python=same --show-stderr
 
+# Forking spares each of a thousand cases its imports, but adds all of them to its peak memory.
 bench-quick: $(VENV)/bench.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/asv machine --yes > /dev/null
-	$(VENV)/bin/asv run --python=same --show-stderr --quick
+	$(VENV)/bin/asv run --python=same --show-stderr --quick --launch-method=forkserver
 
 compare: $(VENV)/peers.stamp $(VENV)/mathops.stamp
 	$(VENV)/bin/python -m benchmarks.compare $(CASES)
