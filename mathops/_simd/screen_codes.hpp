@@ -111,6 +111,7 @@ struct Rounder {
 #endif
 
 #if MATHOPS_BYTE_DOTS
+constexpr Size kInstructionsPerWord = 1;
 using Products = Words;
 
 #  if MATHOPS_NEON
@@ -160,6 +161,7 @@ template <int Rows> MATHOPS_INLINE void multiply(Operands in, Words (&sums)[Rows
 // Each half of a word has its own 16-bit sum, which is widened after a *run* of words. The sum may
 // wrap on the way, and is exact in the end if its true value fits. By Cauchy-Schwarz it does, if
 // in each code the 32 bytes of a half of a run have a norm of at most 181.
+constexpr Size kInstructionsPerWord = 2;
 using Products = Words;
 typedef uint16_t Halves __attribute__((vector_size(kVectorBytes)));
 typedef long long Register __attribute__((vector_size(kVectorBytes)));
@@ -235,7 +237,7 @@ template <int Rows> MATHOPS_INLINE void multiply(Operands in, Words (&sums)[Rows
 }
 
 #else
-constexpr Size kColumnsPerWord = 1;
+constexpr Size kColumnsPerWord = 1, kInstructionsPerWord = 1;
 using Products = Floats;
 
 MATHOPS_INLINE Floats as_floats(Floats sum) { return sum; }

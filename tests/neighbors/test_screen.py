@@ -145,7 +145,7 @@ def test_it_skips_most_pairs_of_clustered_rows(efforts, rng):
 
 
 def test_it_declines_where_its_bounds_are_useless(efforts, rng):
-    X = rng.integers(0, 2, (6000, 1)) + 1e-12 * rng.standard_normal((6000, 24))
+    X = rng.integers(0, 2, (8000, 1)) + 1e-12 * rng.standard_normal((8000, 24))
     kneighbors(X, k=5)
     assert [count for count, _ in efforts] == [nominator.SAMPLE_QUERIES]
 

@@ -20,7 +20,7 @@ def first_gap(u, v, width, _):
 rng = np.random.default_rng(0)
 N = 5200
 POINTS = rng.random((N, 3))
-BLOBS = (9 * rng.standard_normal((13, 72)).repeat(400, 0) + rng.random((N, 72))).astype("f4")
+BLOBS = (9 * rng.standard_normal((20, 72)).repeat(400, 0) + rng.random((8000, 72))).astype("f4")
 WORDS = sp.random_array((N, 9000), density=0.001, format="csr", rng=rng)
 MASK = WORDS[:, :N]
 BITS = np.packbits(rng.random((N, 1024), "f4") < 0.02, axis=1)
@@ -61,7 +61,7 @@ def call(function, *arguments, **options):
 
 
 def attention(workers):
-    scores = mathops.sparse.masked_matmul(BLOBS, BLOBS.T, MASK, workers=workers)
+    scores = mathops.sparse.masked_matmul(BLOBS[:N], BLOBS[:N].T, MASK, workers=workers)
     return entries(mathops.sparse.topk(scores, 2, 0, workers=workers))
 
 

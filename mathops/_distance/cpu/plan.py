@@ -116,6 +116,8 @@ class Plan:
         """Find a point among the rows, made of their own values: whole numbers then stay whole."""
         rows = self.sample_rows()
         with np.errstate(all="ignore"):
+            reaches = np.abs(rows - rows.mean(axis=0)).max(axis=1)
+            rows = rows[reaches.argsort()[: len(rows) - len(rows) // 8]]  # without outliers
             nearest = np.abs(rows - rows.mean(axis=0)).argmin(axis=0)
         centre = rows[nearest, np.arange(rows.shape[1])]
         return np.where(np.isfinite(centre), centre, 0)

@@ -17,11 +17,11 @@ from mathops._neighbors.tree import search as tree
 from mathops._neighbors.tree.choice import index_key
 from mathops._sparse_input.types import Compressed
 
-from . import blocks, whole_rows
+from . import blocks, copies, whole_rows
 from .sampling import sampled_distances
 
 # Modules with `nearest` and `within`, which return False and None to decline.
-NOMINATORS: list[Any] = [whole_rows, tree, screen, postings, bits]
+NOMINATORS: list[Any] = [whole_rows, tree, postings, bits, screen]
 
 FEWEST_SIZED_PAIRS = 2**25  # the graph of fewer takes under 0.4 GB, and soon shows by itself
 SIZING_SAMPLE = 256, 512  # queries and candidates: at most 0.4% of those pairs
@@ -44,7 +44,17 @@ def is_indexed(search: Search) -> bool:
 
 def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
     """Fill `distances` and `indices`, which have a column for each neighbour."""
-    if not any(nominator.nearest(search, distances, indices) for nominator in NOMINATORS):
+    for nominator in NOMINATORS:
+        # The screen and the blocks would score every copy of a near row. The others need no help.
+        if nominator is screen and copies.nearest(search, distances, indices, _screen_or_blocks):
+            return
+        if nominator.nearest(search, distances, indices):
+            return
+    blocks.nearest(search, distances, indices)
+
+
+def _screen_or_blocks(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
+    if not screen.nearest(search, distances, indices):
         blocks.nearest(search, distances, indices)
 
 

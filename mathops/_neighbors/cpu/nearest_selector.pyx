@@ -2,7 +2,8 @@
 
 A query has a list of nominees, somewhat longer than k. When it is full, the k-th smallest upper
 bound becomes the query's limit, and those that are sure to be farther are dropped. Only if too
-many are left, as among ties, are they scored before the end.
+many are left, as among ties, are they scored before the end. From then on, so is each new one that
+may tie with the k-th.
 """
 
 import numpy as np
@@ -114,6 +115,9 @@ cdef class NearestSelector(Selector):
             return False
         if self.is_own(query, row):
             return False
+        if state.last_row != INT64_MAX and key < key_of(upper) and state.last_key <= key_of(upper):
+            self.scorer.score(job, thread, query, &row, 1, &upper)
+            return self.offer(job, thread, query, row, upper, upper)
         self.nominees_of(query)[state.size] = Nominee(key, key_of(upper), row)
         state.size += 1
         if self.k == 1 and key_of(upper) < state.last_key:  # its limit takes no selection

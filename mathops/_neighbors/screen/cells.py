@@ -5,13 +5,10 @@ from numpy.typing import NDArray
 
 from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
-from mathops._distance.pairs import read_pairs
 from mathops._grouping.radix import order_of
-from mathops._neighbors.cpu import blocks
-from mathops._neighbors.search import Search
 
 from .embedding import Points
-from .screen_cells import Cells
+from .screen_cells import Cells, find_homes
 
 # More rounds, or more rows to learn from, leave under 5% fewer pairs on cell-like data.
 ROUNDS, SAMPLE_PER_CELL = 4, 24
@@ -54,10 +51,5 @@ def _centres(points: Points, count: int, workers: int | None) -> NDArray[np.floa
 def _nearest_centres(
     coordinates: NDArray[np.float32], centres: NDArray[np.float32], workers: int | None
 ) -> NDArray[np.intp]:
-    pairs = read_pairs(
-        "matrix", {"XA": coordinates, "XB": centres}, "sqeuclidean", {}, None, workers
-    )
-    shape = len(coordinates), 1
-    homes = np.empty(shape, np.intp)
-    blocks.nearest(Search(pairs, None, workers, None), np.empty(shape, np.float32), homes)
-    return homes[:, 0]
+    work = coordinates.size * len(centres) * CENTRE_NANOSECONDS
+    return find_homes(coordinates, centres, thread_count(workers, work))

@@ -19,15 +19,15 @@ from mathops._sparse_input.types import Compressed
 
 from .cells import make_cells, order_by_home
 from .embedding import Embedding, choose_embedding, is_euclidean
-from .screen_cells import Cells, lanes_and_words
+from .screen_cells import Cells, lanes_and_products
 from .screen_scan import Effort, scan_cells
 
 FEWEST_COLUMNS = 8  # in fewer, a code is no shorter than the facts beside it
 MOST_COLUMNS = 2**14  # a sum of this many products of bytes still fits 32 bits
 FEWEST_CANDIDATES = 4096  # the blocks are done with fewer before a query has its limit
-# Making the cells costs about as much as 350 queries take in the blocks. With this many, or twice
+# Making the cells costs about as much as 500 queries take in the blocks. With this many, or twice
 # as many in a triangle, under 15% is lost if they then turn out not to help.
-FEWEST_QUERIES = 2500
+FEWEST_QUERIES = 4000
 ROWS_PER_CELL = 384  # smaller cells skip more, but a query is encoded anew for each
 QUERIES_PER_CELL = 100  # each cell costs three queries' time in the blocks
 MOST_CELLS = 1024  # their two tables then take 8 MB
@@ -38,10 +38,10 @@ TYPICAL_K = 10  # for an index, which does not know what it will be asked
 
 # Costs in vector instructions, of which a core runs about five in a nanosecond.
 INSTRUCTION_NANOSECONDS = 0.2
-SCREEN_FINISH, BLOCK_FINISH = 8, 5  # for a vector of pairs, besides one for each word or column
+SCREEN_FINISH, BLOCK_FINISH = 8, 5  # for a vector of pairs, besides the products
 PER_VISIT = 400  # to encode a query, besides one for each column
-PER_HIT = 200  # to select it, besides reading its row to score it
-HITS_PER_NEIGHBOR = 10  # that the blocks have too
+PER_HIT = 300  # to select it, besides reading its row to score it
+HITS_PER_NEIGHBOR = 8  # that the blocks have too
 TRIANGLE_SHARE = 0.6  # of the time of the whole square
 
 
@@ -127,10 +127,10 @@ def _repays(screen: Screen, search: Search, k: int, radii: NDArray[Any] | None) 
     else:
         effort = _scan(screen, sample, _within_selector(screen, sample, radii[queries]))
 
-    (lanes, words), depth = lanes_and_words(pairs.b.width), pairs.b.width
+    (lanes, products), depth = lanes_and_products(pairs.b.width), pairs.b.width
     row_words = depth * pairs.arithmetic.itemsize // 4
     screened = (
-        effort.pairs * (words + SCREEN_FINISH) / lanes
+        effort.pairs * (products + SCREEN_FINISH) / lanes
         + effort.visits * (PER_VISIT + depth)
         + effort.hits * (PER_HIT + 4 * row_words / lanes)
     )
@@ -140,8 +140,8 @@ def _repays(screen: Screen, search: Search, k: int, radii: NDArray[Any] | None) 
 
 
 def _threads(screen: Screen, search: Search) -> int:
-    lanes, words = lanes_and_words(screen.cells.depth)
-    work = search.pair_count * (words + SCREEN_FINISH) / lanes * INSTRUCTION_NANOSECONDS
+    lanes, products = lanes_and_products(screen.cells.depth)
+    work = search.pair_count * (products + SCREEN_FINISH) / lanes * INSTRUCTION_NANOSECONDS
     return thread_count(search.workers, work)
 
 

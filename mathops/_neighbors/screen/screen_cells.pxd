@@ -32,3 +32,12 @@ cdef class Cells(Job):
 
     cdef void measure(self, Py_ssize_t cell, int thread) noexcept nogil
     cdef void encode(self, Py_ssize_t cell, int thread) noexcept nogil
+
+
+cdef inline Py_ssize_t place_of_least(const float* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t at, place = 0
+    cdef float least = values[0]
+    for at in range(count):
+        if values[at] < least:
+            place, least = at, values[at]
+    return place

@@ -3,7 +3,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-def lanes_and_words(depth: int) -> tuple[int, int]: ...
+def lanes_and_products(depth: int) -> tuple[int, int]: ...
+def find_homes(
+    coordinates: NDArray[np.float32], centres: NDArray[np.float32], threads: int
+) -> NDArray[np.intp]: ...
 
 class Cells:
     count: int

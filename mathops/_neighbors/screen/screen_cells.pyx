@@ -10,14 +10,17 @@ import numpy as np
 
 from libc.math cimport INFINITY, NAN, sqrt
 
-from mathops._base.runtime cimport CACHE_LINE, ceil_div, round_up, target
+from mathops._base.runtime cimport CACHE_LINE, RangeJob, ceil_div, round_up, target
 from mathops._simd.screen_api cimport PANEL_WORDS, Code, screen_loops
 
+cdef enum:
+    MOST_HOMES_PER_TASK = 128  # under 0.2 s, with the most cells and columns
 
-def lanes_and_words(Py_ssize_t depth):
-    """Return the float32 lanes of a vector, and the 32-bit words of a code, on this CPU target."""
+
+def lanes_and_products(Py_ssize_t depth):
+    """Return the float32 lanes of a vector, and the instructions for a vector of dot products."""
     cdef const ScreenFunctions* loops = screen_loops(target())
-    return loops.lanes, ceil_div(depth, loops.columns_per_word)
+    return loops.lanes, ceil_div(depth, loops.columns_per_word) * loops.instructions_per_word
 
 
 cdef class Cells(Job):
@@ -30,8 +33,7 @@ cdef class Cells(Job):
         self.padded_count = round_up(self.count, CENTRE_PADDING)
         self.rounding = (self.depth + 8) * 2.0**-23
         self.centres = self.centre_rows = centres
-        padded = np.pad(centres, [(0, self.padded_count - self.count), (0, 0)])
-        self.centre_columns = padded.T.copy()
+        self.centre_columns = _padded_columns(centres)
         self.odd_rows = order[offsets[self.count]:].copy()
 
         width = self.loops.panel_width
@@ -45,7 +47,8 @@ cdef class Cells(Job):
 
         self.coordinates, self.errors = coordinates, errors
         self.order, self.offsets = order, offsets
-        self.scratch_squares = np.empty((threads, POINTS_AT_ONCE + 1, len(padded)), np.float32)
+        shape = threads, POINTS_AT_ONCE + 1, self.padded_count
+        self.scratch_squares = np.empty(shape, np.float32)
         self.scratch_words = np.empty((threads, 2 * (self.word_count + CENTRE_PADDING)), np.int32)
         self.execute(self.count, threads)
         self.coordinates = self.errors = self.order = self.offsets = None
@@ -110,6 +113,47 @@ cdef class Cells(Job):
             self.loops.place(
                 code, words, self.word_count, &self.panels[(first + at) // width, 0, 0], at % width
             )
+
+
+cdef class Homes(RangeJob):
+    cdef const float[:, ::1] coordinates, centre_columns
+    cdef Py_ssize_t count
+    cdef float[:, :, ::1] squares  # by thread
+    cdef Py_ssize_t[::1] homes
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef const float* points[POINTS_AT_ONCE]
+        cdef Py_ssize_t r, size, start = task * self.task_size
+        cdef Py_ssize_t stop = min(start + self.task_size, self.size)
+        while start < stop:
+            size = min(stop - start, <Py_ssize_t>POINTS_AT_ONCE)
+            for r in range(size):
+                points[r] = &self.coordinates[start + r, 0]
+            screen_loops(target()).to_centres(
+                points, size, self.coordinates.shape[1], &self.centre_columns[0, 0],
+                self.centre_columns.shape[1], &self.squares[thread, 0, 0],
+            )
+            for r in range(size):
+                self.homes[start + r] = place_of_least(&self.squares[thread, r, 0], self.count)
+            start += size
+
+
+def find_homes(coordinates, centres, int threads):
+    """Return the number of each point's nearest centre."""
+    cdef Homes job = Homes()
+    job.coordinates, job.count = coordinates, len(centres)
+    job.centre_columns = _padded_columns(centres)
+    job.squares = np.empty((threads, POINTS_AT_ONCE, job.centre_columns.shape[1]), np.float32)
+    job.homes = homes = np.empty(len(coordinates), np.intp)
+    job.cut(len(coordinates), threads, POINTS_AT_ONCE, MOST_HOMES_PER_TASK)
+    job.run_all()
+    return homes
+
+
+def _padded_columns(centres):
+    columns = np.zeros((centres.shape[1], round_up(len(centres), CENTRE_PADDING)), np.float32)
+    columns[:, : len(centres)] = centres.T
+    return columns
 
 
 def _aligned_words(shape):

@@ -17,7 +17,9 @@ from mathops._neighbors.cpu.margins cimport (
 )
 from mathops._neighbors.cpu.order_keys cimport key_of
 from mathops._neighbors.cpu.selector cimport Selector
-from mathops._neighbors.screen.screen_cells cimport CENTRE_PADDING, POINTS_AT_ONCE, Cells
+from mathops._neighbors.screen.screen_cells cimport (
+    CENTRE_PADDING, POINTS_AT_ONCE, Cells, place_of_least,
+)
 from mathops._neighbors.screen.screen_points cimport horizon
 from mathops._simd.screen_api cimport PANEL_ERROR, Code, Hit, kMostHits, kScreenedQueries
 
@@ -131,14 +133,11 @@ cdef class Scan(Job):
         """Apply the bound of screen_cells.pyx to a query, and return its nearest centre."""
         cdef float* values = &self.gaps[thread, at, 0]
         cdef float* nearness = &self.nearness[thread, 0]
-        cdef Py_ssize_t cell, home = 0, count = self.cells.count
-        cdef float excess, least = values[0], lower = 1 - self.cells.rounding
+        cdef Py_ssize_t cell, count = self.cells.count, home = place_of_least(values, count)
+        cdef float least = values[home] * (1 + self.cells.rounding)
+        cdef float excess, lower = 1 - self.cells.rounding
         for cell in range(count):
             nearness[cell] += values[cell]
-        for cell in range(count):
-            if values[cell] < least:
-                home, least = cell, values[cell]
-        least *= 1 + self.cells.rounding
         cdef const float* extents = &self.cells.extents[home, 0]
         cdef const float* slopes = &self.cells.slopes[home, 0]
         cdef const float* errors = &self.cells.largest_errors[0]

@@ -29,6 +29,7 @@ JobMaker: TypeAlias = Callable[[Arguments, NDArray[np.intp] | None], Job]
 # choice changes where the tree and the blocks take equal time.
 BLOCKS_PER_PAIR, BLOCKS_PER_BYTE = 0.2, 0.008
 BLOCKS_PER_QUERY, BLOCKS_PER_NEIGHBOR = 300, 200
+AMPLE_CANDIDATES = 256  # among fewer, such as a few centroids, those two shrink in proportion
 POWER_SLOWDOWN = 4  # of the blocks, for a p other than 1, 2, 3 and infinity
 SETTING_UP = 400_000  # a tree and its probe, however small
 UNPROBED_QUERY = 1000  # only decides how many threads a few queries get
@@ -42,6 +43,7 @@ FEWEST_SORTED = 256  # fewer queries do not repay a tree of their own
 # its walks cost no more than twice its blocks, it rules out some rows, and a larger will more.
 WIDEST_UNTRIED = 8
 TRIAL_SHARE, FEWEST_TRIAL_ROWS, TRIAL_ALLOWANCE = 16, 512, 2
+GAMBLE_ODDS = 12  # with too few rows for that, a tree must cost this much less than the blocks
 
 
 class Index(NamedTuple):
@@ -71,13 +73,18 @@ def get_ready(
     """Prepare a search that walks the tree `passes` times, or return None if it would not pay."""
     pairs, workers = search.pairs, search.workers
     budget = blocks_nanoseconds(pairs, neighbors) / passes
-    if pairs.a.is_sparse or pairs.count_a > MOST_ROWS:
+    sorts_queries = pairs.a is not pairs.b and pairs.count_a >= FEWEST_SORTED
+    if sorts_queries:
+        budget -= build_nanoseconds(1, pairs.a.width) / passes
+    if pairs.a.is_sparse or pairs.count_a > MOST_ROWS or budget <= 0:
         return None
     if index_key(pairs) in pairs.b.made:
         index = pairs.b.made[index_key(pairs)]
     else:
         building = SETTING_UP + build_nanoseconds(pairs.count_b, pairs.b.width)
-        is_affordable = 2 * building < pairs.count_a * budget * passes  # it may yet prove useless
+        is_gamble = pairs.b.width > WIDEST_UNTRIED and not _has_trial(pairs)
+        stake = building * (GAMBLE_ODDS if is_gamble else 2)  # it may yet prove useless
+        is_affordable = stake < pairs.count_a * budget * passes
         index = _make_index(search, make_job) if is_affordable else None
     if index is None:
         return None
@@ -89,7 +96,7 @@ def get_ready(
         per_query = _probe(job, queries, budget, workers)
     if per_query is None:
         return None
-    if pairs.count_a >= FEWEST_SORTED and not isinstance(queries, Tree):
+    if sorts_queries:
         queries = index.embedding.sort(queries, workers)
     return Ready(job, queries, thread_count(workers, pairs.count_a * per_query))
 
@@ -117,7 +124,12 @@ def blocks_nanoseconds(pairs: Pairs, neighbors: int = 0) -> float:
     per_pair = BLOCKS_PER_PAIR + BLOCKS_PER_BYTE * row_bytes
     if getattr(pairs.metric, "p", 1) not in (1, 2, 3, np.inf):
         per_pair *= POWER_SLOWDOWN
-    return BLOCKS_PER_QUERY + BLOCKS_PER_NEIGHBOR * neighbors + per_pair * pairs.count_b
+    selecting = BLOCKS_PER_QUERY + BLOCKS_PER_NEIGHBOR * neighbors
+    return selecting * min(pairs.count_b / AMPLE_CANDIDATES, 1) + per_pair * pairs.count_b
+
+
+def _has_trial(pairs: Pairs) -> bool:
+    return pairs.b.width > WIDEST_UNTRIED and pairs.count_b >= TRIAL_SHARE * FEWEST_TRIAL_ROWS
 
 
 def _make_index(search: Search, make_job: JobMaker[Any]) -> Index | None:
@@ -125,7 +137,7 @@ def _make_index(search: Search, make_job: JobMaker[Any]) -> Index | None:
     embedding = embed(pairs)
     if embedding is None:
         return None
-    if pairs.b.width > WIDEST_UNTRIED and pairs.count_b >= TRIAL_SHARE * FEWEST_TRIAL_ROWS:
+    if _has_trial(pairs):
         numbers = spread_over(pairs.count_a, PROBED_QUERIES)
         candidates = spread_over(pairs.count_b, pairs.count_b // TRIAL_SHARE)
         trial = pairs.with_sides(pairs.a.take(numbers), pairs.b.take(candidates))
