@@ -85,6 +85,8 @@ cdef class Transposer(Job):
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         if self.stage == SUM or self.stage == OFFSET:
             self.add_up(task)
+        elif self.stage == COUNT and self.bands == 1:
+            self.count(task)
         else:
             self.walk(task // self.bands, task % self.bands, thread)
 
@@ -104,15 +106,22 @@ cdef class Transposer(Job):
         if not writes:
             self.totals[task + 1] = total
 
+    cdef void count(self, Py_ssize_t part) noexcept nogil:
+        """Do what `walk` would, faster, where no column is to be passed over."""
+        cdef CompressedView view = self.view
+        cdef int64_t at
+        for at in range(view.indptr[self.first_row(part)], view.indptr[self.first_row(part + 1)]):
+            self.cursors[part, index_at(&view, at)] += 1
+
+    cdef inline Py_ssize_t first_row(self, Py_ssize_t part) noexcept nogil:
+        return first_row_from(self.view.indptr, self.row_count, part * self.work_per_part)
+
     cdef void walk(self, Py_ssize_t part, Py_ssize_t band, int thread) noexcept nogil:
         cdef CompressedView view = self.view
         cdef Entry[BATCH] batch
         cdef uint64_t band_width = ceil_div(self.width, self.bands), first = band * band_width
         cdef int64_t at, row, column, size = 0
-        for row in range(
-            first_row_from(view.indptr, self.row_count, part * self.work_per_part),
-            first_row_from(view.indptr, self.row_count, (part + 1) * self.work_per_part),
-        ):
+        for row in range(self.first_row(part), self.first_row(part + 1)):
             for at in range(view.indptr[row], view.indptr[row + 1]):
                 column = index_at(&view, at)
                 batch[size] = Entry(at, row, column)

@@ -16,6 +16,7 @@ from mathops._sparse_input.types import Compressed
 SAMPLE_ROWS = 64  # of each side: their pairs tell a share of half a percent
 MOST_HEAVY = 32  # each costs every pair a third of a nanosecond
 LEAST_MEAN = 1 / 48  # of a heavy column's size in unit rows; one sampled row cannot make that
+BUCKETS = 2**13  # about one for each entry of a sample of usual rows
 MOST_MERGED = 0.004  # of all pairs: a merge costs some hundred times what any other pair does
 
 
@@ -44,31 +45,53 @@ def split_off(rows: Compressed, columns: NDArray[Any]) -> tuple[Compressed, NDAr
 def _sample(
     a: Compressed, b: Compressed, weights: Any, p: float, cosine: float
 ) -> tuple[NDArray[Any], float]:
-    sides, marks = zip(*(_unit_sample(rows, weights, p) for rows in (a, b)), strict=True)
-    used, inverse = np.unique(np.concatenate([x.indices for x in sides]), return_inverse=True)
-    shares = np.concatenate([np.abs(x.data) / x.shape[0] for x in sides])
-    means = np.bincount(inverse, shares, len(used)) / 2
-    heaviest = np.argsort(-means, kind="stable")[:MOST_HEAVY]
-    columns = np.sort(used[heaviest[means[heaviest] >= LEAST_MEAN]])
-    is_parallel = np.einsum("ki,kj->ij", *(split_off(x, columns)[1] for x in sides)) >= cosine
-    is_parallel &= np.not_equal.outer(*marks)  # copies are cheap as they are, and stay copies
+    given = (a,) if b is a else (a, b)
+    samples = [_sampled_rows(rows) for rows in given]
+    sides = [_unit_rows(rows, weights, p) for rows in samples]
+    if not len(columns := _heaviest_columns(sides)):
+        return columns, 0
+    parts, marks = [split_off(x, columns)[1] for x in sides], [_marks(x) for x in samples]
+    is_parallel = np.einsum("ki,kj->ij", parts[0], parts[-1]) >= cosine
+    is_parallel &= np.not_equal.outer(marks[0], marks[-1])  # copies are cheap, and stay copies
     return columns, float(is_parallel.mean())
 
 
-def _unit_sample(rows: Compressed, weights: Any, p: float) -> tuple[Compressed, NDArray[Any]]:
-    """Return some rows as vectors of length 1 whose squares follow |x|^p, and a mark for each.
+def _heaviest_columns(sides: list[Compressed]) -> NDArray[Any]:
+    indices = np.concatenate([x.indices for x in sides])
+    shares = np.concatenate([np.abs(x.data) / (x.shape[0] * len(sides)) for x in sides])
+    buckets = indices & (BUCKETS - 1)  # mostly all are too light, and nothing is left to sort
+    may_be_heavy = np.bincount(buckets, shares)[buckets] >= LEAST_MEAN
+    used, inverse = np.unique(indices[may_be_heavy], return_inverse=True)
+    means = np.bincount(inverse, shares[may_be_heavy], len(used))
+    heaviest = np.argsort(-means, kind="stable")[:MOST_HEAVY]
+    return np.sort(used[heaviest[means[heaviest] >= LEAST_MEAN]])
 
-    Copies have the same mark, and other rows hardly ever.
-    """
+
+def _sampled_rows(rows: Compressed) -> Compressed:
     numbers = spread_over(rows.shape[0], SAMPLE_ROWS)
-    count = len(numbers)
     lengths = rows.indptr[numbers + 1] - rows.indptr[numbers]
     indptr = np.concatenate([[0], np.cumsum(lengths)])
-    owners = np.arange(count).repeat(lengths)
-    places = np.arange(len(owners)) + (rows.indptr[numbers] - indptr[:-1])[owners]
-    values, columns = rows.data[places].astype(np.float64), rows.indices[places]
+    places = np.arange(indptr[-1]) + (rows.indptr[numbers] - indptr[:-1]).repeat(lengths)
+    shape = len(numbers), rows.shape[1]
+    return Compressed(rows.data[places].astype(np.float64), rows.indices[places], indptr, shape)
+
+
+def _row_sums(rows: Compressed, values: NDArray[Any]) -> NDArray[Any]:
+    count = rows.shape[0]
+    return np.bincount(np.arange(count).repeat(np.diff(rows.indptr)), values, count)
+
+
+def _unit_rows(rows: Compressed, weights: Any, p: float) -> Compressed:
+    """Return vectors of length 1 whose squares follow |x|^p."""
     with np.errstate(all="ignore"):
-        terms = np.abs(values) ** p * (1 if weights is None else weights[columns].astype(float))
-        units = np.copysign(np.sqrt(terms / np.bincount(owners, terms, count)[owners]), values)
-        marks = np.bincount(owners, values * np.cos(columns, dtype=float), count)
-    return Compressed(np.nan_to_num(units), columns, indptr, (count, rows.shape[1])), marks
+        terms = np.abs(rows.data) ** p
+        if weights is not None:
+            terms *= weights[rows.indices].astype(float)
+        sizes = np.sqrt(terms / _row_sums(rows, terms).repeat(np.diff(rows.indptr)))
+    return rows._replace(data=np.copysign(np.fmax(sizes, 0), rows.data))  # NaN becomes 0
+
+
+def _marks(rows: Compressed) -> NDArray[Any]:
+    """Copies have the same mark, and other rows hardly ever."""
+    with np.errstate(all="ignore"):
+        return _row_sums(rows, rows.data * np.cos(rows.indices, dtype=float))

@@ -44,17 +44,17 @@ cdef inline bint is_long(const CompressedView* view, Py_ssize_t row) noexcept no
     return view.indptr[row + 1] - view.indptr[row] > LONGEST_PLAIN_SUM
 
 
-cdef inline void add_products(
-    const CompressedView* postings, int64_t low, int64_t end, int64_t start, double x,
-    double weight, double* sums, Py_ssize_t stride,
+cdef inline void add_terms(
+    Overlap kind, const CompressedView* postings, int64_t low, int64_t end, int64_t start,
+    double x, double weight, double* sums, Py_ssize_t stride,
 ) noexcept nogil:
-    """The commonest case of the loop in `SparseSource.scan`, without its choices."""
+    """The commonest cases of the loop in `SparseSource.scan`, without its choices."""
     cdef int64_t at, other
     for at in range(end - 1, low - 1, -1):
         other = index_at(postings, at)
         if other < start:
             break
-        sums[(other - start) * stride] += weight * (x * value_at(postings, at))
+        sums[(other - start) * stride] += weight * overlap_of(kind, x, value_at(postings, at), 0)
 
 
 cdef inline void add_compensated(double* total, double* carry, double term) noexcept nogil:
@@ -318,7 +318,10 @@ cdef class SparseSource(Source):
             x = value_at(&scanned, at)
             weight = weights[column] if weights else 1
             if self.kind == PRODUCT and not compensates:
-                add_products(&postings, low, end, start, x, weight, sums, stride)
+                add_terms(PRODUCT, &postings, low, end, start, x, weight, sums, stride)
+                continue
+            if self.kind == ABSOLUTE and not compensates:
+                add_terms(ABSOLUTE, &postings, low, end, start, x, weight, sums, stride)
                 continue
             # Going backwards, a block above the diagonal needs no search for its start.
             while end > low and index_at(&postings, end - 1) >= start:
