@@ -19,4 +19,15 @@ add_project_arguments(
   language: 'cpp',
 )
 
+is_mingw = host_machine.system() == 'windows' and cpp.get_define('__MINGW32__') != ''
+if is_mingw
+  # Python and NumPy are built by Microsoft's compiler, whose long double has 8 bytes.
+  long_double_header = meson.current_source_dir() / 'mathops/_base/mingw_long_double.h'
+  add_project_arguments('-mlong-double-64', '-include', long_double_header, language: 'cpp')
+  # Python does not search PATH for the compiler's DLLs.
+  if get_option('static_runtime')
+    add_project_link_arguments('-static', language: 'cpp')
+  endif
+endif
+
 subdir('mathops')

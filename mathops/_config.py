@@ -7,6 +7,8 @@ from ._base.threads import available_threads
 def show_config() -> None:
     """Print the compiler, OpenMP, the CPU target in use and the state of CUDA.
 
+    A build without threads or without vectors ends with a warning that gives the cure.
+
     Examples
     --------
     >>> import mathops
@@ -24,6 +26,9 @@ def show_config() -> None:
     print(f"OpenMP: {openmp}; threads available: {available_threads()}")
     print(f"CPU target: {runtime.target_name()} (supported: {supported})")
     print(f"CUDA: {_describe_cuda()}")
+    for shortfall in runtime.THREAD_SHORTFALL, runtime.VECTOR_SHORTFALL:
+        if shortfall:
+            print(f"Warning: {shortfall}")
 
 
 def _describe_cuda() -> str:

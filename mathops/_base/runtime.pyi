@@ -1,6 +1,8 @@
 VERSION: str
 COMPILER: str
 OPENMP: int
+THREAD_SHORTFALL: str
+VECTOR_SHORTFALL: str
 
 def supported_targets() -> list[str]: ...
 def target_name() -> str: ...

@@ -23,9 +23,16 @@ cdef extern from "_base/threading.h" nogil:
     void wait_briefly(double seconds_waited)
 
 
+cdef extern from "_base/shortfalls.h":  # written by meson.build
+    const char* MATHOPS_THREAD_SHORTFALL
+    const char* MATHOPS_VECTOR_SHORTFALL
+
+
 VERSION = MATHOPS_VERSION.decode()
 COMPILER = MATHOPS_COMPILER.decode()
 OPENMP = MATHOPS_OPENMP
+THREAD_SHORTFALL = MATHOPS_THREAD_SHORTFALL.decode()
+VECTOR_SHORTFALL = MATHOPS_VECTOR_SHORTFALL.decode()
 TARGET_NAMES = "baseline", "avx2", "avx512", "avx512_popcnt"  # by Target
 
 cdef double POLL_SECONDS = 0.05  # quick to a person, and rare enough that the GIL costs nothing
@@ -96,7 +103,8 @@ cdef class Job:
         global has_used_threads
         cdef int thread
         threads = 1 if must_stay_serial else <int>min(<Py_ssize_t>threads, task_count)
-        has_used_threads |= threads > 1
+        if threads > 1:
+            has_used_threads = True
         self.next_task.store(0)
         self.stopped.store(False)
         # Signals reach the main thread only.

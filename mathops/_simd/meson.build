@@ -21,14 +21,15 @@ counting_sources = [
 
 target_flags = {'baseline': []}
 avx2_flags = ['-mavx2', '-mfma']
+if is_mingw and cpp.get_id() == 'gcc'
+  # Windows aligns the stack to 16 bytes, yet GCC spills wider vectors by aligned moves.
+  avx2_flags += '-Wa,-muse-unaligned-vector-move'
+endif
 avx512_flags = avx2_flags + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
 popcnt_flags = avx512_flags + ['-mavx512vpopcntdq', '-mavx512vnni']
-has_x86_targets = (
-  get_option('simd')
-  and host_machine.cpu_family() == 'x86_64'
-  and cpp.get_argument_syntax() == 'gcc'
-  and cpp.has_multi_arguments(popcnt_flags)
-)
+has_vectors = get_option('simd') and cpp.get_define('__GNUC__') != ''  # as in vector.hpp
+is_x86 = host_machine.cpu_family() == 'x86_64'
+has_x86_targets = has_vectors and is_x86 and cpp.has_multi_arguments(popcnt_flags)
 target_args = []
 if has_x86_targets
   target_flags += {'avx2': avx2_flags, 'avx512': avx512_flags}

@@ -202,6 +202,12 @@ def test_haversine_near_antipodes_and_duplicates(target, rng, dtype):
     check_all_functions(X, "haversine", {}, reference.cdist(X, X, "haversine"))
 
 
+def test_haversine_after_many_turns(target, rng):
+    X = rows_for("haversine", rng, 10, 2)
+    X[:, 1] = rng.integers(-(10**12), 10**12, 10)  # whole numbers, whose differences are exact
+    check_all_functions(X, "haversine", {}, reference.cdist(X, X, "haversine"))
+
+
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("kind", ["offset", "huge", "tiny", "near-duplicates"])
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])

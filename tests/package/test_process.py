@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -68,6 +69,12 @@ def test_calls_from_many_threads(calls):
     with ThreadPoolExecutor(12) as pool:
         for name, actual in zip(names, pool.map(lambda name: calls[name](), names), strict=True):
             assert_equal(actual, expected[name])
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs such a Python")
+def test_free_threaded_python_keeps_the_gil_off():
+    code = "import sys; [call() for call in calls.values()]; print(sys._is_gil_enabled())"
+    assert run_python(SMALL_CALLS + code) == "False"
 
 
 @on_linux
@@ -296,6 +303,14 @@ def test_import_is_light():
         print(heavy & set(sys.modules))
     """
     assert run_python(code) == "set()"
+
+
+def test_a_slow_build_says_so(capsys):
+    mathops.show_config()
+    printed = capsys.readouterr().out
+    assert ("Warning: This build runs on one thread. " in printed) == (not runtime.OPENMP)
+    if len(runtime.supported_targets()) > 1:
+        assert "loops" not in printed
 
 
 def test_cpu_target_can_be_chosen():

@@ -72,7 +72,11 @@ cdef class OneQuery:
             return None
         if given.descr.kind not in b"biuf":
             return None
-        cdef Desk desk = self.free_desks.pop() if self.free_desks else None
+        cdef Desk desk
+        try:
+            desk = self.free_desks.pop()  # without a GIL, the list could empty after a check
+        except IndexError:
+            desk = None
         if desk is None or desk.indices.shape[1] != k:
             desk = Desk(self.pairs, self.index, k)
         if given.descr is desk.query.descr:
