@@ -1,4 +1,5 @@
 cython_sources = [
+  'byte_passes.pyx',
   'runtime.pyx',
 ]
 

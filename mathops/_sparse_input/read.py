@@ -17,11 +17,13 @@ from mathops._grouping import radix, ranks
 from mathops._grouping.permute import take_rows
 
 from . import check_indices
+from .transposition import Transposer
 from .types import Compressed, Coordinates
 
 # About what one core takes, to decide on threads.
 NANOSECONDS_PER_INDEX = 0.5
 NANOSECONDS_PER_SORTED_ENTRY = 20
+FEWEST_BISECTED_ENTRIES = 16  # in a row, for finding its start to beat counting them
 SAMPLE_SIZE = 16  # so many shuffled indices almost never rise by chance
 
 
@@ -88,18 +90,33 @@ def read_rows(x: Any, name: str, workers: int | None) -> Compressed:
     if x.format == "csr":
         return read_compressed(x, name, workers)
     if x.format == "csc":
-        columns = read_compressed(x, name, workers)
-        # SciPy cannot transpose float16.
-        wide = columns.astype(np.dtype(np.float32)) if columns.dtype == np.float16 else columns
-        return from_canonical(wide.to_scipy().T.tocsr()).astype(columns.dtype)
+        return _transposed(read_compressed(x, name, workers), workers)
     data, coords, shape = read_coordinates(x, name, workers)
-    indptr = np.zeros(math.prod(shape[:-1]) + 1, np.int64)
     if x.ndim == 1:
-        indptr[1] = len(data)
+        indptr = _one_row(len(data))
     else:
-        rows, row_count = ranks.flatten(coords[:-1], shape[:-1], workers)
-        np.cumsum(np.bincount(rows, minlength=row_count), out=indptr[1:])
+        rows, _ = ranks.flatten(coords[:-1], shape[:-1], workers)
+        indptr = _offsets_of(rows, math.prod(shape[:-1]))
     return Compressed(data, coords[-1], indptr, (len(indptr) - 1, shape[-1]))
+
+
+def _offsets_of(rows: NDArray[Any], row_count: int) -> NDArray[np.int64]:
+    """Return where each row starts, and the last one ends, given the entries' rising rows."""
+    if row_count * FEWEST_BISECTED_ENTRIES < len(rows) < 2**31:
+        return rows.searchsorted(np.arange(row_count + 1, dtype=rows.dtype)).astype(np.int64)
+    indptr = np.zeros(row_count + 1, np.int64)
+    np.cumsum(np.bincount(rows, minlength=row_count), out=indptr[1:])
+    return indptr
+
+
+def _transposed(matrix: Compressed, workers: int | None) -> Compressed:
+    threads = thread_count(workers, len(matrix.data) * NANOSECONDS_PER_SORTED_ENTRY)
+    transposer = Transposer(matrix, threads)
+    if matrix.dtype.itemsize in (4, 8):
+        return transposer.deal(matrix.data)
+    size = len(matrix.data)
+    places = transposer.deal(np.arange(size, dtype=_index_type(size)))
+    return places._replace(data=take_rows(matrix.data, places.data, threads))
 
 
 def read_coordinates(x: Any, name: str, workers: int | None) -> Coordinates:

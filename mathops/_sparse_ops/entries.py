@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.byte_passes import copy_numbers
 from mathops._base.threads import thread_count
 from mathops._grouping import arrays, ranks
 from mathops._grouping.choose import find_runs, take
@@ -213,7 +214,7 @@ class CoordinateEntries(Entries):
         if self.x.format != "coo":
             return type(self.x)(scipy.sparse.coo_array((data, coords), self.shape))
         coords = tuple(
-            axis.copy() if np.may_share_memory(axis, given) else axis
+            copy_numbers(axis, self.workers) if np.may_share_memory(axis, given) else axis
             for axis, given in zip(coords, self.x.coords, strict=True)
         )
         return self._copy_with(data=data, coords=coords, has_canonical_format=self.is_sorted)

@@ -199,3 +199,11 @@ def test_one_fault_at_the_edge_of_a_block(at, index_type, eager_threads):
     x.indices[at] = width
     with pytest.raises(ValueError, match="out of range"):
         read_compressed(x, "x", 3)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i2", "f4", "i8", "c8", "g", "c16"])
+@pytest.mark.parametrize("form", ["csc", "coo"])
+def test_long_rows_of_any_type_are_read_on_many_threads(eager_threads, rng, form, dtype):
+    dense = (rng.integers(0, 9, (40, 90)) * (rng.random((40, 1)) < 0.8)).astype(dtype)
+    dense[[0, -1]] = 0
+    assert_reads_as(sp.coo_array(dense).asformat(form), dense)

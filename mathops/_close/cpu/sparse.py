@@ -11,10 +11,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.byte_passes import are_equal_integers
 from mathops._base.threads import thread_count
 from mathops._base.validation import allocate_result, is_sparse
 from mathops._close.operands import Misses, Operands, unravel
 from mathops._grouping import arrays
+from mathops._grouping.choose import take
 from mathops._grouping.types import Request
 from mathops._sparse_input.read import read_compressed, read_coordinates, read_rows
 from mathops._sparse_input.types import Coordinates
@@ -51,12 +53,12 @@ class _Pattern(NamedTuple):
                 high = middle
         return unravel(low, self.shape)
 
-    def pick(self, operand: Any) -> Any:
+    def pick(self, operand: Any, workers: int | None) -> Any:
         if np.ndim(operand) == 0:
             return operand
         whole = np.broadcast_to(operand, self.shape)
         if whole.flags.c_contiguous:
-            return whole.ravel()[self.indices]
+            return take(whole.ravel(), self.indices, Request(workers=workers))
         return whole[np.unravel_index(self.indices, self.shape)]
 
 
@@ -111,7 +113,7 @@ def _covered_misses(absent: Operands, pattern: _Pattern) -> int:
     if not absent.shape:
         return 0
     size = len(pattern.indices)
-    values = tuple(map(pattern.pick, absent.values))
+    values = tuple(pattern.pick(x, absent.workers) for x in absent.values)
     return dense.count_misses(absent._replace(values=values, shape=(size,)), size)
 
 
@@ -123,7 +125,8 @@ def _same_pattern(operands: Operands) -> Operands | None:
     if a.format != b.format or a.format not in ("csr", "csc") or len(a.data) != len(b.data):
         return None
     a, b = read_compressed(a, "a", operands.workers), read_compressed(b, "b", operands.workers)
-    if np.array_equal(a.indptr, b.indptr) and np.array_equal(a.indices, b.indices):
+    pairs = (a.indptr, b.indptr), (a.indices, b.indices)
+    if all(are_equal_integers(x, y, operands.workers) for x, y in pairs):
         return operands._replace(values=(a.data, b.data, *tolerances), shape=a.data.shape)
     return None
 
@@ -137,7 +140,7 @@ def _stored_entries(operands: Operands) -> tuple[_Pattern, Operands]:
     pattern, data = _union(list(sides.values()), operands)
     stored = dict(zip(sides, data, strict=True))
     values = tuple(
-        stored[role] if role in stored else pattern.pick(x)
+        stored[role] if role in stored else pattern.pick(x, operands.workers)
         for role, x in enumerate(operands.values)
     )
     return pattern, operands._replace(values=values, shape=(len(pattern.indices),))
@@ -189,7 +192,7 @@ def _read_broadcast(x: Any, name: str, operands: Operands) -> Coordinates:
 def _union(sides: list[_Side], operands: Operands) -> tuple[_Pattern, list[NDArray[Any]]]:
     """Return the entries that any side stores, and each side's values at them."""
     left, right = sides[0], sides[-1]
-    if left is right or np.array_equal(left.indices, right.indices):
+    if left is right or are_equal_integers(left.indices, right.indices, operands.workers):
         return _Pattern(left.indices, operands.shape), [side.data for side in sides]
     if left.indices.ndim == 1:
         threads = _threads(len(left.data) + len(right.data), operands)
