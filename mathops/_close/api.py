@@ -9,12 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mathops._base.byte_passes import count_masked
 from mathops._base.device import runs_on_gpu
 from mathops._base.validation import is_sparse
 
 from .cpu import dense
 from .cpu import sparse as close_sparse
-from .operands import defers_to_numpy, drop_masked, read_operands, unravel
+from .operands import defers_to_numpy, read_operands, unravel
 
 
 @dataclasses.dataclass(frozen=True)
@@ -134,11 +135,9 @@ def allclose(
     if defers_to_numpy(a, b, rtol, atol):
         return bool(np.allclose(a, b, rtol, atol, equal_nan))
     operands, mask = read_operands((a, b, rtol, atol), equal_nan, workers)
-    if mask is not None:
-        operands = drop_masked(operands, mask)
     if is_sparse(a) or is_sparse(b):
         return close_sparse.all_close(operands)
-    return dense.count_misses(operands) == 0
+    return dense.count_misses(operands, mask=mask) == 0
 
 
 def isclose(
@@ -259,12 +258,15 @@ def mismatch(
         from .cuda import run as gpu
 
         misses, operands, mask = gpu.find_misses((a, b, rtol, atol), equal_nan, workers)
+        size = math.prod(operands.shape)
+        if mask is not None and misses.worst is not None:  # which is among those not masked
+            worst = unravel(int(np.flatnonzero(~mask)[misses.worst[0]]), mask.shape)
+            misses = misses._replace(worst=worst)
     else:
         operands, mask = read_operands((a, b, rtol, atol), equal_nan, workers)
-        if mask is not None:
-            operands = drop_masked(operands, mask)
-        misses = (close_sparse if is_sparse(a) or is_sparse(b) else dense).find_misses(operands)
-    worst = misses.worst
-    if mask is not None and worst is not None:
-        worst = unravel(int(np.flatnonzero(~mask)[worst[0]]), mask.shape)
-    return Mismatch(misses.total, math.prod(operands.shape), worst, misses.max_abs, misses.max_rel)
+        size = math.prod(operands.shape) - (0 if mask is None else count_masked(mask, workers))
+        if is_sparse(a) or is_sparse(b):
+            misses = close_sparse.find_misses(operands)
+        else:
+            misses = dense.find_misses(operands, mask=mask)
+    return Mismatch(misses.total, size, misses.worst, misses.max_abs, misses.max_rel)

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.byte_passes import join_masks
 from mathops._base.device import HOST_TYPES, gpu_library
 from mathops._base.frames import warn_if_reordered
 from mathops._base.reader import as_numbers
@@ -77,16 +78,26 @@ def read_operands(
     _check_tolerances(*values[2:])
     if "O" in kinds or int in map(type, values):
         values[:2] = [_round_integers(x, NAMES[i], *values[2:]) for i, x in enumerate(values[:2])]
-    mask = np.zeros(shape, bool) if masked else None
-    for x in masked:
-        mask |= x.mask
+    if masked and any(map(is_sparse, values)):
+        raise TypeError("a masked array cannot be compared with a sparse one; fill it first")
+    mask = _joint_mask(masked, shape, workers) if masked else None
     return Operands(tuple(values), shape, bool(equal_nan), workers), mask
+
+
+def _joint_mask(
+    masked: list[Any], shape: tuple[int, ...], workers: int | None
+) -> NDArray[np.bool_]:
+    masks = [np.broadcast_to(x.mask, shape) for x in masked if x.mask is not np.ma.nomask]
+    if not masks:
+        return np.zeros(shape, bool)
+    joint = join_masks(masks[0], masks[-1], workers)
+    for mask in masks[1:-1]:
+        joint |= mask
+    return joint
 
 
 def drop_masked(operands: Operands, mask: NDArray[np.bool_]) -> Operands:
     """Return the entries that are not masked, as vectors."""
-    if any(map(is_sparse, operands.values)):
-        raise TypeError("a masked array cannot be compared with a sparse one; fill it first")
     kept = ~mask
     values = tuple(
         np.broadcast_to(x, mask.shape)[kept] if np.ndim(x) else x for x in operands.values

@@ -187,6 +187,31 @@ def test_masks():
     assert allclose(np.ma.masked, 1.0)
 
 
+@pytest.mark.parametrize("orders", ["CC", "FF", "CF"])
+@pytest.mark.parametrize("shape", [(3, 5), (7, 10_001), (10_001, 7), (300, 301)])
+def test_masked_entries_are_left_out_of_every_tile(eager_threads, rng, shape, orders):
+    values, masks = rng.random((2, *shape)), rng.random((2, *shape)) < 0.3
+    a, b = (
+        np.ma.array(np.array(x, order=order), mask=np.array(mask, order=order))
+        for x, mask, order in zip(values, masks, orders, strict=True)
+    )
+    atol = np.ma.array(np.full(shape[1], 0.2), mask=np.arange(shape[1]) == 2)
+    for tolerance in 0.2, atol:
+        joint = masks[0] | masks[1] | np.ma.getmask(tolerance)
+        found = mismatch(a, b, 0, tolerance, workers=3)
+        expected = mismatch(*values[:, ~joint], 0, 0.2)
+        worst = tuple(np.argwhere(~joint)[expected.worst_index[0]])
+        assert found == Mismatch(
+            expected.count, expected.size, worst, expected.max_abs, expected.max_rel
+        )
+        assert_array_equal(isclose(a, b, 0, tolerance, workers=3).mask, joint)
+    filled = np.where(masks[0], nan, values[0])
+    assert allclose(a, filled, workers=3)
+    assert not np.shares_memory(isclose(a, filled).mask, a.mask)
+    a[-1, -1] = 9
+    assert not allclose(a, filled, workers=3)
+
+
 def test_long_timedeltas_beside_nat_are_never_rounded():
     spans = np.array([2**60, "NaT"], "m8[ns]")
     later = spans + np.timedelta64(1, "ns")

@@ -27,9 +27,10 @@ from mathops._close.cpu.tiling cimport (
 cnp.import_array()
 
 cdef enum:
-    MOST_OPERANDS = 6  # the streams of the operands are numbered by Role; two more follow
+    MOST_OPERANDS = 6  # the streams of the operands are numbered by Role; three more follow
     RESULT = 6
     FLAT_INDEX = 7
+    MASK = 8
     TILE_SIZE = 1024  # the converted tiles of all operands stay in the first-level cache
     TILES_PER_TASK = 128  # tens of microseconds: threads end together, and stop soon at a miss
     MOST_SCRATCH = 900_000  # bytes, for all threads together: the manual promises under 1 MB
@@ -110,6 +111,8 @@ cdef class Comparison(Job):
     cdef uint8_t* result
     cdef vector[Extremes] extremes  # for each thread, if they are wanted
     cdef const int64_t[::1] ignored
+    cdef cnp.ndarray mask
+    cdef const char* is_masked
 
     def __init__(self, Rule rule, tuple operands, tuple shape, bint equal_nan):
         cdef int role
@@ -122,10 +125,15 @@ cdef class Comparison(Job):
         for role in range(self.operand_count):
             add_array(&self.tiling, role, <cnp.ndarray?>operands[role])
 
+    def leave_out(self, cnp.ndarray mask):
+        """Have `count` and `summarise` skip where a boolean array of the whole shape is true."""
+        self.mask, self.is_masked = mask, mask.data
+        add_array(&self.tiling, MASK, mask)
+
     def count(self, int64_t most_misses, int threads):
         """Count the entries that are not close, but stop once they pass `most_misses`."""
         self.most_misses = most_misses
-        self.start(threads, 0)
+        self.start(threads, 0 if self.is_masked == NULL else TILE_SIZE * sizeof(Miss))
         return self.miss_count.load()
 
     def fill(self, cnp.ndarray result, int threads):
@@ -218,7 +226,8 @@ cdef class Comparison(Job):
     cdef Py_ssize_t compare_tile(
         self, const Operand* operands, const Place* place, char* buffer, int thread
     ) noexcept nogil:
-        cdef Miss* misses = <Miss*>NULL if self.extremes.empty() else <Miss*>buffer
+        cdef bint lists_misses = self.is_masked != NULL or not self.extremes.empty()
+        cdef Miss* misses = <Miss*>buffer if lists_misses else <Miss*>NULL
         cdef uint8_t* close = NULL
         cdef bint is_in_place = (
             place.rows == 1 and self.tiling.axes[self.tiling.across].strides[RESULT] == 1
@@ -231,9 +240,27 @@ cdef class Comparison(Job):
         )
         if close != NULL and not is_in_place:
             self.scatter(close, place)
-        if misses != NULL and miss_count > 0:
+        if self.is_masked != NULL:
+            miss_count = self.drop_masked(misses, miss_count, place)
+        if miss_count > 0 and not self.extremes.empty():
             self.record(misses, miss_count, place, thread)
         return miss_count
+
+    cdef Py_ssize_t drop_masked(
+        self, Miss* misses, Py_ssize_t count, const Place* place
+    ) noexcept nogil:
+        """Move the other misses to the front, and count them."""
+        cdef Py_ssize_t down = self.tiling.axes[self.tiling.down].strides[MASK]
+        cdef Py_ssize_t across = self.tiling.axes[self.tiling.across].strides[MASK]
+        cdef const char* is_masked = self.is_masked + place.offsets[MASK]
+        cdef Py_ssize_t i, row = 0, kept = 0
+        for i in range(count):
+            while misses[i].at >= (row + 1) * place.columns:
+                row += 1
+            if not is_masked[row * down + (misses[i].at - row * place.columns) * across]:
+                misses[kept] = misses[i]
+                kept += 1
+        return kept
 
     cdef void scatter(self, const uint8_t* close, const Place* place) noexcept nogil:
         cdef Py_ssize_t down = self.tiling.axes[self.tiling.down].strides[RESULT]

@@ -34,10 +34,10 @@ class _Plan(NamedTuple):
     tolerance_bits: tuple[tuple[int, int] | None, ...]  # how Python tolerances are rounded
 
 
-def count_misses(operands: Operands, most: int = 0) -> int:
+def count_misses(operands: Operands, most: int = 0, mask: NDArray[np.bool_] | None = None) -> int:
     """Count the entries that are not close, but stop once there are more than `most`."""
     threads = _threads(operands)
-    return _comparison(operands).count(most, threads) if all(operands.shape) else 0
+    return _comparison(operands, mask).count(most, threads) if all(operands.shape) else 0
 
 
 def is_close(operands: Operands) -> NDArray[np.bool_]:
@@ -53,12 +53,16 @@ def is_close(operands: Operands) -> NDArray[np.bool_]:
     return result
 
 
-def find_misses(operands: Operands, ignored: NDArray[np.int64] = NO_INDICES) -> Misses:
+def find_misses(
+    operands: Operands,
+    ignored: NDArray[np.int64] = NO_INDICES,
+    mask: NDArray[np.bool_] | None = None,
+) -> Misses:
     """Summarise the misses. Those at the sorted flat indices `ignored` are only counted."""
     threads = _threads(operands)
     if not all(operands.shape):
         return Misses()
-    total, worst_at, *extremes = _comparison(operands).summarise(ignored, threads)
+    total, worst_at, *extremes = _comparison(operands, mask).summarise(ignored, threads)
     worst = None if worst_at < 0 else unravel(worst_at, operands.shape)
     return Misses(total, worst, *extremes)
 
@@ -67,7 +71,7 @@ def _threads(operands: Operands) -> int:
     return thread_count(operands.workers, math.prod(operands.shape) * NANOSECONDS_PER_ENTRY)
 
 
-def _comparison(operands: Operands) -> compare.Comparison:
+def _comparison(operands: Operands, mask: NDArray[np.bool_] | None = None) -> compare.Comparison:
     a, b, rtol, atol = operands.values
     if type(b) is not np.ndarray:
         b, rtol, atol = _fold_bound(a, b, rtol, atol)
@@ -81,7 +85,10 @@ def _comparison(operands: Operands) -> compare.Comparison:
     if plan.is_complex:
         arrays += [x.imag if x.dtype.kind == "c" else ZERO for x in arrays[:2]]
         arrays[:2] = [x.real for x in arrays[:2]]
-    return compare.Comparison(rule, tuple(arrays), operands.shape, operands.equal_nan)
+    comparison = compare.Comparison(rule, tuple(arrays), operands.shape, operands.equal_nan)
+    if mask is not None:
+        comparison.leave_out(mask)
+    return comparison
 
 
 def _fold_bound(a: Any, b: Any, rtol: Any, atol: Any) -> tuple[Any, Any, Any]:

@@ -6,7 +6,7 @@ from mathops._base.runtime cimport ceil_div
 
 cdef enum:
     MOST_AXES = 66  # NumPy's 64, and the two that `arrange` may add
-    MOST_STREAMS = 8  # six operands, the result and a flat index
+    MOST_STREAMS = 9  # six operands, the result, a flat index and a mask
     SHORT_RUN = 16  # a loop over fewer entries does not repay its start
     CROSSWISE_ROWS = 32  # several cache lines of an array that runs across the tile's rows
 
