@@ -11,10 +11,15 @@ from numpy.typing import ArrayLike, NDArray
 from mathops._base.reader import as_array
 from mathops._base.threads import thread_count
 from mathops._base.validation import allocate_result, as_integer
-from mathops._distance.cpu.squareform import copy_triangle
+from mathops._distance.cpu.squareform import (
+    copy_triangle,
+    has_symmetric_bytes,
+    pairs_at_positions,
+    positions_of_pairs,
+)
 
 LARGEST_SET = 2**32  # the most points whose pairs can be counted in an int64
-NANOSECONDS_PER_BYTE = 0.2
+NANOSECONDS_PER_BYTE, NANOSECONDS_PER_INDEX = 0.2, 3
 SYMMETRY_TILE = 256
 
 
@@ -87,14 +92,14 @@ def _to_matrix(vector: NDArray[Any]) -> NDArray[Any]:
 def _to_vector(square: NDArray[Any], checks: bool) -> NDArray[Any]:
     if square.ndim < 2 or square.shape[-1] != square.shape[-2]:
         raise ValueError(f"X must be a square matrix, got shape {square.shape}")
-    n = square.shape[-1]
+    n, square = square.shape[-1], _contiguous(square)
     if checks:
         _check_distance_matrix(square)
     if square.dtype.hasobject:
         i, j = np.triu_indices(n, 1)
         return square[..., i, j]
     vector = np.empty((*square.shape[:-2], n * (n - 1) // 2), square.dtype)
-    _copy(vector, _contiguous(square), expands=False)
+    _copy(vector, square, expands=False)
     return vector
 
 
@@ -108,6 +113,15 @@ def _copy(vector: NDArray[Any], square: NDArray[Any], expands: bool) -> None:
 
 
 def _check_distance_matrix(square: NDArray[Any]) -> None:
+    threads = thread_count(None, square.nbytes * NANOSECONDS_PER_BYTE)
+    if square.dtype.hasobject or not has_symmetric_bytes(square, threads):
+        _check_symmetric_values(square)
+    if (square.diagonal(axis1=-2, axis2=-1) != np.zeros((), square.dtype)).any():
+        raise ValueError("the diagonal of X must be zero; checks=False ignores it")
+
+
+def _check_symmetric_values(square: NDArray[Any]) -> None:
+    """Two zeros may differ in their bytes, and so may two NaN."""
     for i in range(0, square.shape[-1], SYMMETRY_TILE):
         for j in range(0, i + 1, SYMMETRY_TILE):
             rows, columns = slice(i, i + SYMMETRY_TILE), slice(j, j + SYMMETRY_TILE)
@@ -115,8 +129,6 @@ def _check_distance_matrix(square: NDArray[Any]) -> None:
             differs = lower != upper
             if differs.any() and (differs & ((lower == lower) | (upper == upper))).any():
                 raise ValueError("X must be symmetric; checks=False reads its upper triangle")
-    if (square.diagonal(axis1=-2, axis2=-1) != np.zeros((), square.dtype)).any():
-        raise ValueError("the diagonal of X must be zero; checks=False ignores it")
 
 
 def condensed_index(n: int, i: ArrayLike, j: ArrayLike) -> NDArray[np.int64]:
@@ -150,16 +162,22 @@ def condensed_index(n: int, i: ArrayLike, j: ArrayLike) -> NDArray[np.int64]:
     array([0, 4])
     """
     n = _read_count(n)
-    first, second = _read_indices(i, "i", n), _read_indices(j, "j", n)
+    first, second = _read_indices(i, "i"), _read_indices(j, "j")
     try:
-        low, high = np.minimum(first, second), np.maximum(first, second)
+        shape = np.broadcast_shapes(first.shape, second.shape)
     except ValueError:
         raise ValueError(
             f"i and j do not broadcast: the shapes are {first.shape} and {second.shape}"
         ) from None
-    if (low == high).any():
+    rows, others = (_as_vector(np.broadcast_to(side, shape)) for side in (first, second))
+    threads = thread_count(None, len(rows) * NANOSECONDS_PER_INDEX)
+    positions = positions_of_pairs(n, rows, others, threads)
+    if positions is None or not positions.size:
+        _check_range(first, "i", n)
+        _check_range(second, "j", n)
+    if positions is None:
         raise ValueError("i and j must differ: a condensed vector does not hold the diagonal")
-    return _row_start(n, low) + (high - low - 1)
+    return positions.reshape(shape)[()]
 
 
 def condensed_pair(n: int, k: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
@@ -191,21 +209,12 @@ def condensed_pair(n: int, k: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.
     [1, 3]
     """
     n = _read_count(n)
-    length = n * (n - 1) // 2
-    position = _read_indices(k, "k", length)
-    # Counted from the end the rows have 1, 2, 3, ... entries, so the root does not cancel.
-    # It is then off by one row at most.
-    from_end = (np.sqrt(8.0 * (length - 1 - position) + 1) - 1) // 2
-    i = np.maximum(n - 2 - from_end.astype(np.int64), 0)
-    i = i - (_row_start(n, i) > position)
-    i = i + (_row_start(n, i + 1) <= position)
-    return i, position - _row_start(n, i) + i + 1
-
-
-def _row_start(n: int, i: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Compute i (2n - i - 1) / 2, halving whichever factor is even so as not to overflow."""
-    other = 2 * n - 1 - i
-    return i // 2 * other + i % 2 * (other // 2)
+    positions = _read_indices(k, "k")
+    threads = thread_count(None, positions.size * NANOSECONDS_PER_INDEX)
+    if (pairs := pairs_at_positions(n, _as_vector(positions), threads)) is None:
+        _check_range(positions, "k", n * (n - 1) // 2)
+    assert pairs is not None
+    return pairs[0].reshape(positions.shape)[()], pairs[1].reshape(positions.shape)[()]
 
 
 def _read_count(n: int) -> int:
@@ -215,14 +224,19 @@ def _read_count(n: int) -> int:
     return count
 
 
-def _read_indices(values: ArrayLike, name: str, stop: int) -> NDArray[np.int64]:
+def _read_indices(values: ArrayLike, name: str) -> NDArray[Any]:
     indices = as_array(values, name)
-    if indices.size:
-        if indices.dtype.kind not in "iu":
-            raise TypeError(
-                f"{name} must hold integers that fit an int64, got type {indices.dtype}"
-            )
-        for extreme in (int(indices.min()), int(indices.max())):
-            if not 0 <= extreme < stop:
-                raise ValueError(f"{name} must be in [0, {stop}), got {extreme}")
-    return indices.astype(np.int64, copy=False)
+    if indices.size and indices.dtype.kind not in "iu":
+        raise TypeError(f"{name} must hold integers that fit an int64, got type {indices.dtype}")
+    return indices
+
+
+def _as_vector(indices: NDArray[Any]) -> NDArray[np.int64]:
+    """What int64 cannot hold turns negative, and so stays out of range."""
+    return np.require(indices.reshape(-1), np.int64, "A")
+
+
+def _check_range(indices: NDArray[Any], name: str, stop: int) -> None:
+    for extreme in (int(indices.min()), int(indices.max())) if indices.size else ():
+        if not 0 <= extreme < stop:
+            raise ValueError(f"{name} must be in [0, {stop}), got {extreme}")

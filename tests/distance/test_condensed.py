@@ -36,8 +36,35 @@ def test_squareform_checks():
         squareform(lopsided)
 
 
+@pytest.mark.parametrize("dtype", ["i1", "f4", "f8", "c16"])
+def test_every_entry_is_checked_for_symmetry(eager_threads, dtype):
+    for i, j in [(0, 1), (63, 0), (63, 64), (64, 129), (129, 128), (0, 129)]:
+        squares = np.zeros((3, 130, 130), dtype)
+        squares[2, i, j] = 1
+        with pytest.raises(ValueError, match="symmetric"):
+            squareform(squares, "tovector")
+
+
+def test_only_unequal_bytes_are_compared_by_value(monkeypatch):
+    assert_array_equal(
+        squareform([[0, 0.0, np.nan], [-0.0, 0, 1], [-np.nan, 1, 0]]), [0, np.nan, 1]
+    )
+    monkeypatch.setattr("mathops._distance.condensed._check_symmetric_values", pytest.fail)
+    assert_array_equal(squareform(squareform(np.arange(4950.0))), np.arange(4950))
+
+
+def test_indices_of_any_type_and_layout(eager_threads):
+    i, j = np.arange(3, dtype=">i2")[:, np.newaxis], np.arange(9, 2, -2, dtype=np.uint64)
+    positions = condensed_index(10, i, j)
+    assert_array_equal(positions, scipy_distance.squareform(np.arange(45))[i, j], strict=True)
+    assert_array_equal(condensed_pair(10, positions[:, ::-2]), np.broadcast_arrays(i, j[::-2]))
+    assert {type(x) for x in [condensed_index(3, 0, 1), *condensed_pair(3, 0)]} == {np.int64}
+    with pytest.raises(ValueError, match=f"got {2**64 - 1}"):
+        condensed_pair(10, np.array([*range(40), 2**64 - 1], np.uint64))
+
+
 @pytest.mark.parametrize("n", [0, 1, 2, 3, 50])
-def test_indices_follow_the_upper_triangle(n):
+def test_indices_follow_the_upper_triangle(eager_threads, n):
     i, j = np.triu_indices(n, 1)
     assert_array_equal(condensed_index(n, i, j), np.arange(len(i)))
     assert_array_equal(condensed_index(n, j.astype(np.uint8), i), np.arange(len(i)))
