@@ -33,11 +33,10 @@ class Moments(NamedTuple):
     scatter: NDArray[Any]  # sums of squared deviations, or the matrix of their products
 
     def in_units(self, exponent: NDArray[Any]) -> "Moments":
-        shift = self.exponent - exponent
-        other_shift = shift if self.scatter.ndim == 1 else shift[:, np.newaxis]
-        origin, offset = np.ldexp(self.origin, shift), np.ldexp(self.offset, shift)
-        scatter = np.ldexp(self.scatter, shift + other_shift)
-        return Moments(self.row_count, exponent, origin, offset, scatter)
+        """Change to larger units."""
+        scale = np.ldexp(self.scatter.dtype.type(1), self.exponent - exponent)
+        scatter = self.scatter * scale * (scale if self.scatter.ndim == 1 else scale[:, np.newaxis])
+        return Moments(self.row_count, exponent, self.origin * scale, self.offset * scale, scatter)
 
 
 def merge_moments(first: Moments, second: Moments) -> Moments:

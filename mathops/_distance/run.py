@@ -11,6 +11,7 @@ from mathops._base.threads import check_workers
 from mathops._base.validation import FLOAT64, allocate_result
 from mathops._sparse_input.types import Compressed
 
+from .cpu.moments import partial_extremes
 from .cpu.store import CPU
 from .estimate import apply_estimate, refuse_too_little_data
 from .pairs import BackEnd, Pairs, Reader, check_out
@@ -111,7 +112,8 @@ def complete(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> Pair
 def with_estimate(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> tuple[Pairs, Any]:
     """Estimate V, VI or ranges. Also return the powers of two that scaled the columns, or None."""
     if pairs.metric.definition.reads_tables:
-        metric, rescale = apply_ranges(pairs.metric, extremes_of(pairs.matrices))
+        extremes = extremes_of(partial_extremes(pairs.matrices, workers))
+        metric, rescale = apply_ranges(pairs.metric, extremes)
     else:
         refuse_too_little_data(pairs.matrices, pairs.metric)
         is_full = pairs.metric.definition.needs_matrix

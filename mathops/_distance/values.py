@@ -62,7 +62,8 @@ def encode(
 def check_latitudes(rows: Any, name: str) -> None:
     """Warn of degrees, or of longitude before latitude. `rows` are dense, on any device."""
     latitudes = rows[..., 0]
-    is_beyond = (abs(latitudes) > LARGEST_LATITUDE) & (abs(latitudes) < math.inf)
+    sizes = abs(latitudes)
+    is_beyond = (sizes > LARGEST_LATITUDE) & (sizes < math.inf)
     if is_beyond.any():
         warn(
             f"{name} has a latitude of {float(latitudes[is_beyond][0]):g}, beyond pi/2: haversine "

@@ -212,7 +212,8 @@ def test_haversine_after_many_turns(target, rng):
 @pytest.mark.parametrize("kind", ["offset", "huge", "tiny", "near-duplicates"])
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
 def test_estimates_at_any_scale(monkeypatch, rng, storage, kind, dtype):
-    monkeypatch.setattr("mathops._distance.cpu.moments.VALUES_PER_CHUNK", 35)
+    monkeypatch.setattr("mathops._distance.cpu.moments.VALUES_PER_CHUNK", 85)
+    monkeypatch.setattr("mathops._distance.cpu.moments._run_length", lambda *_, **__: 7)
     X = hard_rows(kind, rng, 40, 5, dtype)
     scaled = np.ldexp(X.astype(np.longdouble), -reference.exponent_of(X, axis=0))
     standard = scaled - scaled[0]

@@ -379,7 +379,7 @@ def _plan_counts(plan: Plan) -> None:
         plan.change(lambda rows: Rows(np.unpackbits(rows.data, axis=1, count=bit_count)))
         plan.spec = direct_spec(plan.metric, plan.dtype, bit_count)
     if definition.reads_truth:
-        plan.change(lambda rows: rows.cached("truth", lambda: Rows(rows.data != 0)))
+        plan.change(lambda rows: dense_rows.truths(rows, plan.workers))
     _plan_plain(plan)
     if plan.metric.weights is None and not definition.is_boolean:  # its sums are counts
         plan.is_reproducible = True

@@ -29,10 +29,20 @@ def as_rows(rows: NDArray[Any], dtype: np.dtype[Any], workers: int | None) -> ND
     return prepare.convert(rows, dtype, threads)
 
 
+def nonzero(rows: NDArray[Any], workers: int | None) -> NDArray[np.bool_]:
+    threads = thread_count(workers, rows.size * tuning.CONVERSION_NANOSECONDS)
+    is_convertible = rows.dtype.kind in "biuf" and rows.itemsize <= 8  # float64 then loses no truth
+    return prepare.find_nonzero(rows, threads) if threads > 1 and is_convertible else rows != 0
+
+
 def converted(rows: Rows, dtype: np.dtype[Any], workers: int | None) -> Rows:
     if is_ready(rows.data, dtype):
         return rows
     return rows.cached(("converted", dtype), lambda: Rows(as_rows(rows.data, dtype, workers)))
+
+
+def truths(rows: Rows, workers: int | None) -> Rows:
+    return rows.cached("truth", lambda: Rows(nonzero(rows.data, workers)))
 
 
 def surveyed(rows: Rows, workers: int | None) -> Values:
@@ -55,8 +65,9 @@ def packed_bits(rows: Rows, workers: int | None) -> Rows:
     """Pack whether each value is non-zero, with each row's count as its statistic."""
 
     def make() -> Rows:
-        truths = as_rows(rows.data if rows.dtype == bool else rows.data != 0, np.dtype(bool), 1)
-        return Rows(*prepare.pack_bits(truths, _threads(rows, 3, workers)))
+        flags = rows.data if rows.dtype == bool else nonzero(rows.data, workers)
+        flags = as_rows(flags, np.dtype(bool), 1)
+        return Rows(*prepare.pack_bits(flags, _threads(rows, 3, workers)))
 
     return rows.cached("bits", make)
 

@@ -14,13 +14,14 @@ from mathops._simd.distance.api cimport (
     SumsView, Survey, common_bits_core, kSameWidth,
 )
 from mathops._distance.cpu.engine cimport Kernel, functions_for, rows_from, strided_rows
-from mathops._simd.convert_api cimport Lane, Tile, lane_of, tile_of, convert_loops
+from mathops._simd.convert_api cimport LANE_DOUBLE, Lane, Tile, lane_of, tile_of, convert_loops
 from mathops._base.runtime cimport HUGE_PAGE, Job, ceil_div, clamp, target
 
 cnp.import_array()
 
 cdef enum:
     VALUES_PER_TASK = 32768
+    PIECE_VALUES = 1024  # converted into the first-level cache
 
 cdef uint64_t EACH_BYTE = 0x0101010101010101ULL
 
@@ -49,6 +50,38 @@ def convert(cnp.ndarray rows, cnp.dtype dtype, int threads):
     job.lane = lane_of(dtype)
     job.rows_per_task = clamp(count // (4 * threads), 1, HUGE_PAGE // row_bytes)
     job.execute(ceil_div(count, job.rows_per_task), threads)
+    return out
+
+
+cdef class TruthReader(Converter):
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef double[PIECE_VALUES] values
+        cdef Tile piece = self.whole
+        cdef Py_ssize_t width = piece.columns, row = task * self.rows_per_task, column = 0, i
+        cdef Py_ssize_t stop = min(row + self.rows_per_task, piece.rows)
+        cdef char* out = self.out + row * width
+        while row < stop:
+            piece.data = self.whole.data + row * piece.row_stride + column * piece.column_stride
+            piece.rows = clamp(PIECE_VALUES // width, 1, stop - row)
+            piece.columns = min(width - column, <Py_ssize_t>PIECE_VALUES)
+            convert_loops(target()).convert(&piece, LANE_DOUBLE, values)
+            for i in range(piece.rows * piece.columns):
+                out[i] = values[i] != 0
+            out += piece.rows * piece.columns
+            column += piece.columns
+            if column == width:
+                row, column = row + piece.rows, 0
+
+
+def find_nonzero(cnp.ndarray rows, int threads):
+    """Return a contiguous ``rows != 0``, for a real matrix of at most 8 bytes a value."""
+    cdef TruthReader job = TruthReader()
+    cdef Py_ssize_t count = rows.shape[0], width = rows.shape[1]
+    cdef cnp.ndarray out = np.empty((count, width), bool)
+    if width:
+        job.whole, job.out = tile_of(rows), out.data
+        job.rows_per_task = clamp(count // (4 * threads), 1, HUGE_PAGE // width)
+        job.execute(ceil_div(count, job.rows_per_task), threads)
     return out
 
 

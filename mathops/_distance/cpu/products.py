@@ -27,3 +27,13 @@ def row_products(
     source = TileSource(Kernel(KernelSpec(a.dtype, "dot")), a, b, len(a), len(b))
     store_all_pairs(source, out, "matrix", (), thread_count(workers, out.size * source.pair_cost))
     return out
+
+
+def products_within(stack: NDArray[Any], workers: int | None) -> NDArray[Any]:
+    """Return ``stack @ stack.mT``, for contiguous matrices of floats."""
+    count, height, depth = stack.shape
+    rows, out = stack.reshape(count * height, depth), np.empty((count, height, height), stack.dtype)
+    source = TileSource(Kernel(KernelSpec(stack.dtype, "dot")), rows, rows, height, height)
+    threads = thread_count(workers, out.size * source.pair_cost)
+    store_all_pairs(source, out, "matrix", ((count, 1, 1),), threads)
+    return out

@@ -17,7 +17,7 @@ from mathops._grouping.types import Request
 from mathops._sparse_input.transposition import Transposer
 from mathops._sparse_input.types import Compressed
 
-from . import tuning
+from . import dense_rows, tuning
 from .engine import Kernel
 from .heavy_columns import find_heavy, split_off
 from .overlaps import row_totals
@@ -80,7 +80,7 @@ def longest_row(rows: Rows) -> int:
 def sparse_source(pairs: Pairs, workers: int | None, is_reproducible: bool) -> SparseSource:
     """Every choice but "scaled_dot" and heavy columns leaves each pair the bits of paired rows."""
     definition: Metric = pairs.metric.definition
-    pairs = _as_sparse_floats(pairs)
+    pairs = _as_sparse_floats(pairs, workers)
     width, entries = pairs.a.width, len(pairs.a.data.data) + len(pairs.b.data.data)
     threads = thread_count(workers, entries * tuning.SPARSE_PASS_NANOSECONDS)
     spec = direct_spec(pairs.metric, FLOAT64, width)
@@ -125,7 +125,7 @@ def heavy_columns(pairs: Pairs) -> NDArray[Any] | None:
         return None
     if metric.half_box is not None or not 0 < p <= LARGEST_WHOLE_POWER:
         return None
-    pairs = _as_sparse_floats(pairs)
+    pairs = _as_sparse_floats(pairs, 1)
     merged = len(pairs.a.data.data) * pairs.count_b + len(pairs.b.data.data) * pairs.count_a
     if merged < tuning.FEWEST_HEAVY_ENTRIES:
         return None
@@ -143,15 +143,15 @@ def _survey(pairs: Pairs, threads: int) -> Values:
     return values(pairs.a).merged_with(values(pairs.b))
 
 
-def _as_sparse_floats(pairs: Pairs) -> Pairs:
-    definition = pairs.metric.definition
-    return pairs.map_rows(lambda rows: _as_floats(_to_sparse(rows), definition), "sparse floats")
+def _as_sparse_floats(pairs: Pairs, workers: int | None) -> Pairs:
+    def as_floats(given: Any) -> Compressed:
+        rows = _to_sparse(given)
+        values, dtype = rows.data[:, np.newaxis], FLOAT32 if rows.dtype == FLOAT32 else FLOAT64
+        if pairs.metric.definition.reads_truth:
+            values, dtype = dense_rows.nonzero(values, workers), FLOAT32
+        return rows._replace(data=dense_rows.as_rows(values, dtype, workers)[:, 0])
 
-
-def _as_floats(rows: Compressed, definition: Metric) -> Compressed:
-    if definition.reads_truth:
-        return rows._replace(data=(rows.data != 0).astype(FLOAT32))
-    return rows if rows.dtype == FLOAT32 else rows.astype(FLOAT64)
+    return pairs.map_rows(as_floats, "sparse floats")
 
 
 def _choose_overlap(definition: Metric, spec: KernelSpec, pairs: Pairs, threads: int) -> str | None:
