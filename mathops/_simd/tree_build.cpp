@@ -45,12 +45,8 @@ template <class T> void separate(void* values, Size count, const uint16_t* marks
     T* const x = static_cast<T*>(values);
     T* const others = static_cast<T*>(spare);
     Size marked = 0, unmarked = 0;
-#if MATHOPS_AVX512
+#if MATHOPS_COMPRESS
     using V = Vec<T>;
-    auto compress = [](unsigned bits, V all) MATHOPS_INLINE_LAMBDA {
-        if constexpr (kIsNarrow<V>) return V(_mm512_maskz_compress_epi32(bits, __m512i(all)));
-        else return V(_mm512_maskz_compress_epi64(bits, __m512i(all)));
-    };
     for_vectors<T>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
         const size_t at = cursor.at;
         const unsigned bits = marks[at / kMarkBits] >> at % kMarkBits & first_bits(cursor.count);

@@ -120,6 +120,7 @@ void offer(const Space* space, Packet* packet, unsigned lanes, Span span, const 
             const V limit = load(packet->limits.of + at);
             V keys[run + 1], least = splat<V>(kInfinity<double>);
             Size count = 0;
+            Bits positions = splat<Bits>(start);
             for (Size position = start; position < stop; position += together) {
                 V sums[together];
                 MATHOPS_UNROLL
@@ -136,7 +137,8 @@ void offer(const Space* space, Packet* packet, unsigned lanes, Span span, const 
                 for (int i = 0; i < together; ++i) {
                     // An infinite sum would become a NaN.
                     const Bits sum = bit_cast<Bits>(minimum(sums[i], splat<V>(kLargest<double>)));
-                    keys[count] = bit_cast<V>((sum & sum_mask) | uint64_t(position + i));
+                    keys[count] = bit_cast<V>((sum & sum_mask) | positions);
+                    positions += 1;
                     count += (lanes_at_most(sums[i], limit) != 0) & (position + i < stop);
                 }
             }
@@ -153,10 +155,17 @@ void offer(const Space* space, Packet* packet, unsigned lanes, Span span, const 
 }
 
 MATHOPS_INLINE Size append_positions(unsigned bits, int32_t start, int32_t* list) {
-#if MATHOPS_AVX512
-    const I32 all = I32{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15} + start;
-    store(list, I32(_mm512_maskz_compress_epi32(bits, __m512i(all))));
-    return count_bits(bits);
+#if MATHOPS_COMPRESS
+    Size count = 0;
+    I32 all;
+    MATHOPS_UNROLL
+    for (int i = 0; i < kLanes<I32>; ++i) all[i] = i;
+    MATHOPS_UNROLL
+    for (int first = 0; first < kTreePadding; first += kLanes<I32>, bits >>= kLanes<I32>) {
+        store(list + count, compress(bits, all + (start + first)));
+        count += count_bits(bits & first_bits(kLanes<I32>));
+    }
+    return count;
 #else
     Size count = 0;
     for (; bits; bits &= bits - 1) list[count++] = start + lowest_bit(bits);

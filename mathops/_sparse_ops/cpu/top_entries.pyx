@@ -22,12 +22,31 @@ cnp.import_array()
 cdef enum:
     LONGEST_PIECE = 1 << 15  # its keys and their two copies stay in the second-level cache
     LEAST_SHRINKING = 4  # so that the rounds over a long segment add up to little
+    MOST_GROUPS = 32  # more would be read with a stride of many cache lines
+    SMALLEST_GROUP = 4  # with smaller ones, most keys would stay
     PADDING = 16  # keeps the threads' keys on different cache lines
 
 
 cdef struct Cut:
     uint64_t key  # the k-th smallest
     Py_ssize_t ties  # how many of the k are equal to it
+
+
+cdef Py_ssize_t thin_out(
+    const uint64_t* keys, Py_ssize_t size, Py_ssize_t k, uint64_t* out
+) noexcept nogil:
+    """Copy the keys that are at most the largest of k groups' minima, about k ln k of them."""
+    cdef Py_ssize_t group, i, count = 0
+    cdef uint64_t least, limit = 0
+    for group in range(k):
+        least = UINT64_MAX
+        for i in range(size // k):
+            least = min(least, keys[i * k + group])
+        limit = max(limit, least)
+    for i in range(size):
+        out[count] = keys[i]
+        count += keys[i] <= limit
+    return count
 
 
 @cython.final
@@ -72,11 +91,7 @@ cdef class Selection(RangeJob):
             key_loops(target()).encode_rows(&self.values, &self.positions[start], 1, size, keys)
         for i in range(size if self.largest else 0):
             keys[i] = highest - keys[i]
-        cdef Cut cut
-        if size <= select_loops(target()).most_keys:
-            cut = self.count_to_cut(keys, size, thread)
-        else:
-            cut = self.find_cut(keys, size, self.seed + start, thread)
+        cdef Cut cut = self.cut_of(keys, size, self.seed + start, thread)
         for i in range(size):
             is_tie = keys[i] == cut.key
             kept[count] = start + i
@@ -84,6 +99,16 @@ cdef class Selection(RangeJob):
             cut.ties -= is_tie
             if count == k:
                 break
+
+    cdef Cut cut_of(
+        self, const uint64_t* keys, Py_ssize_t size, uint64_t seed, int thread
+    ) noexcept nogil:
+        cdef uint64_t* fewer = &self.keys[thread, 2, 0]
+        if self.k <= MOST_GROUPS and size >= SMALLEST_GROUP * self.k:
+            keys, size = fewer, thin_out(keys, size, self.k, fewer)
+        if size <= select_loops(target()).most_keys:
+            return self.count_to_cut(keys, size, thread)
+        return self.find_cut(keys, size, seed, thread)
 
     cdef Cut count_to_cut(self, const uint64_t* keys, Py_ssize_t size, int thread) noexcept nogil:
         """Rank a few keys in vectors, which compare them as signed."""
