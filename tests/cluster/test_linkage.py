@@ -211,6 +211,15 @@ def test_a_row_too_far_out_for_squares_is_named(rng, link, method, way):
     assert_allclose(tree[7:, 2] / 1e300, hierarchy.linkage(np.vstack([X[:7]] * 2), method)[7:, 2])
 
 
+@pytest.mark.parametrize("method", CENTRE_METHODS)
+@pytest.mark.parametrize("year", [0, 2024])
+def test_a_wide_sparse_centre_meets_short_rows(rng, link, method, year):
+    X = np.zeros((300, 700))
+    X[np.arange(300)[:, None], rng.integers(700, size=(300, 2))] = 1 + rng.random((300, 2))
+    X[:, 0] = year
+    assert_same_tree(link(X, method, "sparse"), hierarchy.linkage(X, method))
+
+
 class TestChoices:
     def test_screen_widens_only_when_float32_is_too_coarse(self, rng, link, used):
         X = rng.standard_normal((1500, 20))
@@ -219,6 +228,12 @@ class TestChoices:
         X[::2] += 1e5
         assert_same_tree(link(X, "ward", "screen"), hierarchy.linkage(X, "ward"))
         assert used[0].is_wide
+
+    def test_screen_widens_before_it_has_scored_every_pair(self, rng, link, used):
+        X = rng.standard_normal((1500, 20))
+        X[7, 0] = 1e30
+        assert_same_tree(link(X, "ward", "screen"), hierarchy.linkage(X, "ward"))
+        assert used[0].scored_count < len(X) ** 2 / 10
 
     @pytest.mark.parametrize("width, kind", [(2, "TreeCentroids"), (12, "ScreenedCentroids")])
     def test_ward_takes_the_tree_where_it_prunes(self, rng, used, width, kind):

@@ -20,6 +20,8 @@ from mathops._simd.cluster_api cimport (
     ScreenHit, ScreenHits, kPanelBytes, kScreenQueries, typed,
 )
 
+from mathops._base.sampling import spread_over
+
 cdef enum:
     BLOCK_QUERIES = 64  # share each run of panels, so that memory keeps up with the arithmetic
     RUN_BYTES = 128 * 1024  # a run of panels stays in the level 2 cache
@@ -28,6 +30,7 @@ cdef enum:
     # screened, float32 is too coarse, and screening at half the speed is the cheaper.
     USUAL_SCORES = 64
     SCORED_SHARE = 128
+    TRIAL_QUERIES = 16
     SAMPLE_ROWS = 255  # give a median that no stray rows can drag away
 
 cdef double SCREEN_NANOSECONDS_PER_BYTE = 0.02  # for one query; eight take about twice as long
@@ -101,6 +104,18 @@ cdef class ScreenedCentroids(Centroids):
             (TASKS_PER_THREAD * threads, BLOCK_QUERIES), self.nearest.base.dtype
         )
         self.make_screen(False)
+        self.try_screen()
+
+    cdef int try_screen(self) except -1:
+        """Search for a few, so that float32 is found too coarse before all are searched."""
+        everyone, self.queries = self.queries, spread_over(self.count, TRIAL_QUERIES)
+        self.search_all(len(self.queries))
+        self.queries = everyone
+        return 0
+
+    @property
+    def scored_count(self):
+        return self.scored.load()
 
     cdef int make_screen(self, bint is_wide) except -1:
         dtype = np.dtype(np.float64 if is_wide else np.float32)

@@ -4,7 +4,7 @@ import numpy as np
 
 cimport cython
 from libc.float cimport DBL_EPSILON, DBL_MIN
-from libc.math cimport INFINITY, ldexp, sqrt
+from libc.math cimport ldexp, sqrt
 from libc.stdint cimport int64_t
 from libcpp.vector cimport vector
 
@@ -14,6 +14,8 @@ from mathops._cluster.cpu.merging cimport (
 )
 
 cdef double ENTRY_NANOSECONDS = 2
+cdef size_t STEPS_PER_LOOKUP = 8  # along a centre, that cost about what a bisection of it does
+cdef double LEAST_REMAINDER = 1 / 16.0  # of a square; a smaller one has lost too many digits
 
 
 # One column of a centre: the cluster's first row, plus an offset. See centroids.pyx.
@@ -27,6 +29,17 @@ ctypedef vector[Entry] Centre
 
 cdef inline int64_t column_at(const Centre* centre, size_t k, int64_t end) noexcept nogil:
     return centre[0][k].column if k < centre.size() else end
+
+
+cdef inline Entry entry_of(const Centre* centre, int64_t column) noexcept nogil:
+    cdef size_t low = 0, high = centre.size(), middle
+    while low < high:
+        middle = (low + high) // 2
+        if centre[0][middle].column < column:
+            low = middle + 1
+        else:
+            high = middle
+    return centre[0][low] if column_at(centre, low, -1) == column else Entry(column, 0, 0)
 
 
 @cython.final
@@ -48,7 +61,9 @@ cdef class SparseCentroids(Clusters):
     cdef Py_ssize_t[::1] owner, next_member, last_member
     cdef double[::1] shares  # of each row in its cluster's centre
     cdef double[::1] squares, largest_squares  # of each centre, and among its rows
-    cdef double[:, ::1] row_products, products  # for each thread
+    cdef double[::1] floors, lightnesses  # see `measure`
+    cdef Py_ssize_t[::1] alive
+    cdef double[:, ::1] row_products, products  # for each thread, and 0 between searches
     # With inversions one cluster tends to absorb all, and to touch nearly every posting. So the
     # products of the widest centre with each row are kept, and follow its merges.
     cdef Py_ssize_t widest
@@ -69,7 +84,8 @@ cdef class SparseCentroids(Clusters):
         self.posting_values = columns.data * scales.repeat(np.diff(columns.indptr))
         self.owner, self.last_member = np.tile(np.arange(self.count, dtype=np.intp), (2, 1))
         self.next_member = np.full(self.count, -1, np.intp)
-        self.shares, self.squares = np.ones((2, self.count))
+        self.alive, self.shares = np.arange(self.count, dtype=np.intp), np.ones(self.count)
+        self.squares, self.largest_squares, self.floors, self.lightnesses = np.zeros((4, self.count))
         self.row_products, self.products = np.zeros((2, threads, self.count))
         self.widest, self.widest_products = -1, np.zeros(self.count)
         self.centres.resize(self.count)
@@ -78,19 +94,22 @@ cdef class SparseCentroids(Clusters):
             for k in range(starts[row], starts[row + 1]):
                 self.centres[row].push_back(Entry(indices[k], values[k], 0))
             self.measure(row)
-        self.largest_squares = self.squares.copy()
         self.search_nanoseconds = ENTRY_NANOSECONDS * (
             self.count + np.square(np.diff(columns.indptr), dtype=float).sum() / self.count
         )
         self.apply_nanoseconds = 100 * ENTRY_NANOSECONDS * (1 + len(values) / self.count)
 
     cdef void measure(self, Py_ssize_t cluster) noexcept nogil:
+        """A floor is a centre's square, less its share of any rounding in a bound."""
         cdef double square = 0, x
         cdef Entry entry
         for entry in self.centres[cluster]:
             x = (entry.anchor + entry.offset) * self.scales[entry.column]
             square += x * x
         self.squares[cluster] = square
+        self.largest_squares[cluster] = max(self.largest_squares[cluster], square)
+        self.floors[cluster] = square - self.slack * self.largest_squares[cluster] - DBL_MIN
+        self.lightnesses[cluster] = lightness(self.method, self.sizes[cluster])
 
     cdef inline bint next_gap(
         self, const Centre* a, const Centre* b, size_t* i, size_t* j, Entry* own, double* gap
@@ -112,21 +131,43 @@ cdef class SparseCentroids(Clusters):
         return True
 
     cdef double cost_of(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+        cdef double square = -1
+        if self.centres[a].size() < self.centres[b].size():
+            a, b = b, a
+        if self.centres[a].size() > STEPS_PER_LOOKUP * self.centres[b].size():
+            square = self.square_by_lookups(a, b)
+        if square < LEAST_REMAINDER * self.squares[a]:
+            square = self.square_by_steps(a, b)
+        return square / (self.lightnesses[a] + self.lightnesses[b])
+
+    cdef double square_by_steps(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef size_t i = 0, j = 0
         cdef double gap = 0, square = 0
         cdef Entry entry
         while self.next_gap(&self.centres[a], &self.centres[b], &i, &j, &entry, &gap):
             gap *= self.scales[entry.column]
             square += gap * gap
-        return square / self.joint_lightness(a, b)
+        return square
 
-    cdef inline double joint_lightness(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-        return lightness(self.method, self.sizes[a]) + lightness(self.method, self.sizes[b])
+    cdef double square_by_lookups(self, Py_ssize_t wide, Py_ssize_t narrow) noexcept nogil:
+        """Visit the narrow centre's columns only. A wide one may tie with every row left."""
+        cdef double remainder = self.squares[wide], square = 0, scale, x, gap
+        cdef Entry own, other
+        for own in self.centres[narrow]:
+            other, scale = entry_of(&self.centres[wide], own.column), self.scales[own.column]
+            x = (other.anchor + other.offset) * scale
+            gap = ((other.anchor - own.anchor) + (other.offset - own.offset)) * scale
+            remainder -= x * x
+            square += gap * gap
+        return square + remainder
 
     cdef int apply_all(self) except -1 nogil:
         """Allocate the new centres on this thread, where a failure can be raised."""
-        cdef Py_ssize_t k
+        cdef Py_ssize_t k, kept = 0
         cdef const Merge* merge
+        for k in range(self.count - self.first_new):
+            self.alive[kept] = self.alive[k]
+            kept += self.sizes[self.alive[k]] > 0
         self.new_centres.resize(self.merge_count - self.first_new)
         for k in range(self.merge_count - self.first_new):
             merge = &self.merges[self.first_new + k]
@@ -156,8 +197,8 @@ cdef class SparseCentroids(Clusters):
             centre.pop_back()
         self.centres[a].swap(centre[0])
         self.centres[b].swap(nothing)
-        self.measure(a)
         self.largest_squares[a] = max(self.largest_squares[a], self.largest_squares[b])
+        self.measure(a)
         self.next_member[self.last_member[a]], self.last_member[a] = b, self.last_member[b]
         while row >= 0:
             self.shares[row] *= merge.kept_share if self.owner[row] == a else merge.dropped_share
@@ -183,6 +224,8 @@ cdef class SparseCentroids(Clusters):
     cdef void add_products(
         self, Py_ssize_t cluster, double share, double[::1] by_row
     ) noexcept nogil:
+        cdef const int64_t[::1] rows = self.posting_rows
+        cdef const double[::1] values = self.posting_values
         cdef Py_ssize_t k, column
         cdef double x
         cdef Entry entry
@@ -190,46 +233,42 @@ cdef class SparseCentroids(Clusters):
             column = entry.column
             x = (entry.anchor + entry.offset) * self.scales[column] * share
             for k in range(self.posting_starts[column], self.posting_starts[column + 1]):
-                by_row[self.posting_rows[k]] += x * self.posting_values[k]
+                by_row[rows[k]] += x * values[k]
 
     cdef void multiply(self, Py_ssize_t cluster, int thread) noexcept nogil:
         """Set the thread's products of one centre with every centre."""
         cdef double[::1] by_row = self.row_products[thread], by_cluster = self.products[thread]
         cdef Py_ssize_t row
-        for row in range(self.count):
-            by_row[row] = self.widest_products[row] if cluster == self.widest else 0
-        if cluster != self.widest:
+        if cluster == self.widest:
+            for row in range(self.count):
+                by_row[row] = self.widest_products[row]
+        else:
             self.add_products(cluster, 1, by_row)
-        for row in range(self.count):  # a cluster's number is its first row's
-            by_cluster[row] = 0
+        for row in range(self.count):
             by_cluster[self.owner[row]] += self.shares[row] * by_row[row]
+            by_row[row] = 0
 
     cdef void search(self, Py_ssize_t item, int thread) noexcept nogil:
         """Bound every cost from below. Score the lowest, and then any that could still beat it."""
-        cdef Py_ssize_t cluster = self.queries[item], other
+        cdef Py_ssize_t cluster = self.queries[item], left = self.count - self.merge_count, k, other
         cdef double[::1] bounds = self.products[thread]
-        cdef double own = self.floor_of(cluster)
+        cdef double floor = self.floors[cluster], own_lightness = self.lightnesses[cluster], bound
         cdef Nearest best = nobody()
         self.multiply(cluster, thread)
-        for other in range(self.count):
-            if not (self.sizes[other] and may_choose(self, cluster, other)):
-                bounds[other] = INFINITY
-            else:
-                bounds[other] = (
-                    (own + self.floor_of(other) - 2 * bounds[other])
-                    / self.joint_lightness(cluster, other)
-                )
-                offer(&best, cluster, other, bounds[other])
+        for k in range(left):
+            other = self.alive[k]
+            bound = floor + self.floors[other] - 2 * bounds[other]
+            bounds[other] = bound = bound / (own_lightness + self.lightnesses[other])
+            if bound < best.cost and may_choose(self, cluster, other):
+                best = Nearest(bound, other)
         if best.cluster >= 0:
             best.cost = self.cost_of(cluster, best.cluster)
-            for other in range(self.count):
-                if bounds[other] <= best.cost:
-                    offer(&best, cluster, other, self.cost_of(cluster, other))
+        for k in range(left):
+            other = self.alive[k]
+            if bounds[other] <= best.cost and may_choose(self, cluster, other):
+                offer(&best, cluster, other, self.cost_of(cluster, other))
+            bounds[other] = 0
         self.nearest[cluster] = best
-
-    cdef inline double floor_of(self, Py_ssize_t cluster) noexcept nogil:
-        """Return a centre's square, less its share of any rounding in a bound."""
-        return self.squares[cluster] - self.slack * self.largest_squares[cluster] - DBL_MIN
 
     cdef double height_of(self, double cost) noexcept nogil:
         return sqrt(cost) * self.unit
