@@ -6,7 +6,6 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._sparse_input.read import from_canonical
 from mathops._sparse_input.types import Compressed
 
 Made = TypeVar("Made")
@@ -67,7 +66,7 @@ class Rows:
 
     def take(self, numbers: NDArray[np.intp]) -> "Rows":
         if self.is_sparse:
-            return Rows(from_canonical(self.data.to_scipy()[numbers]))
+            return Rows(self.data.take(numbers))
         if self.data.flags.c_contiguous:  # faster than an index, but it would copy any other layout
             return Rows(self.data.take(numbers, axis=0))
         return Rows(self.data[numbers])

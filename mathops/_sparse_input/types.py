@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.segments import offsets_of
+
 
 class Compressed(NamedTuple):
     """A valid CSR structure, with each row's indices strictly rising.
@@ -32,6 +34,15 @@ class Compressed(NamedTuple):
         narrow = self.indices.itemsize == 4 and len(self.data) < 2**31
         indptr = self.indptr.astype(np.int32) if narrow else self.indptr
         return scipy.sparse.csr_array((self.data, self.indices, indptr), shape=self.shape)
+
+    def take(self, numbers: NDArray[np.intp]) -> "Compressed":
+        """Copy some rows. SciPy would refuse float16, and convert all of `indptr` first."""
+        starts = self.indptr[numbers]
+        lengths = self.indptr[numbers + 1] - starts
+        indptr = offsets_of(lengths)
+        places = np.arange(indptr[-1]) + (starts - indptr[:-1]).repeat(lengths)
+        shape = len(numbers), self.shape[1]
+        return Compressed(self.data[places], self.indices[places], indptr, shape)
 
     def dense_rows(self, start: int, stop: int) -> NDArray[Any]:
         indptr = self.indptr[start : stop + 1]

@@ -8,7 +8,8 @@ import scipy.spatial.distance as scipy_distance
 from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_accurate, params_for
 
-from mathops import cdist, pdist, rowdist
+from mathops import cdist, kneighbors, pdist, radius_neighbors, rowdist, silhouette_samples
+from mathops._neighbors.cpu import blocks
 
 
 @pytest.mark.parametrize("format", ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"])
@@ -68,3 +69,21 @@ def test_vectors_and_batches(rng):
     assert_array_equal(pdist(sp.coo_array(X)), pdist(X))
     assert_array_equal(rowdist(sp.coo_array(X[0, 0]), sp.csr_array(X[1])), rowdist(X[0, 0], X[1]))
     assert rowdist(sp.coo_array(X[0, 0]), sp.coo_array(X[0, 1])) == rowdist(X[0, 0], X[0, 1])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda X: kneighbors(X, k=3)[1],
+        lambda X: radius_neighbors(X, radius=0.3).indices,
+        lambda X: silhouette_samples(X, np.arange(200) % 3, dtype="f4"),
+    ],
+    ids=["kneighbors", "radius_neighbors", "silhouette_samples"],
+)
+def test_float16_rows_can_be_sampled_and_sorted(rng, monkeypatch, call):
+    monkeypatch.setattr(blocks, "SAMPLED_FROM", 0)
+    X = sp.random_array((200, 50), density=0.1, format="csr", dtype=np.float32, rng=rng)
+    X.data = np.round(X.data * 8) / 8
+    halves = X.copy()
+    halves.data = X.data.astype(np.float16)
+    assert_array_equal(call(halves), call(X))

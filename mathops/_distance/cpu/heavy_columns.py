@@ -68,12 +68,7 @@ def _heaviest_columns(sides: list[Compressed]) -> NDArray[Any]:
 
 
 def _sampled_rows(rows: Compressed) -> Compressed:
-    numbers = spread_over(rows.shape[0], SAMPLE_ROWS)
-    lengths = rows.indptr[numbers + 1] - rows.indptr[numbers]
-    indptr = np.concatenate([[0], np.cumsum(lengths)])
-    places = np.arange(indptr[-1]) + (rows.indptr[numbers] - indptr[:-1]).repeat(lengths)
-    shape = len(numbers), rows.shape[1]
-    return Compressed(rows.data[places].astype(np.float64), rows.indices[places], indptr, shape)
+    return rows.take(spread_over(rows.shape[0], SAMPLE_ROWS)).astype(np.dtype(np.float64))
 
 
 def _row_sums(rows: Compressed, values: NDArray[Any]) -> NDArray[Any]:
