@@ -7,6 +7,7 @@ are missing share one code, since they never meet each other.
 
 import math
 from collections.abc import Sequence
+from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -20,6 +21,7 @@ from mathops._base.validation import (
     float_result_type,
     is_sparse,
     require_real,
+    warn,
 )
 from mathops._grouping import columns, objects, ranks
 from mathops._grouping.object_hashes import find_gaps
@@ -149,6 +151,8 @@ def _encode(
     for number, place in enumerate(np.flatnonzero(mask).tolist()):
         distinct, _, inverse, _ = _group(table, place, workers)
         is_present = ~find_gaps(distinct.astype(object))
+        if known is not None:
+            _warn_if_unlike(distinct[is_present], known[number], table.column(place)[1])
         categories.append(distinct[is_present] if known is None else known[number])
         codes = np.full(len(distinct), np.nan, dtype)
         codes[is_present] = (
@@ -187,6 +191,23 @@ def _read_numbers(table: Table, place: int) -> NDArray[Any]:
     except TypeError as error:
         raise TypeError(f"{error}; convert it, or put it in categorical") from None
     return _one_per_cell(values, label)
+
+
+def _warn_if_unlike(values: NDArray[Any], known: NDArray[Any], label: str) -> None:
+    """One stray word, or a code's leading 0, makes a reader take a column of numbers for text."""
+    ours, theirs = _contents(values), _contents(known)
+    if {ours, theirs} == {"text", "numbers"}:
+        warn(
+            f"{label} holds {ours}, but that of the other rows holds {theirs}, so no two values "
+            "match; give both one type"
+        )
+
+
+def _contents(categories: NDArray[Any]) -> str | None:
+    types = set(map(type, categories.tolist()))
+    if types and all(issubclass(kind, str) for kind in types):
+        return "text"
+    return "numbers" if types and all(issubclass(kind, Real) for kind in types) else None
 
 
 def _look_up(values: NDArray[Any], known: NDArray[Any], workers: int | None) -> NDArray[np.int64]:
