@@ -102,6 +102,7 @@ def _wrap(x: Any, name: str) -> Any:
         raise TypeError(f"{name} is a LazyFrame; call collect() first")
     # narwhals takes each library's two main types only, and no repeated names.
     if library == "pandas":
+        x = x.to_flat_index() if isinstance(x, module.MultiIndex) else x
         x = x.set_axis(range(x.shape[1]), axis=1) if is_whole else module.Series(x, copy=False)
     elif library == "pyarrow" and is_whole:
         x = module.table(x.columns, [str(i) for i in range(x.num_columns)])

@@ -49,6 +49,11 @@ def silhouettes(
         sums.end_wave(first, min(first + wave, bands), threads)
 
     own, nearest = sums.results()
+    for at in np.flatnonzero(~(np.isfinite(own) & np.isfinite(nearest)))[:1]:
+        raise ValueError(
+            f"the distances from row {order[at]} are too large to add up in float64; drop the rows "
+            "that lie so far out, or scale all down"
+        )
     with np.errstate(all="ignore"):  # a lone row, or one among copies, gives 0 / 0
         own /= sizes.repeat(sizes) - 1
         scores = (nearest - own) / np.maximum(nearest, own)

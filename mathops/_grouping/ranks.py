@@ -36,7 +36,7 @@ def label_codes(x: Any, name: str, workers: int | None) -> tuple[NDArray[np.int6
     if (series := columns.as_coded(x)) is not None:
         found = columns.unique(series, name, request)
     else:
-        values = as_array(x, name, exact=True)
+        values = as_array(x, name, exact=True, keep_mask=True)
         if not values.ndim or values.shape[1:] not in ((), (1,)):
             raise ValueError(f"{name} must have one value for each row, got shape {values.shape}")
         found = objects.unique_along(values.reshape(-1), None, request)

@@ -99,6 +99,7 @@ def test_copies_score_zero():
         (np.ones((2, 3, 3)), [0, 1, 1], {}, r"shape \(n, d\)"),
         ([[0], [np.inf], [2]], [1, 0, 1], {}, "finite.*rows (0 and 1|1 and 2) is inf"),
         ([[0], [1], [np.nan]], [1, 0, 1], {"dtype": "f4"}, "finite.*rows [01] and 2 is nan"),
+        ([[0], [1], [1e308], [1e308]], [0, 0, 1, 1], {}, "from row 0 are too large to add up"),
     ],
 )
 def test_refusals(X, labels, options, message):

@@ -284,11 +284,18 @@ def test_rows_of_a_mixed_frame():
     assert unique([[2**60 + 1, 2**60, 2**60], [0.5] * 3], axis=1).shape == (2, 2)
 
 
+def test_a_multi_index_is_a_column_of_tuples():
+    index = pd.MultiIndex.from_arrays([[2, 0, 2], list("aba")])
+    assert unique(index).tolist() == [(0, "b"), (2, "a")]
+
+
 def test_label_codes():
     for x in (
         ["b", None, "a", "b", nan],
         pd.Series(["b", None, "a", "b", None]),
         [[2], [1], [0], [2], [1]],
+        np.ma.masked_greater([2, 8, 0, 2, 9], 5),
+        pd.MultiIndex.from_arrays([[2, 2, 0, 2, 2], list("abbab")]),
     ):
         codes, count = ranks.label_codes(x, "labels", None)
         assert (codes.tolist(), count) == ([0, 1, 2, 0, 1], 3)
