@@ -16,6 +16,6 @@ def distances_between(
     distances = np.empty(len(first), pairs.arithmetic)
     for start in range(0, len(first), PAIRS_AT_ONCE):
         part = slice(start, start + PAIRS_AT_ONCE)
-        sides = pairs.a.take(first[part]), pairs.a.take(second[part])
+        sides = pairs.a.take(first[part], workers), pairs.a.take(second[part], workers)
         store(pairs.with_sides(*sides)._replace(layout="paired"), distances[part], workers, None)
     return distances.astype(FLOAT64, copy=False)

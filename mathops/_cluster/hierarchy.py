@@ -10,7 +10,9 @@ from mathops._base.progress import Report
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
 from mathops._distance.run import complete
+from mathops._grouping.choose import take
 from mathops._grouping.ranks import argsort
+from mathops._grouping.types import Request
 
 from .centres import merge_centres
 from .cpu.forest import number_merges
@@ -120,5 +122,5 @@ def _linkage_matrix(merges: Merges, method: str, workers: int | None) -> NDArray
         )
     if method not in METHODS_WITH_INVERSIONS:
         order = argsort(merges.heights, workers)
-        merges = Merges(merges.first[order], merges.second[order], merges.heights[order])
+        merges = Merges(*(take(part, order, Request(workers=workers)) for part in merges))
     return number_merges(*merges)

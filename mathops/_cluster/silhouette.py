@@ -33,7 +33,7 @@ def silhouettes(
     starts = np.concatenate([[0], np.cumsum(sizes)], dtype=np.intp)
     cuts = _cut_bands(starts)
     pairs = complete(pairs, workers)
-    rows = pairs.a.take(order)
+    rows = pairs.a.take(order, workers)
     source = make_source(pairs.with_sides(rows, rows), workers)
     threads = threads_for(source, pair_count(count), workers)
     bands = len(cuts) - 1

@@ -6,6 +6,8 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._grouping.choose import take
+from mathops._grouping.types import Request
 from mathops._sparse_input.types import Compressed
 
 Made = TypeVar("Made")
@@ -64,12 +66,12 @@ class Rows:
         shape = len(indptr) - 1, self.width
         return Rows(Compressed(rows.data[stored], rows.indices[stored], indptr - indptr[0], shape))
 
-    def take(self, numbers: NDArray[np.intp]) -> "Rows":
+    def take(self, numbers: NDArray[np.intp], workers: int | None = 1) -> "Rows":
         if self.is_sparse:
             return Rows(self.data.take(numbers))
-        if self.data.flags.c_contiguous:  # faster than an index, but it would copy any other layout
-            return Rows(self.data.take(numbers, axis=0))
-        return Rows(self.data[numbers])
+        if self.dtype.hasobject:
+            return Rows(self.data[numbers])
+        return Rows(take(self.data, numbers, Request(workers=workers)))
 
     def narrowed(self, dtype: np.dtype[Any]) -> "Rows":
         """Widening changes no value, and is left to the back end, which may not need it."""
