@@ -6,15 +6,18 @@ python tools/record_release.py COMMIT
 import inspect
 import json
 import pickle
+import pkgutil
 import sys
 from pathlib import Path
 from typing import Any
 
 import mathops
 import mathops.dask
+import mathops.sklearn
 
 FOLDER = Path(__file__).parents[1] / "tests" / "released"
-MODULES = [mathops, mathops.sparse, mathops.dask]
+MODULES = [mathops, mathops.sparse, mathops.dask, mathops.sklearn]
+METHODS = ["mathops.NeighborIndex.kneighbors", "mathops.NeighborIndex.radius_neighbors"]
 
 
 def parameters_of(function: Any) -> list[tuple[str, str, str | None]]:
@@ -25,11 +28,11 @@ def parameters_of(function: Any) -> list[tuple[str, str, str | None]]:
 
 
 def record(commit: str) -> None:
+    names = [f"{module.__name__}.{name}" for module in MODULES for name in module.__all__]
     lines = [
-        f' "{module.__name__}.{name}": {json.dumps(parameters_of(getattr(module, name)))}'
-        for module in MODULES
-        for name in module.__all__
-        if callable(getattr(module, name))
+        f' "{name}": {json.dumps(parameters_of(found))}'
+        for name in names + METHODS
+        if callable(found := pkgutil.resolve_name(name))
     ]
     (FOLDER / f"{commit}-signatures.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -4,10 +4,10 @@
 once, by ``tools/record_release.py``, and never changed.
 """
 
-import importlib
 import inspect
 import json
 import pickle
+import pkgutil
 from pathlib import Path
 
 import numpy as np
@@ -25,10 +25,10 @@ SIGNATURES = {
 
 
 def find(name):
-    module, attribute = name.rsplit(".", 1)
-    if module == "mathops.dask":
-        pytest.importorskip("dask")
-    return getattr(importlib.import_module(module), attribute)
+    for extra in "dask", "sklearn":
+        if name.startswith(f"mathops.{extra}."):
+            pytest.importorskip(extra)
+    return pkgutil.resolve_name(name)
 
 
 def breaks(function, released):
