@@ -77,4 +77,6 @@ python -m zipfile --extract "$work"/dist/*.whl "$site"
 
 cd "$root/tests"
 windows_python -c 'import mathops; mathops.show_config()'
-windows_python -m pytest --ignore=cuda --numprocesses=logical "$@"
+# A Dask cluster of processes hangs under Wine 8.
+windows_python -m pytest --ignore=cuda --deselect=tests/dask_arrays/test_dask.py::TestCluster \
+    --numprocesses=logical "$@"

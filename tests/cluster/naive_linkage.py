@@ -15,7 +15,10 @@ def assert_greedy(tree, method, rows, distances=None, tolerance=1e-12):
     assert tree.shape == (n - 1, 4)
     assert tree.dtype == np.float64
     assert is_valid_linkage(tree)
-    given = squareform(pdist(rows) if distances is None else distances).astype(float)
+    if distances is None:
+        # On Windows, longdouble crashes SciPy's pdist.
+        distances = pdist(np.asarray(rows).astype(float))
+    given = squareform(distances).astype(float)
     between = np.full((2 * n, 2 * n), np.inf)
     between[:n, :n] = given + np.diag(np.full(n, np.inf))
     members = {row: [row] for row in range(n)}

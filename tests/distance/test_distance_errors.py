@@ -23,7 +23,12 @@ X3 = np.array([[1.0, 7], [3, 2], [9, 4]])
         (lambda: pdist([["1"], ["2"]]), TypeError, "text"),
         (lambda: pdist(np.array([["1"], [2]], object)), TypeError, "text"),
         (lambda: pdist(np.ma.masked_greater(X3, 8)), ValueError, "masked"),
-        (lambda: pdist(sp.csr_array(np.eye(9, dtype="g"))), TypeError, "longdouble"),
+        pytest.param(
+            lambda: pdist(sp.csr_array(np.eye(9, dtype="g"))),
+            TypeError,
+            "longdouble",
+            marks=pytest.mark.skipif(np.dtype("g").itemsize == 8, reason="longdouble is float64"),
+        ),
         (lambda: pdist(sp.csr_array(([1.0], [9], [0, 1, 1]), (2, 2))), ValueError, "out of range"),
         (lambda: pdist(X3, "euclidian"), ValueError, "nearest names are euclidean"),
         (lambda: pdist(X3, "zzz"), ValueError, "the metrics are braycurtis"),

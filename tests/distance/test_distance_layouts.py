@@ -49,4 +49,5 @@ def test_long_input_of_any_type_and_layout(eager_threads, rng, n, d, dtype):
         expected = call(plain)
         for view in itertools.islice(layouts(X), 7):
             assert_array_equal(call(view), expected)
-    assert_allclose(cdist(plain[:3], plain), scipy_distance.cdist(plain[:3], plain), rtol=1e-5)
+    doubles = plain.astype(np.float64)  # on Windows, SciPy's distances crash on longdouble
+    assert_allclose(cdist(plain[:3], plain), scipy_distance.cdist(doubles[:3], doubles), rtol=1e-5)

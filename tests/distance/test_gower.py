@@ -105,9 +105,10 @@ def test_ranges_of_any_scale(dtype, rng):
     info = np.finfo(dtype)
     X = (rng.uniform(-1, 1, (20, 5)) * [float(info.max), float(info.tiny), 1, 1, 0]).astype(dtype)
     X[:, 2] += 1e-3 / info.eps
-    ranges = np.ptp(X.astype(np.longdouble), axis=0)
-    X[np.argsort(X[:, 3])[10], 3] = inf  # which has no say in the range
-    reference.assert_accurate(pdist(X, "gower"), reference.pdist(X, "gower", ranges=ranges))
+    scaled = np.ldexp(X.astype(np.longdouble), -reference.exponent_of(X, axis=0))
+    ranges, middle = np.ptp(scaled, axis=0), np.argsort(X[:, 3])[10]
+    X[middle, 3] = scaled[middle, 3] = inf  # which has no say in the range
+    reference.assert_accurate(pdist(X, "gower"), reference.pdist(scaled, "gower", ranges=ranges))
 
 
 @pytest.mark.parametrize("weighted", [False, True])

@@ -190,7 +190,8 @@ OBJECTS = {
 
 @pytest.mark.parametrize("kind", OBJECTS)
 def test_objects_with_every_kind_of_gap(kind, rng):
-    gaps = [None, nan, np.float32(nan), pd.NA, pd.NaT, np.datetime64("NaT"), decimal.Decimal("NaN")]
+    no_time = np.datetime64("NaT", "s")
+    gaps = [None, nan, np.float32(nan), pd.NA, pd.NaT, no_time, decimal.Decimal("NaN")]
     values = [None if i < 0 else OBJECTS[kind](i) for i in rng.integers(-9, 40, 300).tolist()]
     x = as_objects([gaps[rng.integers(7)] if value is None else value for value in values])
     for equal_nan, is_sorted in itertools.product([True, False], repeat=2):

@@ -27,7 +27,7 @@ cdef long double NO_STATISTIC = 0
 cdef const DistanceFunctions* functions_for(cnp.dtype dtype) except NULL:
     if dtype.type_num == cnp.NPY_FLOAT:
         return loops.float_distance_loops(target())
-    if dtype.type_num == cnp.NPY_DOUBLE:
+    if cnp.PyArray_EquivTypenums(dtype.type_num, cnp.NPY_DOUBLE):  # an 8-byte longdouble too
         return loops.double_distance_loops(target())
     if dtype.type_num == cnp.NPY_LONGDOUBLE:
         return loops.long_double_distance_loops()
@@ -39,7 +39,7 @@ cdef Strided strided_rows(cnp.ndarray rows, cnp.dtype dtype) except *:
     cdef Strided view
     if not (
         rows.ndim == 2
-        and rows.descr.type_num == dtype.type_num
+        and cnp.PyArray_EquivTypenums(rows.descr.type_num, dtype.type_num)
         and cnp.PyArray_ISBEHAVED_RO(rows)
         and (rows.strides[1] == dtype.itemsize or rows.shape[1] < 2 or not rows.shape[0])
     ):
