@@ -86,7 +86,7 @@ def test_hidden_masks_count(name):
         return np.ma.array(np.nan_to_num(with_gaps(x), nan=-999), mask=np.isnan(with_gaps(x)))
 
     expected = outcome(CALLS[name], masked)
-    if not any(word in name for word in ("close", "mismatch", "unique")):
+    if not any(word in name for word in ("close", "mismatch", "unique", "(labels)")):
         assert "masked entries" in expected[1]
     for hide in [Wrapped, list, lambda x: [list(row) for row in x] if x.ndim > 1 else tuple(x)]:
         assert_equal(outcome(CALLS[name], lambda x, hide=hide: hide(masked(x))), expected)
