@@ -22,9 +22,8 @@ if is_mingw
   simd_libraries += static_library('sincos', '_base/mingw_sincos.cpp', cpp_args: '-fno-builtin')
 endif
 
-is_free_threaded = py.get_variable('Py_GIL_DISABLED', 0) == 1
 extension_options = {
-  'cython_args': (is_free_threaded ? ['-Xfreethreading_compatible=True'] : []) + [
+  'cython_args': [
     '-Xboundscheck=' + get_option('boundscheck').to_string('True', 'False'),
     '-Xwraparound=False',
     '-Xcdivision=True',
