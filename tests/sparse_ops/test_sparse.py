@@ -173,7 +173,8 @@ def test_exp_is_accurate_down_to_underflow(dtype, target):
 def test_unshifted_exp_is_accurate(dtype, target):
     x = np.linspace(-60, 60, 20_000).astype(dtype)
     found = sparse.softmax(sp.csr_array(np.stack([x, np.ones_like(x)])), axis=0).data[: len(x)]
-    right = scipy.special.expit(x.astype(np.longdouble) - 1)
+    power = np.exp(x.astype(np.longdouble))  # x - 1 would round where longdouble is float64
+    right = power / (power + np.exp(np.longdouble(1)))
     assert_allclose(found, right, rtol=4 * np.finfo(dtype).eps)
     assert_array_equal(sparse.softmax(sp.csr_array(x[None]), axis=0).data, 1)
 

@@ -170,6 +170,8 @@ def search_four_ways(rng, case, m, taken):
 
 @pytest.mark.parametrize("path", PATHS)
 def test_searches(path, target, taken, fast_forms, monkeypatch, rng):
+    if path == "whole rows" and np.dtype(np.longdouble).itemsize == 8:
+        pytest.skip("only a longdouble wider than float64 takes this path")
     for setting in EAGER[path]:
         monkeypatch.setattr(*setting)
     monkeypatch.setattr(choose, "NOMINATORS", [] if path == "blocks" else [PATHS[path]])
