@@ -12,7 +12,7 @@ SEEDS ?= 100
 CPU_TESTS := $(CURDIR)/tests --ignore=$(CURDIR)/tests/cuda
 
 .PHONY: demo test test-cuda test-extras test-large test-stress test-wheel test-sanitize \
-	test-sanitize-quick test-portable test-qemu test-windows compile-macos \
+	test-sanitize-quick test-portable test-qemu test-windows test-free-threaded compile-macos \
 	lint doc bench bench-quick compare clean
 
 demo: $(VENV)/demo.stamp $(VENV)/mathops.stamp
@@ -101,8 +101,19 @@ test-windows:
 compile-macos:
 	tools/compile_for_macos.sh
 
+# Races do not depend on vectors, so this takes the quickest build.
+FREE_THREADED_PYTHON ?= python3.14t
+FREE_THREADED := $(CURDIR)/.venv-free-threaded
+test-free-threaded:
+	$(FREE_THREADED_PYTHON) -m venv $(FREE_THREADED)
+	$(FREE_THREADED)/bin/pip install --quiet --group build pytest hypothesis threadpoolctl
+	PATH="$(FREE_THREADED)/bin:$$PATH" $(FREE_THREADED)/bin/pip install --quiet --no-build-isolation . \
+		-Cbuild-dir=build/free-threaded -Csetup-args=-Doptimization=1 -Csetup-args=-Dsimd=false
+	cd tests && $(FREE_THREADED)/bin/pytest -k thread package/test_process.py neighbors/test_index.py \
+		distance/test_compiled_metric.py sparse_ops/test_sparse.py $(PYTEST_ARGS)
+
 clean:
-	rm -rf $(VENV) $(CHECK) $(OLDEST) .asv build dist doc/generated
+	rm -rf $(VENV) $(CHECK) $(OLDEST) $(FREE_THREADED) .asv build dist doc/generated
 
 # The editable install compiles again on import whenever a source has changed.
 $(VENV)/mathops.stamp: $(VENV)/build.stamp

@@ -22,8 +22,9 @@ if is_mingw
   simd_libraries += static_library('sincos', '_base/mingw_sincos.cpp', cpp_args: '-fno-builtin')
 endif
 
+is_free_threaded = py.get_variable('Py_GIL_DISABLED', 0) == 1
 extension_options = {
-  'cython_args': [
+  'cython_args': (is_free_threaded ? ['-Xfreethreading_compatible=True'] : []) + [
     '-Xboundscheck=' + get_option('boundscheck').to_string('True', 'False'),
     '-Xwraparound=False',
     '-Xcdivision=True',

@@ -58,6 +58,17 @@ jobs:
           python-version: "3.11"
       - run: make lint doc test-sanitize-quick test-cuda
 
+  free-threaded:
+    name: Free-threaded Python
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.14t"
+      - run: make test-free-threaded FREE_THREADED_PYTHON=python
+
   # pyproject.toml says what is built, and how the OpenMP runtime is bundled.
   wheels:
     name: Wheels on ${{ matrix.os }}

@@ -4,6 +4,7 @@ import gc
 import os
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -68,6 +69,12 @@ def test_calls_from_many_threads(calls):
     with ThreadPoolExecutor(12) as pool:
         for name, actual in zip(names, pool.map(lambda name: calls[name](), names), strict=True):
             assert_equal(actual, expected[name])
+
+
+@pytest.mark.skipif(not sysconfig.get_config_var("Py_GIL_DISABLED"), reason="needs such a Python")
+def test_free_threaded_python_keeps_the_gil_off():
+    code = "import sys; [call() for call in calls.values()]; print(sys._is_gil_enabled())"
+    assert run_python(SMALL_CALLS + code) == "False"
 
 
 @on_linux
