@@ -33,7 +33,8 @@ assert_type(mathops.allclose(single, codes), bool)
 def test_results_are_inferred(tmp_path):
     pytest.importorskip("mypy")
     # mypy cannot follow an editable install, so it gets a copy of the sources.
-    shutil.copytree(Path(__file__).parents[2] / "mathops", tmp_path / "mathops")
+    source = Path(__file__).parents[2] / "mathops"
+    shutil.copytree(source, tmp_path / "mathops", copy_function=shutil.copyfile)  # for Wine 8
     (tmp_path / "program.py").write_text(PROGRAM)
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "program.py"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
