@@ -1,3 +1,5 @@
+from typing import final
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -9,6 +11,7 @@ class Clusters:
     @property
     def search_count(self) -> int: ...
 
+@final
 class ReciprocalOrder: ...
 
 def agglomerate(

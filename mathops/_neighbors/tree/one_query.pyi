@@ -5,7 +5,10 @@ from numpy.typing import NDArray
 
 from mathops._distance.pairs import Pairs
 
+from .choice import Index
+
 class OneQuery:
+    def __init__(self, pairs: Pairs, index: Index) -> None: ...
     def nearest(self, queries: Any, k: Any) -> tuple[NDArray[Any], NDArray[np.intp]] | None: ...
 
 def one_query_search(pairs: Pairs) -> OneQuery | None: ...

@@ -12,8 +12,8 @@ class Ruler:
         *,
         least: float,
         most: float,
-        pad: float = 0,
-        pad_per_length: float = 0,
+        pad: float = 0.0,
+        pad_per_length: float = 0.0,
         horizon: float = ...,
         odd_distance: float = ...,
     ) -> None: ...
@@ -22,6 +22,6 @@ class Ruler:
         weights: NDArray[Any] | None = None,
         half_box: NDArray[Any] | None = None,
         takes_root: bool = False,
-        lowest_sum: float = 0,
+        lowest_sum: float = 0.0,
     ) -> None: ...
-    def bounds(self, distance: float, query_length: float = 0) -> tuple[float, float]: ...
+    def bounds(self, distance: float, query_length: float = 0.0) -> tuple[float, float]: ...

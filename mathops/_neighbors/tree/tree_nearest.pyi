@@ -1,5 +1,5 @@
 from collections.abc import Callable
-from typing import Any
+from typing import Any, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,7 @@ from .kd_tree import Tree
 from .ruler import Ruler
 from .tree_search import TreeSearch
 
+@final
 class Nearest(TreeSearch):
     def __init__(
         self,
