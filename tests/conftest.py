@@ -20,7 +20,7 @@ settings.register_profile(
 )
 settings.load_profile("seeded")
 
-QUICK_CASES = 3  # of each test, under --quick
+QUICK_CASES = 2  # of each test, under --quick
 # These start interpreters of their own.
 NOT_QUICK = "test_paths_in_a_process.py", "test_process.py", "test_typing.py"
 
