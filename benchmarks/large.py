@@ -3,7 +3,8 @@
     python -m benchmarks.large [JOB ...]
 
 It needs the group ``peers``, and Linux. Each job runs once, in a process of its own, whose peak
-includes Python and the input. The manual's table is rewritten for the jobs that ran.
+includes Python and the input. The manual's table is rewritten for the jobs that ran, and keeps
+the others if they ran on the same machine.
 """
 
 import argparse
@@ -78,13 +79,17 @@ def main() -> None:
 
     path = arguments.output / "large.csv"
     path.parent.mkdir(parents=True, exist_ok=True)
-    lines = list(csv.reader(path.read_text().splitlines()[1:])) if path.exists() else []
+    machine_path = arguments.output / "large_machine.txt"
+    machine = report.describe_machine().partition(";")[0] + ".\n"  # without the packages
+    is_same_machine = machine_path.exists() and machine_path.read_text() == machine
+    lines = list(csv.reader(path.read_text().splitlines()[1:])) if is_same_machine else []
     for name in arguments.jobs or JOBS:
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
             line = process.submit(JOBS[name], arguments.scale).result()
         print(*line, sep=" | ", flush=True)
         lines = sorted([line, *(old for old in lines if _identity(old) != _identity(line))])
         report.write_csv(path, HEADER, lines)
+        machine_path.write_text(machine)
 
 
 def _identity(line: list[str]) -> tuple[str, str]:
