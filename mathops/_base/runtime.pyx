@@ -13,11 +13,18 @@ from mathops._simd.targets cimport best_target
 
 cdef extern from "_base/threading.h" nogil:
     const int MATHOPS_OPENMP
+    const bint MATHOPS_ONLY_MAIN_LEADS
     const char* MATHOPS_COMPILER
     const char* MATHOPS_VERSION
     int openmp_thread_limit()
     int openmp_bound_cores()
     int startable_team(int size, size_t stack_bytes)
+    void run_on_new_threads(
+        void (*work)(void*, Py_ssize_t, int) noexcept nogil,
+        void* job,
+        Py_ssize_t task_count,
+        int threads,
+    )
     bint make_fork_safe()
     double seconds_now()
     void wait_briefly(double seconds_waited)
@@ -86,6 +93,10 @@ cdef size_t _openmp_stack_bytes() except? 0:
     return int(match[1]) << 10 * "BKMG".index(match[2] or "K") if match else 0
 
 
+cdef void work_on(void* job, Py_ssize_t task_count, int thread) noexcept nogil:
+    (<Job>job).work(task_count, thread)
+
+
 cdef class Job:
     """Numbered tasks, run on several threads without the GIL.
 
@@ -102,22 +113,22 @@ cdef class Job:
         """Run the tasks, starting them in order, on as many of `threads` as can be had."""
         global has_used_threads
         cdef int thread
+        cdef bint is_main = <unsigned long>PyThread_get_thread_ident() == main_thread
         threads = 1 if must_stay_serial else <int>min(<Py_ssize_t>threads, task_count)
         if threads > 1:
             has_used_threads = True
         self.next_task.store(0)
         self.stopped.store(False)
         # Signals reach the main thread only.
-        self.polls = (
-            <unsigned long>PyThread_get_thread_ident() == main_thread
-            or self.report is not None
-        )
+        self.polls = is_main or self.report is not None
         self.next_poll = seconds_now() + POLL_SECONDS
         with nogil:
             if threads > 1:
                 threads = startable_team(threads, stack_bytes)
             if threads <= 1:
                 self.work(task_count, 0)
+            elif MATHOPS_ONLY_MAIN_LEADS and not is_main:
+                run_on_new_threads(work_on, <void*>self, task_count, threads)
             else:
                 for thread in prange(
                     threads, num_threads=threads, schedule="static", chunksize=1

@@ -101,6 +101,33 @@ static inline bool make_fork_safe() {
 static inline bool make_fork_safe() { return false; }
 #endif
 
+#if defined(_LIBGOMP_OMP_LOCK_DEFINED) && defined(_WIN32)
+#  include <vector>
+
+// Under MinGW, a thread that has led a team of libgomp's cannot end cleanly: its team is left
+// running, and the process may crash. So callers other than the main thread start their own.
+#  define MATHOPS_ONLY_MAIN_LEADS 1
+template <class Work, class Job, class Count>
+static inline void run_on_new_threads(Work work, Job job, Count task_count, int threads) {
+    std::vector<std::thread> others;
+    try {
+        for (int thread = 1; thread < threads; ++thread) {
+            others.emplace_back(work, job, task_count, thread);
+        }
+    } catch (const std::exception&) {
+        // Those that did start take all the tasks.
+    }
+    work(job, task_count, 0);
+    for (std::thread& other : others) other.join();
+}
+#else
+#  define MATHOPS_ONLY_MAIN_LEADS 0
+template <class Work, class Job, class Count>
+static inline void run_on_new_threads(Work work, Job job, Count task_count, int) {
+    work(job, task_count, 0);
+}
+#endif
+
 static inline double seconds_now() {
     const auto now = std::chrono::steady_clock::now().time_since_epoch();
     return std::chrono::duration<double>(now).count();

@@ -4,6 +4,7 @@ import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 from numpy.testing import assert_equal
 from path_calls import CALLS, SEARCHES, query
@@ -36,6 +37,16 @@ def test_calls_from_many_threads():
     with ThreadPoolExecutor(12) as pool:
         for name, found in zip(names, pool.map(lambda name: CALLS[name](2), names), strict=True):
             assert_equal(found, expected[name], name)
+
+
+def test_callers_that_end_leave_no_threads(eager_threads):
+    callers = 60
+    before = psutil.Process().num_threads()
+    for _ in range(callers):
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(CALLS["tree"], 2).result()
+    # The last few teams may still be on their way out.
+    assert psutil.Process().num_threads() < before + callers // 2
 
 
 @pytest.mark.parametrize("name", SEARCHES)
