@@ -61,6 +61,13 @@ def centred(x, w):
     return x - (w * x).sum(-1, keepdims=True) / w.sum()
 
 
+def braycurtis(u, v, w):
+    """Scaled by a power of two, since the sums could overflow where long double is float64."""
+    _, exponent = np.frexp(np.maximum(np.abs(u), np.abs(v)).max(-1, keepdims=True, initial=0))
+    u, v = np.ldexp(u, -exponent), np.ldexp(v, -exponent)
+    return (w * np.abs(u - v)).sum(-1) / (w * np.abs(u + v)).sum(-1)
+
+
 def jensenshannon(u, v):
     is_negative = (u < 0).any(-1) | (v < 0).any(-1)
     u, v = (x / np.abs(x).sum(-1, keepdims=True) for x in map(rescaled, (u, v)))
@@ -124,7 +131,7 @@ def rowdist(u, v, metric="euclidean", *, p=None, w=None, V=None, VI=None, boxsiz
         ),
         "cosine": lambda: angle(u, v, w),
         "correlation": lambda: angle(centred(u, w), centred(v, w), w),
-        "braycurtis": lambda: (w * np.abs(gaps)).sum(-1) / (w * np.abs(u + v)).sum(-1),
+        "braycurtis": lambda: braycurtis(u, v, w),
         "canberra": lambda: (w * np.where(size == 0, 0, np.abs(gaps) / size)).sum(-1),
         "jensenshannon": lambda: jensenshannon(u, v),
         "haversine": lambda: haversine(u, v),
