@@ -63,8 +63,7 @@ def centred(x, w):
 
 def braycurtis(u, v, w):
     """Scaled by a power of two, since the sums could overflow where long double is float64."""
-    _, exponent = np.frexp(np.maximum(np.abs(u), np.abs(v)).max(-1, keepdims=True, initial=0))
-    u, v = np.ldexp(u, -exponent), np.ldexp(v, -exponent)
+    u, v = np.split(rescaled(np.concatenate(np.broadcast_arrays(u, v), -1)), 2, -1)
     return (w * np.abs(u - v)).sum(-1) / (w * np.abs(u + v)).sum(-1)
 
 
