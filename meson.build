@@ -4,7 +4,7 @@ project(
   version: '0.2.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.4.0',
-  default_options: ['buildtype=release', 'cpp_std=c++17'],
+  default_options: ['buildtype=release', 'b_ndebug=if-release', 'cpp_std=c++17'],
 )
 
 fs = import('fs')

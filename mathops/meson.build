@@ -3,7 +3,9 @@ list_paths = '''
 import pathlib, sys
 for path in pathlib.Path(sys.argv[1]).rglob("*"):
     name = path.relative_to(sys.argv[1]).as_posix()
-    if path.name == "__init__.py":
+    if path.name == "pch":
+        print(name)
+    elif path.name == "__init__.py":
         print(name.replace("__init__.py", "__pycache__"))
     elif path.suffix in (".build", ".cpp", ".h", ".hpp", ".pxd", ".pyx"):
         print(name)
@@ -23,33 +25,25 @@ if is_mingw
 endif
 
 is_free_threaded = py.get_variable('Py_GIL_DISABLED', 0) == 1
-extension_options = {
-  'cython_args': (is_free_threaded ? ['-Xfreethreading_compatible=True'] : []) + [
-    '-Xboundscheck=' + get_option('boundscheck').to_string('True', 'False'),
-    '-Xwraparound=False',
-    '-Xcdivision=True',
-    '-Xinitializedcheck=False',
-    '-Xauto_pickle=False',
-    '--shared=mathops._base.cython_shared',
-  ],
-  'cpp_args': target_args + [
-    '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
-    '-DMATHOPS_VERSION="@0@"'.format(meson.project_version()),
-    '-DMATHOPS_COMPILER="@0@ @1@"'.format(cpp.get_id(), cpp.version()),
-  ],
-  'dependencies': [numpy_dep, openmp_dep],
-  'include_directories': include_directories('.'),
-  'link_with': simd_libraries,
-  'override_options': ['cython_language=cpp'],
-  'install': true,
-}
+cython = meson.get_compiler('cython')
+cython_args = (is_free_threaded ? ['-Xfreethreading_compatible=True'] : []) + [
+  '-3',
+  '--cplus',
+  '--fast-fail',
+  '-Xboundscheck=' + get_option('boundscheck').to_string('True', 'False'),
+  '-Xwraparound=False',
+  '-Xcdivision=True',
+  '-Xinitializedcheck=False',
+  '-Xauto_pickle=False',
+  '--shared=mathops._base.cython_shared',
+]
 
 # Cython's support for memoryviews, which each module would otherwise compile for itself.
 cython_shared = custom_target(
   output: 'cython_shared.cpp',
-  command: [meson.get_compiler('cython').cmd_array(), '--cplus', '--generate-shared=@OUTPUT@'],
+  command: [cython.cmd_array(), '--cplus', '--generate-shared=@OUTPUT@'],
 )
-py.extension_module('cython_shared', cython_shared, subdir: 'mathops/_base', kwargs: extension_options)
+translated = {'_base/cython_shared': cython_shared}
 
 # Each folder's own file lists its Cython modules, whose names must differ across the package.
 # A module adds some seconds to the build however short it is, so inline code belongs in a .pxd.
@@ -64,14 +58,53 @@ folders = [
   '_neighbors',
   '_cluster',
 ]
+translate = [py, files('../tools/translate_cython.py'), '--sources', '@INPUT@', '--depfile', '@DEPFILE@']
 foreach folder : folders
   subdir(folder)
+  inputs = []
+  outputs = []
   foreach source : cython_sources
-    py.extension_module(
-      fs.stem(source),
-      folder / source,
-      subdir: fs.parent('mathops' / folder / source),
-      kwargs: extension_options,
-    )
+    inputs += folder / source
+    outputs += fs.stem(source) + '.cpp'
   endforeach
+  translation = custom_target(
+    input: inputs,
+    output: outputs,
+    depfile: folder + '.d',
+    command: translate + ['--'] + cython.cmd_array() + cython_args,
+  )
+  foreach i : range(inputs.length())
+    translated += {inputs[i]: translation[i]}
+  endforeach
+endforeach
+
+# One target compiles them all, so that they share a precompiled header.
+module_sources = []
+foreach _, source : translated
+  module_sources += source
+endforeach
+modules = static_library(
+  'modules',
+  module_sources,
+  build_by_default: false,
+  cpp_args: target_args + [
+    '-DCYTHON_CCOMPLEX=0',  # no kernel needs <complex>
+    '-DNPY_NO_DEPRECATED_API=NPY_2_0_API_VERSION',
+    '-DMATHOPS_VERSION="@0@"'.format(meson.project_version()),
+    '-DMATHOPS_COMPILER="@0@ @1@"'.format(cpp.get_id(), cpp.version()),
+  ],
+  cpp_pch: 'pch/modules.h',
+  dependencies: [py.dependency(), numpy_dep, openmp_dep],
+  gnu_symbol_visibility: 'inlineshidden',
+)
+foreach path, source : translated
+  py.extension_module(
+    fs.stem(path),
+    objects: modules.extract_objects(source),
+    dependencies: openmp_dep,
+    link_language: 'cpp',
+    link_with: simd_libraries,
+    subdir: fs.parent('mathops' / path),
+    install: true,
+  )
 endforeach

@@ -44,18 +44,25 @@ endif
 # convert.cpp and keys.cpp leave their loops to the vectoriser.
 vectorise = cpp.get_supported_arguments('-ftree-vectorize')
 
-# Each entry: library name, target, sources, flags.
+# The loops are unrolled by hand, so -O3 would only double the time to build. The distance loops
+# take longest by far, and those for long double and for x86 before AVX2 gain little even from -O2.
+is_release = get_option('optimization') == '3'
+usual = is_release ? ['optimization=2'] : []
+brief = is_release ? ['optimization=1'] : []
+
+# Each entry: library name, target, sources, flags, options.
 parts = []
 foreach target, flags : target_flags
-  parts += [['loops', target, sources + counting_sources, flags + vectorise]]
+  parts += [['loops', target, sources + counting_sources, flags + vectorise, usual]]
   foreach real : target == 'baseline' ? ['float', 'double', 'long double'] : ['float', 'double']
     table = real.underscorify() + '_distance_loops'
     defines = ['-DMATHOPS_REAL=' + real, '-DMATHOPS_TABLE=' + table]
-    parts += [[table, target, ['distance/registry.cpp'], flags + defines]]
+    is_rare = real == 'long double' or (target == 'baseline' and has_x86_targets)
+    parts += [[table, target, ['distance/registry.cpp'], flags + defines, is_rare ? brief : usual]]
   endforeach
 endforeach
 if has_x86_targets
-  parts += [['loops', 'avx512_popcnt', counting_sources, popcnt_flags]]
+  parts += [['loops', 'avx512_popcnt', counting_sources, popcnt_flags, usual]]
 endif
 
 # The linker takes from these only the loops that a module calls.
@@ -65,8 +72,8 @@ foreach part : parts
     part[0] + '_' + part[1],
     part[2],
     cpp_args: simd_args + part[3] + ['-DMATHOPS_TARGET=' + part[1]],
+    cpp_pch: part[2].contains(sources[0]) ? 'pch/loops.h' : [],
     gnu_symbol_visibility: 'hidden',
-    # The loops are unrolled by hand, and -O3 would only double the time to build.
-    override_options: get_option('optimization') == '3' ? ['optimization=2'] : [],
+    override_options: part[4],
   )
 endforeach
