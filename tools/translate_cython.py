@@ -23,7 +23,7 @@ def is_current(output: Path) -> bool:
 
 
 def translate(command: list[str], sources: list[Path], depfile: Path) -> None:
-    """Write the outputs beside `depfile`. Those that are current stay, so are not compiled again."""
+    """Write the outputs beside `depfile`. Current ones stay, and so are not compiled again."""
     folder, record = depfile.parent, depfile.with_suffix(".command")
     outputs = {source: folder / f"{source.stem}.cpp" for source in sources}
     has_same_command = record.exists() and record.read_text() == repr(command)

@@ -67,13 +67,15 @@ struct AsItIs {
     template <class V> static MATHOPS_INLINE V close(V sum) { return sum; }
 };
 
-// Run step(sums, cursor) over `length` columns. Every lane of the result holds the answer.
+// Run step(sums, cursor) over `length` columns. Each lane of the result sums its own columns.
 // Format::close converts from the format in which `step` accumulates.
 template <class T, class Reduction, int N, class Format = AsItIs, class Step>
-MATHOPS_INLINE Sums<Vec<T>, N> reduce(Size length, Step step) {
+MATHOPS_INLINE Sums<Vec<T>, N> reduce_by_lane(Size length, Step step) {
     using V = Vec<T>;
     constexpr Size run_length = 16 * kLanes<V>;
-    auto reduce_run = [&](Size start) MATHOPS_INLINE_LAMBDA {
+    Sums<V, N> total, carry;
+    Size start = 0;
+    do {
         auto run = empty_sums<Reduction, V, N>();
         for_vectors<T>(start, minimum(start + run_length, length),
                        [&](auto cursor) MATHOPS_INLINE_LAMBDA {
@@ -84,18 +86,41 @@ MATHOPS_INLINE Sums<Vec<T>, N> reduce(Size length, Step step) {
                        });
         MATHOPS_UNROLL
         for (int i = 0; i < N; ++i) run[i] = Format::close(run[i]);
-        return run;
-    };
-    auto total = reduce_run(0);
-    Sums<V, N> carry{};
-    for (Size start = run_length; start < length; start += run_length) {
-        auto run = reduce_run(start);
+        if (length <= run_length) return run;
         MATHOPS_UNROLL
-        for (int i = 0; i < N; ++i) Reduction::fold(total[i], carry[i], run[i]);
-    }
+        for (int i = 0; i < N; ++i) {
+            if (start == 0) total[i] = run[i], carry[i] = V{};
+            else Reduction::fold(total[i], carry[i], run[i]);
+        }
+        start += run_length;
+    } while (start < length);
+    return total;
+}
+
+// The same, but every lane of the result holds the answer.
+template <class T, class Reduction, int N, class Format = AsItIs, class Step>
+MATHOPS_INLINE Sums<Vec<T>, N> reduce(Size length, Step step) {
+    auto total = reduce_by_lane<T, Reduction, N, Format>(length, step);
     MATHOPS_UNROLL
     for (int i = 0; i < N; ++i) total[i] = merge_lanes<Reduction>(total[i]);
     return total;
+}
+
+// Merge the lanes of four vectors, in the order of `merge_lanes` but with half the shuffles.
+template <class Reduction, class V>
+MATHOPS_INLINE void merge_four(const Sums<V, 4>& x, Element<V>* out) {
+    constexpr int quarter = kLanes<V> / 4;
+    if constexpr (quarter == 0) {
+        MATHOPS_UNROLL
+        for (int i = 0; i < 4; ++i) out[i] = lane(merge_lanes<Reduction>(x[i]), 0);
+    } else {
+        const V even = merge_two<Reduction, 2 * quarter>(x[0], x[2]);
+        const V odd = merge_two<Reduction, 2 * quarter>(x[1], x[3]);
+        const V quarters = merge_two<Reduction, quarter>(even, odd);
+        const V all = merge_lanes<Reduction, V, quarter / 2>(quarters);
+        MATHOPS_UNROLL
+        for (int i = 0; i < 4; ++i) out[i] = all[i * quarter];
+    }
 }
 
 // Reduce term(cursor) over `length` columns.

@@ -34,16 +34,20 @@
 #  endif
 #endif
 
-#ifdef MATHOPS_X86
+#if MATHOPS_AVX512 || MATHOPS_AVX2
 #  include <immintrin.h>
+#elif MATHOPS_SSE2
+#  include <emmintrin.h>
 #elif MATHOPS_NEON
 #  include <arm_neon.h>
 #endif
 
 #if defined(__GNUC__)
 #  define MATHOPS_LIKELY(condition) __builtin_expect(condition, 1)
+#  define MATHOPS_COMPILED_ONCE __attribute__((noinline))
 #else
 #  define MATHOPS_LIKELY(condition) (condition)
+#  define MATHOPS_COMPILED_ONCE
 #endif
 
 // Under AddressSanitizer, forced inlining and unrolling would only slow the build severalfold.
@@ -329,6 +333,17 @@ MATHOPS_INLINE V merge_lanes(V x) {
         V other = shuffle<Exchange<Distance>>(x, x);
         return merge_lanes<Reduction, V, Distance / 2>(Reduction::merge(x, other));
     }
+}
+
+// Runs of `Distance` lanes come from a and b in turn, from the lanes `Flip` away.
+template <int Lanes, int Distance, int Flip> struct Alternate {
+    static constexpr int source(int i) { return (i ^ Flip) + (i & Distance ? Lanes : 0); }
+};
+
+// One step of `merge_lanes` for two vectors, whose results share one.
+template <class Reduction, int Distance, class V> MATHOPS_INLINE V merge_two(V a, V b) {
+    return Reduction::merge(shuffle<Alternate<kLanes<V>, Distance, 0>>(a, b),
+                            shuffle<Alternate<kLanes<V>, Distance, Distance>>(a, b));
 }
 
 // Transpose a square of vectors by log2(lanes) perfect shuffles.
