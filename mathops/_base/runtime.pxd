@@ -36,6 +36,8 @@ cdef class Job:
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil
     cdef int execute(self, Py_ssize_t task_count, int threads) except -1
+    cdef void execute_holding_gil(self, Py_ssize_t task_count, int threads) noexcept
+    cdef void lead(self, Py_ssize_t task_count, int threads) noexcept nogil
     cdef bint should_stop(self, int thread) noexcept nogil
     cdef void stop(self) noexcept nogil
     cdef void fail_for_memory(self) noexcept nogil

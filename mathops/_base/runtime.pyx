@@ -5,10 +5,13 @@ import re
 import threading
 
 from cpython.exc cimport PyErr_CheckSignals
-from cpython.pythread cimport PyThread_get_thread_ident
 from cython.parallel cimport prange
 
 from mathops._simd.targets cimport best_target
+
+
+cdef extern from "pythread.h" nogil:
+    unsigned long PyThread_get_thread_ident()
 
 
 cdef extern from "_base/threading.h" nogil:
@@ -93,6 +96,10 @@ cdef size_t _openmp_stack_bytes() except? 0:
     return int(match[1]) << 10 * "BKMG".index(match[2] or "K") if match else 0
 
 
+cdef inline bint is_main_thread() noexcept nogil:
+    return PyThread_get_thread_ident() == main_thread
+
+
 cdef void work_on(void* job, Py_ssize_t task_count, int thread) noexcept nogil:
     (<Job>job).work(task_count, thread)
 
@@ -111,29 +118,11 @@ cdef class Job:
 
     cdef int execute(self, Py_ssize_t task_count, int threads) except -1:
         """Run the tasks, starting them in order, on as many of `threads` as can be had."""
-        global has_used_threads
-        cdef int thread
-        cdef bint is_main = <unsigned long>PyThread_get_thread_ident() == main_thread
-        threads = 1 if must_stay_serial else <int>min(<Py_ssize_t>threads, task_count)
-        if threads > 1:
-            has_used_threads = True
-        self.next_task.store(0)
-        self.stopped.store(False)
         # Signals reach the main thread only.
-        self.polls = is_main or self.report is not None
+        self.polls = is_main_thread() or self.report is not None
         self.next_poll = seconds_now() + POLL_SECONDS
         with nogil:
-            if threads > 1:
-                threads = startable_team(threads, stack_bytes)
-            if threads <= 1:
-                self.work(task_count, 0)
-            elif MATHOPS_ONLY_MAIN_LEADS and not is_main:
-                run_on_new_threads(work_on, <void*>self, task_count, threads)
-            else:
-                for thread in prange(
-                    threads, num_threads=threads, schedule="static", chunksize=1
-                ):
-                    self.work(task_count, thread)
+            self.lead(task_count, threads)
         if self.error is None:
             self.poll()
         if self.error is not None:
@@ -144,6 +133,31 @@ cdef class Job:
         if self.out_of_memory.load():
             raise MemoryError("a mathops kernel could not allocate its working memory")
         return 0
+
+    cdef void execute_holding_gil(self, Py_ssize_t task_count, int threads) noexcept:
+        """Run short tasks that read Python objects, which no other caller can change meanwhile.
+
+        The tasks cannot fail, and must not take the GIL.
+        """
+        self.polls = False
+        self.lead(task_count, threads)
+
+    cdef void lead(self, Py_ssize_t task_count, int threads) noexcept nogil:
+        global has_used_threads
+        cdef int thread
+        self.next_task.store(0)
+        self.stopped.store(False)
+        threads = 1 if must_stay_serial else <int>min(<Py_ssize_t>threads, task_count)
+        if threads > 1:
+            has_used_threads = True
+            threads = startable_team(threads, stack_bytes)
+        if threads <= 1:
+            self.work(task_count, 0)
+        elif MATHOPS_ONLY_MAIN_LEADS and not is_main_thread():
+            run_on_new_threads(work_on, <void*>self, task_count, threads)
+        else:
+            for thread in prange(threads, num_threads=threads, schedule="static", chunksize=1):
+                self.work(task_count, thread)
 
     cdef void work(self, Py_ssize_t task_count, int thread) noexcept nogil:
         cdef Py_ssize_t task

@@ -17,7 +17,8 @@ from mathops._base.threads import thread_count
 from . import arrays, choose, object_hashes, permute, string_sort
 from .choose import take
 from .string_cache import StringCache
-from .string_chunks import Chunk, CopiedChunks, NotTextError
+from .string_chunks import Chunk
+from .string_copies import CopiedChunks, NotTextError
 from .types import Groups, Labels, Request
 
 NANOSECONDS_PER_STRING = 20  # about what one core takes, to decide on threads
@@ -92,8 +93,9 @@ def spread(found: Labels, rows: NDArray[Any], inverse: Any, request: Request) ->
 
 
 def _label_each(entries: NDArray[Any], request: Request) -> Labels:
+    threads = thread_count(request.workers, len(entries) * NANOSECONDS_PER_STRING)
     try:
-        return label_strings(CopiedChunks(entries), len(entries), request)
+        return label_strings(CopiedChunks(entries, threads), len(entries), request)
     except NotTextError:
         pass
     try:

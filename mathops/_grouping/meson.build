@@ -9,5 +9,6 @@ cython_sources = [
   'radix.pyx',
   'string_cache.pyx',
   'string_chunks.pyx',
+  'string_copies.pyx',
   'string_sort.pyx',
 ]

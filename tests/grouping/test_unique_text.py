@@ -120,6 +120,22 @@ def test_patterns(pattern, rng):
     check(FORMS["arrow"](values), values, is_sorted=False, workers=1)
 
 
+@pytest.mark.parametrize("dtype", [object, "T"])
+def test_copies_of_strings_of_very_unequal_lengths(dtype, eager_threads, rng):
+    """Chunks and their parts shrink for the long ones, and grow again."""
+    values = draw_text(rng, 80_000, 300)
+    values[40_000:40_600] = ["\xff" * 5000 + str(i % 7) for i in range(600)]
+    values[0] = values[33_000] = "\U00010000" * 400_000
+    check(np.array(values, dtype), values, workers=3)
+
+
+@pytest.mark.parametrize("last", [pd.NaT, b"a", 1])
+def test_an_odd_object_in_a_later_chunk(eager_threads, last):
+    x = as_objects([f"{i}" for i in range(70_000)] + [pd.NA, last])
+    counts = unique(x, return_counts=True, sorted=False, workers=3)[1]
+    assert counts[70_000:].tolist() == ([2] if last is pd.NaT else [1, 1])
+
+
 def test_lone_surrogates_and_bytes(rng):
     values = draw_text(rng, 500, 200, "a\ud7ff\ud800\udfff\ue000\U00010000")
     check(as_objects(values), values)
