@@ -88,6 +88,51 @@ class Selection:
         mathops.kneighbors(self.X[:1], self.X[:200], k=5)
 
 
+class FewCandidates:
+    """Each row's nearest centroid."""
+
+    params = ([3, 128], [8, 100])
+    param_names = ("columns", "centroids")
+
+    def setup(self, columns: int, centroids: int) -> None:
+        self.X = np.random.default_rng(0).random((200_000, columns), np.float32)
+
+    def time_kneighbors(self, columns: int, centroids: int) -> None:
+        mathops.kneighbors(self.X, self.X[:centroids], k=1)
+
+
+class UselessBounds:
+    params = (["near-duplicates", "one huge column", "ties"], ["euclidean", "cosine"])
+    param_names = ("data", "metric")
+
+    def setup(self, data: str, metric: str) -> None:
+        rng = np.random.default_rng(0)
+        self.X = rng.standard_normal((8000, 64), np.float32)
+        if data == "near-duplicates":
+            self.X = self.X[0] + self.X * np.float32(1e-4)
+        elif data == "one huge column":
+            self.X[:, 0] *= 1e6
+        else:
+            self.X = (self.X > 2.3) * np.float32(0.3)
+
+    def time_kneighbors(self, data: str, metric: str) -> None:
+        mathops.kneighbors(self.X, k=10, metric=metric)
+
+
+class DenseGraph:
+    """A tenth of all pairs are within the radius."""
+
+    def setup(self) -> None:
+        self.X = np.random.default_rng(0).standard_normal((8000, 128), np.float32)
+        self.radius = np.quantile(mathops.pdist(self.X[:500]), 0.1)
+
+    def time_radius_neighbors(self) -> None:
+        mathops.radius_neighbors(self.X, radius=self.radius)
+
+    def peakmem_radius_neighbors(self) -> None:
+        self.time_radius_neighbors()
+
+
 class MatrixTooLarge:
     """The square matrix of these rows would take 160 GB."""
 

@@ -55,7 +55,7 @@ cdef _small_distances(str layout, a, b, metric, dict params, epsilon, bint is_re
     cdef cnp.ndarray first = a, second = b
     cdef bint is_paired = layout == "paired"
     if is_paired and first.ndim == second.ndim == 1:
-        result = small_distances(layout, a[None], b[None], metric, params, epsilon)
+        result = small_distances(layout, a[np.newaxis], b[np.newaxis], metric, params, epsilon)
         return None if result is None else result[0]
     if not first.ndim == second.ndim == 2:
         return None

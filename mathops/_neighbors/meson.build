@@ -2,6 +2,8 @@ cython_sources = [
   'bits/bit_scan.pyx',
   'bits/bit_slices.pyx',
   'cpu/block_sink.pyx',
+  'cpu/insertion_sink.pyx',
+  'cpu/mirror.pyx',
   'cpu/nearest_selector.pyx',
   'cpu/selector.pyx',
   'cpu/within_selector.pyx',

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from cython cimport floating
 
-from mathops._neighbors.cpu.order_keys cimport key_of
+from mathops._neighbors.cpu.order_keys cimport insert_in_order
 
 from mathops._distance.small_calls import small_scores
 
@@ -40,18 +40,10 @@ cdef void _select(
     bint skips_own,
 ) noexcept:
     cdef Py_ssize_t* rows = <Py_ssize_t*>indices.data
-    cdef Py_ssize_t i, j, at, size, k = indices.shape[1]
+    cdef Py_ssize_t i, j, size, k = indices.shape[1]
     for i in range(indices.shape[0]):
         size = 0
         for j in range(count):
-            if (skips_own and j == i) or (
-                size == k and key_of(scores[j]) >= key_of(distances[k - 1])
-            ):
-                continue
-            size = min(size + 1, k)
-            at = size - 1
-            while at and key_of(scores[j]) < key_of(distances[at - 1]):
-                distances[at], rows[at] = distances[at - 1], rows[at - 1]
-                at -= 1
-            distances[at], rows[at] = scores[j], j
+            if not (skips_own and j == i):
+                size += insert_in_order(distances, rows, size, k, scores[j], j)
         scores, distances, rows = scores + count, distances + k, rows + k

@@ -84,3 +84,29 @@ def test_paired_rows_do_not_depend_on_the_others(rng, metric, storage, dtype):
         for a, b in X.reshape(12, 2, 1, -1)
     ]
     assert_array_equal(together, np.ravel(alone))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("width", [9, 15, 16, 17, 64, 65, 128, 129, 256, 257, 1030])
+def test_one_row_against_many_has_the_bits_of_paired_rows(target, rng, width, dtype):
+    """The row loop then takes four pairs at a time."""
+    B = rng.standard_normal((11, width)).astype(dtype)
+    B[5, -1], B[6, 0] = np.nan, np.inf
+    row, w = B[:1] + 1, rng.random(width)
+    cases = [("minkowski", {"p": p}) for p in (1, 2, 3, np.inf, -np.inf)]
+    for metric, params in [*cases, ("euclidean", {"w": w}), ("cosine", {}), ("hamming", {"w": w})]:
+        paired = mathops.rowdist(row.repeat(len(B), axis=0), B, metric, **params)
+        assert_array_equal(mathops.rowdist(row, B, metric, **params), paired)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock"])
+@pytest.mark.parametrize("size", [3, 4, 5, 32, 33, 70])
+def test_pairs_that_are_redone_together(target, fast_forms, rng, metric, size):
+    X = rng.standard_normal((size + 200, 40))
+    X[:size] = 5 + 1e-6 * X[:size]
+    X[1], X[:size, 0] = X[0], 0
+    X[2] = X[0] + 1e-170 * np.eye(40)[0]  # its square underflows, so this one is redone alone
+    i, j = np.indices((size, size)).reshape(2, -1)
+    found = mathops.cdist(X, X, metric)
+    assert fast_forms & {"overlap of dot", "overlap of minimum"}
+    assert_array_equal(found[i, j], mathops.rowdist(X[i], X[j], metric))

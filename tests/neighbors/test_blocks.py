@@ -1,5 +1,6 @@
 """The blocks and the selectors: the triangle, the margins, sections and memory."""
 
+import itertools
 import tracemalloc
 
 import numpy as np
@@ -10,10 +11,12 @@ from reference import HARD_KINDS, hard_rows, params_for, rows_for
 from search_checks import check_search, paired_matrix
 
 from mathops import cdist, kneighbors, radius_neighbors
+from mathops._distance.cpu import tuning
+from mathops._distance.cpu.store import make_source
 from mathops._distance.metrics import METRICS
 from mathops._distance.pairs import read_pairs
 from mathops._neighbors.cpu import blocks, choose, whole_rows
-from mathops._neighbors.cpu.scoring import margin_of
+from mathops._neighbors.cpu.scoring import margin_of, margin_of_blocks
 
 
 @pytest.fixture(autouse=True)
@@ -28,7 +31,6 @@ def runs(monkeypatch):
     monkeypatch.setattr(choose, "NOMINATORS", [whole_rows])
     monkeypatch.setattr(blocks, "nominate_blocks", record)
     monkeypatch.setattr(blocks, "TRIANGLE_NANOSECONDS_PER_NEIGHBOR", 0)
-    monkeypatch.setattr(blocks, "TRIANGLE_NANOSECONDS_PER_ENTRY", 0)
     return seen
 
 
@@ -72,6 +74,64 @@ def test_the_margin_covers_the_scorer(fast_forms, rng, kind, dtype):
         rough, scores = rough[np.isfinite(rough)], scores[np.isfinite(rough)]
         allowed = margin.relative * rough + margin.of_root * np.sqrt(rough) + margin.absolute
         assert (np.abs(rough - scores) <= allowed).all(), (metric, params)
+
+
+def nearly_parallel(kind, rng, width, dtype):
+    X = rng.standard_normal((48, width))
+    if kind == "one huge column":
+        X[:, 1] *= 10.0 ** rng.uniform(3, 12, len(X))
+    elif kind == "small whole":
+        X = rng.integers(1, 4, width) * rng.integers(1, 200, (len(X), 1)) + (X > 2)
+        X = np.vstack([X, rng.random(width)])
+    else:
+        X = X[rng.integers(3, size=len(X))] + X * 10.0 ** rng.uniform(-17, 0, (len(X), 1))
+    if kind == "any length":
+        X *= 10.0 ** rng.uniform(-30, 30, (len(X), 1))
+        X[0] = 0
+    return X.astype(dtype)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("most_redone", [-1, 1])  # the direct form, and the dot form
+@pytest.mark.parametrize("kind", ["copies", "any length", "one huge column", "small whole"])
+def test_angles_have_a_relative_margin(
+    target, monkeypatch, fast_forms, rng, kind, most_redone, dtype
+):
+    monkeypatch.setattr(tuning, "MOST_REDONE", most_redone)
+    for width, metric, is_weighted in itertools.product(
+        [5, 17, 300], ["cosine", "correlation"], [False, True]
+    ):
+        X = nearly_parallel(kind, rng, width, dtype)
+        params = {"w": rng.random(width)} if is_weighted else {}
+        pairs = read_pairs("matrix", {"XA": X, "XB": X}, metric, params, None, None)
+        margin = margin_of_blocks(pairs, make_source(pairs, None))
+        assert not margin.of_root or kind == "small whole"
+        rough = cdist(X, X, metric, **params).astype(float)
+        gaps = np.abs(rough - paired_matrix(X, X, metric=metric, **params))
+        assert ((gaps <= margin.at(rough)) == np.isfinite(rough)).all(), (width, metric, params)
+
+
+@pytest.mark.parametrize("is_one_set", [False, True])
+def test_outliers_are_given_up_and_searched_by_scores(monkeypatch, eager_threads, rng, is_one_set):
+    """To float32, all other rows are equally far from one."""
+    again, search_again = [], blocks._nearest_by_scores
+    monkeypatch.setattr(blocks, "SAMPLED_FROM", 0)
+    monkeypatch.setattr(
+        blocks, "_nearest_by_scores", lambda *x: again.extend(x[1]) or search_again(*x)
+    )
+    X = rng.standard_normal((400, 20), np.float32)
+    X[[0, 177, 399]] *= 1e9
+    check_search(X, None if is_one_set else X[1:-1], 5, workers=3)
+    assert {0, 399} <= set(again) <= {0, 177, 399}
+
+
+@pytest.mark.parametrize("workers", [1, 5])
+@pytest.mark.parametrize("is_one_set", [False, True])
+def test_a_dense_graph_of_wide_rows(eager_threads, rng, is_one_set, workers):
+    """It is scored in several windows, and mirrored in several parts."""
+    X = rng.random((200, 700))
+    X[[0, 50, 199]] = np.nan
+    check_search(X, None if is_one_set else X[::-1], 45, workers=workers)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])

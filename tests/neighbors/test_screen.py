@@ -33,7 +33,7 @@ def efforts(monkeypatch):
 @pytest.fixture
 def forced(monkeypatch, efforts):
     """Screen any search, in many small cells."""
-    for name in ("FEWEST_CANDIDATES", "FEWEST_QUERIES", "CANDIDATES_PER_NEIGHBOR"):
+    for name in ("FEWEST_CANDIDATES", "FEWEST_QUERIES", "AMPLE_QUERIES", "CANDIDATES_PER_NEIGHBOR"):
         monkeypatch.setattr(nominator, name, 0)
     monkeypatch.setattr(nominator, "ROWS_PER_CELL", 30)
     monkeypatch.setattr(nominator, "QUERIES_PER_CELL", 1)
@@ -147,7 +147,15 @@ def test_it_skips_most_pairs_of_clustered_rows(efforts, rng):
 def test_it_declines_where_its_bounds_are_useless(efforts, rng):
     X = rng.integers(0, 2, (8000, 1)) + 1e-12 * rng.standard_normal((8000, 24))
     kneighbors(X, k=5)
-    assert [count for count, _ in efforts] == [nominator.SAMPLE_QUERIES]
+    assert [count for count, _ in efforts] == [nominator.FIRST_QUERIES]
+
+
+def test_it_is_not_built_for_a_few_thousand_rows_without_structure(efforts, rng):
+    A, B = rng.standard_normal((2, 4200, 24), np.float32)
+    kneighbors(A, B, k=1)
+    assert not efforts
+    kneighbors(*np.split(blobs(rng, 8400, 24, np.float32), 2), k=1)
+    assert efforts
 
 
 def test_an_index_keeps_its_cells(efforts, eager_threads, monkeypatch, rng):

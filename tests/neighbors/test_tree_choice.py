@@ -52,6 +52,13 @@ def test_few_degrees_of_freedom_take_the_tree(freedom, width, taken, rng):
     assert taken == [True, True]
 
 
+def test_a_sample_spares_building_a_useless_tree(monkeypatch, taken, rng):
+    kneighbors(rng.random((6000, 2)) @ rng.standard_normal((2, 20)), k=3)
+    monkeypatch.setattr(choice, "_make_index", None)
+    kneighbors(rng.standard_normal((6000, 20)), k=3)
+    assert taken == [True, False]
+
+
 @pytest.mark.parametrize("metric", ["seuclidean", "cosine", "mahalanobis", "haversine", 1, 2.5])
 def test_other_metrics_take_the_tree(metric, taken, rng):
     kneighbors(rng.random((3000, 2)), k=3, metric=metric)

@@ -69,6 +69,10 @@ def attention(workers):
 CALLS = {
     **{name: functools.partial(search, *case) for name, case in SEARCHES.items()},
     **{f"{name} index": functools.partial(build_and_query, *x) for name, x in SEARCHES.items()},
+    "centroids": call(mathops.kneighbors, BLOBS, BLOBS[::400], k=1),
+    "dense graph": lambda workers: entries(
+        mathops.radius_neighbors(BLOBS[:1200], radius=4, workers=workers)
+    ),
     "single by tree": call(mathops.linkage, POINTS),
     "single": call(mathops.linkage, BLOBS[:1500]),
     "average": call(mathops.linkage, BLOBS[:700], "average"),

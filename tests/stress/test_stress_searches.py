@@ -12,7 +12,7 @@ from mathops import NeighborIndex, kneighbors, radius_neighbors, rowdist
 from mathops._distance.cpu import tuning
 from mathops._distance.metrics import METRICS
 from mathops._neighbors.bits import nominator as bits
-from mathops._neighbors.cpu import blocks, choose, whole_rows
+from mathops._neighbors.cpu import blocks, choose, insertion, whole_rows
 from mathops._neighbors.postings import nominator as postings
 from mathops._neighbors.screen import nominator as screen
 from mathops._neighbors.tree import choice
@@ -21,6 +21,7 @@ from mathops._neighbors.tree import search as tree
 PATHS = {
     "blocks": blocks,
     "whole rows": whole_rows,
+    "insertion": insertion,
     "tree": tree,
     "screen": screen,
     "postings": postings,
@@ -30,10 +31,12 @@ PATHS = {
 EAGER = {
     "blocks": [(blocks, "SAMPLED_FROM", 0), (tuning, "FEWEST_HEAVY_ENTRIES", 0)],
     "whole rows": [],
+    "insertion": [(insertion, "PER_QUERY", 1e12), (insertion, "FEWEST_QUERIES", 1)],
     "tree": [(choice, "BLOCKS_PER_QUERY", 1e12), (choice, "FEWEST_SORTED", 40)],
     "screen": [
         (screen, "FEWEST_CANDIDATES", 0),
         (screen, "FEWEST_QUERIES", 0),
+        (screen, "AMPLE_QUERIES", 0),
         (screen, "CANDIDATES_PER_NEIGHBOR", 0),
         (screen, "ROWS_PER_CELL", 30),
         (screen, "QUERIES_PER_CELL", 1),
@@ -84,7 +87,7 @@ def draw_case(rng, path, n):
     elif path == "postings":
         metrics, d = [*EUCLIDEAN, "cosine", "jaccard"], draw.size(rng, 2, 300)
         options |= {"is_sparse": True, "may_vary": False}
-    else:
+    elif path == "bits":
         metrics, d = ["jaccard", "dice", "hamming"], draw.size(rng, 1, 300)
     if options.get("is_sparse"):  # SciPy has no sparse float16
         options["dtype"] = draw.pick(rng, draw.FLOATS)
@@ -182,13 +185,16 @@ def test_searches(path, target, taken, fast_forms, monkeypatch, rng):
             m, n = 0, draw.size(rng, 2, 40 if path == "whole rows" else 200)
         else:
             m, n = draw.size(rng, 1, 65), draw.size(rng, 1, 80 if path == "whole rows" else 1100)
-        served += search_four_ways(rng, draw_case(rng, path, m + n), m, taken).count(path) >= 4
+        calls = search_four_ways(rng, draw_case(rng, path, m + n), m, taken).count(path)
+        served += calls >= (2 if path == "insertion" else 4)  # that one takes no radius
         if served == CASES:
             return
     pytest.fail(f"only {served} cases took the path")
 
 
-@pytest.mark.parametrize("path", [path for path in PATHS if path != "whole rows"])
+@pytest.mark.parametrize(
+    "path", [path for path in PATHS if path not in ("whole rows", "insertion")]
+)
 def test_searches_large_enough_to_choose(path, rng):
     """Rows of the kind that a path takes, with nothing forced. A sample of queries is checked."""
     case = draw_case(rng, path, (1000 if path == "blocks" else 5000) + int(rng.integers(500)))

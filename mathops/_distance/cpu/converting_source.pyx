@@ -77,7 +77,7 @@ cdef class ConvertingSource(Source):
 
     cdef void sum_pairs(self, Strided a, Strided b, Py_ssize_t count, SumsView sums) noexcept nogil:
         self.kernel.core.paired(
-            &self.kernel.params, self.kernel.columns, a, b, count, self.depth, sums
+            &self.kernel.params, self.kernel.columns, a, b, NULL, count, self.depth, sums
         )
 
     cdef void redo(

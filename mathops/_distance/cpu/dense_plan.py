@@ -198,43 +198,48 @@ def _plan_gower(plan: Plan) -> None:
 
 
 def _plan_angle(plan: Plan) -> None:
+    """Nearly parallel rows get the gaps between the very unit vectors that paired rows have."""
     plan.convert()
     preparation = str(plan.metric.definition.preparation)
     guard = plan.guard(DOT_GUARDS)
     cosine_form = Form("cosine", "dot", guard)
+    is_plain = preparation == "unit" and plan.metric.weights is None
     # Whole numbers keep the cosine form, in which their ties and right angles are exact.
     is_direct = (
         plan.a.width < tuning.FEWEST_COSINE_COLUMNS
         and plan.may_survey
         and not plan.survey().is_whole
     )
-    is_unit = is_direct or preparation != "unit" or plan.metric.weights is not None
-    if not is_unit:  # plain cosine can use the rows as they are, unless a norm is extreme
+    if not is_plain:
+        plan.prepare(preparation)
+        plan.update(weights=None)  # they are in the rows now
+    if is_direct:
+        return plan.prepare("unit")
+
+    keeps_whole = False
+    if is_plain:  # it can use the rows as they are, unless a norm is extreme
         plan.prepare("squared_norm")
         if plan.pairs.layout == "paired":
+            plan.originals = plan.a, plan.b
             plan.change(_doubting_extreme_norms)
-            plan.update(form=cosine_form)
-            return
+            return plan.update(form=cosine_form)
         norms = survey(plan.both(lambda rows: rows.stats[np.newaxis]), 1)
         if norms.is_whole and norms.highest <= LARGEST_UNGUARDED_NORM and plan.survey().is_whole:
             plan.is_reproducible = plan.dtype == FLOAT64
             plan.convert(np.promote_types(plan.dtype, FLOAT64))
             plan.prepare("squared_norm")
-            plan.update(form=Form("cosine", "dot"))
-            return
-        is_unit = (
-            not 1 / LARGEST_SQUARED_NORM < norms.lowest <= norms.highest < LARGEST_SQUARED_NORM
-        )
-    if is_unit:
-        plan.prepare(preparation)
-    plan.update(weights=None)  # they are in the rows now
-    if is_direct:
-        return
+            return plan.update(form=Form("cosine", "dot"))
+        if 1 / LARGEST_SQUARED_NORM < norms.lowest <= norms.highest < LARGEST_SQUARED_NORM:
+            keeps_whole = norms.is_whole
+        else:
+            plan.originals = plan.a, plan.b
+            plan.prepare("unit")
+
     if plan.is_large and not plan.seldom_below(lambda _: guard, cosine_form):
-        if not is_unit:
-            plan.prepare(preparation)
-    elif plan.is_large and (is_unit or not norms.is_whole):
-        plan.originals = plan.a, plan.b
+        if plan.originals is None:
+            plan.prepare("unit")
+    elif plan.is_large and not keeps_whole:
+        plan.originals = plan.originals or (plan.a, plan.b)
         with np.errstate(divide="ignore", invalid="ignore"):
             plan.change(lambda rows: Rows(rows.data, 1 / np.sqrt(rows.stats)))
         plan.update(form=cosine_form._replace(name="scaled_dot"))

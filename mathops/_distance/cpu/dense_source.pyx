@@ -2,13 +2,16 @@
 
 cimport cython
 cimport numpy as cnp
-from libc.stdint cimport int64_t, uintptr_t
+from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from mathops._simd.distance.api cimport (
-    UPCOMING_A, UPCOMING_B, Patch, Strided, SumsView, kSlabDepth, kStagedStride, kStripRows,
+    UPCOMING_A, UPCOMING_B, Findings, Patch, Strided, SumsView, kNarrowDepth, kSlabDepth,
+    kStagedStride, kStripRows,
 )
-from mathops._distance.cpu.engine cimport Block, Kernel, Source, Workspace, rows_from, strided_rows
+from mathops._distance.cpu.engine cimport (
+    Block, Kernel, Source, Workspace, copy_value, rows_from, strided_rows,
+)
 from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, clamp, prefetch, round_up
 
 cnp.import_array()
@@ -18,14 +21,17 @@ cdef enum:
     AMPLE_GROUP_COLUMNS = 320  # A is staged again for each group, which narrower ones feel
     SUMS_BYTES = 32 * 1024  # a strip's sums stay near, in rows long enough to repay a call
     UNPACKED_BYTES = 64 * 1024  # rows of B that a block reads again for each row of A
+    NEAR_BYTES = 16 * 1024  # and of those, the part that stays in the level 1 cache meanwhile
     MOST_GROUP_COLUMNS = 16384  # of narrow rows, so that there are groups to share out
+    ROWS_AT_ONCE = 4  # that the row loop takes against one
     GATHERED_ROWS = 32  # listed rows at a time: two vectors of float32
-    GATHERED_ROW_WORDS = 32  # a longer row costs more to copy than a call of its own does
-    FETCHED_BYTES = 1024  # of a listed row; the processor finds the rest by itself
+    GATHERED_DEPTH = 8  # kNarrowDepth, which Cython does not know to be a constant
+    FETCHED_ROWS = 8  # listed rows that are asked for while as many are summed
+    FETCHED_BYTES = 512  # of each; the processor finds the rest by itself
     DEEP_BLOCK_ROWS = 128  # rows that share the packing of a slab, if there are several
 
 # Rows up to this wide are summed in the same order by the tile and by the row loop.
-NARROW_DEPTH = 8  # kNarrowDepth in tile.hpp
+NARROW_DEPTH = kNarrowDepth
 
 cdef double PAIR_NANOSECONDS = 0.7  # to finish and store a distance
 cdef double ROW_LOOP_NANOSECONDS = 2.0  # to start and end the row loop
@@ -65,7 +71,7 @@ cdef class DenseSource(Source):
         if original_stats is not None:
             self.arrays += self.stat_array_a, self.stat_array_b
             self.set_stats(stats_a, stats_b)
-        self.redo_bytes = round_up(2 * kernel.params.matrix_size * kernel.itemsize, CACHE_LINE)
+        self.redo_bytes = round_up(kernel.params.matrix_size * kernel.itemsize, CACHE_LINE)
         self.scratch_bytes = self.redo_bytes
         self.pair_cost = PAIR_NANOSECONDS + self.depth * kernel.column_cost
         if self.depth < self.original_depth:  # every pair is left to `redo`
@@ -91,6 +97,37 @@ cdef class DenseSource(Source):
             out,
         )
 
+    cdef void redo_together(
+        self, Job job, Workspace* w, Py_ssize_t i, Py_ssize_t j, char* out
+    ) noexcept nogil:
+        cdef int64_t[GATHERED_ROWS] rows
+        cdef long double[GATHERED_ROWS] sums, values
+        cdef int32_t[GATHERED_ROWS] still_doubtful
+        cdef Findings found = Findings(&still_doubtful[0], 0, NULL, 0, 0, NULL)
+        cdef SumsView view = SumsView(&sums[0], 0, 0)
+        cdef Py_ssize_t k, size, start = 0, kept = 0, itemsize = self.kernel.itemsize
+        if self.kernel.plain_finish == NULL or self.original_depth <= kNarrowDepth:
+            return
+        while start < w.findings.doubtful_count and not (start and job.should_stop(w.thread)):
+            size = min(w.findings.doubtful_count - start, <Py_ssize_t>GATHERED_ROWS)
+            for k in range(size):
+                rows[k] = w.findings.doubtful[start + k]
+            self.kernel.plain_core.paired(
+                &self.kernel.params, self.kernel.columns,
+                rows_from(self.original_a, i, 0, itemsize),
+                rows_from(self.original_b, j, 1, itemsize), rows, size, self.original_depth, view,
+            )
+            self.kernel.plain_finish(
+                &self.kernel.params, view, self.stats_a, self.stats_b, size, values, &found
+            )
+            for k in range(size):
+                copy_value(out + rows[k] * itemsize, <char*>values + k * itemsize, itemsize)
+            for k in range(found.doubtful_count):
+                w.findings.doubtful[kept + k] = <int32_t>rows[still_doubtful[k]]
+            kept += found.doubtful_count
+            start += size
+        w.findings.doubtful_count = kept
+
 
 @cython.final
 cdef class RowSource(DenseSource):
@@ -102,16 +139,22 @@ cdef class RowSource(DenseSource):
         self.pair_cost += ROW_LOOP_NANOSECONDS + row_bytes * READ_NANOSECONDS_PER_BYTE
         self.column_step = 1
         self.block_rows = clamp(self.count_a, 1, kStripRows)
-        self.block_columns = clamp(UNPACKED_BYTES // row_bytes, 1, min(count, 256))
+        self.block_columns = clamp(
+            round_up(UNPACKED_BYTES // row_bytes, ROWS_AT_ONCE), 1, min(count, 256)
+        )
         self.group_columns = self.block_columns * (16 if row_bytes <= UNPACKED_BYTES else 1)
 
     cdef void accumulate(self, Job job, Workspace* w, const Block* block) noexcept nogil:
-        cdef Py_ssize_t i, j, position
-        for i in range(block.a_start, block.a_stop):
-            j = max(block.b_start, i + 1) if block.above_diagonal else block.b_start
-            position = (i - block.a_start) * w.sums.stride + j - block.b_start
-            if j < block.b_stop:
-                self.sum_pairs(w, position, i, 0, j, 1, block.b_stop - j)
+        cdef Py_ssize_t i, j, position, start, stop = block.b_start
+        cdef Py_ssize_t row_bytes = max(self.depth * self.kernel.itemsize, 1)
+        cdef Py_ssize_t step = round_up(ceil_div(NEAR_BYTES, row_bytes), ROWS_AT_ONCE)
+        while stop < block.b_stop:
+            start, stop = stop, min(stop + step, block.b_stop)
+            for i in range(block.a_start, block.a_stop):
+                j = max(start, i + 1) if block.above_diagonal else start
+                position = (i - block.a_start) * w.sums.stride + j - block.b_start
+                if j < stop:
+                    self.sum_pairs(w, position, i, 0, j, 1, stop - j)
 
     cdef void accumulate_paired(
         self, Workspace* w, Py_ssize_t i, Py_ssize_t step_a,
@@ -123,16 +166,22 @@ cdef class RowSource(DenseSource):
         self, Workspace* w, Py_ssize_t i, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
         cdef Py_ssize_t itemsize = self.kernel.itemsize, row_bytes = self.depth * itemsize
-        cdef Py_ssize_t k, line
-        if row_bytes <= 8 * GATHERED_ROW_WORDS:
+        cdef Py_ssize_t lines = ceil_div(min(row_bytes, <Py_ssize_t>FETCHED_BYTES), CACHE_LINE)
+        cdef Py_ssize_t k, line, start, stop = 0
+        cdef SumsView sums = w.sums
+        if self.depth <= kNarrowDepth:
             self.sum_gathered(w, i, rows, count)
             return
-        for k in range(-2, count):  # each row is asked for two rows before its turn
-            if k + 2 < count:
-                for line in range(ceil_div(min(row_bytes, <Py_ssize_t>FETCHED_BYTES), CACHE_LINE)):
-                    prefetch(self.row_of_b(rows[k + 2]) + line * CACHE_LINE)
-            if k >= 0:
-                self.sum_pairs(w, k, i, 0, rows[k], 0, 1)
+        while stop < count:
+            start, stop = stop, min(stop + FETCHED_ROWS, count)
+            for k in range(stop if start else 0, min(stop + FETCHED_ROWS, count)):
+                for line in range(lines):
+                    prefetch(self.row_of_b(rows[k]) + line * CACHE_LINE)
+            sums.data = <char*>w.sums.data + start * itemsize
+            self.kernel.core.paired(
+                &self.kernel.params, self.kernel.columns, rows_from(self.a, i, 0, itemsize),
+                self.b, rows + start, stop - start, self.depth, sums,
+            )
 
     cdef inline const char* row_of_b(self, Py_ssize_t j) noexcept nogil:
         return <const char*>rows_from(self.b, j, 0, self.kernel.itemsize).data
@@ -140,8 +189,8 @@ cdef class RowSource(DenseSource):
     cdef void sum_gathered(
         self, Workspace* w, Py_ssize_t i, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
-        """Copy short rows together, so that one call of the row loop takes many."""
-        cdef long double gathered[GATHERED_ROWS * GATHERED_ROW_WORDS]
+        """Copy narrow rows together, so that one call of the row loop takes many."""
+        cdef long double gathered[GATHERED_ROWS * GATHERED_DEPTH]
         cdef Py_ssize_t itemsize = self.kernel.itemsize, row_bytes = self.depth * itemsize
         cdef Py_ssize_t k, size, start = 0
         cdef SumsView sums = w.sums
@@ -152,7 +201,7 @@ cdef class RowSource(DenseSource):
             sums.data = <char*>w.sums.data + start * itemsize
             self.kernel.core.paired(
                 &self.kernel.params, self.kernel.columns, rows_from(self.a, i, 0, itemsize),
-                Strided(&gathered[0], self.depth), size, self.depth, sums,
+                Strided(&gathered[0], self.depth), NULL, size, self.depth, sums,
             )
             start += size
 
@@ -168,6 +217,7 @@ cdef class RowSource(DenseSource):
             self.kernel.columns,
             rows_from(self.a, i, step_a, itemsize),
             rows_from(self.b, j, step_b, itemsize),
+            NULL,
             count,
             self.depth,
             sums,

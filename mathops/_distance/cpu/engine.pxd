@@ -1,5 +1,6 @@
 cimport numpy as cnp
 from libc.stdint cimport int32_t, int64_t
+from libc.string cimport memcpy
 
 from mathops._simd.distance.api cimport (
     ColumnData, CoreKernel, DistanceFunctions, DistanceParams, ExactFunction,
@@ -15,6 +16,9 @@ cdef class Kernel:
     cdef CoreKernel core
     cdef FinishFunction finish
     cdef ExactFunction exact
+    # The loops that give `exact`'s bits for many pairs at once. `plain_finish` may be null.
+    cdef CoreKernel plain_core
+    cdef FinishFunction plain_finish
     cdef Py_ssize_t itemsize
     cdef double column_cost
     cdef readonly cnp.dtype dtype
@@ -72,6 +76,9 @@ cdef class Source:
     cdef void redo(
         self, Job job, Workspace* w, Py_ssize_t i, Py_ssize_t j, void* out
     ) noexcept nogil
+    cdef void redo_together(
+        self, Job job, Workspace* w, Py_ssize_t i, Py_ssize_t j, char* out
+    ) noexcept nogil
     cdef void finish(
         self, Job job, Workspace* w, Py_ssize_t position, Py_ssize_t i,
         Py_ssize_t step_a, Py_ssize_t j, Py_ssize_t step_b, Py_ssize_t count, char* out,
@@ -94,3 +101,12 @@ cdef inline Strided rows_from(
     rows.data = <const char*>rows.data + start * rows.stride * itemsize
     rows.stride *= step
     return rows
+
+
+cdef inline void copy_value(void* to, const void* value, Py_ssize_t itemsize) noexcept nogil:
+    if itemsize == sizeof(float):  # a constant size saves the call
+        memcpy(to, value, sizeof(float))
+    elif itemsize == sizeof(double):
+        memcpy(to, value, sizeof(double))
+    else:
+        memcpy(to, value, itemsize)

@@ -20,6 +20,7 @@ cnp.import_array()
 
 cdef enum:
     REDOS_PER_POLL = 32  # reading the clock costs about as much as the shortest redo
+    FEWEST_REDONE_TOGETHER = 4  # as many as the row loop takes at once
 
 cdef long double NO_STATISTIC = 0
 
@@ -93,7 +94,12 @@ cdef class Kernel:
         if core == "common_bits":
             entry = loops.common_bits_core(target())[0]
         self.core, self.column_cost = entry.kernel, entry.cost * self.itemsize
-        self.exact = self.functions.core(exact.encode(), gap, is_weighted).exact
+        if exact != core:
+            entry = self.functions.core(exact.encode(), gap, is_weighted)
+        self.exact, self.plain_core = entry.exact, entry.kernel
+        if form == "overlap" and value == "norm" and self.params.result_scale == 1:
+            if self.plain_core.paired != NULL:
+                self.plain_finish = self.functions.finish(b"direct", b"norm").function
         self.finish, self.params.formula = finish.function, finish.formula
         if self.core.paired == NULL:
             raise ValueError(f"the registry has no core {core!r} for these parameters")
@@ -172,6 +178,11 @@ cdef class Source:
     ) noexcept nogil:
         """Compute one distance by its definition."""
 
+    cdef void redo_together(
+        self, Job job, Workspace* w, Py_ssize_t i, Py_ssize_t j, char* out
+    ) noexcept nogil:
+        """Redo any of the doubtful pairs of row i and the rows from j, and strike them off."""
+
     cdef void finish(
         self, Job job, Workspace* w, Py_ssize_t position, Py_ssize_t i,
         Py_ssize_t step_a, Py_ssize_t j, Py_ssize_t step_b, Py_ssize_t count, char* out,
@@ -190,6 +201,8 @@ cdef class Source:
             out,
             &w.findings,
         )
+        if w.findings.doubtful_count >= FEWEST_REDONE_TOGETHER and step_a == 0 and step_b == 1:
+            self.redo_together(job, w, i, j, out)
         for n in range(w.findings.doubtful_count):
             if n % REDOS_PER_POLL == REDOS_PER_POLL - 1 and job.should_stop(w.thread):
                 return

@@ -268,7 +268,7 @@ cdef class BitCounter(RowPass):
         self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
     ) noexcept nogil:
         common_bits_core(target()).kernel.paired(
-            &self.params, self.columns, rows, rows, count, self.depth,
+            &self.params, self.columns, rows, rows, NULL, count, self.depth,
             SumsView(&self.counts[start], count, count),
         )
 

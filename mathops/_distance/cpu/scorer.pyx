@@ -1,8 +1,6 @@
 """The distances from one row of A to rows of B that are listed by number."""
 
-from libc.string cimport memcpy
-
-from mathops._distance.cpu.engine cimport rows_from
+from mathops._distance.cpu.engine cimport copy_value, rows_from
 from mathops._simd.distance.api cimport Strided
 
 
@@ -47,7 +45,7 @@ cdef class Scorer:
         self.source.accumulate_listed(w, i, rows, count)
         if stats.stride:
             for k in range(count):
-                memcpy(
+                copy_value(
                     gathered + k * itemsize, rows_from(stats, rows[k], 0, itemsize).data, itemsize
                 )
             stats.data = gathered

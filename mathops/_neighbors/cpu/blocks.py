@@ -14,23 +14,22 @@ from mathops._distance.cpu.store import make_source, threads_for
 from mathops._neighbors.search import Search
 from mathops._sparse_input.types import Compressed
 
+from . import insertion
 from .block_sink import nominate_blocks
 from .nearest_selector import NearestSelector, bytes_per_query
-from .sampling import sampled_distances
-from .scoring import Margin, make_scorer, margin_of
+from .sampling import are_tied, come_ever_nearer, sample_in_order
+from .scoring import Margin, make_scorer, margin_of_blocks, scoring_nanoseconds
 from .selector import Selector
 from .within_selector import WithinSelector
 
 SMALL_SCRATCH = 2**25  # bytes that are allowed whatever the input's size
 SELECTION_NANOSECONDS = 300  # for each neighbour: its rivals' nominations, its score and its sort
 # A triangle offers each near pair to two rows, far apart in memory and shared between threads.
-# It must save more than that costs for each neighbour, and for each entry of a graph.
-TRIANGLE_NANOSECONDS_PER_NEIGHBOR, TRIANGLE_NANOSECONDS_PER_ENTRY = 500, 200
-DENSITY_SAMPLE = 32, 128  # queries and candidates, which tell a share of 1% from one of 0.3%
+# It must save more than that costs for each neighbour.
+TRIANGLE_NANOSECONDS_PER_NEIGHBOR = 500
+TIE_NANOSECONDS = 120  # to offer a pair under a lock, and to score it alone
 # A sample takes about 0.2 ms, which this many nanoseconds hide.
 SAMPLED_FROM = 1e7
-ORDER_SAMPLE = 16, 512  # queries and candidates
-MOST_RECORDS = 25  # of that many in random order, 7 are nearer than all before them
 
 
 def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
@@ -52,19 +51,48 @@ def _nearest_of_section(search: Search, distances: NDArray[Any], indices: NDArra
     pairs, k = search.pairs, indices.shape[1]
     source, margin = _source_and_margin(search)
     work = search.pair_count + indices.size * SELECTION_NANOSECONDS / source.pair_cost
+    sample = sample_in_order(search) if work * source.pair_cost >= SAMPLED_FROM else None
+    is_shuffled, is_tied = come_ever_nearer(sample), are_tied(search, sample, margin, k)
+    if is_tied and not is_shuffled and insertion.insert(search, distances, indices, margin is None):
+        return
     threads = threads_for(source, work, search.workers)
     selector = NearestSelector(make_scorer(search, threads), k, search.own_offset, threads)
-    is_triangle = search.is_symmetric and (
+    is_triangle = (search.is_symmetric and not is_tied) and (
         pairs.count_b * source.pair_cost >= k * TRIANGLE_NANOSECONDS_PER_NEIGHBOR
     )
     numbers = None
-    if work * source.pair_cost >= SAMPLED_FROM and _come_ever_nearer(search):
+    if is_shuffled:
         numbers = np.random.default_rng(0).permutation(pairs.count_b)
         shuffled = pairs.b.take(numbers)
         pairs = pairs.with_sides(shuffled if is_triangle else pairs.a, shuffled)
         source, margin = _source_and_margin(search._replace(pairs=pairs))
+    if is_tied and margin is not None:
+        source, margin = make_source(pairs, search.workers, is_reproducible=True), None
+    if sample is not None:  # once a query's ties have cost as much as scoring all its pairs would
+        together = scoring_nanoseconds(pairs, sample)
+        selector.most_ties = k + int(pairs.count_b * together / (together + TIE_NANOSECONDS))
     _nominate(search, source, margin, selector, is_triangle, numbers)
     selector.fill(distances, indices)
+    if len(queries := selector.given_up()):
+        del selector
+        distances[queries], indices[queries] = _nearest_by_scores(search, queries, k)
+
+
+def _nearest_by_scores(
+    search: Search, queries: NDArray[np.intp], k: int
+) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Search for some of the queries with no margin, and for one more in case it is their own."""
+    pairs = search.pairs.with_sides(search.pairs.a.take(queries), search.pairs.b)
+    again, shape = Search(pairs, None, search.workers, None), (len(queries), k + 1)
+    distances, indices = np.empty(shape, pairs.result_type), np.empty(shape, np.intp)
+    source = make_source(pairs, search.workers, is_reproducible=True)
+    threads = threads_for(source, again.pair_count, search.workers)
+    selector = NearestSelector(make_scorer(again, threads), k + 1, None, threads)
+    nominate_blocks(source, None, selector, False, None, None)
+    selector.fill(distances, indices)
+    own = -1 if search.own_offset is None else queries[:, np.newaxis] + search.own_offset
+    kept = np.argsort(indices == own, axis=1, kind="stable")[:, :k]
+    return np.take_along_axis(distances, kept, axis=1), np.take_along_axis(indices, kept, axis=1)
 
 
 def nearest_across(
@@ -75,7 +103,7 @@ def nearest_across(
     sides = pairs.a.slice(0, split), pairs.a.slice(split, pairs.count_a - split)
     across = Search(pairs.with_sides(*sides), None, search.workers, None)
     backwards = across._replace(pairs=pairs.with_sides(*sides[::-1]))
-    if _come_ever_nearer(across) or _come_ever_nearer(backwards):
+    if any(come_ever_nearer(sample_in_order(way)) for way in (across, backwards)):
         numbers = np.arange(pairs.count_a)
         orders = np.split(numbers, [split])
         for order in orders:
@@ -88,22 +116,10 @@ def nearest_across(
     selector.fill(distances, indices)
 
 
-def _come_ever_nearer(search: Search) -> bool:
-    """Tell whether the candidates' order would have most of them nominated."""
-    if not uses_tiles(search.pairs):  # for so few queries, a shuffled copy would cost more
-        return False
-    _, distances = sampled_distances(search, *ORDER_SAMPLE)
-    records = distances[:, 1:] < np.fmin.accumulate(distances, axis=1)[:, :-1]
-    return bool(records.sum(axis=1).mean() > MOST_RECORDS)
-
-
 def within(search: Search, radii: NDArray[Any]) -> Compressed:
     source, margin = _source_and_margin(search)
     threads = threads_for(source, search.pair_count, search.workers)
     is_triangle = search.is_symmetric and radii.strides == (0,)
-    if is_triangle and search.pair_count * source.pair_cost >= SAMPLED_FROM:
-        share = (sampled_distances(search, *DENSITY_SAMPLE)[1] <= radii[0]).mean()
-        is_triangle = source.pair_cost >= share * TRIANGLE_NANOSECONDS_PER_ENTRY
     scorer = make_scorer(search, threads)
     selector = WithinSelector(scorer, radii, search.own_offset, threads, is_mirrored=is_triangle)
     _nominate(search, source, margin, selector, is_triangle, None)
@@ -114,13 +130,13 @@ def _source_and_margin(search: Search) -> tuple[Source, Margin | None]:
     """Plan the blocks. There is no margin if their distances are the scorer's own."""
     pairs = search.pairs
     is_sparse = pairs.a.is_sparse or pairs.b.is_sparse
-    if uses_tiles(pairs) and (
+    if (uses_tiles(pairs) or pairs.metric.definition.needs_matrix) and (
         not is_sparse or goes_dense(pairs) or heavy_columns(pairs) is not None
     ):
         source = make_source(pairs, search.workers)
         if source.is_reproducible:
             return source, None
-        if (margin := margin_of(pairs)) is not None:
+        if (margin := margin_of_blocks(pairs, source)) is not None:
             return source, margin
     return make_source(pairs, search.workers, is_reproducible=True), None
 

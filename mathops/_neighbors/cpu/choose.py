@@ -17,11 +17,11 @@ from mathops._neighbors.tree import search as tree
 from mathops._neighbors.tree.choice import index_key
 from mathops._sparse_input.types import Compressed
 
-from . import blocks, copies, whole_rows
+from . import blocks, copies, insertion, whole_rows
 from .sampling import sampled_distances
 
 # Modules with `nearest` and `within`, which return False and None to decline.
-NOMINATORS: list[Any] = [whole_rows, tree, postings, bits, screen]
+NOMINATORS: list[Any] = [whole_rows, tree, insertion, postings, bits, screen]
 
 FEWEST_SIZED_PAIRS = 2**25  # the graph of fewer takes under 0.4 GB, and soon shows by itself
 SIZING_SAMPLE = 256, 512  # queries and candidates: at most 0.4% of those pairs

@@ -3,14 +3,15 @@
 A query has a list of nominees, somewhat longer than k. When it is full, the k-th smallest upper
 bound becomes the query's limit, and those that are sure to be farther are dropped. Only if too
 many are left, as among ties, are they scored before the end. From then on, so is each new one that
-may tie with the k-th.
+may tie with the k-th. A query with too many of those, such as an outlier that is equally far from
+all, may be given up.
 """
 
 import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 from libcpp.algorithm cimport sort
 from libcpp.atomic cimport atomic, memory_order_release
 
@@ -46,7 +47,7 @@ cdef Py_ssize_t capacity_for(Py_ssize_t k, Py_ssize_t spare) noexcept:
 
 
 def bytes_per_query(Py_ssize_t k, Py_ssize_t spare=0):
-    return capacity_for(k, spare) * sizeof(Nominee) + sizeof(Query) + 2 * sizeof(double)
+    return capacity_for(k, spare) * sizeof(Nominee) + sizeof(Query) + 3 * sizeof(double)
 
 
 cdef inline bint comes_before(const Nominee& first, const Nominee& second) noexcept nogil:
@@ -59,6 +60,8 @@ cdef class NearestSelector(Selector):
 
     cdef const SelectFunctions* loops
     cdef Py_ssize_t k, capacity, queries_per_task
+    cdef public int64_t most_ties  # that are scored for a query before it is given up
+    cdef int64_t[::1] tie_counts
     cdef int64_t[:, ::1] query_fields
     cdef int64_t[:, :, ::1] nominee_fields
     cdef int64_t[:, ::1] scratch_keys  # by thread, like the next
@@ -74,6 +77,7 @@ cdef class NearestSelector(Selector):
         self.loops = select_loops(target())
         self.k, self.capacity = k, capacity_for(k, spare)
         self.limits, self.query_fields = np.empty(count), np.empty((count, 4), np.int64)
+        self.most_ties, self.tie_counts = INT64_MAX, np.empty(count, np.int64)
         self.nominee_fields = np.empty((count, self.capacity, 3), np.int64)
         shape = threads, round_up(self.capacity, CACHE_LINE)  # no two threads share a line
         self.scratch_keys, self.scratch_scores = np.empty(shape, np.int64), np.empty(shape)
@@ -83,7 +87,7 @@ cdef class NearestSelector(Selector):
         """Forget all that has been offered."""
         cdef Py_ssize_t query
         for query in range(self.limits.shape[0]):
-            self.limits[query] = INFINITY
+            self.limits[query], self.tie_counts[query] = INFINITY, 0
             self.state_of(query)[0] = Query(INT64_MAX, INT64_MAX, 0, False)
 
     cdef inline Query* state_of(self, Py_ssize_t query) noexcept nogil:
@@ -116,6 +120,10 @@ cdef class NearestSelector(Selector):
         if self.is_own(query, row):
             return False
         if state.last_row != INT64_MAX and key < key_of(upper) and state.last_key <= key_of(upper):
+            self.tie_counts[query] += 1
+            if self.tie_counts[query] > self.most_ties:
+                state.last_key, state.size, self.limits[query] = INT64_MIN, 0, 0
+                return True
             self.scorer.score(job, thread, query, &row, 1, &upper)
             return self.offer(job, thread, query, row, upper, upper)
         self.nominees_of(query)[state.size] = Nominee(key, key_of(upper), row)
@@ -195,6 +203,10 @@ cdef class NearestSelector(Selector):
             nominees[kept] = nominees[at]
             kept += not comes_before(last, nominees[at])
         state.size = kept
+
+    def given_up(self):
+        """List the queries whose results `fill` leaves as they are."""
+        return np.flatnonzero(np.asarray(self.tie_counts) > self.most_ties)
 
     def fill(self, distances, indices):
         """Write the result, once every query has been offered k candidates or more."""

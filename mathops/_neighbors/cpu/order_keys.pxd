@@ -1,4 +1,5 @@
 # Distances as integers that sort as they do, with NaN last, and selection among such keys.
+from cython cimport floating
 from libc.stdint cimport INT64_MAX, int64_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport nth_element
@@ -58,3 +59,19 @@ cdef inline int64_t key_at_rank(int64_t* keys, Py_ssize_t count, Py_ssize_t rank
             low = split
     nth_element(keys + low, keys + rank, keys + high)
     return keys[rank]
+
+
+cdef inline bint insert_in_order(
+    floating* distances, Py_ssize_t* rows, Py_ssize_t size, Py_ssize_t k, floating distance,
+    Py_ssize_t row,
+) noexcept nogil:
+    """Put a row among the `size` earlier ones that are kept, of at most k. Tell if it stays."""
+    cdef Py_ssize_t at = min(size, k - 1)
+    cdef bint is_number = distance == distance  # if so, it comes before a NaN
+    if size >= k and (distances[at] <= distance or not is_number):
+        return False
+    while at and is_number and not distances[at - 1] <= distance:
+        distances[at], rows[at] = distances[at - 1], rows[at - 1]
+        at -= 1
+    distances[at], rows[at] = distance, row
+    return True

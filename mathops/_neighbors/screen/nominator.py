@@ -11,6 +11,7 @@ from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
 from mathops._neighbors.cpu.blocks import sections
 from mathops._neighbors.cpu.nearest_selector import NearestSelector, bytes_per_query
+from mathops._neighbors.cpu.sampling import lacks_structure
 from mathops._neighbors.cpu.scoring import make_scorer
 from mathops._neighbors.cpu.selector import Selector
 from mathops._neighbors.cpu.within_selector import WithinSelector
@@ -25,15 +26,18 @@ from .screen_scan import Effort, scan_cells
 FEWEST_COLUMNS = 8  # in fewer, a code is no shorter than the facts beside it
 MOST_COLUMNS = 2**14  # a sum of this many products of bytes still fits 32 bits
 FEWEST_CANDIDATES = 4096  # the blocks are done with fewer before a query has its limit
-# Making the cells costs about as much as 500 queries take in the blocks. With this many, or twice
-# as many in a triangle, under 15% is lost if they then turn out not to help.
-FEWEST_QUERIES = 4000
+# Making the cells costs about as much as 500 queries take in the blocks, or 1,000 in a triangle.
+# The first many queries repay that if the screen is likely to help, and the second would hardly
+# miss it.
+FEWEST_QUERIES, AMPLE_QUERIES = 4000, 16_000
+NEAR_SHARE = 0.5  # of the typical distance; bisectors rule out little if near rows are farther
 ROWS_PER_CELL = 384  # smaller cells skip more, but a query is encoded anew for each
 QUERIES_PER_CELL = 100  # each cell costs three queries' time in the blocks
 MOST_CELLS = 1024  # their two tables then take 8 MB
 CANDIDATES_PER_NEIGHBOR = 50  # with fewer, the blocks' pairs cost less than their selection
 SPARE_PER_NEIGHBOR = 1  # room for nominees whose bounds overlap
 SAMPLE_QUERIES = 48  # their mean effort is within about a fifth of that of all
+FIRST_QUERIES = 4  # of those; where the bounds are useless, these already exhaust the budget
 TYPICAL_K = 10  # for an index, which does not know what it will be asked
 
 # Costs in vector instructions, of which a core runs about five in a nanosecond.
@@ -41,8 +45,11 @@ INSTRUCTION_NANOSECONDS = 0.2
 SCREEN_FINISH, BLOCK_FINISH = 8, 5  # for a vector of pairs, besides the products
 PER_VISIT = 400  # to encode a query, besides one for each column
 PER_HIT = 300  # to select it, besides reading its row to score it
+NEAR_READ, FAR_READ = 4, 12  # a vector of that row, if a query's few cells keep it in cache or not
 HITS_PER_NEIGHBOR = 8  # that the blocks have too
 TRIANGLE_SHARE = 0.6  # of the time of the whole square
+USUAL_HITS = 200  # of a query, among rows with no structure
+SURE_SHARE = 0.75  # of the blocks' cost; a screen this cheap repays its cells without skipping any
 
 
 class Screen(NamedTuple):
@@ -100,13 +107,22 @@ def _applies(pairs: Pairs) -> bool:
 
 def _screen_for(search: Search, k: int, radii: NDArray[Any] | None) -> Screen | None:
     pairs = search.pairs
-    has_many = pairs.count_a * (0.5 if search.is_symmetric else 1) >= FEWEST_QUERIES
     screen = None if pairs.a.is_sparse else pairs.b.made.get("screen")
-    if screen is None and has_many and _applies(pairs):
+    if screen is None and _applies(pairs) and _is_worth_trying(search, k):
         screen = _build(search, pairs.count_a // QUERIES_PER_CELL)
     if screen is not None and pairs.count_a > 10 * SAMPLE_QUERIES:
         return screen if _repays(screen, search, k, radii) else None
     return screen
+
+
+def _is_worth_trying(search: Search, k: int) -> bool:
+    queries = search.pairs.count_a * (0.5 if search.is_symmetric else 1)
+    if not FEWEST_QUERIES <= queries < AMPLE_QUERIES:
+        return queries >= FEWEST_QUERIES
+    effort = Effort(visits=0, pairs=search.pairs.count_b, hits=USUAL_HITS)
+    unskipped = _cost(search.section(0, 1), effort)
+    is_sure = unskipped < SURE_SHARE * _blocks_per_query(search, k)
+    return is_sure or not lacks_structure(search, NEAR_SHARE)
 
 
 def _build(search: Search, most_cells: int) -> Screen | None:
@@ -121,22 +137,38 @@ def _repays(screen: Screen, search: Search, k: int, radii: NDArray[Any] | None) 
     """Search for a few of the queries, and compare the work with that of the blocks."""
     pairs = search.pairs
     queries = spread_over(pairs.count_a, SAMPLE_QUERIES)
-    sample = Search(pairs.with_sides(pairs.a.take(queries), pairs.b), None, search.workers, None)
-    if radii is None:
-        effort = _scan(screen, sample, _nearest_selector(screen, sample, k + 1))
-    else:
-        effort = _scan(screen, sample, _within_selector(screen, sample, radii[queries]))
+    budget = len(queries) * _blocks_per_query(search, k)
+    for part in filter(len, np.split(queries, [FIRST_QUERIES])):
+        sample = Search(pairs.with_sides(pairs.a.take(part), pairs.b), None, search.workers, None)
+        if radii is None:
+            effort = _scan(screen, sample, _nearest_selector(screen, sample, k + 1))
+        else:
+            effort = _scan(screen, sample, _within_selector(screen, sample, radii[part]))
+        budget -= _cost(sample, effort)
+        if budget <= 0:
+            return False
+    return True
 
-    (lanes, products), depth = lanes_and_products(pairs.b.width), pairs.b.width
-    row_words = depth * pairs.arithmetic.itemsize // 4
-    screened = (
+
+def _cost(search: Search, effort: Effort) -> float:
+    depth = search.pairs.b.width
+    lanes, products = lanes_and_products(depth)
+    read = FAR_READ if 2 * effort.pairs > search.pair_count else NEAR_READ
+    return (
         effort.pairs * (products + SCREEN_FINISH) / lanes
         + effort.visits * (PER_VISIT + depth)
-        + effort.hits * (PER_HIT + 4 * row_words / lanes)
+        + effort.hits * (PER_HIT + read * _row_words(search.pairs) / lanes)
     )
-    blocked = sample.pair_count * (row_words + BLOCK_FINISH) / lanes
-    blocked *= TRIANGLE_SHARE if search.is_symmetric else 1
-    return screened < blocked + len(queries) * k * HITS_PER_NEIGHBOR * PER_HIT
+
+
+def _blocks_per_query(search: Search, k: int) -> float:
+    lanes, _ = lanes_and_products(search.pairs.b.width)
+    cost = search.pairs.count_b * (_row_words(search.pairs) + BLOCK_FINISH) / lanes
+    return cost * (TRIANGLE_SHARE if search.is_symmetric else 1) + k * HITS_PER_NEIGHBOR * PER_HIT
+
+
+def _row_words(pairs: Pairs) -> int:
+    return pairs.b.width * pairs.arithmetic.itemsize // 4
 
 
 def _threads(screen: Screen, search: Search) -> int:

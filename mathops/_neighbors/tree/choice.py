@@ -11,6 +11,7 @@ from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
 from mathops._distance.cpu.scorer import Scorer
 from mathops._distance.pairs import Pairs
+from mathops._neighbors.cpu.sampling import lacks_structure
 from mathops._neighbors.cpu.scoring import make_scorer
 from mathops._neighbors.search import Search
 
@@ -31,6 +32,7 @@ BLOCKS_PER_PAIR, BLOCKS_PER_BYTE = 0.2, 0.008
 BLOCKS_PER_QUERY, BLOCKS_PER_NEIGHBOR = 300, 200
 AMPLE_CANDIDATES = 256  # among fewer, such as a few centroids, those two shrink in proportion
 POWER_SLOWDOWN = 4  # of the blocks, for a p other than 1, 2, 3 and infinity
+BESIDE_WALK = 120  # for each query, which a probe does not count: its packet and its result
 SETTING_UP = 400_000  # a tree and its probe, however small
 UNPROBED_QUERY = 1000  # only decides how many threads a few queries get
 
@@ -44,6 +46,8 @@ FEWEST_SORTED = 256  # fewer queries do not repay a tree of their own
 WIDEST_UNTRIED = 8
 TRIAL_SHARE, FEWEST_TRIAL_ROWS, TRIAL_ALLOWANCE = 16, 512, 2
 GAMBLE_ODDS = 12  # with too few rows for that, a tree must cost this much less than the blocks
+AMPLE_ODDS = 100  # and unless it costs this much less, a sample must show some structure
+NEAR_SHARE = 0.4  # of the typical distance; boxes rule out little if near rows are farther
 
 
 class Index(NamedTuple):
@@ -72,7 +76,7 @@ def get_ready(
 ) -> Ready[Job] | None:
     """Prepare a search that walks the tree `passes` times, or return None if it would not pay."""
     pairs, workers = search.pairs, search.workers
-    budget = blocks_nanoseconds(pairs, neighbors) / passes
+    budget = (blocks_nanoseconds(pairs, neighbors) - BESIDE_WALK) / passes
     sorts_queries = pairs.a is not pairs.b and pairs.count_a >= FEWEST_SORTED
     if sorts_queries:
         budget -= build_nanoseconds(1, pairs.a.width) / passes
@@ -84,8 +88,11 @@ def get_ready(
         building = SETTING_UP + build_nanoseconds(pairs.count_b, pairs.b.width)
         is_gamble = pairs.b.width > WIDEST_UNTRIED and not _has_trial(pairs)
         stake = building * (GAMBLE_ODDS if is_gamble else 2)  # it may yet prove useless
-        is_affordable = stake < pairs.count_a * budget * passes
-        index = _make_index(search, make_job) if is_affordable else None
+        at_most = pairs.count_a * budget * passes
+        is_felt = is_gamble and building * AMPLE_ODDS > at_most
+        if stake >= at_most or (is_felt and _is_hopeless(search)):
+            return None
+        index = _make_index(search, make_job)
     if index is None:
         return None
 
@@ -130,6 +137,10 @@ def blocks_nanoseconds(pairs: Pairs, neighbors: int = 0) -> float:
 
 def _has_trial(pairs: Pairs) -> bool:
     return pairs.b.width > WIDEST_UNTRIED and pairs.count_b >= TRIAL_SHARE * FEWEST_TRIAL_ROWS
+
+
+def _is_hopeless(search: Search) -> bool:
+    return embed(search.pairs) is None or lacks_structure(search, NEAR_SHARE)
 
 
 def _make_index(search: Search, make_job: JobMaker[Any]) -> Index | None:

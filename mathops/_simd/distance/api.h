@@ -19,6 +19,8 @@ namespace mathops {
 constexpr Size kStripRows = 8;       // rows of A that `stage` and `strip` take at once
 constexpr Size kSlabDepth = 1024;    // the most columns that they take at once
 constexpr Size kStagedStride = 1040; // not a power of two, so rows use different cache sets
+// Rows this narrow would leave most lanes of the row loop idle, and give a tile no time to wait.
+constexpr Size kNarrowDepth = 8;
 
 struct DistanceParams {
     double p;                   // the power in the p-norm cores
@@ -99,9 +101,10 @@ struct CoreKernel {
                   Patch* upcoming);
     // Add one slab's sums to the total of those before. `carry` starts as zeros.
     void (*fold)(void* total, void* carry, const void* sums, Size count);
-    // The sums of row i of A against row i of B, with no packing.
-    void (*paired)(const DistanceParams*, ColumnData, Strided a, Strided b, Size count,
-                   Size depth, SumsView);
+    // The sums of row i of A against row i of B, with no packing. Rows wider than kNarrowDepth
+    // may be `listed`: row i of B is then row listed[i].
+    void (*paired)(const DistanceParams*, ColumnData, Strided a, Strided b, const int64_t* listed,
+                   Size count, Size depth, SumsView);
 };
 
 // Store the distances of one row of pairs. When selecting, all pairs must share one row of A,
@@ -109,7 +112,7 @@ struct CoreKernel {
 using FinishFunction = void (*)(const DistanceParams*, SumsView, Strided stat_a, Strided stat_b,
                                 Size count, void* out, Findings*);
 
-// One distance, at any scale. `scratch` has room for two rows.
+// One distance, at any scale. `scratch` has room for a row.
 using ExactFunction = void (*)(const DistanceParams*, ColumnData, const void* a, const void* b,
                                const void* stat_a, const void* stat_b, Size depth, void* scratch,
                                void* out);

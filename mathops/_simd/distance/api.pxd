@@ -7,7 +7,7 @@ from mathops._simd.targets cimport Target
 
 cdef extern from "_simd/distance/api.h" namespace "mathops" nogil:
     ctypedef Py_ssize_t Size
-    const Size kStripRows, kSlabDepth, kStagedStride, kSameWidth
+    const Size kStripRows, kSlabDepth, kStagedStride, kNarrowDepth, kSameWidth
 
     enum Gap:
         GAP_PLAIN, GAP_PERIODIC, GAP_SHIFTED
@@ -61,7 +61,7 @@ cdef extern from "_simd/distance/api.h" namespace "mathops" nogil:
         void (*strip)(const DistanceParams*, ColumnData, const void*, Size,
                       const void*, Size, Size, Size, SumsView, Patch*) noexcept nogil
         void (*fold)(void*, void*, const void*, Size) noexcept nogil
-        void (*paired)(const DistanceParams*, ColumnData, Strided, Strided,
+        void (*paired)(const DistanceParams*, ColumnData, Strided, Strided, const int64_t*,
                        Size, Size, SumsView) noexcept nogil
 
     ctypedef void (*FinishFunction)(

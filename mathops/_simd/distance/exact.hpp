@@ -3,14 +3,9 @@
 
 #include "finish.hpp"
 #include "tile.hpp"
+#include "unit_scale.hpp"
 
 namespace mathops::MATHOPS_TARGET {
-
-template <class T, int N> MATHOPS_INLINE Table<T> as_table(const Sums<Vec<T>, N>& sums) {
-    Table<T> table{};
-    for (int i = 0; i < N; ++i) table[i] = sums[i];
-    return table;
-}
 
 // The arguments of an ExactFunction, with their types.
 template <class T> struct Pair {
@@ -22,7 +17,11 @@ template <class T> struct Pair {
 
     Columns<T> columns() const { return {params, data}; }
     template <class C> MATHOPS_INLINE Table<T> sums() const {
-        return as_table<T>(reduce_pair(C(params), columns(), a, b, depth));
+        T values[C::kSums];
+        sum_pair(C(params), columns(), a, b, depth, values, 1);
+        Table<T> table{};
+        for (int i = 0; i < C::kSums; ++i) table[i] = splat<Vec<T>>(values[i]);
+        return table;
     }
 };
 
@@ -41,29 +40,54 @@ T plain_distance(const Pair<T>& pair) {
     return lane(ValueType(pair.params)(pair.template sums<C>()), 0);
 }
 
-// A norm from differences divided by the one that dominates it. `gap(cursor, factor)` is the
-// difference of the rows times `factor`; `sums` holds whatever else the value needs.
-template <class T, class TermType, class ValueType, class GapOf>
-T rescaled_norm(const Pair<T>& pair, Table<T> sums, GapOf gap) {
-    const DistanceParams& params = pair.params;
-    T factor = 1;
-    auto size = [&](auto cursor) MATHOPS_INLINE_LAMBDA { return absolute(gap(cursor, factor)); };
-    auto dominant = [&] {
-        return params.p < 0 ? reduce_terms<T, Min>(pair.depth, size)
-                            : reduce_terms<T, Max>(pair.depth, size);
+// The differences of a pair's rows times `factor`, in some columns.
+template <class T> using Gaps = Vec<T> (*)(const Pair<T>&, PartialVector<T>, T factor);
+
+template <class T, Gap Kind> Vec<T> gaps_of(const Pair<T>& pair, PartialVector<T> at, T factor) {
+    Column<Vec<T>> column = pair.columns().read(at);
+    column.half_box *= factor;
+    return Difference<T, Kind>(pair.params)(at.read(pair.a) * factor, at.read(pair.b) * factor,
+                                            column);
+}
+
+template <class T> Vec<T> present_gaps(const Pair<T>& pair, PartialVector<T> at, T factor) {
+    const Vec<T> a = at.read(pair.a), b = at.read(pair.b);
+    return NanSquare<T>::is_missing(a, b) ? Vec<T>{} : a * factor - b * factor;
+}
+
+template <class T, Gaps<T> GapsOf>
+MATHOPS_COMPILED_ONCE T dominant_gap(const Pair<T>& pair, T factor) {
+    auto size = [&](auto cursor) {
+        return absolute(GapsOf(pair, {cursor.at, cursor.count}, factor));
     };
-    T scale = dominant();
+    return pair.params.p < 0 ? reduce_terms<T, Min>(pair.depth, size)
+                             : reduce_terms<T, Max>(pair.depth, size);
+}
+
+// Only sums that are out of range come here, so one copy of the loop serves all kinds of gap.
+template <class T, class TermType>
+MATHOPS_COMPILED_ONCE Vec<T> sum_of_shares(const Pair<T>& pair, Gaps<T> gaps, T factor, T scale) {
+    const TermType term(pair.params);
+    const Columns<T> columns = pair.columns();
+    return reduce<T, Sum, 1>(pair.depth, [&](auto& sum, auto cursor) MATHOPS_INLINE_LAMBDA {
+        const Vec<T> share = gaps(pair, {cursor.at, cursor.count}, factor) / scale;
+        sum[0] = term.add(sum[0], share, columns.weight(cursor));
+    })[0];
+}
+
+// A norm from differences divided by the one that dominates it. `sums` holds whatever else the
+// value needs.
+template <class T, class TermType, class ValueType, Gaps<T> GapsOf>
+T rescaled_norm(const Pair<T>& pair, Table<T> sums) {
+    const DistanceParams& params = pair.params;
+    T factor = 1, scale = dominant_gap<T, GapsOf>(pair, factor);
     if (scale > kLargest<T>) {  // perhaps only the subtraction overflowed
         factor = T(0.5);
-        scale = dominant();
+        scale = dominant_gap<T, GapsOf>(pair, factor);
     }
     if (!(scale > 0 && scale <= kLargest<T>)) return scale;
 
-    const TermType term(params);
-    const Columns<T> columns = pair.columns();
-    sums[0] = reduce<T, Sum, 1>(pair.depth, [&](auto& sum, auto cursor) MATHOPS_INLINE_LAMBDA {
-        sum[0] = term.add(sum[0], gap(cursor, factor) / scale, columns.weight(cursor));
-    })[0];
+    sums[0] = sum_of_shares<T, TermType>(pair, GapsOf, factor, scale);
     const T distance = lane(ValueType(params)(sums), 0) * scale / factor;
     return params.root == params.p ? distance : distance * scale / factor;  // else it is squared
 }
@@ -72,52 +96,15 @@ template <class T, class TermType, Gap Kind> T norm_distance(const Pair<T>& pair
     const NormValue<T> value(pair.params);
     const Table<T> sums = pair.template sums<Norm<T, TermType, Kind>>();
     if (!value.doubts(sums)) return lane(value(sums), 0);
-
-    const Difference<T, Kind> difference(pair.params);
-    const Columns<T> columns = pair.columns();
-    auto gap = [&](auto cursor, T factor) MATHOPS_INLINE_LAMBDA {
-        Column<Vec<T>> column = columns.read(cursor);
-        column.half_box *= factor;
-        return difference(cursor.read(pair.a) * factor, cursor.read(pair.b) * factor, column);
-    };
-    return rescaled_norm<T, TermType, NormValue<T>>(pair, sums, gap);
+    return rescaled_norm<T, TermType, NormValue<T>, gaps_of<T, Kind>>(pair, sums);
 }
 
 template <class T> T nan_norm_distance(const Pair<T>& pair) {
     const NanNormValue<T> value(pair.params);
     const Table<T> sums = pair.template sums<NanSquare<T>>();
     if (!value.doubts(sums) || lane(sums[1], 0) == value.total) return lane(value(sums), 0);
-
-    auto gap = [&](auto cursor, T factor) MATHOPS_INLINE_LAMBDA {
-        const Vec<T> a = cursor.read(pair.a), b = cursor.read(pair.b);
-        return NanSquare<T>::is_missing(a, b) ? Vec<T>{} : a * factor - b * factor;
-    };
-    return rescaled_norm<T, UnweightedSquare<T>, NanNormValue<T>>(pair, sums, gap);
+    return rescaled_norm<T, UnweightedSquare<T>, NanNormValue<T>, present_gaps<T>>(pair, sums);
 }
-
-// How to bring a row to length 1: ((x * first) * second) * last. The first two are powers of
-// two, and are 1 unless the squared norm that is given is extreme or NaN.
-template <class T> struct UnitScale {
-    T first = 1, second = 1, squared_norm, last;
-
-    UnitScale(const T* row, Size depth, T given) : squared_norm(given) {
-        if (!(given > T(0x1p-60) && given < T(0x1p60))) {
-            const T largest = reduce_terms<T, Max>(
-                depth, [&](auto cursor) { return absolute(cursor.read(row)); });
-            if (largest > 0 && largest <= kLargest<T>) {
-                const int exponent = -ilogbl(largest);
-                first = T(scalbnl(1, exponent / 2));
-                second = T(scalbnl(1, exponent - exponent / 2));
-                squared_norm = reduce_terms<T>(depth, [&](auto cursor) {
-                    const Vec<T> x = cursor.read(row) * first * second;
-                    return x * x;
-                });
-            }
-        }
-        last = 1 / square_root(squared_norm);
-    }
-    MATHOPS_INLINE Vec<T> operator()(Vec<T> x) const { return x * first * second * last; }
-};
 
 // Tell whether a row's products with others like it are exact, even in float32.
 template <class T> bool is_small_and_whole(const T* row, Size depth, T squared_norm) {
@@ -153,24 +140,48 @@ template <class T> T angle_distance(const Pair<T>& pair) {
         const Vec<T> gap = unit_a(cursor.read(pair.a)) - unit_b(cursor.read(pair.b));
         sum[0] = multiply_add(gap, gap, sum[0]);
     });
-    return lane(AngleValue<T>(pair.params)(as_table<T>(sums)), 0);
+    return lane(AngleValue<T>(pair.params)({{sums[0]}}), 0);
+}
+
+// The entries of a vector of matrix_size that belong to some of a pair's columns.
+template <class T, class Cursor>
+MATHOPS_INLINE Vec<T> read_selected(const Pair<T>& pair, const T* values, Cursor cursor) {
+    if (MATHOPS_LIKELY(!pair.data.index)) return cursor.read(values);
+    T gathered[kLanes<Vec<T>>] = {};
+    for (Size i = 0; i < cursor.count; ++i) gathered[i] = values[pair.data.index[cursor.at + i]];
+    return load(gathered);
+}
+
+// Some columns of the sum of M's rows [start, stop), each times its gap.
+template <class T>
+Vec<T> combine_rows(const Pair<T>& pair, const T* gaps, Size start, Size stop,
+                    PartialVector<T> columns) {
+    using V = Vec<T>;
+    constexpr Size run_rows = 32;
+    auto add = [&](V sum, Size k) MATHOPS_INLINE_LAMBDA {
+        const Size at = (pair.data.index ? pair.data.index[k] : k) * pair.params.matrix_size;
+        const V row = read_selected(pair, static_cast<const T*>(pair.params.matrix) + at, columns);
+        return multiply_add(splat<V>(gaps[k]), row, sum);
+    };
+    V total{}, carry{};
+    for (Size k = start; k < stop;) {
+        V even{}, odd{};
+        const Size end = minimum(k + run_rows, stop);
+        for (; k + 2 <= end; k += 2) even = add(even, k), odd = add(odd, k + 1);
+        if (k < end) even = add(even, k++);
+        Sum::fold(total, carry, even + odd);
+    }
+    return total;
 }
 
 // sqrt(g' M g) for g = a - b.
 template <class T> T quadratic_distance(const Pair<T>& pair) {
     const Size depth = pair.depth;
     T* const gaps = pair.scratch;
-    // The entries of a vector of matrix_size that belong to this pair's columns.
-    auto select = [&](const T* values) -> const T* {
-        if (!pair.data.index) return values;
-        T* const gathered = pair.scratch + depth;
-        for (Size k = 0; k < depth; ++k) gathered[k] = values[pair.data.index[k]];
-        return gathered;
-    };
-
-    const T* const factors = select(static_cast<const T*>(pair.params.matrix_scale));
+    const T* const factors = static_cast<const T*>(pair.params.matrix_scale);
     const T scale = reduce_terms<T, Max>(depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-        const Vec<T> gap = (cursor.read(pair.a) - cursor.read(pair.b)) * cursor.read(factors);
+        const Vec<T> gap =
+            (cursor.read(pair.a) - cursor.read(pair.b)) * read_selected(pair, factors, cursor);
         cursor.write(gaps, gap);
         return absolute(gap);
     });
@@ -181,15 +192,13 @@ template <class T> T quadratic_distance(const Pair<T>& pair) {
         return absolute(gap);
     });
 
-    T total = 0, carry = 0;
-    for (Size k = 0; k < depth; ++k) {
-        const Size at = (pair.data.index ? pair.data.index[k] : k) * pair.params.matrix_size;
-        const T* const row = select(static_cast<const T*>(pair.params.matrix) + at);
-        const T product = reduce_terms<T>(depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-            return cursor.read(row) * cursor.read(gaps);
-        });
-        Sum::fold(total, carry, gaps[k] * product);
-    }
+    // M is symmetric, so what lies below a square on its diagonal counts twice.
+    const T total = reduce_terms<T>(depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const PartialVector<T> columns{cursor.at, cursor.count};
+        const Size end = cursor.at + cursor.count;
+        return cursor.read(gaps) * (combine_rows(pair, gaps, cursor.at, end, columns) +
+                                    2 * combine_rows(pair, gaps, end, depth, columns));
+    });
     const bool is_rounding_error = total < 0 && -total <= 16 * kEpsilon<T> * size * size;
     return is_rounding_error ? 0 : scale * square_root(total);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cores.hpp"
+#include "unit_scale.hpp"
 #include "../half.h"
 
 namespace mathops::MATHOPS_TARGET {
@@ -45,17 +46,20 @@ template <class T> void copy_at_safe_scale(const Row<T>& row, const T* from) {
     row.map(from, [&](auto x, auto) { return x * first * second; });
 }
 
-// Scale `out` by the roots of the weights and then to length 1. Return its squared norm.
-template <class T> T normalise(const Row<T>& row) {
+// Scale by the roots of the weights and then to length 1. Return the squared norm.
+template <class T> T normalise(const Row<T>& row, const T* from) {
     if (row.columns.weights) {
-        row.map(row.out,
+        copy_at_safe_scale(row, from);
+        from = row.out;
+        row.map(from,
                 [&](auto x, auto cursor) { return x * square_root(row.columns.weight(cursor)); });
-        copy_at_safe_scale(row, row.out);
     }
-    auto squared_norm = [&] { return row.total(row.out, [](auto x, auto) { return x * x; }); };
-    const T scale = 1 / square_root(squared_norm());
-    row.map(row.out, [&](auto x, auto) { return x * scale; });
-    return squared_norm();
+    auto squared_norm = [&](const T* values) {
+        return row.total(values, [](auto x, auto) { return x * x; });
+    };
+    const UnitScale<T> unit(from, row.depth, squared_norm(from));
+    row.map(from, [&](auto x, auto) { return unit(x); });
+    return squared_norm(row.out);
 }
 
 // The weighted sum of size(x - centre).
@@ -78,10 +82,7 @@ template <class T> T prepare_squared_norm(const Row<T>& row) {
     return sum_about_centre(row, [](auto weight, auto x) { return weight * x * x; });
 }
 
-template <class T> T prepare_unit(const Row<T>& row) {
-    copy_at_safe_scale(row, row.in);
-    return normalise(row);
-}
+template <class T> T prepare_unit(const Row<T>& row) { return normalise(row, row.in); }
 
 template <class T> T prepare_centred_unit(const Row<T>& row) {
     copy_at_safe_scale(row, row.in);
@@ -94,7 +95,7 @@ template <class T> T prepare_centred_unit(const Row<T>& row) {
         const T mean = spread == 0 ? kNaN<T> : weighted_sum(row, row.out) / T(row.params.total);
         row.map(row.out, [&](auto x, auto) { return x - mean; });
     }
-    return normalise(row);
+    return normalise(row, row.out);
 }
 
 template <class T> T prepare_simplex(const Row<T>& row) {

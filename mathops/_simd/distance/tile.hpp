@@ -10,9 +10,6 @@ namespace mathops::MATHOPS_TARGET {
 // slab, this bounds the relative error of a sum by 80 roundings in float32, at any width.
 template <class T> constexpr Size kRunLength = sizeof(T) == 4 ? 64 : 128;
 
-// Rows this narrow would leave most lanes of the row loop idle, and give a tile no time to wait.
-constexpr Size kNarrowDepth = 8;
-
 // A tile's columns that take about as long as one cache line takes to come from memory.
 constexpr Size kColumnsPerLine = 3;
 
@@ -156,14 +153,33 @@ void fold(void* totals, void* carries, const void* sums, Size count) {
     });
 }
 
-// The sums of one pair, in every lane.
+// The sums of one pair, `plane` apart.
 template <class C, class T = typename C::Scalar>
-MATHOPS_INLINE typename C::Totals reduce_pair(const C& core, const Columns<T>& columns, const T* a,
-                                              const T* b, Size depth) {
-    return reduce<T, typename C::Reduction, C::kSums, C>(
+MATHOPS_COMPILED_ONCE void sum_pair(const C& core, const Columns<T>& columns, const T* a,
+                                    const T* b, Size depth, T* out, Size plane) {
+    const auto totals = reduce<T, typename C::Reduction, C::kSums, C>(
         depth, [&](auto& sums, auto cursor) MATHOPS_INLINE_LAMBDA {
             core.step(sums, cursor.read(a), cursor.read(b), columns.read(cursor));
         });
+    for (int i = 0; i < C::kSums; ++i) out[i * plane] = lane(totals[i], 0);
+}
+
+// The same bits for one row against four, which share its loads and hide each other's latency.
+template <class C, class T = typename C::Scalar>
+MATHOPS_INLINE void sum_four_pairs(const C& core, const Columns<T>& columns, const T* a,
+                                   const T* const (&b)[4], Size depth, T* out) {
+    const auto totals = reduce_by_lane<T, typename C::Reduction, 4, C>(
+        depth, [&](auto& sums, auto cursor) MATHOPS_INLINE_LAMBDA {
+            const Vec<T> shared = cursor.read(a);
+            const Column<Vec<T>> column = columns.read(cursor);
+            MATHOPS_UNROLL
+            for (int i = 0; i < 4; ++i) {
+                typename C::Totals own{{sums[i]}};
+                core.step(own, shared, cursor.read(b[i]), column);
+                sums[i] = own[0];
+            }
+        });
+    merge_four<typename C::Reduction>(totals, out);
 }
 
 // Lanes hold different pairs, so the sums have the same bits as the tile's.
@@ -197,19 +213,26 @@ MATHOPS_INLINE void paired_narrow(const DistanceParams* params, const Columns<T>
 }
 
 template <class C>
-void paired(const DistanceParams* params, ColumnData data, Strided a, Strided b, Size count,
-            Size depth, SumsView sums) {
+void paired(const DistanceParams* params, ColumnData data, Strided a, Strided b,
+            const int64_t* listed, Size count, Size depth, SumsView sums) {
     using T = typename C::Scalar;
     const C core(*params);
     const Columns<T> columns(*params, data);
     if (depth <= kNarrowDepth) return paired_narrow<C>(params, columns, a, b, count, depth, sums);
-    for (Size j = 0; j < count; ++j) {
-        const T* row_a = static_cast<const T*>(a.data) + j * a.stride;
-        const T* row_b = static_cast<const T*>(b.data) + j * b.stride;
-        const auto totals = reduce_pair(core, columns, row_a, row_b, depth);
-        for (int i = 0; i < C::kSums; ++i) {
-            static_cast<T*>(sums.data)[i * sums.plane + j] = lane(totals[i], 0);
+    const T* const first_a = static_cast<const T*>(a.data);
+    T* const out = static_cast<T*>(sums.data);
+    auto row_b = [=](Size j) MATHOPS_INLINE_LAMBDA {
+        return static_cast<const T*>(b.data) + (listed ? listed[j] : j) * b.stride;
+    };
+    Size j = 0;
+    if constexpr (C::kIsLarge && kIsVector<Vec<T>>) {
+        for (; a.stride == 0 && j + 4 <= count; j += 4) {
+            const T* const four[] = {row_b(j), row_b(j + 1), row_b(j + 2), row_b(j + 3)};
+            sum_four_pairs(core, columns, first_a, four, depth, out + j);
         }
+    }
+    for (; j < count; ++j) {
+        sum_pair(core, columns, first_a + j * a.stride, row_b(j), depth, out + j, sums.plane);
     }
 }
 

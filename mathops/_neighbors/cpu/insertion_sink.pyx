@@ -1,0 +1,96 @@
+"""The sink that keeps each query's nearest in order in the result, as the candidates go by."""
+
+import numpy as np
+
+cimport cython
+from cython cimport floating
+from libc.float cimport DBL_EPSILON, FLT_EPSILON
+from libc.math cimport INFINITY
+
+from mathops._base.runtime cimport TASKS_PER_THREAD, ceil_div, round_up
+from mathops._distance.cpu.engine cimport Block, Source, Workspace
+from mathops._distance.cpu.scheduler cimport Sink
+from mathops._neighbors.cpu.order_keys cimport insert_in_order
+
+
+cdef enum:
+    VECTOR_QUERIES = 16  # the lanes of the widest vector
+
+
+@cython.final
+cdef class InsertionSink(Sink):
+    """The rows of A are the candidates, so that vectors run along the queries, however few those.
+
+    A task takes its queries through all the candidates in order, so a later one loses a tie. A
+    query's *reach* is the largest distance that can still enter its result.
+    """
+
+    cdef Py_ssize_t task_queries, own_offset
+    cdef Py_ssize_t[:, ::1] indices
+    cdef float[:, ::1] narrow_distances
+    cdef double[:, ::1] wide_distances
+    cdef float[::1] narrow_reaches
+    cdef double[::1] wide_reaches
+
+    cdef Block region_of(self, Py_ssize_t task) noexcept nogil:
+        cdef Py_ssize_t start = task * self.task_queries
+        cdef Py_ssize_t stop = min(start + self.task_queries, self.source.count_b)
+        return Block(0, self.source.count_a, start, stop, False)
+
+    cdef void take(
+        self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j, Py_ssize_t count
+    ) noexcept nogil:
+        if self.source.kernel.itemsize == sizeof(float):
+            insert_row(
+                self, &self.narrow_distances[0, 0], &self.narrow_reaches[0], w, position, i, j,
+                count,
+            )
+        else:
+            insert_row(
+                self, &self.wide_distances[0, 0], &self.wide_reaches[0], w, position, i, j, count
+            )
+
+
+cdef inline void insert_row(
+    InsertionSink sink, floating* distances, floating* reaches, Workspace* w, Py_ssize_t position,
+    Py_ssize_t row, Py_ssize_t first, Py_ssize_t count,
+) noexcept nogil:
+    cdef const floating* values = <floating*>w.values
+    cdef Py_ssize_t n, query, own, size, k = sink.indices.shape[1]
+    if row == 0:
+        for query in range(first, first + count):
+            reaches[query] = INFINITY
+    w.findings.selected, w.findings.bound = w.selected, -INFINITY
+    w.findings.column_bounds = reaches + first
+    sink.source.finish(sink, w, position, row, 0, first, 1, count, w.values)
+    for n in range(w.findings.selected_count):
+        query = first + w.selected[n]
+        own = query + sink.own_offset
+        size = row - (0 <= own < row)
+        if row != own and insert_in_order(
+            distances + query * k, &sink.indices[query, 0], size, k, values[query - first], row
+        ) and size + 1 >= k:
+            reaches[query] = reach_below(distances[query * k + k - 1])
+
+
+cdef inline floating reach_below(floating distance) noexcept nogil:
+    """Step down to the next value, if that is normal, so that ties are not even selected."""
+    cdef floating step = (FLT_EPSILON if floating is float else DBL_EPSILON) / 2
+    return distance * (1 - step) if distance == distance else INFINITY
+
+
+def insert_nearest(Source source, own_offset, distances, indices, int threads, report):
+    """Fill the results, from a source that gives the scorer's distances in the results' type."""
+    cdef InsertionSink sink = InsertionSink()
+    sink.attach(source, threads, report)
+    sink.indices, sink.own_offset = indices, source.count_a if own_offset is None else own_offset
+    if source.kernel.itemsize == sizeof(float):
+        sink.narrow_distances, sink.narrow_reaches = distances, np.empty(len(indices), np.float32)
+    else:
+        sink.wide_distances, sink.wide_reaches = distances, np.empty(len(indices))
+    cdef Py_ssize_t queries = max(
+        sink.pairs_per_task(<double>source.count_a * source.count_b) // source.count_a,
+        min(source.block_columns, source.count_b // (TASKS_PER_THREAD * threads)),
+    )
+    sink.task_queries = round_up(queries + (queries == 0), VECTOR_QUERIES)
+    sink.execute(ceil_div(source.count_b, sink.task_queries), threads)
