@@ -11,6 +11,8 @@ from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT64
 from mathops._distance.cpu.sparse_plan import renumber_columns, to_dense
 from mathops._distance.pairs import Pairs
+from mathops._grouping.choose import take
+from mathops._grouping.types import Request
 from mathops._neighbors.tree.tree_build import build_tree
 from mathops._sparse_input.transposition import Transposer
 from mathops._sparse_input.types import Compressed
@@ -28,6 +30,7 @@ SEARCH_NANOSECONDS = 500  # apart from the terms
 SCREEN_NANOSECONDS = 0.08, 0.025
 MOST_TREE_COLUMNS = 12  # beyond, the tree seldom repays its probe
 FEWEST_TREE_ROWS = 3000  # fewer are screened before their trees are built
+FEW_COLUMNS = 4  # NumPy reduces so few much faster one at a time
 PROBED_ROWS = 64
 CENTRE_BYTES = 24  # for each value: an anchor, an offset, and its place in a screen or a posting
 # The product of dense rows is about this much faster, for each value, than that of sparse ones.
@@ -70,7 +73,7 @@ def _merge_distinct(
     if depth <= MOST_TREE_COLUMNS and count >= FEWEST_TREE_ROWS:
         tree = build_tree(rows.astype(FLOAT64, copy=False), scale=scales, workers=threads)
         order = tree.parts()[0].astype(np.intp)
-        points = _points(rows.take(order, axis=0))
+        points = _points(take(rows, order, Request(workers=threads)))
         in_tree = TreeCentroids(method, points, sizes[order], scales, exponent, threads, tree)
         del tree
         screen_cost = count * (depth + 2) * SCREEN_NANOSECONDS[method == "ward"]
@@ -110,7 +113,11 @@ def _sparse_clusters(
 def _half_ranges(rows: NDArray[Any]) -> NDArray[np.float64]:
     """Refuse rows whose gap in a column is not a finite float64."""
     with np.errstate(all="ignore"):
-        ranges = rows.max(axis=0).astype(FLOAT64) - rows.min(axis=0).astype(FLOAT64)
+        if rows.shape[1] <= FEW_COLUMNS:
+            ends = np.array([(column.min(), column.max()) for column in rows.T], FLOAT64).T
+        else:
+            ends = np.array([rows.min(axis=0), rows.max(axis=0)], FLOAT64)
+        ranges = ends[1] - ends[0]
     for column in np.flatnonzero(~np.isfinite(ranges))[:1]:
         low, high = rows[:, column].argmin(), rows[:, column].argmax()  # both find a NaN
         raise NotFinite(low, high if high != low else int(low == 0), ranges[column])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report
+from mathops._base.threads import thread_count
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
 from mathops._distance.run import complete
@@ -27,6 +28,7 @@ METHODS_WITH_INVERSIONS = "centroid", "median"
 # Those three methods square the distances, on a scale that the largest sets. It has no room for
 # this share of that. Unless the largest is huge, float64 has none for such a square either.
 LEAST_SHARE, HUGE = 2.0**-860, 2.0**400
+TOUCH_NANOSECONDS = 10  # for the fresh pages of each merge
 
 
 def count_rows(vector: NDArray[Any]) -> int:
@@ -123,4 +125,4 @@ def _linkage_matrix(merges: Merges, method: str, workers: int | None) -> NDArray
     if method not in METHODS_WITH_INVERSIONS:
         order = argsort(merges.heights, workers)
         merges = Merges(*(take(part, order, Request(workers=workers)) for part in merges))
-    return number_merges(*merges)
+    return number_merges(*merges, thread_count(workers, len(merges.heights) * TOUCH_NANOSECONDS))

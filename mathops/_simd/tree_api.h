@@ -84,7 +84,11 @@ struct WalkFunctions {
     // is out of the safe range the distance is NaN, and the result is false.
     bool (*score)(const Space*, const NormFormula*, const Packet*, Size lane,
                   const int32_t* positions, Size count, double* distances);
-    // The same for the angles between unit vectors of three doubles, which are never in doubt.
+    // Those of the distances to whole spans that are at most `reach`, and perhaps a few more.
+    // Return their number, or -1 if a sum is out of the safe range.
+    Size (*score_spans)(const Space*, const NormFormula*, const Packet*, Size lane, const Span*,
+                        Size span_count, double reach, double* distances);
+    // As `score`, for the angles between unit vectors of three doubles, which are never in doubt.
     void (*score_arcs)(const Space*, const Packet*, Size lane, const int32_t* positions,
                        Size count, double* distances);
     // For each of `count` distinct numbers, how many are smaller. It takes count^2 steps.

@@ -72,6 +72,10 @@ cdef extern from "_simd/tree_api.h" namespace "mathops" nogil:
             const Space*, const NormFormula*, const Packet*, Py_ssize_t, const int32_t*,
             Py_ssize_t, double*,
         ) noexcept nogil
+        Py_ssize_t (*score_spans)(
+            const Space*, const NormFormula*, const Packet*, Py_ssize_t, const Span*, Py_ssize_t,
+            double, double*,
+        ) noexcept nogil
         void (*score_arcs)(
             const Space*, const Packet*, Py_ssize_t, const int32_t*, Py_ssize_t, double*
         ) noexcept nogil

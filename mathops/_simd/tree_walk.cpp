@@ -304,6 +304,69 @@ bool score(const Space* space, const NormFormula* formula, const Packet* packet,
     return is_complete;
 }
 
+// Store the lanes whose bits are set, as float64, and return their number.
+template <class T> MATHOPS_INLINE Size append_values(unsigned bits, Vec<T> all, double* list) {
+    T values[kLanes<Vec<T>>];
+#if MATHOPS_COMPRESS
+    store(values, compress(bits, all));
+    MATHOPS_UNROLL
+    for (int i = 0; i < kLanes<Vec<T>>; i += kWide) store(list + i, load_as_double(values + i));
+    return count_bits(bits);
+#else
+    Size count = 0;
+    store(values, all);
+    for (; bits; bits &= bits - 1) list[count++] = values[lowest_bit(bits)];
+    return count;
+#endif
+}
+
+// The root of a float32 is the same whether it is taken in float64 and then rounded, or at once.
+template <class T> void take_roots(double* sums, Size count) {
+    for (Size at = 0; at < count; at += kWide) store(sums + at, square_root(load(sums + at)));
+    if constexpr (sizeof(T) < sizeof(double)) {
+        for (Size at = 0; at < count; ++at) sums[at] = T(sums[at]);
+    }
+}
+
+template <class T, class TermType, Gap Kind>
+Size score_spans(const Space* space, const NormFormula* formula, const Packet* packet, Size query,
+                 const Span* spans, Size span_count, double reach, double* distances) {
+    using Narrow = Vec<T>;
+    constexpr int lanes = kLanes<Narrow>, together = kTreePadding / lanes < 2 ? 1 : 2;
+    DistanceParams params{};
+    params.unit_weight = 1;
+    const Norm<T, TermType, Kind> core(params);
+    const Columns<T> columns(params, {formula->weights, formula->half_box, nullptr});
+    const double highest = (formula->takes_root ? reach * reach : reach) * (1 + 8 * kEpsilon<T>);
+    if (!(highest >= formula->lowest_sum && highest < kLargest<T> / 2)) return -1;
+    const Narrow lowest = splat<Narrow>(T(formula->lowest_sum)), limit = splat<Narrow>(T(highest));
+    const Space own = *space;  // the stores could otherwise be to it
+    Size count = 0;
+    for (const Span* span = spans; span < spans + span_count; ++span) {
+        for (Size start = span->start, stop = span->stop; start < stop; start += together * lanes) {
+            Sums<Narrow, 1> sums[together] = {};
+            const T* points = static_cast<const T*>(own.points) + start;
+            for (Size c = 0; c < own.width; ++c, points += own.stride) {
+                const Narrow a = splat<Narrow>(T(packet->coordinates[c].of[query]));
+                const Column<Narrow> column = columns.read(OneColumn<T>{c});
+                MATHOPS_UNROLL
+                for (int i = 0; i < together; ++i) {
+                    core.step(sums[i], a, load(points + i * lanes), column);
+                }
+            }
+            MATHOPS_UNROLL
+            for (int i = 0; i < together; ++i) {
+                const unsigned inside = first_bits(stop - start) >> i * lanes;
+                const unsigned near = lanes_at_most(sums[i][0], limit) & inside;
+                if (lanes_below(sums[i][0], lowest) & near) return -1;
+                count += append_values<T>(near, sums[i][0], distances + count);
+            }
+        }
+    }
+    if (formula->takes_root) take_roots<T>(distances, count);
+    return count;
+}
+
 void score_arcs(const Space* space, const Packet* packet, Size query, const int32_t* positions,
                 Size count, double* distances) {
     const DistanceParams params{};
@@ -331,13 +394,15 @@ void rank(const int32_t* numbers, Size count, int32_t* ranks) {
 }
 
 template <class T, RoughNorm Norm, RoughGap Kind> constexpr WalkFunctions walk_functions() {
+    constexpr Gap gap = Kind == PERIODIC_GAP ? GAP_PERIODIC : GAP_PLAIN;
     return {fork<Norm, Kind>,
             open_lanes,
             offer<T, Norm, Kind>,
             scan<T, Norm, Kind>,
             scan_box<T, Norm, Kind>,
             copy_points<T>,
-            score<T, TermOf<T, Norm>, Kind == PERIODIC_GAP ? GAP_PERIODIC : GAP_PLAIN>,
+            score<T, TermOf<T, Norm>, gap>,
+            score_spans<T, TermOf<T, Norm>, gap>,
             score_arcs,
             rank};
 }

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from mathops import cdist, distance_histogram, pdist
+from mathops import cdist, distance_histogram, pdist, rowdist
 from mathops._cluster import histogram
 from mathops._distance.metrics import METRICS
 from mathops._neighbors.cpu import blocks, choose
@@ -91,6 +91,20 @@ def test_odd_rows(rng, way, last):
     X[[3, 50]], X[[7, 9], 0], X[11], X[13] = np.nan, np.inf, 1e300, 1e-300
     assert_array_equal(distance_histogram(X, bins=edges), counted(pdist(X), edges))
     assert_array_equal(distance_histogram(X[:20], X, bins=edges), counted(cdist(X[:20], X), edges))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("scale", [1, 2.0**-70, 2.0**62])  # float32 squares then leave the range
+@pytest.mark.parametrize("params", [{}, {"metric": "chebyshev"}, {"w": [1, 2, 0.5]}])
+def test_edges_that_are_distances(rng, target, way, trees, params, scale, dtype):
+    X = (rng.random((333, 3)) * scale).astype(dtype)
+    X[-1] = X[0]
+    i, j = np.triu_indices(len(X), 1)
+    paired = rowdist(X[i], X[j], **params)
+    edges = np.sort(paired)[:9000:450]
+    found = distance_histogram(X, bins=edges, **params)
+    # pdist rescales rows that are far from 1, and so may differ in the last bit.
+    assert_array_equal(found, counted(paired if trees[0] else pdist(X, **params), edges))
 
 
 def test_infinite_distance_is_in_a_bin_that_ends_there():

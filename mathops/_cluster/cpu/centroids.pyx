@@ -201,8 +201,7 @@ cdef class ScreenedCentroids(Centroids):
         if query_count <= BLOCK_QUERIES:
             self.block_queries = BLOCK_QUERIES
             nanoseconds *= (query_count + 3) / 4.0
-            if self.threads > 1 and nanoseconds > self.parallel_nanoseconds:
-                self.parts = self.threads
+            self.parts = self.threads_for(nanoseconds)
         else:
             nanoseconds *= self.block_queries / 4.0
         self.searches += query_count * self.parts

@@ -12,5 +12,5 @@ class Forest:
     def edges(self) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]: ...
 
 def number_merges(
-    first: NDArray[np.intp], second: NDArray[np.intp], heights: NDArray[np.float64]
+    first: NDArray[np.intp], second: NDArray[np.intp], heights: NDArray[np.float64], threads: int
 ) -> NDArray[np.float64]: ...

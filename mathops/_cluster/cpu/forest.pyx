@@ -4,11 +4,15 @@ import numpy as np
 
 cimport cython
 
-from mathops._base.runtime cimport Job, ceil_div, prefetch
+from mathops._base.runtime cimport Job, RangeJob, ceil_div, prefetch
 
 cdef enum:
     TASK_MERGES = 1 << 16  # a few milliseconds, between checks for Ctrl-C
     AHEAD = 8  # merges between asking for a row's parent and using it
+
+cdef struct Member:
+    Py_ssize_t link  # a row's parent; or for a root, minus its cluster's size
+    Py_ssize_t name  # of a root's cluster
 
 
 @cython.final
@@ -55,41 +59,63 @@ cdef class Numbering(Job):
 
     cdef const Py_ssize_t[::1] first, second
     cdef const double[::1] heights
-    cdef Py_ssize_t[::1] parents
-    cdef Py_ssize_t[:, ::1] roots  # the name and the size of each root's cluster
+    cdef Member[::1] members
     cdef double[:, ::1] tree
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t count = self.tree.shape[0], index, a, b
+        cdef Py_ssize_t count = self.tree.shape[0], index
+        cdef Member* a
+        cdef Member* b
         for index in range(task * TASK_MERGES, min((task + 1) * TASK_MERGES, count)):
-            if index + AHEAD < count:
-                self.expect(self.first[index + AHEAD])
-                self.expect(self.second[index + AHEAD])
-            a = find_root(self.parents, self.first[index])
-            b = find_root(self.parents, self.second[index])
-            if self.roots[a, 1] < self.roots[b, 1]:
+            if index + 2 * AHEAD < count:
+                self.expect(self.first[index + 2 * AHEAD], self.first[index + AHEAD])
+                self.expect(self.second[index + 2 * AHEAD], self.second[index + AHEAD])
+            a, b = self.root_of(self.first[index]), self.root_of(self.second[index])
+            if a.link > b.link:
                 a, b = b, a
-            self.parents[b] = a
-            self.tree[index, 0] = min(self.roots[a, 0], self.roots[b, 0])
-            self.tree[index, 1] = max(self.roots[a, 0], self.roots[b, 0])
-            self.tree[index, 2] = self.heights[index]
-            self.roots[a, 0] = count + 1 + index
-            self.roots[a, 1] += self.roots[b, 1]
-            self.tree[index, 3] = self.roots[a, 1]
+            self.tree[index, 0], self.tree[index, 1] = min(a.name, b.name), max(a.name, b.name)
+            self.tree[index, 3] = -(a.link + b.link)
+            a.link, a.name = a.link + b.link, count + 1 + index
+            b.link = a - &self.members[0]
 
-    cdef inline void expect(self, Py_ssize_t row) noexcept nogil:
-        prefetch(&self.parents[row])
-        prefetch(&self.roots[row, 0])
+    cdef inline Member* root_of(self, Py_ssize_t row) noexcept nogil:
+        cdef Member* members = &self.members[0]
+        cdef Py_ssize_t root = row
+        while members[root].link >= 0:
+            root = members[root].link
+        if row != root:
+            members[row].link = root
+        return members + root
+
+    cdef inline void expect(self, Py_ssize_t later, Py_ssize_t sooner) noexcept nogil:
+        prefetch(&self.members[later])
+        prefetch(&self.members[max(self.members[sooner].link, 0)])
 
 
-def number_merges(first, second, heights):
+@cython.final
+cdef class FirstTouch(RangeJob):
+    """Starts a numbering on all threads, which thus share the cost of its fresh pages."""
+
+    cdef Numbering job
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t row
+        for row in range(start, stop):
+            self.job.members[row] = Member(-1, row)
+        for row in range(start, min(stop, self.job.tree.shape[0])):
+            self.job.tree[row, 2] = self.job.heights[row]
+
+
+def number_merges(first, second, heights, int threads):
     """Return SciPy's linkage matrix, given a row of either side of each merge, in order."""
     cdef Numbering job = Numbering()
+    cdef FirstTouch start = FirstTouch()
     count = len(heights) + 1
     job.first, job.second, job.heights = first, second, heights
-    job.parents = rows = np.arange(count, dtype=np.intp)
-    job.roots = roots = np.ones((count, 2), np.intp)
-    roots[:, 0] = rows
+    job.members = np.empty(count, [("link", np.intp), ("name", np.intp)])
     job.tree = tree = np.empty((count - 1, 4))
+    start.job = job
+    start.cut(count, threads, TASK_MERGES, TASK_MERGES * 4)
+    start.run_all()
     job.execute(ceil_div(count - 1, TASK_MERGES), 1)
     return tree

@@ -44,6 +44,7 @@ cdef class Clusters(Job):
     cdef int set_up(self, str method, sizes, int threads) except -1
     cdef void record(self, Py_ssize_t a, Py_ssize_t b, double cost) noexcept nogil
     cdef int spread(self, Step step, Py_ssize_t items, double nanoseconds) except -1 nogil
+    cdef int threads_for(self, double nanoseconds) noexcept nogil
     cdef int search_all(self, Py_ssize_t query_count) except -1 nogil
     cdef int apply_all(self) except -1 nogil
     cdef void search(self, Py_ssize_t item, int thread) noexcept nogil

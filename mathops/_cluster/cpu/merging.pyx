@@ -12,7 +12,7 @@ from libcpp.algorithm cimport pop_heap, push_heap
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
-from mathops._base.runtime cimport ceil_div, target
+from mathops._base.runtime cimport RangeJob, ceil_div, clamp, target
 from mathops._simd.cluster_api cimport cluster_loops
 
 from mathops._base import threads as threading_rules
@@ -21,7 +21,13 @@ cdef enum:
     SEARCHES_PER_MERGE = 16  # that rounds may take; 3 to 5 are usual
     CLUSTERS_PER_SEARCH = 128  # a round's pass over this many costs about the cheapest search
 
+cdef enum Standing:
+    DROPPED, STALE, CURRENT, RECIPROCAL
+
 cdef double TASK_NANOSECONDS = 20e3  # dwarfs the taking of a task
+# Steps follow so closely that the threads are still awake, and repay this share of the usual work.
+cdef double AWAKE_SHARE = 0.4
+cdef double PASS_NANOSECONDS = 4  # for each cluster in a round's pass
 
 METHODS = "complete", "average", "weighted", "ward", "centroid", "median"  # by Method
 cdef object MERGE = np.dtype(
@@ -48,7 +54,7 @@ cdef class Clusters(Job):
         self.has_inversions = self.method == CENTROID or self.method == MEDIAN
         self.loops = cluster_loops(target())
         self.threads = threads
-        self.parallel_nanoseconds = 2 * threading_rules.NANOSECONDS_PER_THREAD
+        self.parallel_nanoseconds = threading_rules.NANOSECONDS_PER_THREAD * AWAKE_SHARE
         self.sizes = np.array(sizes, float)
         self.count = len(sizes)
         self.merges = np.empty(self.count - 1, MERGE)
@@ -72,19 +78,19 @@ cdef class Clusters(Job):
 
     cdef int spread(self, Step step, Py_ssize_t items, double nanoseconds) except -1 nogil:
         """Take a step for each of some items, of about this cost each."""
-        cdef Py_ssize_t task, task_count
+        cdef int threads = self.threads_for(items * nanoseconds)
         self.step, self.item_count = step, items
-        self.task_items = <Py_ssize_t>(TASK_NANOSECONDS / nanoseconds) + 1
-        task_count = ceil_div(items, self.task_items)
-        if min(self.threads, task_count) > 1 and items * nanoseconds > self.parallel_nanoseconds:
+        self.task_items = clamp(items // threads, 1, <Py_ssize_t>(TASK_NANOSECONDS / nanoseconds))
+        # `execute` would take the GIL, for each of very many steps.
+        self.lead(ceil_div(items, self.task_items), threads)
+        if self.should_stop(0):
             with gil:
-                return self.execute(task_count, self.threads)
-        for task in range(task_count):  # there are too many small steps to take the GIL for each
-            self.run(task, 0)
-            if self.should_stop(0):
-                with gil:
-                    self.execute(0, 1)  # raises what stopped it
+                self.execute(0, 1)  # raises what stopped it
         return 0
+
+    cdef int threads_for(self, double nanoseconds) noexcept nogil:
+        """Give all threads or one, as OpenMP ends and starts threads when a team's size changes."""
+        return self.threads if nanoseconds > self.parallel_nanoseconds else 1
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t start = task * self.task_items, item
@@ -162,7 +168,7 @@ cdef inline bint is_stale(Clusters clusters, Py_ssize_t cluster) noexcept nogil:
 
 
 @cython.final
-cdef class ReciprocalOrder:
+cdef class ReciprocalOrder(RangeJob):
     """Merges clusters that are each other's nearest.
 
     That is right where a merge brings nothing closer to a third cluster than the nearer of its
@@ -172,11 +178,14 @@ cdef class ReciprocalOrder:
 
     cdef Clusters clusters
     cdef vector[Py_ssize_t] alive
-    cdef vector[char] is_wanted
+    cdef vector[char] is_wanted  # by cluster
+    cdef vector[char] standings  # by place in `alive`
+    cdef bint marks_wanted
 
     cdef int finish(self) except -1 nogil:
         cdef Py_ssize_t cluster, left, searches, merges, wasted = 0
         self.is_wanted.resize(self.clusters.count)
+        self.standings.resize(self.clusters.count)
         for cluster in range(self.clusters.count):
             self.alive.push_back(cluster)
         while clusters_left(self.clusters) > 1:
@@ -198,35 +207,56 @@ cdef class ReciprocalOrder:
         The rest can wait, while their surroundings go on changing. Return the number searched.
         """
         cdef Py_ssize_t k, cluster, kept = 0, count = 0
-        for k in range(<Py_ssize_t>self.alive.size()):
-            cluster = self.alive[k]
-            if self.clusters.sizes[cluster]:
-                self.alive[kept] = cluster
-                kept += 1
-                if not is_stale(self.clusters, cluster):
-                    self.is_wanted[self.clusters.nearest[cluster].cluster] = True
-                elif self.clusters.searched_at[cluster] < self.clusters.changed_at[cluster]:
-                    self.is_wanted[cluster] = True
+        cdef Py_ssize_t* queries = &self.clusters.queries[0]
+        self.review(True)
+        for k in range(self.size):
+            cluster = self.alive[kept] = self.alive[k]
+            kept += self.standings[k] != DROPPED
+            queries[count] = cluster
+            count += self.is_wanted[cluster] & (self.standings[k] == STALE)
+            self.is_wanted[cluster] = False
         self.alive.resize(kept)
-        for cluster in self.alive:
-            if self.is_wanted[cluster]:
-                self.is_wanted[cluster] = False
-                self.clusters.queries[count] = cluster
-                count += is_stale(self.clusters, cluster)
         search_queries(self.clusters, count)
         return count
 
     cdef Py_ssize_t merge_reciprocal(self) except -1 nogil:
-        cdef Py_ssize_t cluster, other, before = self.clusters.merge_count
-        for cluster in self.alive:
-            other = self.clusters.nearest[cluster].cluster
-            if (
-                cluster < other and self.clusters.nearest[other].cluster == cluster
-                and not is_stale(self.clusters, cluster) and not is_stale(self.clusters, other)
-            ):
-                self.clusters.record(cluster, other, self.clusters.nearest[cluster].cost)
+        cdef Py_ssize_t k, before = self.clusters.merge_count
+        cdef Nearest nearest
+        self.review(False)
+        for k in range(self.size):
+            if self.standings[k] == RECIPROCAL:
+                nearest = self.clusters.nearest[self.alive[k]]
+                self.clusters.record(self.alive[k], nearest.cluster, nearest.cost)
         apply_new_merges(self.clusters)
         return self.clusters.merge_count - before
+
+    cdef void review(self, bint marks_wanted) noexcept nogil:
+        """Find the standing of each cluster. Of a reciprocal pair, only the first has that one."""
+        cdef int threads = self.clusters.threads_for(self.alive.size() * PASS_NANOSECONDS)
+        self.marks_wanted, self.size = marks_wanted, self.alive.size()
+        self.task_size = ceil_div(self.size, threads)
+        self.lead(ceil_div(self.size, self.task_size), threads)
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t k
+        for k in range(start, stop):
+            self.standings[k] = self.standing_of(self.alive[k])
+
+    cdef inline Standing standing_of(self, Py_ssize_t cluster) noexcept nogil:
+        cdef Py_ssize_t other = self.clusters.nearest[cluster].cluster
+        if not self.clusters.sizes[cluster]:
+            return DROPPED
+        if is_stale(self.clusters, cluster):
+            if self.marks_wanted and (
+                self.clusters.searched_at[cluster] < self.clusters.changed_at[cluster]
+            ):
+                self.is_wanted[cluster] = True
+            return STALE
+        if self.marks_wanted:
+            self.is_wanted[other] = True
+        elif cluster < other and self.clusters.nearest[other].cluster == cluster:
+            return CURRENT if is_stale(self.clusters, other) else RECIPROCAL
+        return CURRENT
 
     cdef int follow_chain(self, Py_ssize_t until) except -1 nogil:
         """Merge until this many clusters are left."""

@@ -9,7 +9,7 @@ from libcpp cimport bool as cpp_bool
 from mathops._base.runtime cimport CACHE_LINE
 from mathops._cluster.cpu.tally cimport Tally
 from mathops._neighbors.tree.kd_tree cimport Node
-from mathops._neighbors.tree.ruler cimport reach
+from mathops._neighbors.tree.ruler cimport ARC, reach
 from mathops._neighbors.tree.tree_search cimport Searcher, TreeSearch, must_stop
 from mathops._neighbors.tree.walk cimport next_leaf, start_walk
 from mathops._simd.tree_api cimport Span
@@ -19,6 +19,7 @@ cdef enum:
     # Spans are gathered, so that a query's distances come in runs that repay a call.
     BATCH_SPANS = 64
     BATCH_ROWS = BATCH_SPANS * LEAF_SIZE
+    BINNING_SCANS = 4  # a distance's root and its bin take as long as scanning so many rows
 
 
 cdef struct Batch:
@@ -84,7 +85,6 @@ cdef class TreeFeed(TreeSearch):
     cdef void scan_batch(self, Searcher* s, Batch* batch) noexcept nogil:
         cdef Span spans[BATCH_SPANS]
         cdef Py_ssize_t lane, k, first, count, scanned
-        cdef cpp_bool is_sure
         for lane in range(s.walk.packet.count):
             first, count, scanned = self.first_wanted(s, lane), 0, 0
             for k in range(batch.count):
@@ -93,12 +93,31 @@ cdef class TreeFeed(TreeSearch):
                 count += batch.lanes[k] >> lane & (spans[count].start < spans[count].stop)
             if must_stop(self, s, scanned) or self.stopped.load():
                 break
-            count = s.walk.loops.scan(
-                &s.space, &s.walk.packet, lane, spans, count, 0, s.positions.data(), &is_sure
-            )
-            self.score(s, lane, self.name_rows(s, lane, count))
-            self.hand_over(s, count)
+            self.hand_over(s, self.score_spans(s, lane, spans, count))
         batch.count = 0
+
+    cdef Py_ssize_t score_spans(
+        self, Searcher* s, Py_ssize_t lane, const Span* spans, Py_ssize_t span_count
+    ) noexcept nogil:
+        """Fill in the distances that may be within reach, and return their number."""
+        cdef Py_ssize_t count = -1
+        cdef cpp_bool is_sure
+        # Under a finite limit, no pair with an overflowed gap is in reach.
+        if self.ruler.has_formula and self.ruler.form != ARC and (
+            s.walk.packet.limits.of[lane] < INFINITY
+        ):
+            count = s.scoring_loops.score_spans(
+                &s.space, &self.ruler.formula, &s.walk.packet, lane, spans, span_count,
+                self.distance, s.distances.data(),
+            )
+        if count >= 0:
+            s.scanned += BINNING_SCANS * count
+            return count
+        count = s.walk.loops.scan(
+            &s.space, &s.walk.packet, lane, spans, span_count, 0, s.positions.data(), &is_sure
+        )
+        self.score(s, lane, self.name_rows(s, lane, count))
+        return count
 
     cdef void serve_odd(self, Searcher* s, double least_distance) noexcept nogil:
         if least_distance <= self.distance and self.reserve(s, BATCH_ROWS):

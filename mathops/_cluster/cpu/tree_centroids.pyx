@@ -7,6 +7,7 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
+from mathops._base.runtime cimport RangeJob
 from mathops._cluster.cpu.centroids cimport Centroids
 from mathops._cluster.cpu.merging cimport (
     REBUILD, Clusters, Nearest, lightness, may_choose, nobody, offer,
@@ -16,13 +17,16 @@ from mathops._simd.tree_api cimport MOST_TREE_COLUMNS
 
 from mathops._neighbors.tree.tree_build import build_tree
 
-# Boxes only grow, and leaves empty. The tree is built again with this share of its clusters left.
+# Leaves empty as clusters merge. The tree is built again with this share of its clusters left.
 cdef double REBUILT_AT = 0.6
+# With fewer leaves than this for each new merge, fitting all on threads beats following each up.
+cdef double LEAVES_PER_MERGE = 2
 cdef double ROUNDING = 4 * DBL_EPSILON  # of a centre, and of a gap between two
 cdef double SUM_ROUNDING = 2.0**-44
 # Nanoseconds to bound a box or to score a cluster, as a constant and per column.
 cdef double STEP_COST = 3, STEP_COLUMN_COST = 1
 cdef double SEARCH_NANOSECONDS = 500, LEAF_NANOSECONDS = 200
+cdef Py_ssize_t CENTRES_PER_TASK = 1 << 14  # about 0.1 ms
 
 
 cdef struct Query:
@@ -31,6 +35,22 @@ cdef struct Query:
     int32_t made_at
     double box[MOST_TREE_COLUMNS][2]
     Nearest best
+
+
+@cython.final
+cdef class Centring(RangeJob):
+    """Adds the anchors and offsets of some clusters."""
+
+    cdef const double[:, ::1] points
+    cdef const Py_ssize_t[::1] members
+    cdef double[:, ::1] centres
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t at, cluster, c, depth = self.centres.shape[1]
+        for at in range(start, stop):
+            cluster = self.members[at]
+            for c in range(depth):
+                self.centres[at, c] = self.points[cluster, c] + self.points[cluster, depth + c]
 
 
 @cython.final
@@ -69,20 +89,28 @@ cdef class TreeCentroids(Centroids):
         return self.search_nanoseconds
 
     cdef int adopt(self, tree, members) except -1:
-        cdef Py_ssize_t node, first, c
+        cdef Py_ssize_t node, first
         nodes = tree.parts()[1]
         self.nodes, self.members = nodes, members
         self.leaves = np.flatnonzero(nodes["children"] <= 0).astype(np.int32)
         self.boxes, self.lightest = np.empty((len(nodes), self.depth, 2)), np.zeros(len(nodes))
         self.earliest, self.parents = np.zeros((2, len(nodes)), np.int32)
-        self.spread(REBUILD, len(self.leaves), LEAF_NANOSECONDS)
-        for node in range(self.nodes.shape[0] - 1, -1, -1):
+        for node in range(self.nodes.shape[0]):
             first = self.nodes[node].children
             if first > 0:
                 self.parents[first] = self.parents[first + 1] = node
+        return self.fit_all()
+
+    cdef int fit_all(self) except -1 nogil:
+        """Fit every node to the clusters that are left in it."""
+        cdef Py_ssize_t node, first
+        self.spread(REBUILD, self.leaves.shape[0], LEAF_NANOSECONDS)
+        for node in range(self.nodes.shape[0] - 1, -1, -1):
+            first = self.nodes[node].children
+            if first > 0:
                 self.empty(node)
-                for c in range(first, first + 2):
-                    self.widen(node, &self.boxes[c, 0, 0])
+                self.widen(node, &self.boxes[first, 0, 0])
+                self.widen(node, &self.boxes[first + 1, 0, 0])
                 self.sum_up(node)
         return 0
 
@@ -92,9 +120,10 @@ cdef class TreeCentroids(Centroids):
         self.empty(leaf)
         for position in range(self.nodes[leaf].start, self.nodes[leaf].stop):
             cluster = self.members[position]
-            self.leaf_of[cluster] = leaf
-            self.locate(&query, cluster)
-            self.widen(leaf, query.box[0])
+            if self.lightnesses[cluster]:
+                self.leaf_of[cluster] = leaf
+                self.locate(&query, cluster)
+                self.widen(leaf, query.box[0])
         self.sum_up(leaf)
 
     cdef inline int32_t made_at(self, Py_ssize_t cluster) noexcept nogil:
@@ -157,6 +186,8 @@ cdef class TreeCentroids(Centroids):
         if 1 < left < REBUILT_AT * self.members.shape[0]:
             with gil:
                 return self.build_again()
+        if (self.merge_count - self.first_new) * LEAVES_PER_MERGE > self.leaves.shape[0]:
+            return self.fit_all()
         for index in range(self.first_new, self.merge_count):
             self.locate(&query, self.merges[index].kept)
             node = self.leaf_of[query.cluster]
@@ -167,12 +198,17 @@ cdef class TreeCentroids(Centroids):
         return 0
 
     cdef int build_again(self) except -1:
-        members = np.asarray(self.members)
-        members = members[np.asarray(self.sizes)[members] > 0]
-        points = np.asarray(self.points).take(members, axis=0)
-        centres = points[:, :self.depth] + points[:, self.depth:]
+        cdef Centring job = Centring()
+        cdef Py_ssize_t position, left = 0
+        for position in range(self.members.shape[0]):
+            self.members[left] = self.members[position]
+            left += self.lightnesses[self.members[left]] > 0
+        job.points, job.members = self.points, self.members
+        job.centres = centres = np.empty((left, self.depth))
+        job.cut(left, self.threads, CENTRES_PER_TASK, CENTRES_PER_TASK)
+        job.run_all()
         tree = build_tree(centres, scale=self.tree_scales, workers=self.threads)
-        return self.adopt(tree, members[tree.parts()[0]])
+        return self.adopt(tree, np.asarray(self.members).take(tree.parts()[0]))
 
     cdef void apply(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Py_ssize_t kept = self.merges[index].kept

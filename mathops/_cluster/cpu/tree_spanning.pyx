@@ -53,7 +53,7 @@ cdef struct Edge:
 
 
 cdef enum Stage:
-    LIST, LABEL, PROPOSE, SEARCH
+    LIST, START, LABEL, PROPOSE, SEARCH
 
 
 @cython.final
@@ -91,11 +91,11 @@ cdef class TreeSpanning(Job):
         cdef Py_ssize_t count = self.tree.row_count, before
         self.leaves, self.forest = leaves, Forest(count)
         self.run_stage(LIST, threads)
-        self.used = np.zeros(count, np.uint8)
-        self.components, self.roots = np.tile(np.arange(count, dtype=np.int32), (2, 1))
-        self.renumbered, self.sizes = np.empty(count, np.int32), np.ones(count, np.int32)
+        self.used = np.empty(count, np.uint8)
+        self.components, self.roots, self.renumbered, self.sizes = np.empty((4, count), np.int32)
         self.node_components = np.empty(len(self.tree.nodes), np.int32)
         self.shortest = np.empty(count, np.dtype("f8, i4, i4"))
+        self.run_stage(START, threads)
         self.join_copies()
         while self.forest.edge_count < self.forest.count - 1:
             before = count
@@ -124,7 +124,9 @@ cdef class TreeSpanning(Job):
             task * self.task_leaves, min((task + 1) * self.task_leaves, self.leaves.shape[0])
         ):
             span = self.distinct(self.leaves[k])
-            if self.stage == LABEL:
+            if self.stage == START:
+                self.start_leaf(self.tree.nodes[self.leaves[k]])
+            elif self.stage == LABEL:
                 self.label_leaf(self.leaves[k])
             elif self.stage == PROPOSE:
                 self.propose(span)
@@ -222,6 +224,14 @@ cdef class TreeSpanning(Job):
         sort(&edges[0], &edges[0] + count)
         for k in range(count):
             self.listed[point, k] = edges[k].second
+
+    cdef void start_leaf(self, Node leaf) noexcept nogil:
+        """Make each point a component. On all threads, which share the cost of the fresh pages."""
+        cdef Py_ssize_t point
+        for point in range(leaf.start, leaf.stop):
+            self.components[point] = self.roots[point] = self.renumbered[point] = point
+            self.sizes[point], self.used[point] = 1, 0
+            self.shortest[point] = Edge(LONGEST, -1, -1)
 
     cdef void join_copies(self) noexcept:
         cdef Py_ssize_t k, point
