@@ -13,7 +13,6 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 from libcpp cimport bool as cpp_bool
-from libcpp.algorithm cimport sort
 from libcpp.atomic cimport atomic
 from libcpp.pair cimport pair
 
@@ -217,11 +216,16 @@ cdef class TreeSpanning(Job):
 
     cdef void sort_list(self, Py_ssize_t point, Py_ssize_t count) noexcept nogil:
         cdef pair[double, int32_t] edges[LISTED]
-        cdef Py_ssize_t k
+        cdef pair[double, int32_t] edge
+        cdef Py_ssize_t k, slot
         for k in range(count):
-            edges[k].first = self.length_of(point, self.listed[point, k])
-            edges[k].second = self.listed[point, k]
-        sort(&edges[0], &edges[0] + count)
+            edge.first = self.length_of(point, self.listed[point, k])
+            edge.second = self.listed[point, k]
+            slot = k
+            while slot > 0 and edge < edges[slot - 1]:
+                edges[slot] = edges[slot - 1]
+                slot -= 1
+            edges[slot] = edge
         for k in range(count):
             self.listed[point, k] = edges[k].second
 
