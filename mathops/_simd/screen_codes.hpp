@@ -1,6 +1,7 @@
 // The screen's codes on each CPU target, and their dot products. screen_api.h has their bounds.
 #pragma once
 
+#include "prefetch.h"
 #include "reduce.hpp"
 #include "screen_api.h"
 
@@ -24,6 +25,8 @@ constexpr int kVectors = 2;
 constexpr int kVectors = 3;
 #endif
 constexpr int kTileRows = kRegisters / 4, kPanelWidth = kVectors * kWidth;
+// A cell's panels follow each other, and outgrow the first cache.
+constexpr Size kRowsAhead = 8, kRowBytes = kPanelWidth * sizeof(int32_t);
 constexpr float kErrorFloor = 0x1p-55f;  // differences whose squares underflow sum to less
 
 MATHOPS_INLINE float sum_of(Floats x) { return lane(merge_lanes<Sum>(x), 0); }
@@ -47,6 +50,9 @@ MATHOPS_INLINE void add_words(Operands in, Size start, Size stop, Sums (&sums)[R
         Words candidates[kVectors];
         MATHOPS_UNROLL
         for (int v = 0; v < kVectors; ++v) candidates[v] = read_panel(in.panel, PANEL_WORDS + k, v);
+        const uintptr_t ahead = uintptr_t(in.panel) + (PANEL_WORDS + k + kRowsAhead) * kRowBytes;
+        MATHOPS_UNROLL
+        for (Size at = 0; at < kRowBytes; at += kCacheLine) prefetch(ahead + at);
         MATHOPS_UNROLL
         for (int r = 0; r < Rows; ++r) {
             const Words query = splat<Words>(in.words[r * in.word_stride + k]);
@@ -94,9 +100,10 @@ struct Rounder {
 
     MATHOPS_INLINE Words round(Floats x) {
         constexpr float whole_from = 0x1.8p23f;  // adding this rounds to a whole number
-        const Floats rounded = (x * inverse + whole_from) - whole_from;
+        const Floats raised = multiply_add(x, splat<Floats>(inverse), splat<Floats>(whole_from));
+        const Floats rounded = raised - whole_from;
         const Floats rest = multiply_add(rounded, splat<Floats>(-scale), x);
-        const Words whole = __builtin_convertvector(rounded, Words);
+        const Words whole = bit_cast<Words>(raised) - bit_cast<int32_t>(whole_from);
         lost = multiply_add(rest, rest, lost);
         squares += whole * whole;
         return whole;

@@ -2,9 +2,9 @@
 
 A query has a list of nominees, somewhat longer than k. When it is full, the k-th smallest upper
 bound becomes the query's limit, and those that are sure to be farther are dropped. Only if too
-many are left, as among ties, are they scored before the end. From then on, so is each new one that
-may tie with the k-th. A query with too many of those, such as an outlier that is equally far from
-all, may be given up.
+many are left, as among ties, are they scored before the end. From then on, if the bounds are
+tight, so is each new one that may tie with the k-th. A query with too many of those, such as an
+outlier that is equally far from all, may be given up.
 """
 
 import numpy as np
@@ -69,13 +69,13 @@ cdef class NearestSelector(Selector):
     cdef float[:, ::1] narrow_distances
     cdef double[:, ::1] wide_distances
     cdef Py_ssize_t[:, ::1] indices
-    cdef bint is_narrow
+    cdef bint is_narrow, has_tight_bounds
 
     def __init__(self, Scorer scorer, Py_ssize_t k, own_offset, int threads, Py_ssize_t spare=0):
         count = scorer.source.count_a
         self.set_up(scorer, own_offset, threads)
         self.loops = select_loops(target())
-        self.k, self.capacity = k, capacity_for(k, spare)
+        self.k, self.capacity, self.has_tight_bounds = k, capacity_for(k, spare), spare == 0
         self.limits, self.query_fields = np.empty(count), np.empty((count, 4), np.int64)
         self.most_ties, self.tie_counts = INT64_MAX, np.empty(count, np.int64)
         self.nominee_fields = np.empty((count, self.capacity, 3), np.int64)
@@ -119,7 +119,8 @@ cdef class NearestSelector(Selector):
             return False
         if self.is_own(query, row):
             return False
-        if state.last_row != INT64_MAX and key < key_of(upper) and state.last_key <= key_of(upper):
+        cdef bint may_tie = key < key_of(upper) and state.last_key <= key_of(upper)
+        if may_tie and state.last_row != INT64_MAX and self.has_tight_bounds:
             self.tie_counts[query] += 1
             if self.tie_counts[query] > self.most_ties:
                 state.last_key, state.size, self.limits[query] = INT64_MIN, 0, 0
