@@ -9,6 +9,7 @@
 from libc.stdint cimport int32_t, int64_t
 
 from mathops._base.runtime cimport prefetch, target
+from mathops._neighbors.cpu.prefetching cimport prefetch_range
 from mathops._neighbors.tree.kd_tree cimport MOST_DEPTH, Node, Tree, coordinate
 from mathops._simd.targets cimport Real
 from mathops._simd.tree_api cimport (
@@ -82,11 +83,21 @@ cdef inline bint resume(Walk* walk) noexcept nogil:
     return False
 
 
+cdef inline void prefetch_children(Tree tree, Py_ssize_t node) noexcept nogil:
+    cdef Py_ssize_t first = tree.nodes[node].children
+    if first > 0:
+        prefetch(&tree.nodes[first])
+        prefetch_range(&tree.boxes[first, 0, 0], 2 * tree.boxes.strides[0])
+
+
 cdef inline bint descend(Walk* walk, Tree tree) noexcept nogil:
     """From an inner node go to its nearer child, and tell whether that is open."""
     cdef int32_t first = tree.nodes[walk.node].children, bounds = 2 * (walk.depth + 1)
     prefetch(&tree.nodes[first])  # or they would be waited for after their boxes
     prefetch(&tree.nodes[first + 1].children)
+    if walk.packet.count == 1:  # no other query has brought these into the cache
+        prefetch_children(tree, first)
+        prefetch_children(tree, first + 1)
     cdef Fork fork = walk.loops.fork(
         &tree.space, &walk.packet, &tree.boxes[first, 0, 0], &walk.bounds[bounds]
     )
