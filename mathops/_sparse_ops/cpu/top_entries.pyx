@@ -20,7 +20,7 @@ from mathops._simd.select_api cimport select_loops
 cnp.import_array()
 
 cdef enum:
-    LONGEST_PIECE = 1 << 15  # its keys and their two copies stay in the second-level cache
+    LONGEST_PIECE = 1 << 15  # its keys, with copies and places, stay in the second-level cache
     LEAST_SHRINKING = 4  # so that the rounds over a long segment add up to little
     MOST_GROUPS = 32  # more would be read with a stride of many cache lines
     SMALLEST_GROUP = 4  # with smaller ones, most keys would stay
@@ -33,19 +33,20 @@ cdef struct Cut:
 
 
 cdef Py_ssize_t thin_out(
-    const uint64_t* keys, Py_ssize_t size, Py_ssize_t k, uint64_t* out
+    uint64_t* keys, Py_ssize_t size, Py_ssize_t k, uint64_t* places
 ) noexcept nogil:
-    """Copy the keys that are at most the largest of k groups' minima, about k ln k of them."""
+    """Keep the keys that are at most the largest of k groups' minima, about k ln k of them."""
     cdef Py_ssize_t group, i, count = 0
-    cdef uint64_t least, limit = 0
+    cdef uint64_t key, least, limit = 0
     for group in range(k):
         least = UINT64_MAX
         for i in range(size // k):
             least = min(least, keys[i * k + group])
         limit = max(limit, least)
     for i in range(size):
-        out[count] = keys[i]
-        count += keys[i] <= limit
+        key = keys[i]
+        keys[count], places[count] = key, i
+        count += key <= limit
     return count
 
 
@@ -57,7 +58,7 @@ cdef class Selection(RangeJob):
     cdef const int64_t[::1] positions  # of the values in the segments, unless they are in order
     cdef const int64_t[::1] offsets, kept_offsets
     cdef int64_t[::1] kept
-    cdef uint64_t[:, :, ::1] keys  # by thread: a segment's, and two copies
+    cdef uint64_t[:, :, ::1] keys  # by thread: a segment's, two copies, and their places
     cdef Py_ssize_t k
     cdef bint is_in_order, largest
     cdef uint64_t highest_key, seed
@@ -82,19 +83,22 @@ cdef class Selection(RangeJob):
         self, Py_ssize_t start, Py_ssize_t size, int64_t* kept, int thread
     ) noexcept nogil:
         cdef uint64_t* keys = &self.keys[thread, 0, 0]
+        cdef uint64_t* places = &self.keys[thread, 3, 0]
         cdef uint64_t highest = self.highest_key
         cdef Py_ssize_t i, count = 0, k = self.k
-        cdef bint is_tie
+        cdef bint is_tie, is_thinned = k <= MOST_GROUPS and size >= SMALLEST_GROUP * k
         if self.is_in_order:
             key_loops(target()).encode(&self.values, start, size, keys)
         else:
             key_loops(target()).encode_rows(&self.values, &self.positions[start], 1, size, keys)
         for i in range(size if self.largest else 0):
             keys[i] = highest - keys[i]
+        if is_thinned:
+            size = thin_out(keys, size, k, places)
         cdef Cut cut = self.cut_of(keys, size, self.seed + start, thread)
         for i in range(size):
             is_tie = keys[i] == cut.key
-            kept[count] = start + i
+            kept[count] = start + (<Py_ssize_t>places[i] if is_thinned else i)
             count += (keys[i] < cut.key) | (is_tie & (cut.ties > 0))
             cut.ties -= is_tie
             if count == k:
@@ -103,9 +107,6 @@ cdef class Selection(RangeJob):
     cdef Cut cut_of(
         self, const uint64_t* keys, Py_ssize_t size, uint64_t seed, int thread
     ) noexcept nogil:
-        cdef uint64_t* fewer = &self.keys[thread, 2, 0]
-        if self.k <= MOST_GROUPS and size >= SMALLEST_GROUP * self.k:
-            keys, size = fewer, thin_out(keys, size, self.k, fewer)
         if size <= select_loops(target()).most_keys:
             return self.count_to_cut(keys, size, thread)
         return self.find_cut(keys, size, seed, thread)
@@ -156,7 +157,7 @@ cdef select_in_each(Selection job, positions, offsets, int threads):
     cdef Py_ssize_t size = offsets[len(lengths)], longest = lengths.max(initial=0)
     if len(kept):
         threads = min(threads, size // longest)  # which keeps scratch in step with the entries
-        job.keys = np.empty((threads, 3, longest + PADDING), np.uint64)
+        job.keys = np.empty((threads, 4, longest + PADDING), np.uint64)
         job.cut(size + len(lengths), threads, SMALLEST_TASK, TASK_SIZE)
         job.run_all()
     return kept, kept_offsets
