@@ -6,6 +6,7 @@
 
 #include "../elementary.hpp"
 #include "../reduce.hpp"
+#include "../roots.hpp"
 #include "api.h"
 
 namespace mathops::MATHOPS_TARGET {
@@ -202,9 +203,8 @@ template <class T> struct Canberra : CoreBase<T, 1, kHeavy> {
     using CoreBase<T, 1, kHeavy>::CoreBase;
     template <class V>
     MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>& column) const {
-        V size = absolute(a) + absolute(b);
-        V share = absolute(a - b) / size;
-        sums[0] = size != 0 ? multiply_add(column.weight, share, sums[0]) : sums[0];
+        const V share = share_of(absolute(a - b), absolute(a) + absolute(b));
+        sums[0] = multiply_add(column.weight, share, sums[0]);
     }
 };
 

@@ -3,6 +3,7 @@
 
 #include "../elementary.hpp"
 #include "../reduce.hpp"
+#include "../roots.hpp"
 #include "api.h"
 
 namespace mathops::MATHOPS_TARGET {
@@ -122,6 +123,7 @@ template <class T> struct NormValue : ValueBase<T, 1> {
     T divisor;
     double root;
     const double* inverse_root;
+    RootTaker take_root;
 
     explicit NormValue(const DistanceParams& params)
         : ValueBase<T, 1>(params),
@@ -142,7 +144,7 @@ template <class T> struct NormValue : ValueBase<T, 1> {
     MATHOPS_INLINE V operator()(const Table<T>& sums) const {
         V sum = sums[0];
         if (divisor != 1) sum /= divisor;
-        return root == 2   ? square_root(sum)
+        return root == 2   ? take_root(sum)
                : root == 1 ? sum
                            : general_root(sum, root, inverse_root);
     }
