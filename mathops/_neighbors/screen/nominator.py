@@ -1,5 +1,6 @@
 """Decides whether to screen, and runs a search that way."""
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,9 +47,8 @@ SCREEN_FINISH, BLOCK_FINISH = 8, 5  # for a vector of pairs, besides the product
 PER_VISIT = 400  # to encode a query, besides one for each column
 PER_HIT = 300  # to select it, besides reading its row to score it
 NEAR_READ, FAR_READ = 4, 12  # a vector of that row, if a query's few cells keep it in cache or not
-HITS_PER_NEIGHBOR = 8  # that the blocks have too
 TRIANGLE_SHARE = 0.6  # of the time of the whole square
-USUAL_HITS = 200  # of a query, among rows with no structure
+LAG, LAGGING_NEIGHBORS = 1.6, 5  # a limit is lowered only when a query's list is full
 SURE_SHARE = 0.75  # of the blocks' cost; a screen this cheap repays its cells without skipping any
 
 
@@ -119,7 +119,8 @@ def _is_worth_trying(search: Search, k: int) -> bool:
     queries = search.pairs.count_a * (0.5 if search.is_symmetric else 1)
     if not FEWEST_QUERIES <= queries < AMPLE_QUERIES:
         return queries >= FEWEST_QUERIES
-    effort = Effort(visits=0, pairs=search.pairs.count_b, hits=USUAL_HITS)
+    count = search.pairs.count_b
+    effort = Effort(visits=count // ROWS_PER_CELL, pairs=count, hits=_usual_hits(count, k))
     unskipped = _cost(search.section(0, 1), effort)
     is_sure = unskipped < SURE_SHARE * _blocks_per_query(search, k)
     return is_sure or not lacks_structure(search, NEAR_SHARE)
@@ -164,7 +165,14 @@ def _cost(search: Search, effort: Effort) -> float:
 def _blocks_per_query(search: Search, k: int) -> float:
     lanes, _ = lanes_and_products(search.pairs.b.width)
     cost = search.pairs.count_b * (_row_words(search.pairs) + BLOCK_FINISH) / lanes
-    return cost * (TRIANGLE_SHARE if search.is_symmetric else 1) + k * HITS_PER_NEIGHBOR * PER_HIT
+    selection = _usual_hits(search.pairs.count_b, k) * PER_HIT
+    return cost * (TRIANGLE_SHARE if search.is_symmetric else 1) + selection
+
+
+def _usual_hits(count: int, k: int) -> int:
+    """Of `count` candidates in random order, k ln(count / k) are among the k nearest so far."""
+    k += LAGGING_NEIGHBORS
+    return round(LAG * k * math.log(count / k))
 
 
 def _row_words(pairs: Pairs) -> int:

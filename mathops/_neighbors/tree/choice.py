@@ -19,7 +19,7 @@ from .embedding import Embedding, embed
 from .kd_tree import MOST_ROWS, Tree
 from .ruler import Ruler
 from .tree_build import build_nanoseconds
-from .tree_search import TreeSearch
+from .tree_search import TreeSearch, scan_nanoseconds
 
 Job = TypeVar("Job", bound=TreeSearch)
 Arguments: TypeAlias = tuple[Tree, Ruler, Callable[[int], Scorer], int | None]  # of a TreeSearch
@@ -155,6 +155,7 @@ def _make_index(search: Search, make_job: JobMaker[Any]) -> Index | None:
         index = Index(embedding, embedding.build(trial.b, workers))
         job = make_job(index.arguments(Search(trial, None, workers, None)), numbers)
         budget = TRIAL_ALLOWANCE * blocks_nanoseconds(trial) * pairs.b.width / WIDEST_UNTRIED
+        budget = min(budget, scan_nanoseconds(trial.count_b, pairs.b.width))
         if _probe(job, embedding.place(trial.a, workers), budget, workers) is None:
             return None
     return Index(embedding, embedding.build(pairs.b, workers))

@@ -9,6 +9,8 @@ from mathops._distance.cpu.scorer import Scorer
 from .kd_tree import Tree
 from .ruler import Ruler
 
+def scan_nanoseconds(rows: int, width: int) -> float: ...
+
 class TreeSearch:
     def __init__(
         self,

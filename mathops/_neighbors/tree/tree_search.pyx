@@ -24,6 +24,11 @@ cdef double SCAN_COST = 0.6, SCAN_COLUMN_COST = 0.2
 cdef double SCORE_COST = 15, SCORE_COLUMN_COST = 0.5
 
 
+def scan_nanoseconds(Py_ssize_t rows, Py_ssize_t width):
+    """Return what a probe counts for a query that rules out no row."""
+    return rows * (SCAN_COST + SCAN_COLUMN_COST * width)
+
+
 cdef class TreeSearch(Job):
     """A subclass serves a packet of regular queries, or one odd query.
 
