@@ -125,6 +125,19 @@ def test_outliers_are_given_up_and_searched_by_scores(monkeypatch, eager_threads
     assert {0, 399} <= set(again) <= {0, 177, 399}
 
 
+@pytest.mark.parametrize("outlier_count", [1, 7])
+def test_sampled_outliers_do_not_make_every_query_look_tied(monkeypatch, rng, outlier_count):
+    verdicts, are_tied = [], blocks.are_tied
+    monkeypatch.setattr(blocks, "SAMPLED_FROM", 0)
+    monkeypatch.setattr(
+        blocks, "are_tied", lambda *x: verdicts.append(are_tied(*x)) or verdicts[-1]
+    )
+    queries = rng.standard_normal((16, 40), np.float32)  # the sample takes them all
+    queries[:outlier_count] *= 1e9
+    check_search(queries, rng.standard_normal((2000, 40), np.float32), 5)
+    assert verdicts == [False]
+
+
 @pytest.mark.parametrize("workers", [1, 5])
 @pytest.mark.parametrize("is_one_set", [False, True])
 def test_a_dense_graph_of_wide_rows(eager_threads, rng, is_one_set, workers):

@@ -59,10 +59,12 @@ def are_tied(search: Search, sample: NDArray[Any] | None, margin: Margin | None,
 
 
 def _tied_share(distances: NDArray[Any], margin: Margin | None, rank: int) -> float:
+    """Return a typical query's. A few with far more, such as outliers, are given up one by one."""
     rank = min(rank, distances.shape[1] - 1)
     last = np.partition(distances, rank, axis=1)[:, rank, np.newaxis]
     with np.errstate(all="ignore"):
-        return float((np.abs(distances - last) <= 2 * (margin or Margin()).at(np.abs(last))).mean())
+        is_tied = np.abs(distances - last) <= 2 * (margin or Margin()).at(np.abs(last))
+    return float(np.median(is_tied.mean(axis=1)))
 
 
 def lacks_structure(search: Search, near_share: float) -> bool:

@@ -106,12 +106,14 @@ template <class T> T nan_norm_distance(const Pair<T>& pair) {
     return rescaled_norm<T, UnweightedSquare<T>, NanNormValue<T>, present_gaps<T>>(pair, sums);
 }
 
+template <class T> MATHOPS_INLINE bool may_be_small_and_whole(T squared_norm) {
+    return squared_norm >= 1 && squared_norm <= 0x1p23 && squared_norm == int(squared_norm);
+}
+
 // Tell whether a row's products with others like it are exact, even in float32.
 template <class T> bool is_small_and_whole(const T* row, Size depth, T squared_norm) {
     constexpr T whole_from = 1 / kEpsilon<T>;  // adding this drops a fraction
-    if (!(squared_norm >= 1 && squared_norm <= 0x1p23) || squared_norm != int(squared_norm)) {
-        return false;
-    }
+    if (!may_be_small_and_whole(squared_norm)) return false;
     return 0 == reduce_terms<T, Max>(depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
                const Vec<T> size = absolute(cursor.read(row));
                return absolute((size + whole_from) - whole_from - size);
@@ -122,9 +124,19 @@ template <class T> bool is_small_and_whole(const T* row, Size depth, T squared_n
 // Between whole rows with squared norms up to 800, every distance but 0 is that large.
 constexpr double kSmallestCosineForm = 7e-7;
 
-// 1 - cos as half the squared distance between unit vectors, which does not cancel. Small whole
-// numbers take the form "cosine" where they can, so that equal angles get equal distances.
-template <class T> T angle_distance(const Pair<T>& pair) {
+// 1 - cos as half the squared distance between unit vectors, which does not cancel.
+template <class T, class Scale>
+MATHOPS_INLINE T half_squared_chord(const Pair<T>& pair, Scale unit_a, Scale unit_b) {
+    auto sums = reduce<T, Sum, 1>(pair.depth, [&](auto& sum, auto cursor) MATHOPS_INLINE_LAMBDA {
+        const Vec<T> gap = unit_a(cursor.read(pair.a)) - unit_b(cursor.read(pair.b));
+        sum[0] = multiply_add(gap, gap, sum[0]);
+    });
+    return lane(AngleValue<T>(pair.params)({{sums[0]}}), 0);
+}
+
+// Small whole numbers take the form "cosine" where they can, so that equal angles get equal
+// distances.
+template <class T> MATHOPS_COMPILED_ONCE T any_angle_distance(const Pair<T>& pair) {
     const UnitScale<T> unit_a(pair.a, pair.depth, *pair.stat_a);
     const UnitScale<T> unit_b(pair.b, pair.depth, *pair.stat_b);
     if (!(unit_a.squared_norm > 0 && unit_b.squared_norm > 0)) return kNaN<T>;
@@ -136,11 +148,18 @@ template <class T> T angle_distance(const Pair<T>& pair) {
         const Wide distance = dot < 0 ? 1 + size : 1 - size;
         if (distance == 0 || distance >= kSmallestCosineForm) return T(distance);
     }
-    auto sums = reduce<T, Sum, 1>(pair.depth, [&](auto& sum, auto cursor) MATHOPS_INLINE_LAMBDA {
-        const Vec<T> gap = unit_a(cursor.read(pair.a)) - unit_b(cursor.read(pair.b));
-        sum[0] = multiply_add(gap, gap, sum[0]);
-    });
-    return lane(AngleValue<T>(pair.params)({{sums[0]}}), 0);
+    return half_squared_chord(pair, unit_a, unit_b);
+}
+
+// The same bits, with a short way for the near-duplicates of ordinary data.
+template <class T> MATHOPS_INLINE T angle_distance(const Pair<T>& pair) {
+    const T a = *pair.stat_a, b = *pair.stat_b;
+    const bool may_be_whole = may_be_small_and_whole(a) && may_be_small_and_whole(b);
+    if (may_be_whole || !is_safe_squared_norm(a) || !is_safe_squared_norm(b)) {
+        return any_angle_distance(pair);
+    }
+    auto times = [](T factor) { return [factor](Vec<T> x) { return x * factor; }; };
+    return half_squared_chord(pair, times(1 / square_root(a)), times(1 / square_root(b)));
 }
 
 // The entries of a vector of matrix_size that belong to some of a pair's columns.

@@ -8,13 +8,17 @@ namespace mathops::MATHOPS_TARGET {
 // Within this factor of 1, a squared norm has lost nothing that counts to underflow or overflow.
 template <class T> constexpr T kSafeSquaredNorm = T(sizeof(T) == 4 ? 0x1p80 : 0x1p600);
 
+template <class T> MATHOPS_INLINE bool is_safe_squared_norm(T x) {
+    return x > 1 / kSafeSquaredNorm<T> && x < kSafeSquaredNorm<T>;
+}
+
 // How to bring a row to length 1: ((x * first) * second) * last. The first two are powers of
 // two, and are 1 unless the squared norm that is given is extreme or NaN.
 template <class T> struct UnitScale {
     T first = 1, second = 1, squared_norm, last;
 
     UnitScale(const T* row, Size depth, T given) : squared_norm(given) {
-        if (!(given > 1 / kSafeSquaredNorm<T> && given < kSafeSquaredNorm<T>)) {
+        if (!is_safe_squared_norm(given)) {
             const T largest = reduce_terms<T, Max>(
                 depth, [&](auto cursor) { return absolute(cursor.read(row)); });
             if (largest > 0 && largest <= kLargest<T>) {
