@@ -144,9 +144,15 @@ def test_it_skips_most_pairs_of_clustered_rows(efforts, rng):
     assert_array_equal(found, kneighbors(X, k=5))
 
 
-def test_it_declines_where_its_bounds_are_useless(efforts, rng):
+def test_it_declines_where_its_bounds_are_useless(target, efforts, rng):
     X = rng.integers(0, 2, (8000, 1)) + 1e-12 * rng.standard_normal((8000, 24))
     kneighbors(X, k=5)
+    assert 0 < sum(count for count, _ in efforts) <= nominator.SAMPLE_QUERIES
+
+
+def test_its_sample_ends_once_the_budget_is_spent(efforts, monkeypatch, rng):
+    monkeypatch.setattr(nominator, "_blocks_per_query", lambda *_: 1)
+    kneighbors(blobs(rng, 8000, 24, np.float32), k=5)
     assert [count for count, _ in efforts] == [nominator.FIRST_QUERIES]
 
 
