@@ -27,7 +27,7 @@ from .screen_scan import Effort, scan_cells
 FEWEST_COLUMNS = 8  # in fewer, a code is no shorter than the facts beside it
 MOST_COLUMNS = 2**14  # a sum of this many products of bytes still fits 32 bits
 FEWEST_CANDIDATES = 4096  # the blocks are done with fewer before a query has its limit
-# Making the cells costs about as much as 500 queries take in the blocks, or 1,000 in a triangle.
+CELLS_IN_QUERIES = 500  # making the cells costs what so many take in the blocks
 # The first many queries repay that if the screen is likely to help, and the second would hardly
 # miss it.
 FEWEST_QUERIES, AMPLE_QUERIES = 4000, 16_000
@@ -49,7 +49,7 @@ PER_HIT = 300  # to select it, besides reading its row to score it
 NEAR_READ, FAR_READ = 4, 12  # a vector of that row, if a query's few cells keep it in cache or not
 TRIANGLE_SHARE = 0.6  # of the time of the whole square
 LAG, LAGGING_NEIGHBORS = 1.6, 5  # a limit is lowered only when a query's list is full
-SURE_SHARE = 0.75  # of the blocks' cost; a screen this cheap repays its cells without skipping any
+SURE_SHARE = 0.9  # of the blocks' cost; a screen this cheap, with its cells, need not skip any
 
 
 class Screen(NamedTuple):
@@ -122,7 +122,7 @@ def _is_worth_trying(search: Search, k: int) -> bool:
     count = search.pairs.count_b
     effort = Effort(visits=count // ROWS_PER_CELL, pairs=count, hits=_usual_hits(count, k))
     unskipped = _cost(search.section(0, 1), effort)
-    is_sure = unskipped < SURE_SHARE * _blocks_per_query(search, k)
+    is_sure = unskipped < (SURE_SHARE - CELLS_IN_QUERIES / queries) * _blocks_per_query(search, k)
     return is_sure or not lacks_structure(search, NEAR_SHARE)
 
 
