@@ -28,7 +28,8 @@ chmod +x "$work/python"
 version=$("$work/python" -c 'import sys; print(*sys.version_info[:2], sep=".")')
 if [ ! -d "$work/site/numpy" ]; then
     pip install --quiet --target "$work/site" --only-binary :all: --python-version "$version" \
-        --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 numpy scipy pytest hypothesis
+        --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
+        numpy scipy narwhals pytest hypothesis pandas polars pyarrow tqdm
 fi
 
 cat > "$work/cross.ini" <<END
