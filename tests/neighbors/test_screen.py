@@ -147,7 +147,8 @@ def test_it_skips_most_pairs_of_clustered_rows(efforts, rng):
 def test_it_declines_where_its_bounds_are_useless(target, efforts, rng):
     X = rng.integers(0, 2, (8000, 1)) + 1e-12 * rng.standard_normal((8000, 24))
     kneighbors(X, k=5)
-    assert 0 < sum(count for count, _ in efforts) <= nominator.SAMPLE_QUERIES
+    first, rest = nominator.FIRST_QUERIES, nominator.SAMPLE_QUERIES - nominator.FIRST_QUERIES
+    assert [count for count, _ in efforts] in ([first], [first, rest])  # by the vectors' width
 
 
 def test_its_sample_ends_once_the_budget_is_spent(efforts, monkeypatch, rng):
