@@ -12,6 +12,7 @@ version = release = mathops.__version__
 
 extensions = [
     "matplotlib.sphinxext.plot_directive",
+    "myst_parser",
     "numpydoc",
     "sphinx.ext.autodoc",
     "sphinx.ext.autosummary",
@@ -32,7 +33,7 @@ html_theme = "pydata_sphinx_theme"
 html_title = "mathops"
 html_show_sourcelink = False
 html_sidebars: dict[str, list[str]] = {
-    page: [] for page in ("recipes", "performance", "architecture", "contributing")
+    page: [] for page in ("recipes", "performance", "architecture", "contributing", "changelog")
 }
 
 

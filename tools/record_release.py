@@ -11,6 +11,10 @@ import sys
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
 import mathops
 import mathops.dask
 import mathops.sklearn
@@ -25,6 +29,26 @@ def parameters_of(function: Any) -> list[tuple[str, str, str | None]]:
         (p.name, p.kind.name, None if p.default is p.empty else repr(p.default))
         for p in inspect.signature(function).parameters.values()
     ]
+
+
+def fitted_transformers() -> dict[str, Any]:
+    """Pickle some fitted transformers, each with queries and the graph that it gives them."""
+    rows = np.random.default_rng(0).standard_normal((12, 3))
+    nearest = mathops.sklearn.KNeighborsTransformer
+    within = mathops.sklearn.RadiusNeighborsTransformer
+    kinds = {
+        "nearest": (nearest(n_neighbors=2, p=3, n_jobs=1), rows),
+        "within": (within(radius=1.5, mode="connectivity"), rows),
+        "zero rows": (nearest(n_neighbors=2, metric="cosine"), rows.clip(0)),
+        "sparse": (within(radius=0.4, metric="cosine"), scipy.sparse.csr_array(rows.clip(0))),
+        "frame": (nearest(n_neighbors=2), pd.DataFrame(rows, columns=list("abc"))),
+    }
+    stored = {}
+    for kind, (step, X) in kinds.items():
+        queries = X.toarray() if scipy.sparse.issparse(X) else np.asarray(X)
+        graph = step.fit(X).transform(X).toarray()
+        stored[kind] = pickle.dumps(step, 4), queries.tolist(), graph.tolist()
+    return stored
 
 
 def record(commit: str) -> None:
@@ -44,6 +68,7 @@ def record(commit: str) -> None:
         "per_query": count([1, 2, 2, 1], [1, 2, 1, 2], ["a", "a", "b", "b"], per_query=True),
     }
     (FOLDER / f"{commit}-results.pickle").write_bytes(pickle.dumps(results, protocol=4))
+    (FOLDER / f"{commit}-transformers.pickle").write_bytes(pickle.dumps(fitted_transformers(), 4))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""What each release offered still works: its signatures, and the results that users pickled.
+"""What each release offered still works: its signatures, and the objects that users pickled.
 
-``tests/released/`` has a pair of files for each release, named by its commit. They are written
+``tests/released/`` has some files for each release, named by its commit. They are written
 once, by ``tools/record_release.py``, and never changed.
 """
 
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 
 import mathops
 
@@ -85,6 +85,24 @@ def test_pickled_results(path):
     assert type(per_query) is mathops.PairCounts
     assert per_query.query_id.tolist() == ["a", "b"]
     assert_array_equal((per_query + per_query).positive, np.array([2, 0]), strict=True)
+
+
+TRANSFORMERS = {
+    f"{path.stem}-{kind}": entry
+    for path in sorted(RELEASED.glob("*-transformers.pickle"))
+    for kind, entry in pickle.loads(path.read_bytes()).items()
+}
+
+
+@pytest.mark.parametrize("data, queries, graph", TRANSFORMERS.values(), ids=TRANSFORMERS)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+def test_pickled_transformers(data, queries, graph):
+    step = pickle.loads(data)
+    if hasattr(step, "feature_names_in_"):
+        queries = pytest.importorskip("pandas").DataFrame(queries, columns=step.feature_names_in_)
+    assert_allclose(step.transform(queries).toarray(), graph, atol=1e-12)
+    refitted = find("sklearn.clone")(step).fit(queries)
+    assert_allclose(refitted.transform(queries).toarray(), graph, atol=1e-12)
 
 
 @pytest.mark.parametrize("module", ["mathops", "mathops.sparse", "mathops.dask", "mathops.sklearn"])
