@@ -39,6 +39,8 @@ def _folders(root: Path, controller: str) -> Iterator[Path]:
     for line in lines:
         _, controllers, path = line.split(":", 2)
         if not controllers or controller in controllers.split(","):
+            # RHEL 7 lists "cpuacct,cpu", but mounts "cpu,cpuacct".
+            mounts = {controllers, ",".join(sorted(controllers.split(",")))}
             group = Path(path.lstrip("/"))
             for folder in [group, *group.parents]:
-                yield root / "sys/fs/cgroup" / controllers / folder
+                yield from (root / "sys/fs/cgroup" / mount / folder for mount in mounts)

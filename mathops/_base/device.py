@@ -1,9 +1,10 @@
 """Decides whether a call runs on the CPU or on a GPU, without importing a GPU library."""
 
-import sys
 from typing import Any
 
 import numpy as np
+
+from .imports import loaded
 
 HOST_TYPES = frozenset([np.ndarray, type(None), float, int, bool, list, tuple])
 
@@ -52,10 +53,9 @@ def gpu_library(x: Any) -> str | None:
     """Return "cupy" or "torch" for an array on a GPU, and None for anything on the host."""
     if type(x) in HOST_TYPES:
         return None
-    cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
-    if (cupy is not None and isinstance(x, cupy.ndarray)) or is_cupy_sparse(x):
+    if isinstance(x, loaded("cupy", "ndarray")) or is_cupy_sparse(x):
         return "cupy"
-    if torch is not None and isinstance(x, torch.Tensor):
+    if isinstance(x, loaded("torch", "Tensor")):
         return "torch" if x.is_cuda else None
     if hasattr(x, "__cuda_array_interface__"):
         raise TypeError(
@@ -66,8 +66,8 @@ def gpu_library(x: Any) -> str | None:
 
 
 def is_cupy_sparse(x: object) -> bool:
-    sparse = sys.modules.get("cupyx.scipy.sparse")
-    return sparse is not None and sparse.issparse(x)
+    issparse = loaded("cupyx.scipy.sparse", "issparse")
+    return bool(issparse) and issparse(x)
 
 
 def gpu_index(x: Any) -> int:

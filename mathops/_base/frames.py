@@ -6,7 +6,6 @@ narwhals, a column at a time and with the nulls set aside.
 """
 
 import functools
-import operator
 import sys
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .imports import loaded
 from .validation import has_large_values, warn
 
 VECTORS = list, tuple, np.ndarray
@@ -24,7 +24,8 @@ _FRAME_TYPES = {
     "pyarrow": ["Table", "RecordBatch"],
 }
 _COLUMN_TYPES = {
-    "pandas": ["Series", "Index", "api.extensions.ExtensionArray"],
+    "pandas": ["Series", "Index"],
+    "pandas.api.extensions": ["ExtensionArray"],
     "polars": ["Series"],
     "pyarrow": ["ChunkedArray", "Array"],
 }
@@ -48,10 +49,9 @@ def _classify(x: object) -> tuple[str | None, bool]:
 @functools.lru_cache(maxsize=256)
 def _classify_type(kind: type) -> tuple[str | None, bool]:
     for types in _FRAME_TYPES, _COLUMN_TYPES:
-        for library, names in types.items():
-            module = sys.modules.get(library)
-            if module and any(issubclass(kind, operator.attrgetter(n)(module)) for n in names):
-                return library, types is _FRAME_TYPES
+        for module, names in types.items():
+            if any(issubclass(kind, loaded(module, name)) for name in names):
+                return module.partition(".")[0], types is _FRAME_TYPES
     return None, False
 
 

@@ -10,7 +10,6 @@ import functools
 import itertools
 import math
 import numbers
-import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -18,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import frames
+from .imports import loaded
 from .validation import LARGEST_EXACT_FLOAT, has_large_values, is_sparse, require_kind
 
 _SEQUENCES = list, tuple
@@ -78,7 +78,7 @@ def _to_numbers(values: NDArray[Any], name: str, kinds: str, exact: bool) -> NDA
 
 
 def _is_masked_array(x: object) -> bool:
-    return "numpy.ma" in sys.modules and isinstance(x, np.ma.MaskedArray)
+    return isinstance(x, loaded("numpy.ma", "MaskedArray"))
 
 
 def _convert(x: Any, name: str) -> NDArray[Any]:
@@ -131,7 +131,7 @@ def _leaf_types(items: Any) -> set[type]:
 def _may_hide_gaps(kind: type) -> bool:
     """Tell the items of a list whose mask or nulls NumPy would misread."""
     if hasattr(kind, "__array_function__"):
-        return "numpy.ma" in sys.modules and issubclass(kind, np.ma.MaskedArray)
+        return issubclass(kind, loaded("numpy.ma", "MaskedArray"))
     return hasattr(kind, "__array__") and not issubclass(kind, np.generic)
 
 

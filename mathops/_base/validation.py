@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import cgroups
+from .imports import loaded
 
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
 
@@ -29,8 +30,10 @@ MatrixLike: TypeAlias = ArrayLike | SparseLike
 
 def is_sparse(x: object) -> bool:
     """Tell a ``scipy.sparse`` object without importing SciPy."""
-    sparse = sys.modules.get("scipy.sparse")
-    return sparse is not None and type(x) is not np.ndarray and sparse.issparse(x)
+    if type(x) is np.ndarray:
+        return False
+    issparse = loaded("scipy.sparse", "issparse")
+    return bool(issparse) and issparse(x)
 
 
 def require_real(dtype: np.dtype[Any], name: str) -> None:

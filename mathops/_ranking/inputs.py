@@ -2,12 +2,12 @@
 
 import datetime
 import numbers
-import sys
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.imports import loaded
 from mathops._base.reader import as_array, as_real_array
 from mathops._base.validation import as_integer
 from mathops._grouping import columns, objects, ranks
@@ -89,8 +89,7 @@ def _read_ordered(x: Any, name: str) -> NDArray[Any]:
 
 
 def _is_time_or_uuid(kind: type) -> bool:
-    uuid = sys.modules.get("uuid")
-    return issubclass(kind, TIMES) or (uuid is not None and issubclass(kind, uuid.UUID))
+    return issubclass(kind, (*TIMES, loaded("uuid", "UUID")))
 
 
 def _comparable(values: NDArray[Any], name: str, workers: int | None) -> NDArray[Any]:

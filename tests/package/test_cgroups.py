@@ -14,11 +14,14 @@ from mathops._base import cgroups, threads, validation
     "read, groups, files, limit",
     [
         (cgroups.cores, "0::/a/b", {"a/cpu.max": "250000 100000", "a/b/cpu.max": "max 100000"}, 3),
-        (
-            cgroups.cores,
-            "4:cpu,cpuacct:/a",
-            {f"cpu,cpuacct/cpu.cfs_{n}_us": "9" for n in ("quota", "period")},
-            1,
+        *(
+            (
+                cgroups.cores,
+                f"4:{controllers}:/a",
+                {f"cpu,cpuacct/cpu.cfs_{n}_us": "9" for n in ("quota", "period")},
+                1,
+            )
+            for controllers in ("cpu,cpuacct", "cpuacct,cpu")
         ),
         (cgroups.cores, "0::/", {"cpu.max": "max 100000"}, math.inf),
         (cgroups.memory, "0::/a/b", {"a/memory.max": "4096", "a/b/memory.max": "8192"}, 4096),
