@@ -219,7 +219,10 @@ class KNeighborsTransformer(_GraphTransformer):
         distances, indices = self.index_.kneighbors(
             queries, k=k, include_self=queries is None, workers=self.n_jobs
         )
-        return distances.ravel(), indices.ravel(), np.arange(0, indices.size + 1, k)
+        if (indices[:, [0, -1]] < self.n_samples_fit_).all():  # a NaN comes last, or is a row's own
+            return distances.ravel(), indices.ravel(), np.arange(0, indices.size + 1, k)
+        is_found = indices < self.n_samples_fit_
+        return distances[is_found], indices[is_found], np.r_[0, is_found.sum(axis=1).cumsum()]
 
 
 class RadiusNeighborsTransformer(_GraphTransformer):

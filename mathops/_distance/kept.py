@@ -10,7 +10,16 @@ from mathops._base.validation import is_sparse
 from mathops._sparse_input.read import read_rows
 
 from .packed import check_packed
-from .pairs import Pairs, apply_parameters, read_dtype, read_pairs, read_side, reads_tables, rows_of
+from .pairs import (
+    Pairs,
+    apply_parameters,
+    read_dtype,
+    read_pairs,
+    read_side,
+    read_unit,
+    reads_tables,
+    rows_of,
+)
 from .parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
 from .rows import Rows, keep_columns, scale_columns
 from .run import complete, with_estimate
@@ -41,24 +50,24 @@ class KeptRows:
         self.metric = chosen.function if isinstance(chosen, CallableMetric) else chosen.name
         self.columns = column_names(X) if is_frame(X) else columns
         warn_if_reordered({"X": X} | params)
+        unit = read_unit({"X": X}, chosen)
         if reads_tables(chosen) and categories is None:
             # Codes are in order of appearance, so reading them again leaves them as they are.
             encoded, params, own_type, categories = read_tables({"X": X}, params, workers)
             X, dtype = encoded["X"], own_type if dtype is None else dtype
         self.categories = categories
         given = read_side(X, "X", "matrix", self.chosen)
-        if dtype is None and given.dtype == np.float16:  # a sparse copy will be wider
-            dtype = np.float16
         self.matrix = _own_copy(given, dtype, is_named, workers)
         self.params = copy_parameters(params, self.chosen)
-        pairs = read_pairs("matrix", {"X": self.matrix}, self.metric, self.params, dtype, workers)
+        pairs = read_pairs(
+            "matrix", {"X": self.matrix}, self.metric, self.params, dtype, workers, is_search=True
+        )._replace(unit=unit)
         self.dtype, self.is_sparse = pairs.result_type, pairs.b.is_sparse
 
         # What has been done to X, and so must be done to each other set.
         self.query_type = self.kept_columns = self.rescale = None
         if is_named:
-            is_half = self.matrix.dtype == self.dtype == np.float16
-            self.query_type = self.dtype if is_half else pairs.arithmetic
+            self.query_type = pairs.arithmetic
             self.kept_columns = pairs.metric.kept_columns
             pairs = apply_parameters(pairs)
         if pairs.metric.needs_estimate and pairs.count_b:
@@ -69,7 +78,7 @@ class KeptRows:
     def takes_plain_rows(self) -> bool:
         """Tell whether dense numbers need only a cast to `dtype` to meet the kept rows."""
         is_unchanged = self.kept_columns is None and self.rescale is None
-        return is_unchanged and self.query_type == self.dtype and self.dtype != np.float16
+        return is_unchanged and self.query_type == self.dtype
 
     def pairs_with(self, XA: Any, workers: int | None) -> Pairs:
         """Pair other rows with the kept ones; or, for None, those with themselves."""

@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from mathops._base.frames import warn_if_reordered
 from mathops._base.reader import as_array, as_real_array
+from mathops._base.units import RADIANS, check_unit, common_unit
 from mathops._base.validation import (
     FLOAT64,
     arithmetic_type,
@@ -52,6 +53,8 @@ class Pairs(NamedTuple):
     axes: tuple[tuple[int, int, int], ...]
     arithmetic: np.dtype[Any]
     result_type: np.dtype[Any]
+    unit: str | None = None  # of the rows, if they were given as quantities
+    is_search: bool = False  # so `a` has the queries, which have no say in an estimate
 
     @property
     def item_shape(self) -> tuple[int, ...]:
@@ -70,6 +73,11 @@ class Pairs(NamedTuple):
     @property
     def matrices(self) -> list[Any]:
         return [self.a.data] if self.b is self.a else [self.a.data, self.b.data]
+
+    @property
+    def observations(self) -> list[Any]:
+        """Return the matrices that a missing V, VI or ranges is estimated from."""
+        return [self.b.data] if self.is_search else self.matrices
 
     def map_rows(self, change: Callable[[Any], Any], key: Hashable = None) -> "Pairs":
         """Replace each side's matrix. With a `key`, the side remembers the result."""
@@ -120,12 +128,16 @@ def read_pairs(
     params: dict[str, Any],
     dtype: DTypeLike | None,
     workers: int | None,
+    *,
+    is_search: bool = False,
 ) -> Pairs:
     """Check one or two named inputs against each other and the metric.
 
-    When paired, a vector counts as one row.
+    When paired, a vector counts as one row. A search has float32 in place of float16, which
+    would tie neighbours or overflow.
     """
     chosen, params = choose_metric(metric, params)
+    unit = read_unit(inputs, chosen)
     warn_if_reordered(inputs | params)
     if reads_tables(chosen):
         inputs, params, own_type, _ = read_tables(inputs, params, workers)
@@ -164,7 +176,10 @@ def read_pairs(
     else:
         result_type = FLOAT64
     arithmetic = arithmetic_type(result_type)
-    pairs = Pairs(layout, bound, a, b, count_a, count_b, axes, arithmetic, result_type)
+    result_type = arithmetic if is_search else result_type
+    pairs = Pairs(
+        layout, bound, a, b, count_a, count_b, axes, arithmetic, result_type, unit, is_search
+    )
     return _with_exact_integers(pairs, workers) if reads_equality(chosen) else pairs
 
 
@@ -175,13 +190,24 @@ def read_sets(
     params: dict[str, Any],
     dtype: DTypeLike | None,
     workers: int | None,
+    *,
+    is_search: bool = False,
 ) -> Pairs:
     """Do as `read_pairs`, for a function that takes no batches."""
-    pairs = read_pairs(layout, inputs, metric, params, dtype, workers)
+    pairs = read_pairs(layout, inputs, metric, params, dtype, workers, is_search=is_search)
     if pairs.axes:
         shapes = " and ".join(str(np.shape(x)) for x in inputs.values())
         raise ValueError(f"{' and '.join(inputs)} must have shape (n, d), got {shapes}")
     return pairs
+
+
+def read_unit(inputs: dict[str, Any], metric: Metric | CallableMetric) -> str | None:
+    """Return the unit that the rows have, and a radius or a bin edge must have."""
+    if not (isinstance(metric, Metric) and metric.has_latitude):
+        return common_unit(inputs)
+    for name, x in inputs.items():
+        check_unit(x, f"under haversine, which takes radians, {name}", RADIANS[0])
+    return RADIANS[0]
 
 
 def read_values(x: Any, name: str, metric: Metric | CallableMetric) -> NDArray[Any]:

@@ -58,6 +58,11 @@ class BoundMetric(NamedTuple):
         return self.weights is None and "V" in self.definition.parameters
 
     @property
+    def gives_fractions(self) -> bool:
+        """Tell whether distances are ratios of counts."""
+        return self.definition.planner == "counts" and self.weights is None
+
+    @property
     def scales(self) -> NDArray[Any] | None:
         """Return 1 / range for each column: 0 for a range of 0, and -1 for a category."""
         if self.ranges is None:
@@ -120,6 +125,7 @@ class CallableMetric(NamedTuple):
     # It is not called for row i of A and row j of B if j - i is in this range. They get NaN.
     skipped: range = range(0)
     needs_estimate: bool = False
+    gives_fractions: bool = False
 
     @property
     def is_compiled(self) -> bool:

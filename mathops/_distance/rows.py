@@ -93,6 +93,7 @@ def keep_columns(rows: Any, kept: NDArray[np.bool_]) -> Any:
 
 def scale_columns(rows: Any, exponents: NDArray[Any]) -> Any:
     """Multiply each column by a power of two."""
-    if isinstance(rows, Compressed):
-        return rows._replace(data=np.ldexp(rows.data, exponents[rows.indices]))
-    return np.ldexp(rows, exponents)
+    with np.errstate(over="ignore", under="ignore"):  # for queries, which had no say in the powers
+        if isinstance(rows, Compressed):
+            return rows._replace(data=np.ldexp(rows.data, exponents[rows.indices]))
+        return np.ldexp(rows, exponents)

@@ -112,12 +112,12 @@ def complete(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> Pair
 def with_estimate(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> tuple[Pairs, Any]:
     """Estimate V, VI or ranges. Also return the powers of two that scaled the columns, or None."""
     if pairs.metric.definition.reads_tables:
-        extremes = extremes_of(partial_extremes(pairs.matrices, workers))
+        extremes = extremes_of(partial_extremes(pairs.observations, workers))
         metric, rescale = apply_ranges(pairs.metric, extremes)
     else:
-        refuse_too_little_data(pairs.matrices, pairs.metric)
+        refuse_too_little_data(pairs.observations, pairs.metric)
         is_full = pairs.metric.definition.needs_matrix
-        parts = back_end.partial_moments(pairs.matrices, is_full, workers)
+        parts = back_end.partial_moments(pairs.observations, is_full, workers)
         metric, rescale = apply_estimate(pairs.metric, parts)
     pairs = pairs._replace(metric=metric)
     if rescale is not None:

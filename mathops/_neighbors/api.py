@@ -45,14 +45,15 @@ def kneighbors(
         Without `XB`, make each row its own first neighbour, ahead of its duplicates. It
         counts in `k`. UMAP and scikit-learn's ``metric="precomputed"`` expect this.
     metric, dtype, workers, device, progress, **params : optional
-        As for `pdist`.
+        As for `pdist`. A missing `V`, `VI` or `ranges` is estimated from the candidates alone.
 
     Returns
     -------
     distances : ndarray, shape (m, k)
-        Ascending along each row, with NaN last.
+        Ascending along each row, with NaN last. They are float32 in place of float16.
     indices : ndarray, shape (m, k)
-        The neighbours' row numbers. Of equally distant rows, the lower comes first.
+        The neighbours' row numbers. Of equally distant rows, the lower comes first. Beside a
+        distance of NaN stands n, which is no row's number.
 
     See Also
     --------
@@ -113,16 +114,17 @@ def radius_neighbors(
         own neighbour, but its duplicates are.
     radius : float or array_like, shape (m,)
         The largest distance to include, for all queries or for each. NaN is within no radius.
+        Under unweighted "hamming" and boolean metrics it reaches less than 1e-15 further, so
+        that ``1 - 0.8`` finds the pairs at 1/5.
     include_self : bool, default: False
         Without `XB`, make each row a candidate of its own, so that the diagonal is stored.
     metric, dtype, workers, device, progress, **params : optional
-        As for `pdist`. There is no GPU path.
+        As for `kneighbors`. There is no GPU path.
 
     Returns
     -------
     scipy.sparse.csr_array, shape (m, n)
         The distances, with sorted indices. A distance of zero is a stored entry.
-        SciPy has no sparse float16, so such distances come as float32.
 
     See Also
     --------
@@ -160,5 +162,5 @@ def _read_search(
     inputs: dict[str, Any],
     params: dict[str, Any],
 ) -> tuple[Pairs, tuple[int, ...]]:
-    pairs = read_sets("matrix", inputs, metric, params, dtype, workers)
+    pairs = read_sets("matrix", inputs, metric, params, dtype, workers, is_search=True)
     return pairs, pairs.shape

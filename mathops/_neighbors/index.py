@@ -15,6 +15,7 @@ from mathops._distance.parameters import MetricLike
 from mathops._distance.rows import Rows
 
 from .index_format import from_state, to_state
+from .missing import mark_missing
 from .postings import one_query as by_postings
 from .run import prepare_candidates, search_nearest, search_within
 from .tree import one_query as by_tree
@@ -31,7 +32,7 @@ class NeighborIndex:
     X : array_like or sparse array, shape (n, d)
         The candidates.
     metric, dtype : optional
-        As for `pdist`. Queries are converted to the index's type.
+        As for `pdist`. Queries are converted to the index's type, which is float32 for float16.
     workers : int, optional
         The most threads to build it with.
     **params
@@ -129,7 +130,8 @@ class NeighborIndex:
         distances : ndarray, shape (m, k)
             Ascending along each row, with NaN last.
         indices : ndarray, shape (m, k)
-            The neighbours' row numbers. Of equally distant rows, the lower comes first.
+            The neighbours' row numbers. Of equally distant rows, the lower comes first. Beside a
+            distance of NaN stands n, which is no row's number.
 
         Examples
         --------
@@ -141,6 +143,7 @@ class NeighborIndex:
         """
         is_plain = not (include_self or progress) and (workers is None or workers == 1)
         if is_plain and self._shortcut and (found := self._shortcut.nearest(XA, k)):
+            mark_missing(found[0], found[1], self._kept.pairs.count_b, 1)
             return found
         check_device(None, XA)
         pairs = self._kept.pairs_with(XA, workers)

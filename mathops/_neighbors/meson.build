@@ -7,6 +7,7 @@ cython_sources = [
   'cpu/nearest_selector.pyx',
   'cpu/selector.pyx',
   'cpu/within_selector.pyx',
+  'missing.pyx',
   'postings/list_scan.pyx',
   'postings/ranked_rows.pyx',
   'postings/strangers.pyx',

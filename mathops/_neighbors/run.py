@@ -1,6 +1,7 @@
 """Runs a search on checked `Pairs`, for the functions, the index and Dask.
 
-Query i does not get candidate ``i + own_offset``, unless `own_offset` is None.
+The pairs are read with ``is_search=True``. Query i does not get candidate ``i + own_offset``,
+unless `own_offset` is None.
 """
 
 from collections.abc import Iterable
@@ -12,20 +13,19 @@ from numpy.typing import NDArray
 from mathops._base.progress import Report, progress_bar
 from mathops._base.reader import as_real_array
 from mathops._base.threads import check_workers
-from mathops._base.validation import (
-    FLOAT16,
-    FLOAT32,
-    allocate_result,
-    arithmetic_type,
-    as_integer,
-    as_real_number,
-)
+from mathops._base.units import check_unit, unit_of
+from mathops._base.validation import FLOAT64, allocate_result, as_integer, as_real_number
 from mathops._distance.pairs import Pairs, Reader
 from mathops._distance.run import complete, store_distances
 from mathops._sparse_input.types import Compressed
 
 from .cpu import blocks, choose
+from .missing import mark_missing
 from .search import FEWER_NEIGHBORS, Search
+
+# One less a similarity is within a few roundings of the fraction that it stands for, and two
+# fractions of fewer than ten million columns are further apart than this.
+FRACTION_SLACK = 1e-15
 
 
 def search_nearest(
@@ -41,7 +41,7 @@ def search_nearest(
         found = find_nearest(
             pairs, count - puts_own_first, 0 if is_alone else None, workers, report
         )
-    return with_own_first(pairs, *found, 0, workers) if puts_own_first else found
+    return with_own_first(pairs, *found, 0, pairs.count_b, workers) if puts_own_first else found
 
 
 def search_nearest_on_gpu(
@@ -76,7 +76,7 @@ def search_within(
 ) -> Any:
     """Do as `radius_neighbors`."""
     skips_own = read_include_self(include_self, is_alone)
-    limit = read_radius(radius, pairs.result_type, pairs.count_a)
+    limit = read_radius(radius, pairs, pairs.count_a)
     with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
         found = find_within(pairs, limit, 0 if skips_own else None, workers, report)
     return neighbor_graph(found)
@@ -117,38 +117,56 @@ def is_one_radius(radius: Any) -> bool:
     return not has_axes or isinstance(radius, str) or getattr(radius, "ndim", None) == 0
 
 
-def read_radius(radius: Any, result_type: np.dtype[Any], query_count: int) -> Any:
-    """Return the largest value of the result's type for which NumPy finds it ``<= radius``.
+def read_radius(radius: Any, pairs: Pairs, query_count: int, name: str = "radius") -> Any:
+    """Return the largest distance of the pairs' result type that is within the radius.
 
-    That is a scalar, or a vector if there is a radius for each query.
+    That is a scalar, or a vector if there is a radius for each query. They compare as in NumPy,
+    except that a fraction of counts is judged before it is rounded.
     """
+    check_unit(radius, name, pairs.unit)
     if is_one_radius(radius):
-        if as_real_number(radius, "radius") < 0:
-            raise ValueError(f"radius must not be negative, got {radius}")
-        exact = radius if isinstance(radius, np.generic | np.ndarray) else float(radius)
+        exact = radius if isinstance(radius, float | int) else _read_one_radius(radius, name)
+        if as_real_number(exact, name) < 0:
+            raise ValueError(f"{name} must not be negative, got {radius}")
+        exact = exact if isinstance(exact, np.generic) else float(exact)
     else:
-        exact = _read_radii(radius, query_count)
-    with np.errstate(over="ignore", under="ignore"):
-        rounded = result_type.type(exact)
+        exact = _read_radii(radius, query_count, name)
+    result_type = pairs.result_type.type
+    with np.errstate(over="ignore", under="ignore", invalid="ignore"):
+        if pairs.metric.gives_fractions:
+            return result_type(_with_slack(exact, pairs.result_type))
+        rounded = result_type(exact)
         is_above = (rounded > exact) | (np.isinf(rounded) & np.isfinite(exact))
-        return np.where(is_above, np.nextafter(rounded, result_type.type(0)), rounded)[()]
+        return np.where(is_above, np.nextafter(rounded, result_type(0)), rounded)[()]
 
 
-def check_radii_shape(shape: tuple[int, ...], query_count: int) -> None:
+def _with_slack(radius: Any, result_type: np.dtype[Any]) -> NDArray[Any]:
+    radius = np.asarray(radius, np.result_type(radius, result_type, FLOAT64))
+    reach = radius + FRACTION_SLACK
+    return np.where(reach - radius >= FRACTION_SLACK, np.nextafter(reach, 0), reach)
+
+
+def check_radii_shape(shape: tuple[int, ...], query_count: int, name: str = "radius") -> None:
     if shape != (query_count,):
         raise ValueError(
-            f"radius must be a number or have shape ({query_count},), one for each query; "
+            f"{name} must be a number or have shape ({query_count},), one for each query; "
             f"got shape {shape}"
         )
 
 
-def _read_radii(radius: Any, query_count: int) -> NDArray[Any]:
-    radii = as_real_array(radius, "radius")
-    check_radii_shape(radii.shape, query_count)
+def _read_one_radius(radius: Any, name: str) -> Any:
+    """Take the number out of a NumPy array or a quantity."""
+    is_array = isinstance(radius, np.ndarray) or unit_of(radius, name) is not None
+    return as_real_array(radius, name)[()] if is_array else radius
+
+
+def _read_radii(radius: Any, query_count: int, name: str) -> NDArray[Any]:
+    radii = as_real_array(radius, name)
+    check_radii_shape(radii.shape, query_count, name)
     if not (is_valid := radii >= 0).all():
         query = int(is_valid.argmin())
         raise ValueError(
-            f"radius must not be negative or NaN, got {radii[query]} for query {query}"
+            f"{name} must not be negative or NaN, got {radii[query]} for query {query}"
         )
     return np.ascontiguousarray(radii)
 
@@ -158,6 +176,7 @@ def with_own_first(
     distances: NDArray[Any],
     indices: NDArray[np.intp],
     first: int,
+    candidate_count: int,
     workers: int | None,
 ) -> tuple[NDArray[Any], NDArray[np.intp]]:
     """Put each query before its neighbours. The queries are the candidates from `first` on."""
@@ -166,22 +185,27 @@ def with_own_first(
         pairs.with_sides(pairs.a, pairs.a)._replace(layout="paired"), own, workers, None
     )
     numbers = np.arange(first, first + len(own), dtype=np.intp)
+    numbers[np.isnan(own)] = candidate_count
     return np.column_stack([own, distances]), np.column_stack([numbers, indices])
 
 
 def find_nearest(
     pairs: Pairs, k: int, own_offset: int | None, workers: int | None, report: Report
 ) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """Return the distances and indices of the `k` nearest, of at least `k` candidates."""
+    """Return the distances and indices of the `k` nearest, of at least `k` candidates.
+
+    Beside a distance of NaN, the index is the number of candidates.
+    """
     check_workers(workers)
     shape = pairs.count_a, k
     indices = allocate_result(shape, np.dtype(np.intp), FEWER_NEIGHBORS)
-    distances = allocate_result(shape, arithmetic_type(pairs.result_type), FEWER_NEIGHBORS)
+    distances = allocate_result(shape, pairs.result_type, FEWER_NEIGHBORS)
     if indices.size:
         choose.nearest(_search(pairs, own_offset, workers, report), distances, indices)
+        mark_missing(distances, indices, pairs.count_b, workers)
     elif report is not None:
         report(pairs.count_a * pairs.count_b)
-    return rounded_to(distances, pairs.result_type), indices
+    return distances, indices
 
 
 def find_nearest_across(
@@ -200,38 +224,19 @@ def find_nearest_across(
 def find_within(
     pairs: Pairs, radius: Any, own_offset: int | None, workers: int | None, report: Report
 ) -> Compressed:
-    """`radius` is one value of the result's type, or one for each query."""
+    """`radius` is what `read_radius` gives."""
     check_workers(workers)
-    shape, dtype = (pairs.count_a, pairs.count_b), arithmetic_type(pairs.result_type)
+    shape, dtype = (pairs.count_a, pairs.count_b), pairs.result_type
     if not min(shape):
         indptr = np.zeros(pairs.count_a + 1, np.int64)
         return Compressed(np.empty(0, dtype), np.empty(0, np.int64), indptr, shape)
-    if pairs.result_type == FLOAT16:
-        radius = _largest_that_rounds_to(radius)
     radii = np.broadcast_to(radius, pairs.count_a)
     found = choose.within(_search(pairs, own_offset, workers, report), radii)
-    return found._replace(data=rounded_to(found.data, pairs.result_type).astype(dtype, copy=False))
+    return found._replace(data=found.data.astype(dtype, copy=False))
 
 
 def _search(pairs: Pairs, own_offset: int | None, workers: int | None, report: Report) -> Search:
-    if pairs.result_type == FLOAT16:  # it would tie neighbours, or overflow, before they are ranked
-        pairs = pairs._replace(result_type=FLOAT32)
     return Search(complete(pairs, workers), own_offset, workers, report)
-
-
-def rounded_to(distances: NDArray[Any], result_type: np.dtype[Any]) -> NDArray[Any]:
-    if distances.dtype == result_type:
-        return distances
-    with np.errstate(over="ignore", under="ignore"):
-        return distances.astype(result_type)
-
-
-def _largest_that_rounds_to(halves: Any) -> Any:
-    """Return the largest float32 that each float16 stands for."""
-    with np.errstate(over="ignore", under="ignore"):
-        above = np.minimum(np.nextafter(halves, np.float16(np.inf)), np.float32(2**16))
-        middle = (np.float32(halves) + above) / 2
-        return np.where(np.float16(middle) > halves, np.nextafter(middle, np.float32(0)), middle)
 
 
 def neighbor_graph(found: Compressed) -> Any:

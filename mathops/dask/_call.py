@@ -12,7 +12,7 @@ from mathops._base.reader import as_array
 from mathops._base.threads import check_workers
 from mathops._base.validation import is_sparse
 from mathops._distance.estimate import refuse_too_little_data
-from mathops._distance.pairs import read_pairs, read_values
+from mathops._distance.pairs import read_pairs, read_unit, read_values
 from mathops._distance.parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
 from mathops._distance.tables import read_tables
 
@@ -33,10 +33,13 @@ class Call:
         params: dict[str, Any],
         dtype: DTypeLike | None,
         workers: int | None,
+        *,
+        is_search: bool = False,
     ) -> None:
         check_workers(workers)
         chosen = choose_metric(metric, params)[0]
         warn_if_reordered(inputs | params)
+        unit = read_unit(inputs, chosen)
         if isinstance(chosen, CallableMetric):
             metric = chosen.function
         elif chosen.reads_tables:
@@ -45,13 +48,14 @@ class Call:
         sides = {name: _whole_rows(as_dask(x, name, read), name) for name, x in inputs.items()}
         params = copy_parameters(params, chosen)
         no_rows = {name: np.empty((0, x.shape[1]), x.dtype) for name, x in sides.items()}
-        pairs = read_pairs("matrix", no_rows, metric, params, dtype, workers)
+        pairs = read_pairs("matrix", no_rows, metric, params, dtype, workers, is_search=is_search)
+        self.no_pairs = pairs._replace(unit=unit)
         arrays = list(sides.values())
         self.a, self.b, self.dtype = arrays[0], arrays[-1], pairs.result_type
         self.metric, self.is_one_set = pairs.metric, len(arrays) == 1
         self.is_sparse = any(is_sparse(x._meta) for x in arrays)
         self._label, self._sides = label, arrays
-        self._given = tasks.Arguments(metric, params, self.dtype, workers)
+        self._given = tasks.Arguments(metric, params, self.dtype, workers, is_search)
 
     @property
     def pair_nanoseconds(self) -> float:
@@ -72,6 +76,7 @@ class Call:
         self.arguments: Ref = graph.hold(self._given)
         has_pairs = min(map(len, sides)) > 0 and sum(map(len, sides)) > 1
         if has_pairs and self.metric.needs_estimate:
+            sides = sides[-1:] if self._given.is_search else sides
             refuse_too_little_data(sides, self.metric)
             is_table = self.metric.definition.reads_tables
             blocks = [block for x in sides for block in graph.blocks(with_rows(x, block_rows(x)))]

@@ -26,11 +26,20 @@ class Arguments:
     params: dict[str, Any]
     dtype: np.dtype[Any]
     workers: int | None
-    estimate: tuple[Any, NDArray[Any] | None] | None = None  # from all rows
+    is_search: bool = False
+    estimate: tuple[Any, NDArray[Any] | None] | None = None  # from all blocks
 
     def pairs(self, a: Any, b: Any) -> Pairs:
         inputs = {"XA": a} if b is a else {"XA": a, "XB": b}
-        pairs = read_pairs("matrix", inputs, self.metric, self.params, self.dtype, self.workers)
+        pairs = read_pairs(
+            "matrix",
+            inputs,
+            self.metric,
+            self.params,
+            self.dtype,
+            self.workers,
+            is_search=self.is_search,
+        )
         if self.estimate is None:
             return pairs
         metric, rescale = self.estimate

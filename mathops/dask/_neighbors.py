@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from mathops._base.reader import as_real_array
-from mathops._base.validation import arithmetic_type
+from mathops._base.units import check_unit
 from mathops._distance.parameters import MetricLike
 from mathops._neighbors.run import (
     check_radii_shape,
@@ -61,7 +61,8 @@ def kneighbors(
     distances : dask.array.Array, shape (m, k)
         The neighbours' distances.
     indices : dask.array.Array, shape (m, k)
-        Their row numbers. Pass both to one `dask.compute`, so that the search runs once.
+        Their row numbers, or n beside a distance of NaN. Pass both to one `dask.compute`, so
+        that the search runs once.
 
     Examples
     --------
@@ -73,7 +74,7 @@ def kneighbors(
     array([1, 0, 1, 2])
     """
     inputs = {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
-    call = Call("kneighbors", inputs, metric, params, dtype, workers)
+    call = Call("kneighbors", inputs, metric, params, dtype, workers, is_search=True)
     k = read_k(k, len(call.b), read_include_self(include_self, XB is None))
     puts_own_first = bool(include_self) and k > 0
     others = k - puts_own_first
@@ -81,13 +82,13 @@ def kneighbors(
     graph, layout = call.start(k, puts_own_first), plan_search(call, k, most_rows, is_mutual=True)
     goals = [tasks.Nearest(others, skips_own=XB is None)] * len(layout.bands)
     bands = [
-        graph.add(tasks.finish_nearest, call.arguments, found)
+        graph.add(tasks.finish_nearest, found, len(call.b))
         for found in add_search(call, layout, goals)
     ]
     if puts_own_first:
         queries = graph.blocks(with_rows(call.a, layout.bands))
         bands = [
-            graph.add(tasks.put_own_first, call.arguments, found, own, rows.start)
+            graph.add(tasks.put_own_first, call.arguments, found, own, rows.start, len(call.b))
             for found, own, rows in zip(bands, queries, ranges_of(layout.bands), strict=True)
         ]
 
@@ -142,11 +143,12 @@ def radius_neighbors(
     import scipy.sparse
 
     inputs = {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
-    call = Call("radius", inputs, metric, params, dtype, workers)
+    call = Call("radius", inputs, metric, params, dtype, workers, is_search=True)
     skips_own = read_include_self(include_self, XB is None)
     if has_one_radius := is_one_radius(radius):
-        radius = read_radius(radius, call.dtype, len(call.a))
+        radius = read_radius(radius, call.no_pairs, len(call.a))
     else:
+        check_unit(radius, "radius", call.no_pairs.unit)
         radius = as_dask(radius, "radius", as_real_array)
         check_radii_shape(radius.shape, len(call.a))
     graph, most_rows = call.start(radius, skips_own), max(*call.a.chunks[0], MOST_JOINED_QUERIES)
@@ -154,8 +156,8 @@ def radius_neighbors(
     if has_one_radius:
         goals = [tasks.Within(radius, skips_own)] * len(layout.bands)
     else:
-        radii = graph.blocks(with_rows(radius, layout.bands))
-        goals = [graph.add(tasks.Within, some, skips_own) for some in radii]
-    meta = scipy.sparse.csr_array((0, 0), dtype=arithmetic_type(call.dtype))
+        radii, no_pairs = graph.blocks(with_rows(radius, layout.bands)), graph.hold(call.no_pairs)
+        goals = [graph.add(tasks.within_radii, no_pairs, some, skips_own) for some in radii]
+    meta = scipy.sparse.csr_array((0, 0), dtype=call.dtype)
     array = graph.to_array(add_search(call, layout, goals), (layout.bands, (len(call.b),)), meta)
     return with_rows(array, call.a.chunks[0])

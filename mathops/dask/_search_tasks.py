@@ -6,15 +6,14 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.validation import arithmetic_type
 from mathops._distance.pairs import Pairs
+from mathops._neighbors.missing import mark_missing
 from mathops._neighbors.run import (
     find_nearest,
     find_nearest_across,
     find_within,
     neighbor_graph,
     read_radius,
-    rounded_to,
     with_own_first,
 )
 from mathops._sparse_input.read import from_canonical
@@ -27,13 +26,13 @@ Neighbors: TypeAlias = tuple[NDArray[Any], NDArray[np.intp]]
 
 @dataclasses.dataclass(frozen=True)
 class Nearest:
-    """A search for `k` neighbours. float16 distances stay float32 until all are merged."""
+    """A search for `k` neighbours. Until it is finished, an index beside a NaN means nothing."""
 
     k: int
     skips_own: bool
 
     def search(self, queries: Any, own_offset: int | None, among: Candidates) -> Neighbors:
-        pairs = _ranked(among.pairs_with(queries))
+        pairs = among.pairs_with(queries)
         k = min(self.k, max(pairs.count_b - (own_offset is not None), 0))
         distances, indices = find_nearest(pairs, k, own_offset, among.call.workers, None)
         return distances, indices + among.first
@@ -43,7 +42,7 @@ class Nearest:
         if not 0 < self.k <= min(split, len(b.rows)):
             return self.search(a.matrix, None, b), self.search(b.matrix, None, a)
         both = stack_rows(a.matrix, b.matrix)
-        pairs = _ranked(a.call.pairs(both, both))
+        pairs = a.call.pairs(both, both)
         distances, indices = find_nearest_across(pairs, split, self.k, a.call.workers)
         of_a = distances[:split], indices[:split] + (b.first - split)
         return of_a, (distances[split:], indices[split:] + a.first)
@@ -59,21 +58,16 @@ class Nearest:
         return distances, indices
 
 
-def _ranked(pairs: Pairs) -> Pairs:
-    return pairs._replace(result_type=arithmetic_type(pairs.result_type))
-
-
 @dataclasses.dataclass(frozen=True)
 class Within:
-    """A search within one radius, or within one for each query."""
+    """A search within one radius, or within one for each query, as `read_radius` gives it."""
 
     radius: Any
     skips_own: bool
 
     def search(self, queries: Any, own_offset: int | None, among: Candidates) -> Any:
         pairs, call = among.pairs_with(queries), among.call
-        radius = read_radius(self.radius, call.dtype, pairs.count_a)
-        return neighbor_graph(find_within(pairs, radius, own_offset, call.workers, None))
+        return neighbor_graph(find_within(pairs, self.radius, own_offset, call.workers, None))
 
     def search_both_ways(self, a: Candidates, b: Candidates) -> tuple[Any, Any]:
         graph = self.search(a.matrix, None, b)
@@ -89,6 +83,10 @@ class Within:
 
 
 Goal: TypeAlias = Nearest | Within
+
+
+def within_radii(no_pairs: Pairs, radii: Any, skips_own: bool) -> Within:
+    return Within(read_radius(radii, no_pairs, len(radii)), skips_own)
 
 
 def search(goal: Goal, queries: Any, first_query: int | None, among: Candidates) -> Any:
@@ -151,9 +149,14 @@ def merge(goal: Goal, *found: Any) -> Any:
     return goal.merge(*found)
 
 
-def finish_nearest(call: Arguments, found: Neighbors) -> Neighbors:
-    return rounded_to(found[0], call.dtype), found[1]
+def finish_nearest(found: Neighbors, candidate_count: int) -> Neighbors:
+    distances, indices = np.ascontiguousarray(found[0]), found[1].copy()  # a task changes no input
+    mark_missing(distances, indices, candidate_count, 1)
+    return distances, indices
 
 
-def put_own_first(call: Arguments, found: Neighbors, queries: Any, first_query: int) -> Neighbors:
-    return with_own_first(call.pairs(queries, queries), *found, first_query, call.workers)
+def put_own_first(
+    call: Arguments, found: Neighbors, queries: Any, first_query: int, candidate_count: int
+) -> Neighbors:
+    pairs = call.pairs(queries, queries)
+    return with_own_first(pairs, *found, first_query, candidate_count, call.workers)

@@ -157,7 +157,7 @@ def test_an_estimate_is_made_once_for_all_blocks(monkeypatch, rng):
     monkeypatch.setattr("mathops._distance.cuda.store.PIECE_BYTES", 32)
     A, B = rng.standard_normal((3, 2)), rng.standard_normal((5, 2)) * [1, 50]
     distances, indices = mathops.kneighbors(A, B, k=2, metric="seuclidean", **CUDA)
-    V = np.vstack([A, B]).var(axis=0, ddof=1)
+    V = B.var(axis=0, ddof=1)
     expected = first_columns(reference.cdist(A, B, "seuclidean", V=V), 2)
     assert_accurate(distances, expected[0])
     assert_array_equal(indices, expected[1])

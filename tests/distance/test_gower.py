@@ -134,7 +134,7 @@ def test_each_set_of_a_batch_has_its_own_ranges(rng):
 
 def test_searches_and_the_index(tables):
     A, B = FORMS["polars"](tables[0]), FORMS["pandas"](tables[1])
-    right = by_loop(*tables)
+    right = by_loop(*tables, spanned=tables[1:])
     assert_allclose(kneighbors(A, B, k=3, metric="gower")[0], np.sort(right)[:, :3])
     assert radius_neighbors(A, B, radius=0.31, metric="gower").nnz == (right <= 0.31).sum()
     w = [1, 2, 0, 0.5, 1, 3]

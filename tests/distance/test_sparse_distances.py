@@ -72,7 +72,8 @@ def test_a_search_with_heavy_columns_returns_paired_values(splits, rng, metric):
     assert splits == []
     distances, indices = kneighbors(S, S, k=5, metric=metric)
     assert splits
-    assert_array_equal(indices, np.argsort(matrix, kind="stable")[:, :5])
+    order = np.argsort(matrix, kind="stable")[:, :5]
+    assert_array_equal(indices, np.where(np.isnan(distances), 80, order))
     assert_array_equal(distances, np.sort(matrix)[:, :5])
 
 

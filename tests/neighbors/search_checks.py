@@ -10,7 +10,15 @@ from mathops import kneighbors, radius_neighbors, rowdist
 def paired_matrix(A, B, **options):
     """The distance that `rowdist` gives each pair."""
     i, j = np.indices((A.shape[0], B.shape[0])).reshape(2, -1)
+    if options.get("dtype") is None and np.result_type(A.dtype, B.dtype) == np.float16:
+        options["dtype"] = np.float32
     return rowdist(A[i], B[j], **options).reshape(A.shape[0], B.shape[0])
+
+
+def neighbors_at(matrix, order):
+    """What a search returns for these columns of each row. NaN is no neighbour."""
+    distances = np.take_along_axis(matrix, order, axis=1)
+    return distances, np.where(np.isnan(distances), matrix.shape[1], order)
 
 
 def check_search(A, B, k, matrix=None, **options):
@@ -23,8 +31,9 @@ def check_search(A, B, k, matrix=None, **options):
         order = order[order != np.arange(len(order))[:, None]].reshape(len(order), -1)
     distances, indices = kneighbors(A, B, k=k, **options)
     assert (distances.dtype, indices.dtype) == (matrix.dtype, np.intp)
-    assert_array_equal(indices, order[:, :k])
-    assert_array_equal(distances, np.take_along_axis(matrix, indices, axis=1))
+    expected = neighbors_at(matrix, order[:, :k])
+    assert_array_equal(indices, expected[1])
+    assert_array_equal(distances, expected[0])
 
     radius = np.nan_to_num(distances[len(order) // 2, -1], posinf=np.inf)
     is_within = matrix <= radius

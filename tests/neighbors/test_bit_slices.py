@@ -74,7 +74,7 @@ def test_every_distance_as_a_radius(forced, rng, metric, dtype):
     bits = families(rng, 600, 21, 0.3)
     matrix = cdist(bits, bits, metric, dtype=dtype)
     radii = np.nan_to_num(matrix[np.arange(600), rng.integers(600, size=600)], nan=np.inf)
-    for limits in radii, np.nextafter(radii, dtype(0)):
+    for limits in radii, np.nextafter(radii * dtype(1 - 1e-13), dtype(0)):
         graph = radius_neighbors(bits, bits, radius=limits, metric=metric, dtype=dtype)
         assert_array_equal(graph.indices, np.nonzero(matrix <= limits[:, None])[1])
     assert len(forced) == 2

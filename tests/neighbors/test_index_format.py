@@ -22,10 +22,12 @@ STORED = {
 }
 
 
-@pytest.mark.parametrize("data, distances, indices", STORED.values(), ids=STORED)
-def test_stored_indexes_open(data, distances, indices):
+@pytest.mark.parametrize("kind", STORED)
+def test_stored_indexes_open(kind):
+    data, distances, indices = STORED[kind]
     found = pickle.loads(data).kneighbors(k=3)
-    assert_allclose(found[0].astype(float), distances, rtol=1e-5)
+    recorded_type = np.float16 if kind == "1-float16" else float
+    assert_allclose(found[0].astype(recorded_type).astype(float), distances, rtol=1e-5)
     assert_array_equal(found[1], indices)
 
 

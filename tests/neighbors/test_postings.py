@@ -71,9 +71,10 @@ def test_radii_that_fall_on_a_distance(forced, rng, metric, values, dtype):
     X.data *= rng.choice(np.array([1, 1, 1, 1.25], dtype), X.nnz)
     Q = X[:30]
     matrix = paired_matrix(Q, X, metric=metric)
+    short = 1 - 1e-13 if metric == "jaccard" else 1  # a radius reaches a fraction just above it
     for rank in 1, 3, 100:
         radii = np.nan_to_num(np.sort(matrix)[:, rank])
-        for limits in radii, np.nextafter(radii, dtype(0)):
+        for limits in radii, np.nextafter(radii * dtype(short), dtype(0)):
             graph = radius_neighbors(Q, X, radius=limits, metric=metric)
             assert_array_equal(graph.indices, np.nonzero(matrix <= limits[:, None])[1])
     assert len(forced) == 6

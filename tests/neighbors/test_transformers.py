@@ -198,3 +198,11 @@ class TestGraphsOfTheFunctions:
         theirs = cluster.HDBSCAN(copy=True, algorithm="brute").fit(X)
         heights = [np.sort(x._single_linkage_tree_["value"]) for x in (ours, theirs)]
         assert_allclose(*heights)
+
+
+@pytest.mark.parametrize("mode", ["distance", "connectivity"])
+def test_a_distance_of_nan_is_no_entry(mode):
+    X = [[1, 2, 4], [5, 5, 5], [1, 3, 4]]
+    step = KNeighborsTransformer(mode=mode, n_neighbors=2, metric="correlation")
+    for graph in step.fit_transform(X), step.transform(X):
+        assert (graph.indptr.tolist(), graph.indices.tolist()) == ([0, 2, 2, 4], [0, 2, 2, 0])

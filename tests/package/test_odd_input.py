@@ -93,7 +93,8 @@ def test_neighbors(x):
     wide = x.astype(np.longdouble)
     matrix = exact_norms(lambda: wide[:, None] - wide, np.inf)
     found = mathops.kneighbors(x, x, k=len(x), metric="chebyshev")[1]
-    assert_array_equal(found, np.argsort(matrix, axis=1, kind="stable"))
+    order = np.argsort(matrix, axis=1, kind="stable")
+    assert_array_equal(found, np.where(np.isnan(np.sort(matrix, axis=1)), len(x), order))
     graph = mathops.radius_neighbors(x, x, radius=2, metric="chebyshev")
     assert_array_equal(graph.indices, np.nonzero(matrix <= 2)[1])
 

@@ -5,6 +5,7 @@ import pickle
 import draw
 import numpy as np
 import pytest
+import reference
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
@@ -95,7 +96,7 @@ def draw_case(rng, path, n):
 
 
 def paired_matrix(case, A, B):
-    """float16 is ranked in float32."""
+    """float16 is searched in float32."""
     if case.is_packed:
         A, B = np.packbits(A, axis=1), np.packbits(B, axis=1)
     options = case.options | {"dtype": np.float32 if A.dtype == np.float16 else None}
@@ -106,26 +107,23 @@ def paired_matrix(case, A, B):
     return rowdist(a[i], b[j], **options).reshape(len(A), len(B))
 
 
-@np.errstate(over="ignore")
-def rounded(case, matrix):
-    return matrix.astype(np.float16) if case.X.dtype == np.float16 else matrix
-
-
-def check_nearest(found, case, matrix, own, include_self):
+def check_nearest(found, matrix, own, include_self):
     """`own` has each query's own row, or -1."""
     order = np.argsort(matrix, axis=1, kind="stable")
     if own[0] >= 0:
         order = order[order != own[:, None]].reshape(len(own), -1)
         order = np.column_stack([own, order]) if include_self else order
     order = order[:, : found[1].shape[1]]
-    assert_array_equal(found[1], order, strict=True)
-    right = rounded(case, np.take_along_axis(matrix, order, axis=1))
+    right = np.take_along_axis(matrix, order, axis=1)
+    assert_array_equal(found[1], np.where(np.isnan(right), matrix.shape[1], order), strict=True)
     assert_array_equal(found[0], right, strict=True)
 
 
 def check_within(graph, case, matrix, radius, own, include_self):
-    matrix = rounded(case, matrix)
-    is_within = matrix <= np.reshape(radius, (-1, 1))
+    radius = np.reshape(radius, (-1, 1))
+    is_within = matrix <= radius
+    if case.metric in [*reference.BOOLEAN, "hamming"] and "w" not in case.params:
+        is_within = matrix - radius < 1e-15
     is_within &= include_self | (np.arange(matrix.shape[1]) != own[:, None])
     assert graph.shape == matrix.shape
     assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
@@ -155,7 +153,7 @@ def search_four_ways(rng, case, m, taken):
         include_self = not m and rng.random() < 0.3
         most = min(draw.pick(rng, [1, 4, 16, 40, 1000]), len(B) - (not m))
         options = {"include_self": include_self, "workers": draw.workers(rng)}
-        k, radii = draw.size(rng, 1, most), draw_radii(rng, rounded(case, matrix), most)
+        k, radii = draw.size(rng, 1, most), draw_radii(rng, matrix, most)
         radius = radii if rng.random() < 0.4 else draw.pick(rng, radii)
         taken.clear()
         if uses_index:
@@ -165,7 +163,7 @@ def search_four_ways(rng, case, m, taken):
             found = kneighbors(*sets, k=k, **options, **case.options)
             graph = radius_neighbors(*sets, radius=radius, **options, **case.options)
         assert found[1].shape == (len(A), k)
-        check_nearest(found, case, matrix, own, include_self)
+        check_nearest(found, matrix, own, include_self)
         check_within(graph, case, matrix, radius, own, include_self)
         paths += taken
     return paths
@@ -201,8 +199,8 @@ def test_searches_large_enough_to_choose(path, rng):
     own = np.sort(rng.choice(len(case.X), 12, replace=False))
     X, matrix = case.held(rng, case.X), paired_matrix(case, case.X[own], case.X)
     found = kneighbors(X, k=draw.size(rng, 1, 20), **case.options)
-    check_nearest([part[own] for part in found], case, matrix, own, False)
-    radius = draw_radii(rng, rounded(case, matrix), 20).min()
-    if (rounded(case, matrix) <= radius).mean() < 0.02:
+    check_nearest([part[own] for part in found], matrix, own, False)
+    radius = draw_radii(rng, matrix, 20).min()
+    if (matrix <= radius).mean() < 0.02:
         graph = radius_neighbors(X, radius=radius, **case.options)
         check_within(graph[own], case, matrix, radius, own, False)

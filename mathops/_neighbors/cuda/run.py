@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 
 from mathops._base.progress import Report
-from mathops._base.validation import arithmetic_type
 from mathops._cuda.arrays import allocate_result, convert
 from mathops._cuda.callers import working_for as working_for
 from mathops._cuda.driver import wait, xp
@@ -30,7 +29,7 @@ def nearest(
     """Return the distances and indices on the GPU. `is_alone` says that there is one set."""
     shape = pairs.count_a, k
     indices = allocate_result(shape, np.dtype(np.int64), FEWER_NEIGHBORS)
-    distances = allocate_result(shape, arithmetic_type(pairs.result_type), FEWER_NEIGHBORS)
+    distances = allocate_result(shape, pairs.result_type, FEWER_NEIGHBORS)
     others = np.s_[:, int(include_self) :]
     if indices.size:
         ready = store.apply_parameters(complete(pairs, None, FROM_HOST))
@@ -40,10 +39,10 @@ def nearest(
             indices[:, 0] = xp.arange(pairs.count_a)
         if k > include_self:
             _search(plan, is_alone, distances[others], indices[others], report)
+        indices[xp.isnan(distances)] = pairs.count_b
     if report is not None and not indices[others].size:
         report(pairs.count_a * pairs.count_b)
-    with np.errstate(over="ignore", under="ignore"):
-        return convert(distances, pairs.result_type), indices
+    return distances, indices
 
 
 def _search(plan: Launcher, is_alone: bool, distances: Any, indices: Any, report: Report) -> None:
