@@ -2,6 +2,7 @@
 
 import numpy as np
 import scipy.cluster.hierarchy
+import scipy.sparse
 import scipy.spatial.distance
 import sklearn.metrics
 
@@ -47,6 +48,48 @@ class LinkageWithoutMatrix:
 
     def peakmem_linkage(self, method: str, rows: tuple[int, int, str]) -> None:
         mathops.linkage(self.X, method)
+
+
+class SparseWard:
+    """Enough rows for Ward to keep sparse centres, where a matrix would take 0.5 GB."""
+
+    def setup(self) -> None:
+        rng = np.random.default_rng(0)
+        self.X = scipy.sparse.random_array((8000, 20_000), density=0.001, format="csr", rng=rng)
+
+    def time_linkage(self) -> None:
+        mathops.linkage(self.X, "ward")
+
+    def peakmem_linkage(self) -> None:
+        self.time_linkage()
+
+
+class LeafOrder:
+    """Single linkage gives a chain, and Ward a balanced tree."""
+
+    params = (list(LINKAGES), ["single", "ward"])
+    param_names = ("library", "method")
+
+    def setup(self, library: str, method: str) -> None:
+        self.X = np.random.default_rng(0).standard_normal((1500, 32))
+
+    def time_linkage(self, library: str, method: str) -> None:
+        LINKAGES[library](self.X, method, optimal_ordering=True)
+
+
+class Precomputed:
+    params = (["condensed", "square"],)
+    param_names = ("form",)
+
+    def setup(self, form: str) -> None:
+        X, self.labels = blobs(4000, 32)
+        self.y = mathops.pdist(X) if form == "condensed" else mathops.cdist(X, X)
+
+    def time_linkage(self, form: str) -> None:
+        mathops.linkage(self.y, "average", "precomputed")
+
+    def time_silhouette_samples(self, form: str) -> None:
+        mathops.silhouette_samples(self.y, self.labels, metric="precomputed")
 
 
 class Silhouette:

@@ -1,11 +1,14 @@
 """Results that follow from all pairs of rows: dendrograms, silhouettes and histograms.
 
-`api` reads the arguments. A pass over the pairs is the distance engine's: `cpu.feed` hands each
-row of distances to a *tally*, which bins them, sums them by cluster, keeps short edges or stores
-them. In few columns the spatial tree leaves out the pairs that cannot matter.
+`api` reads the arguments, and `precomputed` the distances that a caller has already. A pass over
+the pairs is the distance engine's: `cpu.feed` hands each row of distances to a *tally*, which bins
+them, sums them by cluster, keeps short edges or stores them. In few columns the spatial tree leaves
+out the pairs that cannot matter.
 
 Single linkage is a minimum spanning tree (`single`). The other methods separate *which clusters
 merge* (`cpu.merging`) from *what holds their distances*: a square or condensed matrix (`matrices`),
 or dense or sparse centres (`centres`). Each gives a list of merges, which `hierarchy` sorts and
-numbers as SciPy does.
+numbers as SciPy does. `leaf_order` may then flip its branches.
+
+Any of them raises `NotFinite` for a pair whose distance is not, and `faults` finds the cause.
 """

@@ -14,23 +14,25 @@ from mathops._base.frames import is_frame
 from mathops._base.progress import progress_bar
 from mathops._base.reader import as_array, as_real_array
 from mathops._base.threads import check_workers
-from mathops._base.validation import (
-    MatrixLike,
-    allocate_result,
-    arithmetic_type,
-    float_result_type,
-    is_sparse,
-)
-from mathops._close.api import allclose
-from mathops._distance.pairs import read_dtype, read_sets
+from mathops._base.validation import MatrixLike, allocate_result, is_sparse
+from mathops._distance.pairs import Pairs, read_sets
 from mathops._distance.parameters import MetricLike
 from mathops._distance.run import store_distances
-from mathops._grouping.ranks import label_codes
 
-from .hierarchy import METHODS, link_condensed, link_rows, order_leaves
+from .faults import explain_rows
+from .hierarchy import EUCLIDEAN_METHODS, METHODS, link_precomputed, link_rows
 from .histogram import count_distances, read_edges
-from .silhouette import silhouettes
-from .types import pair_count, staged_bar
+from .leaf_order import allocate_costs, order_leaves
+from .precomputed import (
+    Precomputed,
+    is_precomputed,
+    looks_like_distances,
+    naming_faults,
+    read_precomputed,
+    stored_type,
+)
+from .silhouette import precomputed_silhouettes, read_labels, silhouettes
+from .types import NotFinite, pair_count, share_of, staged_bar
 
 
 def linkage(
@@ -52,21 +54,23 @@ def linkage(
 
     Parameters
     ----------
-    y : array_like or sparse array, shape (n, d) or (n * (n - 1) // 2,)
+    y : array_like or sparse array, shape (n, d), (n * (n - 1) // 2,) or (n, n)
         The rows, or their condensed distances as `pdist` gives them. Rows are the faster.
+        With ``metric="precomputed"`` it is a dense distance matrix, condensed or square.
     method : str, optional
         What the distance between two clusters is: "single" (the default), "complete",
         "average", "weighted", "centroid", "median" or "ward". From rows, the last three
         need the Euclidean metric.
     metric : str, float or callable, optional
-        As for `pdist`. It is ignored for condensed distances.
+        As for `pdist`, or "precomputed". It is ignored for condensed distances.
     optimal_ordering : bool, optional
-        Whether to flip branches so that neighbouring leaves are as close as can be. SciPy
-        does this step, which needs all distances and up to cubic time.
+        Whether to flip branches so that the distances between adjacent leaves have the least
+        sum, which SciPy's order often misses. The last merge keeps its children's order.
+        This needs all distances, n * n float64 values more, and up to cubic time.
     overwrite_y : bool, optional
-        Whether a condensed `y` may serve as the working matrix, which leaves it meaningless.
-        That takes longer, but no more memory. It must be contiguous and of the
-        arithmetic's type, or it is copied all the same.
+        Whether distances in `y` may serve as the working matrix, which leaves them
+        meaningless. That takes no more memory, but longer if they are condensed. They must be
+        contiguous and of the arithmetic's type, or they are copied all the same.
     dtype : dtype, optional
         The type of the distances, as for `pdist`. float32 halves the size of a matrix.
     workers, device, progress, **params : optional
@@ -82,14 +86,16 @@ def linkage(
     Raises
     ------
     ValueError
-        If a distance is NaN or infinite. The message names its two rows.
+        If a distance is NaN or infinite; the message names the row at fault and the cause.
+        If given distances are negative, asymmetric or not 0 on the diagonal, by more than
+        rounding. If there is no `metric` and the rows look like a square distance matrix.
     MemoryError
-        At once, if the method needs a matrix that cannot fit.
+        At once, if the method or the ordering needs a matrix that cannot fit.
 
     Warns
     -----
     scipy.cluster.hierarchy.ClusterWarning
-        If the rows look like a square matrix of distances. Pass its `squareform`.
+        In place of that last error, for a matrix of 2 x 2.
 
     See Also
     --------
@@ -121,36 +127,60 @@ def linkage(
         raise ValueError(f"Invalid method: {method!r}; the methods are {', '.join(METHODS)}")
     check_device(device, y)
     check_workers(workers)
-    vector = _read_condensed(y)
+    vector = y if is_precomputed(metric) else _read_condensed(y)
     if vector is not None:
-        if params:
-            raise TypeError(f"y holds distances already, so {next(iter(params))!r} does not apply")
-        _require_pairs(len(vector))
-        stored = float_result_type(vector.dtype) if dtype is None else read_dtype(dtype)
-        may_overwrite = overwrite_y and not optimal_ordering
-        with staged_bar(progress, len(vector)) as report:
-            arithmetic = arithmetic_type(stored)
-            tree = link_condensed(vector, method, arithmetic, may_overwrite, workers, report)
-        return order_leaves(tree, vector) if optimal_ordering else tree
+        given = read_precomputed(vector, "y", params, dtype, workers)
+        return _link_precomputed(given, method, optimal_ordering, overwrite_y, workers, progress)
 
     pairs = read_sets("condensed", {"y": y}, metric, params, dtype, workers)
-    _require_pairs(pair_count(pairs.count_a))
-    if _looks_like_distances(pairs.a.data):
+    _require_pairs(pairs.count_a)
+    if _may_be_distances(pairs, metric, params, workers):
+        if pairs.count_a > 2:
+            raise _ambiguous("y")
         from scipy.cluster.hierarchy import ClusterWarning
 
         message = (
             "y is symmetric, non-negative and hollow, so it looks suspiciously like an uncondensed "
-            "distance matrix, but is taken for rows. If it holds distances, pass squareform(y)"
+            'distance matrix, but is taken for rows. Pass metric="precomputed" or "euclidean"'
         )
         warnings.warn(message, ClusterWarning, stacklevel=2)
-    if optimal_ordering:
-        vector = allocate_result(pairs.shape, pairs.arithmetic, "leave out optimal_ordering")
+    try:
+        return _link_rows(pairs, method, optimal_ordering, workers, progress)
+    except NotFinite as error:
+        raise explain_rows(error, pairs, needs_euclidean=method in EUCLIDEAN_METHODS) from None
+
+
+def _link_rows(
+    pairs: Pairs, method: str, is_ordered: bool, workers: int | None, progress: bool
+) -> NDArray[np.float64]:
     with staged_bar(progress, pair_count(pairs.count_a)) as report:
-        tree = link_rows(pairs, method, workers, report)
-    if vector is None:
+        if not is_ordered:
+            return link_rows(pairs, method, workers, report)
+        dtype, third = stored_type(pairs.arithmetic), share_of(report, 1 / 3)
+        costs = allocate_costs(pairs.count_a, dtype)
+        vector = allocate_result(pairs.shape, dtype, "leave out optimal_ordering")
+        tree = link_rows(pairs, method, workers, third)
+        store_distances(pairs, vector, workers, third)
+        order_leaves(tree, vector, costs, -np.inf, workers, third)
         return tree
-    store_distances(pairs, vector, workers, None)
-    return order_leaves(tree, vector)
+
+
+def _link_precomputed(
+    given: Precomputed,
+    method: str,
+    is_ordered: bool,
+    may_overwrite: bool,
+    workers: int | None,
+    progress: bool,
+) -> NDArray[np.float64]:
+    _require_pairs(given.row_count)
+    with naming_faults(given), staged_bar(progress, pair_count(given.row_count)) as report:
+        if not is_ordered:
+            return link_precomputed(given, method, may_overwrite or given.is_copy, workers, report)
+        costs, half = allocate_costs(given.row_count, given.dtype), share_of(report, 0.5)
+        tree = link_precomputed(given, method, False, workers, half)
+        order_leaves(tree, given.ready().values, costs, 0, workers, half)
+        return tree
 
 
 def _read_condensed(y: Any) -> NDArray[Any] | None:
@@ -165,19 +195,22 @@ def _read_condensed(y: Any) -> NDArray[Any] | None:
     return values if values.ndim == 1 else None
 
 
-def _require_pairs(count: int) -> None:
-    if not count:
+def _require_pairs(row_count: int) -> None:
+    if row_count < 2:
         raise ValueError("y gives an empty distance matrix: linkage needs two rows or more")
 
 
-def _looks_like_distances(rows: Any) -> bool:
-    return bool(
-        isinstance(rows, np.ndarray)
-        and rows.shape[0] == rows.shape[1]
-        and rows.dtype.kind in "biuf"
-        and allclose(rows.diagonal(), 0)
-        and allclose(rows, rows.T)
-        and rows.min() >= 0
+def _may_be_distances(
+    pairs: Pairs, metric: MetricLike, params: dict[str, Any], workers: int | None
+) -> bool:
+    """A metric says that these are rows, and `p` alone names one."""
+    return metric is None and "p" not in params and looks_like_distances(pairs.a.data, workers)
+
+
+def _ambiguous(name: str) -> ValueError:
+    return ValueError(
+        f"{name} is symmetric and non-negative, with a zero diagonal, so it may be a distance "
+        'matrix. Pass metric="precomputed" if it is, and metric="euclidean" if it holds rows'
     )
 
 
@@ -199,12 +232,15 @@ def silhouette_samples(
     Parameters
     ----------
     X : array_like or sparse array, shape (n, d)
-        The rows.
+        The rows. With ``metric="precomputed"`` it is a dense distance matrix, condensed or
+        square.
     labels : array_like, shape (n,)
         Each row's cluster, of any type that `unique` takes. There must be from 2 to n - 1
-        clusters. Missing labels together form one.
-    metric, dtype, workers, device, progress, **params : optional
-        As for `pdist`. There is no GPU path, and no "precomputed".
+        clusters.
+    metric : str, float or callable, optional
+        As for `pdist`, or "precomputed".
+    dtype, workers, device, progress, **params : optional
+        As for `pdist`. There is no GPU path.
 
     Returns
     -------
@@ -214,7 +250,7 @@ def silhouette_samples(
     Raises
     ------
     ValueError
-        If a distance is NaN or infinite. The message names its two rows.
+        If a label is missing, or for the distances and square matrices that `linkage` refuses.
 
     See Also
     --------
@@ -236,25 +272,22 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [1], [4], [6], [20]], ["a", "a", "b", "b", "c"]).round(2)
     array([0.8 , 0.75, 0.43, 0.64, 0.  ])
     """
-    if isinstance(metric, str) and metric == "precomputed":
-        raise ValueError(
-            "metric='precomputed' is not supported, as mathops computes the distances from the "
-            "rows. For a matrix that you have already, use scikit-learn's silhouette_samples"
-        )
     check_device(device, X, labels)
+    if is_precomputed(metric):
+        given = read_precomputed(X, "X", params, dtype, workers)
+        clusters = read_labels(labels, given.row_count, workers)
+        with naming_faults(given), progress_bar(progress, pair_count(given.row_count)) as report:
+            return precomputed_silhouettes(given, clusters, workers, report)
+
     pairs = read_sets("condensed", {"X": X}, metric, params, dtype, workers)
-    clusters, count = label_codes(labels, "labels", workers)
-    if len(clusters) != pairs.count_a:
-        raise ValueError(
-            f"labels must have one value for each of the {pairs.count_a} rows, got {len(clusters)}"
-        )
-    if not 1 < count < len(clusters):
-        raise ValueError(
-            f"Number of labels is {count}, but a silhouette needs from 2 to n - 1 = "
-            f"{len(clusters) - 1} clusters"
-        )
-    with progress_bar(progress, pair_count(pairs.count_a)) as report:
-        return silhouettes(pairs, clusters, workers, report)
+    if pairs.count_a > 2 and _may_be_distances(pairs, metric, params, workers):
+        raise _ambiguous("X")
+    clusters = read_labels(labels, pairs.count_a, workers)
+    try:
+        with progress_bar(progress, pair_count(pairs.count_a)) as report:
+            return silhouettes(pairs, clusters, workers, report)
+    except NotFinite as error:
+        raise explain_rows(error, pairs) from None
 
 
 def distance_histogram(

@@ -1,8 +1,5 @@
 """Chooses how to link, and turns the merges into SciPy's linkage matrix."""
 
-import math
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -18,9 +15,10 @@ from mathops._grouping.types import Request
 from .centres import merge_centres
 from .cpu.forest import number_merges
 from .distances import distances_between
-from .matrices import merge_condensed, merge_rows_by_matrix, stored_type
+from .matrices import merge_precomputed, merge_rows_by_matrix
+from .precomputed import FLOAT32_ROUNDING, ROUNDING, Precomputed, check_entries
 from .single import span_condensed, span_rows
-from .types import Merges, pair_count
+from .types import Merges
 
 METHODS = "single", "complete", "average", "weighted", "centroid", "median", "ward"
 EUCLIDEAN_METHODS = "centroid", "median", "ward"
@@ -29,17 +27,6 @@ METHODS_WITH_INVERSIONS = "centroid", "median"
 # this share of that. Unless the largest is huge, float64 has none for such a square either.
 LEAST_SHARE, HUGE = 2.0**-860, 2.0**400
 TOUCH_NANOSECONDS = 10  # for the fresh pages of each merge
-
-
-def count_rows(vector: NDArray[Any]) -> int:
-    """Return the number of rows whose condensed distances these are."""
-    count = (math.isqrt(8 * len(vector) + 1) + 1) // 2
-    if pair_count(count) != len(vector):
-        raise ValueError(
-            "the length of the condensed distance matrix y must be a binomial coefficient, "
-            f"n (n - 1) / 2; got {len(vector)}. For points on a line, use reshape(-1, 1)"
-        )
-    return count
 
 
 def link_rows(
@@ -58,22 +45,25 @@ def link_rows(
         _require_one_scale(merges, method, pairs, workers)
     else:
         merges = merge_rows_by_matrix(pairs, method, workers, report)
+    if not isinstance(pairs.metric, BoundMetric):
+        # A function such as 1 - r may round below 0, and SciPy's functions refuse such a tree.
+        heights = merges.heights
+        rounding = FLOAT32_ROUNDING if pairs.arithmetic.itemsize == 4 else ROUNDING
+        heights[(heights < 0) & (heights >= -rounding * heights.max())] = 0
     return _linkage_matrix(merges, method, workers)
 
 
-def link_condensed(
-    vector: NDArray[Any],
-    method: str,
-    arithmetic: np.dtype[Any],
-    may_overwrite: bool,
-    workers: int | None,
-    report: Report,
+def link_precomputed(
+    given: Precomputed, method: str, may_overwrite: bool, workers: int | None, report: Report
 ) -> NDArray[np.float64]:
-    count, dtype = count_rows(vector), stored_type(arithmetic)
     if method == "single":
-        merges = span_condensed(vector, count, dtype, workers, report)
+        given = given.ready()
+        merges = span_condensed(given.values, given.row_count, given.dtype, workers, report)
+        if merges.heights.min() < 0:  # the least distance is among them
+            check_entries(given, workers)
+            np.maximum(merges.heights, 0, out=merges.heights)
     else:
-        merges = merge_condensed(vector, count, method, dtype, may_overwrite, workers, report)
+        merges = merge_precomputed(given, method, may_overwrite, workers, report)
     if method in EUCLIDEAN_METHODS:
         _require_one_scale(merges, method, None, workers)
     return _linkage_matrix(merges, method, workers)
@@ -108,12 +98,6 @@ def _is_euclidean(metric: object) -> bool:
         and metric.half_box is None
         and "V" not in metric.definition.parameters
     )
-
-
-def order_leaves(tree: NDArray[np.float64], distances: NDArray[Any]) -> NDArray[np.float64]:
-    from scipy.cluster.hierarchy import optimal_leaf_ordering
-
-    return optimal_leaf_ordering(tree, distances.astype(np.float64, copy=False))
 
 
 def _linkage_matrix(merges: Merges, method: str, workers: int | None) -> NDArray[np.float64]:

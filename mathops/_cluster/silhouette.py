@@ -1,4 +1,4 @@
-"""Silhouettes: sorts the rows by cluster, and cuts them into the bands of `cpu.cluster_sums`."""
+"""Silhouettes. Rows are sorted by cluster, and cut into the bands of `cpu.cluster_sums`."""
 
 from typing import Any
 
@@ -6,13 +6,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report
+from mathops._base.threads import thread_count
+from mathops._base.validation import float_result_type
 from mathops._distance.cpu.store import make_source, threads_for
 from mathops._distance.pairs import Pairs
 from mathops._distance.run import complete
-from mathops._grouping.ranks import argsort
+from mathops._grouping.object_hashes import find_gaps
+from mathops._grouping.ranks import argsort, label_codes
+from mathops._unique.api import unique
 
 from .cpu.cluster_sums import ClusterSums
 from .cpu.feed import Feed
+from .cpu.stored_sums import sum_stored
+from .precomputed import Precomputed, check_entries
 from .types import NotFinite, pair_count
 
 # A band packs all later rows for itself, which this many rows repay. Few rows get lower bands, so
@@ -22,12 +28,48 @@ FEWEST_BANDS = 64
 # Threads idle at the end of each wave, and each of its bands holds a total for every row.
 WAVE_BYTES = 2**25
 FEWEST_WAVE_BANDS = 4  # for each thread
+STORED_NANOSECONDS = 2  # to read a distance for both its rows
+
+
+def read_labels(labels: Any, row_count: int, workers: int | None) -> NDArray[np.int64]:
+    """Return each row's cluster, numbered from 0 without gaps."""
+    clusters, count = label_codes(labels, "labels", workers)
+    if len(clusters) != row_count:
+        raise ValueError(
+            f"labels must have one value for each of the {row_count} rows, got {len(clusters)}"
+        )
+    names, firsts = unique(labels, return_index=True, sorted=False, workers=workers)
+    is_missing = find_gaps(np.asarray(names).astype(object))
+    if type(names) is not np.ndarray and np.ma.isMaskedArray(names):
+        is_missing |= names.recordmask
+    if is_missing.any():
+        raise ValueError(
+            f"the label of row {firsts[is_missing].min()} is missing; drop the rows that have no "
+            "label, or give them one"
+        )
+    if not 1 < count < row_count:
+        raise ValueError(
+            f"Number of labels is {count}, but a silhouette needs from 2 to n - 1 = "
+            f"{row_count - 1} clusters"
+        )
+    return clusters
+
+
+def precomputed_silhouettes(
+    given: Precomputed, clusters: NDArray[np.integer[Any]], workers: int | None, report: Report
+) -> NDArray[Any]:
+    dtype, sizes = given.result_type, np.bincount(clusters)
+    # The sums are float64, so another type for the distances would only cost a copy.
+    given = given._replace(result_type=float_result_type(given.values.dtype)).ready()
+    check_entries(given, workers)
+    threads = thread_count(workers, pair_count(given.row_count) * STORED_NANOSECONDS)
+    own, nearest = sum_stored(given.values, clusters.astype(np.intp), sizes, threads, report)
+    return _scores(own, nearest, sizes[clusters], np.arange(len(own)), dtype)
 
 
 def silhouettes(
     pairs: Pairs, clusters: NDArray[np.integer[Any]], workers: int | None, report: Report
 ) -> NDArray[Any]:
-    """`clusters` has each row's cluster, numbered from 0 without gaps."""
     count, sizes = len(clusters), np.bincount(clusters)
     order = argsort(clusters, workers)
     starts = np.concatenate([[0], np.cumsum(sizes)], dtype=np.intp)
@@ -47,17 +89,26 @@ def silhouettes(
             i, j, distance = error.args
             raise NotFinite(order[i], order[j], distance) from None
         sums.end_wave(first, min(first + wave, bands), threads)
+    return _scores(*sums.results(), sizes.repeat(sizes), order, pairs.result_type)
 
-    own, nearest = sums.results()
+
+def _scores(
+    own: NDArray[np.float64],
+    nearest: NDArray[np.float64],
+    sizes: NDArray[np.intp],
+    order: NDArray[np.integer[Any]],
+    dtype: np.dtype[Any],
+) -> NDArray[Any]:
+    """For the rows `order`, take the sum within their own cluster, and the least other mean."""
     for at in np.flatnonzero(~(np.isfinite(own) & np.isfinite(nearest)))[:1]:
         raise ValueError(
             f"the distances from row {order[at]} are too large to add up in float64; drop the rows "
             "that lie so far out, or scale all down"
         )
     with np.errstate(all="ignore"):  # a lone row, or one among copies, gives 0 / 0
-        own /= sizes.repeat(sizes) - 1
+        own /= sizes - 1
         scores = (nearest - own) / np.maximum(nearest, own)
-        result = np.empty(count, pairs.result_type)
+        result = np.empty(len(order), dtype)
         result[order] = np.nan_to_num(scores)
     return result
 

@@ -7,6 +7,7 @@ sources = [
   'convert.cpp',
   'dots.cpp',
   'keys.cpp',
+  'min_plus.cpp',
   'postings.cpp',
   'ranking.cpp',
   'select.cpp',

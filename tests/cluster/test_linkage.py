@@ -229,11 +229,17 @@ class TestChoices:
         assert_same_tree(link(X, "ward", "screen"), hierarchy.linkage(X, "ward"))
         assert used[0].is_wide
 
-    def test_screen_widens_before_it_has_scored_every_pair(self, rng, link, used):
-        X = rng.standard_normal((1500, 20))
+    def test_screen_widens_before_it_has_searched_for_every_row(self, rng, link, monkeypatch):
+        X, were_wide, merge = rng.standard_normal((1500, 20)), [], centres.agglomerate
+
+        def note_and_merge(clusters, report):
+            were_wide.append(clusters.is_wide)
+            return merge(clusters, report)
+
+        monkeypatch.setattr(centres, "agglomerate", note_and_merge)
         X[7, 0] = 1e30
         assert_same_tree(link(X, "ward", "screen"), hierarchy.linkage(X, "ward"))
-        assert used[0].scored_count < len(X) ** 2 / 10
+        assert were_wide == [True]
 
     @pytest.mark.parametrize("width, kind", [(2, "TreeCentroids"), (12, "ScreenedCentroids")])
     def test_ward_takes_the_tree_where_it_prunes(self, rng, used, width, kind):

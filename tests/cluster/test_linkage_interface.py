@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-import scipy.spatial.distance as sd
 from memory import peak_bytes
 from naive_linkage import CENTRE_METHODS, METHODS, assert_greedy
 from numpy.testing import assert_allclose, assert_array_equal
@@ -62,20 +61,6 @@ def test_rows_without_values(method):
         assert not tree[:, 2].any()
 
 
-@pytest.mark.parametrize("method", ["single", "average", "ward"])
-def test_optimal_ordering(rng, method):
-    X = rng.random((30, 3))
-    right = hierarchy.linkage(X, method, optimal_ordering=True)
-    assert_allclose(linkage(X, method, "euclidean", True), right)
-    assert_allclose(linkage(sd.pdist(X), method, None, True, overwrite_y=True), right)
-
-
-@pytest.mark.parametrize("method", ["single", "complete", "average", "weighted"])
-def test_negative_distances(rng, method):
-    y = rng.standard_normal(190)
-    assert_allclose(linkage(y, method), hierarchy.linkage(y, method))
-
-
 @pytest.mark.parametrize("method", METHODS)
 def test_progress_counts_every_pair(rng, progress_bars, method):
     X = rng.random((3100, 2))
@@ -128,7 +113,7 @@ class TestRefusals:
         X[123, 1] = value
         monkeypatch.setattr(centres, "SMALL_MATRIX", 0)
         for rows in (X, sp.csr_array(np.pad(X, [(0, 0), (0, 90)]))):
-            with pytest.raises(ValueError, match=r"finite.*rows (\d+ and 123|123 and \d+) is"):
+            with pytest.raises(ValueError, match=r"finite, but row 123 has .* in column 1"):
                 linkage(rows, method)
 
     def test_function_that_gives_nan(self):
@@ -138,15 +123,6 @@ class TestRefusals:
     def test_matrix_that_cannot_fit(self):
         with pytest.raises(MemoryError, match=r"36,000\.0 GB.*single, ward, centroid and median"):
             linkage(np.broadcast_to(1.0, (3_000_000, 2)), "average")
-
-    def test_square_distances_are_suspected(self, rng):
-        square = sd.squareform(rng.random(10))
-        with pytest.warns(hierarchy.ClusterWarning, match="squareform") as caught:
-            tree = linkage(square)
-        assert caught[0].filename == __file__
-        assert_allclose(tree, hierarchy.linkage(sd.pdist(square)))
-        for innocent in (-square, square + np.eye(5), np.triu(square)):
-            linkage(innocent)
 
 
 class TestMemory:

@@ -1,6 +1,8 @@
 import tracemalloc
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
@@ -73,15 +75,39 @@ def test_result_keeps_the_type(rng, dtype, tolerance):
     [
         ["a", "b", "c"],
         [-1, 2**63 - 1, 2**63 - 2],
-        [0.5, np.nan, 2],
-        ["a", None, 1],
-        np.array(["2020", "NaT", "2021"], "M8[D]"),
+        [0.5, np.inf, 2],
+        ["a", "nan", ""],
+        np.array(["2020", "1970", "2021"], "M8[D]"),
     ],
 )
 def test_labels_of_any_type(rng, names):
     X, codes = rng.random((30, 2)), rng.integers(0, 3, 30)
     labels = [names[code] for code in codes]
     assert_allclose(silhouette_samples(X, labels), by_sklearn(X, codes), atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [0, 0, np.nan, 1, np.nan],
+        ["a", "a", None, "b", "b"],
+        ["a", "a", np.nan, "b", "b"],
+        np.array([0, 0, "NaT", 1, 1], "m8[ns]"),
+        np.ma.masked_equal([0, 0, 9, 1, 1], 9),
+        np.array(["a", "a", None, "b", "b"], np.dtypes.StringDType(na_object=None)),
+        pd.Series([0, 0, None, 1, 1], dtype="Int64"),
+        pd.Series(["a", "a", None, "b", "b"], dtype="category"),
+        pd.Series(["a", "a", pd.NA, "b", "b"], dtype="string"),
+        pd.DataFrame({"label": [0, 0, None, 1, 1]}),
+        pl.Series(["a", "a", None, "b", "b"]),
+        pl.Series([True, True, None, False, False]),
+    ],
+)
+def test_missing_label(rng, labels):
+    X = rng.random((5, 2))
+    for given, metric in (X, None), (pdist(X), "precomputed"):
+        with pytest.raises(ValueError, match="label of row 2 is missing; drop"):
+            silhouette_samples(given, labels, metric=metric)
 
 
 def test_copies_score_zero():
@@ -91,14 +117,13 @@ def test_copies_score_zero():
 @pytest.mark.parametrize(
     "X, labels, options, message",
     [
-        (np.eye(3), [0, 1, 1], {"metric": "precomputed"}, "scikit-learn"),
         (np.eye(3), [0, 1], {}, "each of the 3 rows"),
         (np.eye(4), [[0, 1], [1, 0]], {}, "labels must"),
         (np.eye(3), [1, 1, 1], {}, "Number of labels is 1"),
         (np.eye(3), [1, 2, 3], {}, "Number of labels is 3"),
         (np.ones((2, 3, 3)), [0, 1, 1], {}, r"shape \(n, d\)"),
-        ([[0], [np.inf], [2]], [1, 0, 1], {}, "finite.*rows (0 and 1|1 and 2) is inf"),
-        ([[0], [1], [np.nan]], [1, 0, 1], {"dtype": "f4"}, "finite.*rows [01] and 2 is nan"),
+        ([[0], [np.inf], [2]], [1, 0, 1], {}, "finite.*row 1 has an infinite"),
+        ([[0], [1], [np.nan]], [1, 0, 1], {"dtype": "f4"}, "finite.*row 2 has a missing"),
         ([[0], [1], [1e308], [1e308]], [0, 0, 1, 1], {}, "from row 0 are too large to add up"),
     ],
 )

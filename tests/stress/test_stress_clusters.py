@@ -121,7 +121,7 @@ def test_linkage(way, target, fast_forms, monkeypatch, rng):
         case = draw_for_linkage(rng, way, method)
         exact, y, options = all_distances(case), case.held(rng, case.X), case.options
         if not np.isfinite(exact).all():
-            with pytest.raises(ValueError, match=r"finite, but that between rows \d+ and \d+"):
+            with pytest.raises(ValueError, match=r"finite, but .*rows? \d+"):
                 linkage(y, method, **options)
         if not is_in_range(case, exact):
             continue
@@ -165,7 +165,7 @@ def test_silhouettes(target, fast_forms, monkeypatch, rng):
         exact, X = all_distances(case), case.held(rng, case.X)
         named = draw.dense(rng, labels.astype(draw.pick(rng, [int, float, str])))
         if not np.isfinite(exact).all():
-            with pytest.raises(ValueError, match=r"finite, but that between rows \d+ and \d+"):
+            with pytest.raises(ValueError, match=r"finite, but .*rows? \d+"):
                 silhouette_samples(X, named, **case.options)
         if not is_in_range(case, exact):
             continue

@@ -25,16 +25,16 @@ from mathops._base.sampling import spread_over
 cdef enum:
     BLOCK_QUERIES = 64  # share each run of panels, so that memory keeps up with the arithmetic
     RUN_BYTES = 128 * 1024  # a run of panels stays in the level 2 cache
-    MOST_EMPTY = 16  # the screen is packed again when one slot in this many is empty
+    MOST_EMPTY = 16  # the panels are packed again when one slot in this many is empty
     # A search scores about a dozen pairs. With this many more, and one in SCORED_SHARE of those
-    # screened, float32 is too coarse, and screening at half the speed is the cheaper.
+    # multiplied, float32 is too coarse, and products at half the speed are the cheaper.
     USUAL_SCORES = 64
     SCORED_SHARE = 128
     TRIAL_QUERIES = 16
     SAMPLE_ROWS = 255  # give a median that no stray rows can drag away
 
-cdef double SCREEN_NANOSECONDS_PER_BYTE = 0.02  # for one query; eight take about twice as long
-cdef double ABOVE_ALL_COSTS = 2.0**64  # on the screen, where infinity would make NaNs
+cdef double PANEL_NANOSECONDS_PER_BYTE = 0.02  # for one query; eight take about twice as long
+cdef double ABOVE_ALL_COSTS = 2.0**64  # in the panels, where infinity would make NaNs
 cdef double COLUMN_NANOSECONDS = 2  # to move or to place a centre
 
 
@@ -72,10 +72,10 @@ cdef class Centroids(Clusters):
 
 @cython.final
 cdef class ScreenedCentroids(Centroids):
-    """Searches by a matrix product in float32, which nominates the few pairs to be scored.
+    """Searches all pairs by a matrix product in float32, which leaves few to be scored.
 
     b may beat a's best so far only if |a|^2 + |b|^2 - 2 a.b <= best (l_a + l_b), for their
-    lightnesses l. That is one product, of (b, |b|^2, l_b) in a slot of the screen with the query
+    lightnesses l. That is one product, of (b, |b|^2, l_b) in a slot of a panel with the query
     (-2a, 1, -best), which starts from |a|^2 - best l_a. Both squares are lowered and `best` is
     raised by more than all rounding, so no winner is missed.
     """
@@ -90,7 +90,7 @@ cdef class ScreenedCentroids(Centroids):
     cdef Py_ssize_t query_count, block_queries, parts
     cdef Nearest[:, ::1] found_in_part
     cdef atomic[int64_t] scored
-    cdef double screened, searches
+    cdef double products, searches
 
     def __init__(self, str method, points, sizes, scales, int exponent, int threads):
         Centroids.__init__(self, method, points, sizes, scales, exponent, threads)
@@ -103,21 +103,22 @@ cdef class ScreenedCentroids(Centroids):
         self.found_in_part = np.empty(
             (TASKS_PER_THREAD * threads, BLOCK_QUERIES), self.nearest.base.dtype
         )
-        self.make_screen(False)
-        self.try_screen()
+        self.make_panels(False)
+        self.try_float32()
 
-    cdef int try_screen(self) except -1:
+    cdef int try_float32(self) except -1:
         """Search for a few, so that float32 is found too coarse before all are searched."""
         everyone, self.queries = self.queries, spread_over(self.count, TRIAL_QUERIES)
         self.search_all(len(self.queries))
         self.queries = everyone
-        return 0
+        return self.make_panels(True) if self.is_too_coarse() else 0
 
-    @property
-    def scored_count(self):
-        return self.scored.load()
+    cdef inline bint is_too_coarse(self) noexcept nogil:
+        return not self.is_wide and self.scored.load() > (
+            USUAL_SCORES * self.searches + self.products / SCORED_SHARE
+        )
 
-    cdef int make_screen(self, bint is_wide) except -1:
+    cdef int make_panels(self, bint is_wide) except -1:
         dtype = np.dtype(np.float64 if is_wide else np.float32)
         self.is_wide, self.lanes = is_wide, kPanelBytes // dtype.itemsize
         self.slack = 2 * (self.depth + 32) * (DBL_EPSILON if is_wide else FLT_EPSILON)
@@ -127,7 +128,7 @@ cdef class ScreenedCentroids(Centroids):
         values = np.zeros(size + CACHE_LINE, dtype)
         values = values[-values.ctypes.data % CACHE_LINE // dtype.itemsize:]
         self.narrow, self.wide = (None, values) if is_wide else (values, None)
-        return self.fill_screen()
+        return self.fill_panels()
 
     cdef inline void put(self, Py_ssize_t place, double value) noexcept nogil:
         if self.is_wide:
@@ -144,7 +145,7 @@ cdef class ScreenedCentroids(Centroids):
     cdef inline Py_ssize_t place_of(self, Py_ssize_t slot) noexcept nogil:
         return slot // self.lanes * self.lanes * self.lines + slot % self.lanes
 
-    cdef int fill_screen(self) except -1 nogil:
+    cdef int fill_panels(self) except -1 nogil:
         cdef Py_ssize_t slot, cluster, kept = 0
         for slot in range(self.slot_count):
             cluster = self.cluster_in[slot]
@@ -184,16 +185,14 @@ cdef class ScreenedCentroids(Centroids):
         cdef Py_ssize_t left = self.count - self.merge_count, k, part, cluster
         cdef Py_ssize_t tasks = self.found_in_part.shape[0]
         cdef double nanoseconds = (
-            SCREEN_NANOSECONDS_PER_BYTE * self.panel_count * self.lines * kPanelBytes
+            PANEL_NANOSECONDS_PER_BYTE * self.panel_count * self.lines * kPanelBytes
         )
         cdef Nearest found
-        if not self.is_wide and self.scored.load() > (
-            USUAL_SCORES * self.searches + self.screened / SCORED_SHARE
-        ):
+        if self.is_too_coarse():
             with gil:
-                self.make_screen(True)
+                self.make_panels(True)
         elif self.slot_count - left > self.slot_count // MOST_EMPTY:
-            self.fill_screen()
+            self.fill_panels()
         self.query_count, self.parts = query_count, 1
         self.block_queries = min(
             round_up(query_count // tasks + 1, kScreenQueries), BLOCK_QUERIES
@@ -205,7 +204,7 @@ cdef class ScreenedCentroids(Centroids):
         else:
             nanoseconds *= self.block_queries / 4.0
         self.searches += query_count * self.parts
-        self.screened += <double>query_count * left
+        self.products += <double>query_count * left
         self.spread(
             SEARCH, ceil_div(query_count, self.block_queries) * self.parts,
             nanoseconds / self.parts,

@@ -15,5 +15,5 @@ class Feed:
     def run_bands(self, cuts: NDArray[np.intp]) -> None: ...
 
 def feed_stored(
-    vector: NDArray[Any], count: int, tally: Tally, threads: int, report: Report
+    matrix: NDArray[Any], count: int, tally: Tally, threads: int, report: Report
 ) -> None: ...

@@ -7,7 +7,7 @@ from libc.math cimport INFINITY, isfinite
 
 from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, target
 from mathops._cluster.cpu.tally cimport Tally
-from mathops._cluster.cpu.triangle cimport condensed_place
+from mathops._cluster.cpu.triangle cimport stored_place
 from mathops._distance.cpu.engine cimport Block, Source, Workspace
 from mathops._distance.cpu.scheduler cimport APART, Sink
 from mathops._simd.cluster_api cimport cluster_loops
@@ -124,12 +124,12 @@ cdef class Feed(Sink):
 
 @cython.final
 cdef class StoredFeed(Job):
-    """Reads the distances from a condensed vector."""
+    """Reads the distances from a condensed vector, or from above a square's diagonal."""
 
     cdef Tally tally
     cdef const float[::1] narrow
     cdef const double[::1] wide
-    cdef bint is_wide
+    cdef bint is_wide, is_condensed
     cdef Py_ssize_t count
     cdef list faults
 
@@ -140,7 +140,8 @@ cdef class StoredFeed(Job):
         for i in range(task * STORED_BAND, min((task + 1) * STORED_BAND, self.count)):
             j = i + 1
             while j < self.count:
-                place, count = condensed_place(self.count, i, j), min(self.count - j, STORED_RUN)
+                place = stored_place(self.is_condensed, self.count, i, j)
+                count = min(self.count - j, STORED_RUN)
                 if self.is_wide:
                     distances = &self.wide[place]
                 else:
@@ -156,13 +157,13 @@ cdef class StoredFeed(Job):
             self.units_done.fetch_add(self.count - 1 - i)
 
 
-def feed_stored(vector, Py_ssize_t count, Tally tally, int threads, report):
+def feed_stored(matrix, Py_ssize_t count, Tally tally, int threads, report):
     cdef StoredFeed job = StoredFeed()
     job.tally, job.count, job.report, job.faults = tally, count, report, []
-    job.is_wide = vector.itemsize == sizeof(double)
+    job.is_wide, job.is_condensed = matrix.itemsize == sizeof(double), matrix.ndim == 1
     if job.is_wide:
-        job.wide = vector
+        job.wide = matrix.reshape(-1)
     else:
-        job.narrow = vector
+        job.narrow = matrix.reshape(-1)
     job.execute(ceil_div(count, STORED_BAND), threads)
     raise_first(job.faults)

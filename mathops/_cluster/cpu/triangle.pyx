@@ -1,10 +1,10 @@
-"""Looks over the stored triangle of a distance matrix, and completes a square from it."""
+"""Looks over a stored distance matrix, and completes a square from its upper triangle."""
 
 import numpy as np
 
 cimport cython
 from cython cimport floating
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs, isnan
 from libc.string cimport memcpy
 
 from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, target
@@ -23,9 +23,9 @@ cdef class TriangleJob(Job):
     cdef const double[::1] wide_values
     cdef float[:, ::1] narrow_square
     cdef double[:, ::1] wide_square
-    cdef bint is_wide, is_condensed, has_square
+    cdef bint is_wide, is_condensed, has_square, is_in_place
     cdef Py_ssize_t count
-    cdef double[::1] largest
+    cdef double[::1] smallest, largest
 
     cdef inline Py_ssize_t place_of(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
         return stored_place(self.is_condensed, self.count, i, j)
@@ -44,10 +44,12 @@ cdef void read_band(
 ) noexcept nogil:
     cdef Py_ssize_t i, length
     cdef const floating* row
+    loops = typed(cluster_loops(target()), sizeof(floating))
     for i in range(start, min(stop, job.count - 1)):
         row, length = &values[job.place_of(i, i + 1)], job.count - 1 - i
-        job.largest[i] = typed(cluster_loops(target()), sizeof(floating)).largest_size(row, length)
-        if job.has_square and job.is_condensed:
+        job.largest[i] = loops.largest_size(row, length)
+        job.smallest[i] = loops.smallest(row, length)
+        if job.has_square and not job.is_in_place:
             memcpy(&square[i, i + 1], row, length * sizeof(floating))
     if job.has_square:
         mirror_band(job, values, square, start, stop)
@@ -79,18 +81,64 @@ cdef void mirror_band(
 
 
 def read_triangle(values, Py_ssize_t count, square, int threads):
-    """Return the largest size among each row's distances to later rows, or NaN if one is NaN.
+    """Return the least of each row's distances to later rows, and their largest size or NaN.
 
-    `values` is a condensed vector, or `square` itself with the part above its diagonal set.
-    `square`, unless None, is completed, with an infinite diagonal.
+    `values` is a condensed vector, or a square with the part above its diagonal set.
+    `square`, unless None, is completed from it, with an infinite diagonal. It may be `values`.
     """
     cdef TriangleJob job = TriangleJob()
     job.count, job.is_condensed, job.has_square = count, values.ndim == 1, square is not None
-    job.is_wide = values.itemsize == sizeof(double)
+    job.is_wide, job.is_in_place = values.itemsize == sizeof(double), values is square
     if job.is_wide:
         job.wide_values, job.wide_square = values.reshape(-1), square
     else:
         job.narrow_values, job.narrow_square = values.reshape(-1), square
+    job.smallest = smallest = np.zeros(count)
     job.largest = largest = np.zeros(count)
     job.execute(ceil_div(count, BAND_ROWS), threads)
-    return largest
+    return smallest, largest
+
+
+@cython.final
+cdef class SymmetryJob(Job):
+    """A task is a band of rows."""
+
+    cdef const float[:, ::1] narrow
+    cdef const double[:, ::1] wide
+    cdef bint is_wide
+    cdef double[::1] gaps
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t start = task * BAND_ROWS, stop = min(start + BAND_ROWS, self.gaps.shape[0])
+        if self.is_wide:
+            compare_band(self.wide, self.gaps, start, stop)
+        else:
+            compare_band(self.narrow, self.gaps, start, stop)
+
+
+cdef void compare_band(
+    const floating[:, ::1] square, double[::1] gaps, Py_ssize_t start, Py_ssize_t stop
+) noexcept nogil:
+    cdef Py_ssize_t tile, first, i, j
+    cdef double gap, widest
+    for tile in range(ceil_div(stop, TILE_COLUMNS)):
+        first = tile * TILE_COLUMNS
+        for i in range(start, stop):
+            widest = gaps[i]
+            for j in range(first, min(first + TILE_COLUMNS, i)):
+                gap = fabs(<double>square[i, j] - square[j, i])
+                widest = INFINITY if isnan(gap) else max(widest, gap)
+            gaps[i] = widest
+
+
+def asymmetries(square, int threads):
+    """Return how far each row is from its column before the diagonal. A NaN is infinitely far."""
+    cdef SymmetryJob job = SymmetryJob()
+    job.is_wide = square.itemsize == sizeof(double)
+    if job.is_wide:
+        job.wide = square
+    else:
+        job.narrow = square
+    job.gaps = gaps = np.zeros(len(square))
+    job.execute(ceil_div(len(square), BAND_ROWS), threads)
+    return gaps

@@ -1,0 +1,244 @@
+"""Reads distances that the caller has already, and tells them from rows.
+
+The upper triangle counts. A negative entry is rounding or an error, and whoever passes over the
+triangle first decides which by `check_signs`. Rounding is then taken as 0 wherever it is read.
+"""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from mathops._base.reader import as_real_array
+from mathops._base.threads import thread_count
+from mathops._base.validation import (
+    FLOAT32,
+    FLOAT64,
+    arithmetic_type,
+    float_result_type,
+    is_sparse,
+)
+from mathops._distance.condensed import condensed_index
+from mathops._distance.pairs import read_dtype
+from mathops._sparse_input.types import Compressed
+
+from .cpu.triangle import asymmetries, read_triangle
+from .types import NotFinite, pair_count
+
+ROUNDING, FLOAT32_ROUNDING = 1e-12, 1e-5  # as shares of the largest entry
+NANOSECONDS_PER_ENTRY = 1
+
+
+class Precomputed(NamedTuple):
+    name: str
+    values: NDArray[Any]  # condensed or square
+    row_count: int
+    result_type: np.dtype[Any]
+    rounding: float
+    is_copy: bool = False
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return stored_type(arithmetic_type(self.result_type))
+
+    def ready(self) -> "Precomputed":
+        """Give the values the type and layout that the kernels read."""
+        if is_ready(self.values, self.dtype):
+            return self
+        return self._replace(values=_converted(self.values, self.dtype), is_copy=True)
+
+
+def stored_type(arithmetic: np.dtype[Any]) -> np.dtype[Any]:
+    return FLOAT32 if arithmetic == FLOAT32 else FLOAT64
+
+
+def is_ready(values: NDArray[Any], dtype: np.dtype[Any]) -> bool:
+    return values.dtype == dtype and values.flags.c_contiguous and values.flags.aligned
+
+
+def _converted(values: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
+    with np.errstate(over="ignore", under="ignore"):
+        return np.require(values, dtype, ["C", "A"])
+
+
+def later_entries(matrix: NDArray[Any], count: int, row: int) -> NDArray[Any]:
+    """View a row's distances to later rows."""
+    if matrix.ndim == 2:
+        return matrix[row, row + 1 :]
+    start = pair_count(count) - pair_count(count - row)
+    return matrix[start : start + count - row - 1]
+
+
+def is_precomputed(metric: object) -> bool:
+    return isinstance(metric, str) and metric.lower() == "precomputed"
+
+
+def read_precomputed(
+    x: Any, name: str, params: dict[str, Any], dtype: DTypeLike | None, workers: int | None
+) -> Precomputed:
+    """Check a square in full. A vector's entries are left to the pass that needs them."""
+    if params:
+        raise TypeError(f"{name} holds distances already, so {next(iter(params))!r} does not apply")
+    if is_sparse(x):
+        raise TypeError(
+            f"a precomputed {name} must be dense, since every distance is needed. Pass the rows "
+            f"and their metric, or {name}.toarray() if each entry left out is a distance of 0"
+        )
+    values = as_real_array(x, name)
+    own_type = float_result_type(values.dtype)
+    given = Precomputed(
+        name,
+        values,
+        _count_rows(values, name),
+        own_type if dtype is None else read_dtype(dtype),
+        FLOAT32_ROUNDING if own_type.itemsize <= 4 else ROUNDING,
+    )
+    return given if values.ndim == 1 or not values.size else _checked_square(given, workers)
+
+
+def _count_rows(values: NDArray[Any], name: str) -> int:
+    if values.ndim == 2 and values.shape[0] == values.shape[1]:
+        return len(values)
+    if values.ndim != 1:
+        raise ValueError(
+            f"a precomputed {name} must be a square matrix or a condensed vector, got shape "
+            f"{values.shape}. For rows, name their metric"
+        )
+    count = (math.isqrt(8 * len(values) + 1) + 1) // 2
+    if pair_count(count) != len(values):
+        raise ValueError(
+            f"the length of the condensed distance matrix {name} must be a binomial coefficient, "
+            f"n (n - 1) / 2; got {len(values)}. For points on a line, use reshape(-1, 1)"
+        )
+    return count
+
+
+def _threads(count: int, workers: int | None) -> int:
+    return thread_count(workers, pair_count(count) * NANOSECONDS_PER_ENTRY)
+
+
+def _checked_square(given: Precomputed, workers: int | None) -> Precomputed:
+    """Judge it in its own precision, as float32 could round two close entries apart."""
+    name, values, threads = given.name, given.values, _threads(given.row_count, workers)
+    own_type = stored_type(arithmetic_type(float_result_type(values.dtype)))
+    gaps = None
+    if is_ready(values.T, own_type):  # as a frame's are
+        gaps = asymmetries(values.T, threads)
+    if gaps is not None and not gaps.any():
+        square = values.T
+    else:
+        square = _converted(values, own_type)
+        gaps = asymmetries(square, threads)
+        given = given._replace(is_copy=not is_ready(values, own_type))
+    given = given._replace(values=square)
+
+    smallest, largest = read_triangle(square, given.row_count, None, threads)
+    with naming_faults(given):
+        require_finite(square, largest)
+    limit = given.rounding * largest.max()
+    for i in np.flatnonzero(~(abs(square.diagonal()) <= limit))[:1]:
+        raise ValueError(
+            f"the diagonal of a precomputed {name} must be 0, but {name}[{i}, {i}] is "
+            f"{square[i, i]}. Turn similarities into distances first, as by 1 - {name}; if these "
+            f"are distances, use np.fill_diagonal({name}, 0)"
+        )
+    if gaps.max() > limit:
+        j = gaps.argmax()
+        with np.errstate(over="ignore"):
+            i = abs(square[j, :j] - square[:j, j]).argmax()
+        raise ValueError(
+            f"a precomputed {name} must be symmetric, but {name}[{i}, {j}] is {square[i, j]} and "
+            f"{name}[{j}, {i}] is {square[j, i]}. Pass ({name} + {name}.T) / 2 for their mean, or "
+            f"squareform({name}, checks=False) for the upper triangle"
+        )
+    check_signs(square, smallest, largest, given.rounding)
+    return given
+
+
+def check_entries(given: Precomputed, workers: int | None) -> None:
+    """Make a pass for what `read_precomputed` has left unchecked. The values must be ready."""
+    if given.values.ndim == 1:
+        count = given.row_count
+        smallest, largest = read_triangle(given.values, count, None, _threads(count, workers))
+        require_finite(given.values, largest)
+        check_signs(given.values, smallest, largest, given.rounding)
+
+
+def require_finite(triangle: NDArray[Any], largest: NDArray[np.float64]) -> None:
+    """`largest` is from `read_triangle`."""
+    for row in np.flatnonzero(~np.isfinite(largest))[:1]:
+        entries = later_entries(triangle, len(largest), row)
+        at = np.isfinite(entries).argmin()
+        raise NotFinite(row, row + 1 + at, entries[at])
+
+
+@contextlib.contextmanager
+def naming_faults(given: Precomputed) -> Iterator[None]:
+    """Of two rows whose distance is not finite, blame the one that has more such."""
+    try:
+        yield
+    except NotFinite as error:
+        counts = {row: np.sum(~np.isfinite(_whole_row(given, row))) for row in error.args[:2]}
+        row = max(counts, key=counts.__getitem__)
+        if not counts[row]:
+            advice = f"It overflows {given.dtype}, so scale {given.name} down"
+        elif counts[row] == 1:
+            advice = "Replace it with a finite distance, or drop one of the two rows"
+        else:
+            advice = (
+                f"Row {row} has {counts[row]} such distances of {given.row_count - 1}: drop that "
+                "row, or replace them with finite ones"
+            )
+        raise ValueError(f"{error}. {advice}") from None
+
+
+def _whole_row(given: Precomputed, row: int) -> NDArray[Any]:
+    others = np.delete(np.arange(given.row_count), row)
+    if given.values.ndim == 1:
+        return given.values[condensed_index(given.row_count, row, others)]
+    return given.values[np.minimum(row, others), np.maximum(row, others)]
+
+
+def check_signs(
+    triangle: NDArray[Any],
+    smallest: NDArray[np.float64],
+    largest: NDArray[np.float64],
+    rounding: float,
+) -> None:
+    """Refuse a negative distance that is more than rounding."""
+    row = int(smallest.argmin())
+    if smallest[row] < -rounding * largest.max():
+        other = row + 1 + later_entries(triangle, len(smallest), row).argmin()
+        raise ValueError(
+            f"distances must not be negative, but that between rows {row} and {other} is "
+            f"{smallest[row]:.6g}. Turn similarities s into distances first, as by s.max() - s; "
+            "if this is only rounding, use clip(0)"
+        )
+
+
+def looks_like_distances(rows: Any, workers: int | None) -> bool:
+    """Tell rows that are symmetric, non-negative and 0 on the diagonal, but for rounding.
+
+    That is float32's, since the matrix may have been computed in it.
+    """
+    count = rows.shape[0]
+    if count != rows.shape[1] or count < 2 or rows.dtype.kind not in "biuf":
+        return False
+    if isinstance(rows, Compressed):
+        with np.errstate(over="ignore"):
+            square = rows.astype(FLOAT64).to_scipy()
+        smallest, largest = square.min(), square.max()
+    else:
+        square = rows.T if rows.flags.f_contiguous else rows
+        square = _converted(square, stored_type(square.dtype))
+        by_row = read_triangle(square, count, None, _threads(count, workers))
+        smallest, largest = by_row[0].min(), by_row[1].max()
+    limit = FLOAT32_ROUNDING * largest
+    if not (np.isfinite(limit) and max(-smallest, abs(square.diagonal()).max()) <= limit):
+        return False
+    if isinstance(rows, Compressed):
+        return bool(abs(square - square.T).max() <= limit)
+    return bool(asymmetries(square, _threads(count, workers)).max() <= limit)
