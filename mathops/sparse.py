@@ -222,7 +222,7 @@ def log_softmax(
     Parameters
     ----------
     x : sparse array or matrix
-        The values, as for `relu`.
+        The values, as for `relu`, in any format but BSR and DIA.
     axis : int, optional
         The axis to normalise along. The default is the last.
     workers, device : optional
@@ -233,6 +233,11 @@ def log_softmax(
     sparse array or matrix
         A new object with the pattern of `x`, as from `relu`.
 
+    Raises
+    ------
+    ValueError
+        If `x` is BSR or DIA, in which a result of 0 would stop being an entry.
+
     See Also
     --------
     softmax : The exponential of this.
@@ -241,7 +246,7 @@ def log_softmax(
     Notes
     -----
     Absent entries stay absent. They stand for ``-inf``, although ``toarray``
-    shows them as 0. In BSR and DIA a zero counts as absent and stays 0.
+    shows them as 0.
 
     A row of ``-inf`` stays ``-inf``. NaN or ``+inf`` makes its own row NaN.
 
@@ -253,6 +258,7 @@ def log_softmax(
     array([-900.,    0.])
     """
     on_gpu = _check(x, "scipy.special.log_softmax", workers, device)
+    _refuse_padding(x, "x", "log_softmax")
     return run.softmax(x, _check_axis(axis, x), True, workers, on_gpu)
 
 
@@ -276,8 +282,8 @@ def masked_matmul(
     y : array_like, shape (d, n)
         The right matrix, such as the transpose of keys.
     mask : sparse array or matrix, shape (m, n)
-        The entries to compute, in any ``scipy.sparse`` format. Its values are ignored,
-        and duplicates count once.
+        The entries to compute, in any ``scipy.sparse`` format but BSR and DIA. Its values
+        are ignored, and duplicates count once.
     workers, device : optional
         As for `mathops.pdist`. There is no GPU path.
 
@@ -292,7 +298,8 @@ def masked_matmul(
     TypeError
         If `x` or `y` is sparse or complex, or `mask` is dense.
     ValueError
-        If the shapes do not match, or the indices of `mask` are corrupt.
+        If the shapes do not match, or the indices of `mask` are corrupt. Also if it is
+        BSR or DIA, in which a result of 0 would stop being an entry.
 
     See Also
     --------
@@ -300,8 +307,7 @@ def masked_matmul(
 
     Notes
     -----
-    A stored zero of `mask` is an entry. BSR and DIA pad with zeros, so in them a zero
-    counts as absent and stays 0.
+    A stored zero of `mask` is an entry.
 
     Rows of `x` and columns of `y` are read where they lie if they are contiguous and of
     the result's type. Otherwise they are copied, and never more of them than there are
@@ -317,6 +323,7 @@ def masked_matmul(
            [43., 50.]])
     """
     shape = _check_matrix(mask, "mask", "masked_matmul", "x @ y", device, x, y)
+    _refuse_padding(mask, "mask", "masked_matmul")
     left, right = as_real_array(x, "x"), as_real_array(y, "y")
     if left.ndim != 2 or right.ndim != 2 or left.shape[1] != len(right):
         raise ValueError(
@@ -420,6 +427,16 @@ def _require_sparse(x: object, name: str, dense_function: str) -> None:
         raise TypeError(
             f"{name} must be a scipy.sparse array or matrix, got {type(x).__name__}; "
             f"for dense input use {dense_function}"
+        )
+
+
+def _refuse_padding(x: Any, name: str, function: str) -> None:
+    """Refuse the formats that cannot tell a result of 0 from the zeros that they pad with."""
+    if x.format in ("bsr", "dia"):
+        raise ValueError(
+            f"{name} is in {x.format.upper()} format, where a result of 0 from {function} would "
+            "stop being an entry; convert it with tocsr(), and then call eliminate_zeros() "
+            "to drop the padding"
         )
 
 

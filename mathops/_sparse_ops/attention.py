@@ -28,16 +28,13 @@ NANOSECONDS_PER_COPIED_VALUE = 1
 def masked_matmul(x: NDArray[Any], y: NDArray[Any], mask: Any, workers: int | None) -> Any:
     dtype = arithmetic_type(float_result_type(x.dtype, y.dtype))
     entries = read_entries(mask, "mask", workers)
-    (rows, columns), present = entries.places()
-    count = entries.data.size if present is None else int(np.count_nonzero(present))
+    (rows, columns), _ = entries.places()  # only BSR and DIA hold data that are not entries
+    count = entries.data.size
     left = _side(x, rows, count, dtype, workers)
     right = _side(y.T, columns, count, dtype, workers)
     per_entry = NANOSECONDS_PER_ENTRY + x.shape[1] * NANOSECONDS_PER_PRODUCT
     values = masked_product.multiply(left, right, count, thread_count(workers, count * per_entry))
-    if present is not None:
-        products, values = values, np.zeros(len(present), dtype)
-        values[present] = products
-    return entries.with_data(values.reshape(entries.data.shape))
+    return entries.with_data(values)
 
 
 def _side(

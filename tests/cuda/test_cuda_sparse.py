@@ -77,6 +77,12 @@ def test_non_finite_rows(simulated, function, is_long):
     assert_softmax_close(function, found.data, expected)
 
 
+@pytest.mark.parametrize("form", [sp.bsr_array, sp.dia_array])
+def test_log_softmax_refuses_formats_that_pad(form):
+    with pytest.raises(ValueError, match="tocsr"):
+        sparse.log_softmax(form(np.eye(2)), device="cuda")
+
+
 def test_log_softmax_keeps_a_tiny_result():
     found = sparse.log_softmax(sp.csr_array([[1.0, 101.0]]), device="cuda")
     assert_allclose(found.data, [-100, -np.exp(-100)], rtol=1e-14)

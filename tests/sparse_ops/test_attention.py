@@ -1,6 +1,7 @@
 """The masked product and top-k, against a dense product and a stable sort."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -8,9 +9,9 @@ import pytest
 import scipy.sparse as sp
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
-from sparse_ops.test_sparse import FORMATS, arrays_of, pattern_of, rows_of
+from sparse_ops.test_sparse import FORMATS, PADDED, arrays_of, pattern_of, rows_of
 
-from mathops.sparse import masked_matmul, topk
+from mathops.sparse import log_softmax, masked_matmul, softmax, topk
 
 
 def build(form, kind, dense):
@@ -29,19 +30,38 @@ def best(values, k, largest):
 
 
 @pytest.mark.parametrize("kind", ["array", "matrix"])
+@pytest.mark.parametrize("form", [form for form in FORMATS if form not in PADDED])
+def test_masked_matmul(form, kind, rng):
+    stored = rng.random((9, 12)) < 0.4
+    x, y = rng.integers(-1, 2, (9, 5)), rng.integers(-1, 2, (5, 12))
+    mask = build(form, kind, stored * 2j)
+    found = masked_matmul(x, y, mask)
+    assert (type(found), found.dtype) == (type(mask), np.float64)
+    assert pattern_of(found) == pattern_of(mask)
+    assert_array_equal(found.toarray(), (x @ y) * stored)
+    assert_array_equal(mask.toarray(), stored * 2j)
+    assert not shares_memory(found, mask)
+    for shape in (3, 2), (0, 2):
+        nothing = build(form, kind, np.zeros(shape))
+        assert masked_matmul(np.ones((shape[0], 4)), np.ones((4, 2)), nothing).shape == shape
+
+
+@pytest.mark.parametrize("kind", ["array", "matrix"])
+@pytest.mark.parametrize("form", PADDED)
+@pytest.mark.parametrize("call", [log_softmax, partial(masked_matmul, np.eye(3), np.eye(3, 4))])
+def test_formats_that_would_lose_a_result_of_zero(call, form, kind):
+    dense = np.array([[0, 5.0, 0, 0], [2, 0, 0, 0], [0, 0, 0, 7]])
+    x = build(form, kind, dense)
+    with pytest.raises(ValueError, match=rf"{form.upper()}.*tocsr\(\).*eliminate_zeros\(\)"):
+        call(x)
+    cured = x.tocsr()
+    cured.eliminate_zeros()
+    assert_array_equal(softmax(call(cured)).toarray(), dense != 0)
+
+
+@pytest.mark.parametrize("kind", ["array", "matrix"])
 @pytest.mark.parametrize("form", FORMATS)
 class TestFormats:
-    def test_masked_matmul(self, form, kind, rng):
-        stored = rng.random((9, 12)) < 0.4
-        x, y = rng.integers(1, 9, (9, 5)), rng.integers(1, 9, (5, 12))
-        mask = build(form, kind, stored * 2j)
-        found = masked_matmul(x, y, mask)
-        assert (type(found), found.dtype) == (type(mask), np.float64)
-        assert pattern_of(found) == pattern_of(mask)
-        assert_array_equal(found.toarray(), (x @ y) * stored)
-        assert_array_equal(mask.toarray(), stored * 2j)
-        assert not shares_memory(found, mask)
-
     @pytest.mark.parametrize("axis", [0, -1])
     def test_topk(self, form, kind, axis, rng):
         dense = rng.integers(-2, 3, (9, 12), np.int16)
@@ -62,7 +82,6 @@ class TestFormats:
         for shape in (3, 2), (0, 2):
             x = build(form, kind, np.zeros(shape))
             assert topk(x, 1).nnz == topk(x, 1, 0).nnz == 0
-            assert masked_matmul(np.ones((shape[0], 4)), np.ones((4, 2)), x).shape == shape
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.longdouble])

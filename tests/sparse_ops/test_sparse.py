@@ -1,5 +1,6 @@
 """The activations, against SciPy's dense functions."""
 
+import itertools
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,6 +25,12 @@ RECTIFIERS = {
 SOFTMAXES = {sparse.softmax: scipy.special.softmax, sparse.log_softmax: scipy.special.log_softmax}
 EVERY = [*RECTIFIERS, *SOFTMAXES]
 REALS = [np.float32, np.float64, np.longdouble]
+
+
+def with_formats(formats):
+    """Pair each function with those of the formats that it takes."""
+    pairs = itertools.product(EVERY, formats)
+    return [(f, form) for f, form in pairs if f is not sparse.log_softmax or form not in PADDED]
 
 
 def dense_softmax(function, values, stored, axis):
@@ -69,8 +76,7 @@ def pattern_of(x):
 
 
 @pytest.mark.parametrize("kind", ["array", "matrix"])
-@pytest.mark.parametrize("form", FORMATS)
-@pytest.mark.parametrize("function", EVERY)
+@pytest.mark.parametrize("function, form", with_formats(FORMATS))
 def test_keeps_class_and_pattern_and_shares_nothing(function, form, kind, rng):
     dense = rng.uniform(-1, 7, (6, 8)) * (rng.random((6, 8)) < 0.4)
     options = {"blocksize": (3, 2)} if form == "bsr" else {}
@@ -112,7 +118,7 @@ def test_softmax_matches_a_dense_copy(form, shape, dtype, index_type, seed):
     x = x.asformat(form)
     if form in PADDED:
         stored &= dense != 0
-    for function in SOFTMAXES:
+    for function in [sparse.softmax] if form in PADDED else SOFTMAXES:
         for axis in range(-len(shape), len(shape)):
             result = function(x, axis)
             assert (result.format, result.dtype, result.shape) == (form, dtype, x.shape)
@@ -233,8 +239,7 @@ def test_integers_give_float64(dtype, form):
     assert sparse.relu(x).dtype == np.float64
 
 
-@pytest.mark.parametrize("form", ["csr", "csc", "coo", "bsr", "dia"])
-@pytest.mark.parametrize("function", EVERY)
+@pytest.mark.parametrize("function, form", with_formats(["csr", "csc", "coo", "bsr", "dia"]))
 def test_float16_is_rounded_once(function, form, rng):
     x = sp.coo_array(rng.normal(size=(4, 6)).astype(np.float16).astype(np.float32)).asformat(form)
     right = function(x).data.astype(np.float16)

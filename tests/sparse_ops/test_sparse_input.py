@@ -16,7 +16,7 @@ READERS = [
     lambda x: read_coordinates(x, "x", None),
     sparse.relu,
     lambda x: sparse.softmax(x, 0),
-    lambda x: sparse.log_softmax(x, 1),
+    lambda x: sparse.softmax(x, 1),
 ]
 DENSE = np.array([[1.0, 0, 2, 0], [0, 0, 0, 0], [3, 4, 0, 5], [0, 0, 6, 0]])
 
@@ -123,7 +123,7 @@ def test_float16(form):
 def test_spare_room_and_mixed_widths(form):
     x = example(form)
     x.data = np.concatenate([x.data, x.data])
-    x.indices = np.append(x.indices, -1).astype(np.int64)
+    x.indices = np.concatenate([x.indices, [-1]]).astype(np.int64)
     assert_reads_as(x, DENSE)
     result = sparse.relu(x)
     result.check_format()
@@ -144,7 +144,7 @@ def test_spare_room_and_mixed_widths(form):
         ("indptr", lambda a: a + 1),
         ("indptr", lambda a: a * 2),
         ("indptr", lambda a: -a),
-        ("indptr", lambda a: np.append(a[:-1], 0)),
+        ("indptr", lambda a: np.concatenate([a[:-1], [0]], dtype=a.dtype)),
         ("indptr", lambda a: a[:, None]),
         ("data", lambda a: a[:-1]),
         ("data", lambda a: a[None]),
