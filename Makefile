@@ -130,7 +130,8 @@ $(CHECK)/ready.stamp: pyproject.toml | $(CHECK)/pyvenv.cfg
 
 $(OLDEST)/ready.stamp: pyproject.toml | $(OLDEST)/pyvenv.cfg
 	$(OLDEST)/bin/pip install --quiet --group test build $$($(PYTHON) -c 'import tomllib; \
-		print(*tomllib.load(open("pyproject.toml", "rb"))["project"]["dependencies"])' | sed 's/>=/==/g')
+		toml = tomllib.load(open("pyproject.toml", "rb")); \
+		print(*toml["project"]["dependencies"], *toml["dependency-groups"]["frames"])' | sed 's/>=/==/g')
 	touch $@
 
 $(VENV)/pyvenv.cfg $(CHECK)/pyvenv.cfg $(OLDEST)/pyvenv.cfg:

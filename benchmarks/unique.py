@@ -61,6 +61,32 @@ class Text:
         self.unique(self.x, return_inverse=True)
 
 
+class TextList:
+    param_names = ("longest",)
+    params = ([8, 5000],)
+
+    def setup(self, longest):
+        ids = np.random.default_rng(0).integers(0, SIZE // 10, SIZE // 10)
+        self.items = [*map(str, ids.tolist()), "x" * longest]
+
+    def time_values(self, _):
+        mathops.unique(self.items)
+
+    def peakmem_values(self, _):
+        mathops.unique(self.items)
+
+
+class NestedColumn:
+    def setup(self):
+        import pyarrow
+
+        rows = np.random.default_rng(0).integers(0, 9, (SIZE // 100, 4)).tolist()
+        self.column = pyarrow.array([row[: row[0]] for row in rows])
+
+    def time_counts(self):
+        mathops.unique(self.column, return_counts=True)
+
+
 class TextColumn:
     param_names = ("library", "dtype")
     params = (["mathops", "pandas"], ["string[pyarrow]", "category"])

@@ -2,18 +2,20 @@
 
 Their own conversions to NumPy make objects of mixed columns, numbers of times, and float64 of
 integers beside a null; Arrow's gives a null category a value. So they are read through
-narwhals, a column at a time and with the nulls set aside.
+narwhals, a column at a time, by `cells`.
 """
 
 import functools
-import sys
+import importlib
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .cells import declared_ranks, is_wide_integer, read_column, side_by_side
 from .imports import loaded
+from .promotion import with_gaps
 from .validation import has_large_values, warn
 
 VECTORS = list, tuple, np.ndarray
@@ -97,7 +99,7 @@ def _wrap(x: Any, name: str) -> Any:
     import narwhals.stable.v2 as nw
 
     library, is_whole = _classify(x)
-    module = sys.modules[str(library)]
+    module = importlib.import_module(str(library))
     if library == "polars" and isinstance(x, module.LazyFrame):
         raise TypeError(f"{name} is a LazyFrame; call collect() first")
     # narwhals takes each library's two main types only, and no repeated names.
@@ -116,35 +118,56 @@ def read_table(
     name: str,
     exact: bool,
     convert: Callable[[NDArray[Any], str], NDArray[Any]] = lambda values, label: values,
+    *,
+    as_ranks: bool = False,
 ) -> NDArray[Any]:
-    """Read a frame or a column. `convert` gets each column's values, and its name for errors."""
+    """Read a frame or a column. `convert` gets each column's values, and its name for errors.
+
+    With `as_ranks`, an ordered categorical gives its places in that order.
+    """
     if (whole := _read_at_once(x, name, exact)) is not None:
         return whole
     series = columns_of(x, name)
-    if not is_frame(x):
-        own_name = getattr(x, "name", None)
-        label = f"{name} (column {own_name!r})" if own_name else name
-        values = read_column(series[0], label, exact, as_rows=True)
-        if values.size and isinstance(values.flat[0], np.ndarray):
+
+    def read(one: Any, label: str) -> NDArray[Any]:
+        if as_ranks and (ranks := declared_ranks(one, label)) is not None:
+            return ranks
+        values = read_column(one, label, exact, as_rows=len(series) == 1)
+        if not is_frame(x) and _holds_like_arrays(values):
             values = stack_vectors(values, label, exact)
         return convert(values, label)
 
+    if not is_frame(x):
+        own_name = getattr(x, "name", None)
+        return read(series[0], f"{name} (column {own_name!r})" if own_name else name)
+    if not series:
+        return np.empty((len(x), 0))
     labels = [f"column {column!r} of {name}" for column in column_names(x) or []]
-    columns = [
-        convert(read_column(one, label, exact, as_rows=len(series) == 1), label)
-        for one, label in zip(series, labels, strict=True)
-    ]
+    columns = list(map(read, series, labels))
     for values, label in zip(columns, labels, strict=True):
         if values.ndim > 1:
             if len(columns) > 1:
                 raise TypeError(f"{label} holds vectors; pass that column alone")
             return values
-    dtype = _common_type(columns, exact)
-    result = np.empty((len(x), len(columns)), dtype, order="F")
-    for place, values, one in zip(result.T, columns, series, strict=True):
-        # As objects, NumPy's finest times would become integers.
-        place[:] = one.to_list() if dtype.kind == "O" and values.dtype.kind in "mM" else values
-    return result
+    return side_by_side(series, columns, exact)
+
+
+def has_rows_for_cells(x: Any, array: NDArray[Any]) -> bool:
+    """Tell whether `array` was read from one column of vectors or structs, a row for each."""
+    if not is_table(x):
+        return False
+    return array.shape[1:] != ((len(column_names(x) or []),) if is_frame(x) else ())
+
+
+def _holds_like_arrays(values: NDArray[Any]) -> bool:
+    """Tell objects that are NaN or arrays of one shape and type, starting with an array."""
+    if values.ndim != 1 or not len(values) or not isinstance(values[0], np.ndarray):
+        return False
+    form = values[0].shape, values[0].dtype
+    return all(
+        (cell.shape, cell.dtype) == form if isinstance(cell, np.ndarray) else cell != cell
+        for cell in values
+    )
 
 
 def _read_at_once(x: Any, name: str, exact: bool) -> NDArray[Any] | None:
@@ -159,41 +182,12 @@ def _read_at_once(x: Any, name: str, exact: bool) -> NDArray[Any] | None:
     if not is_frame(x):
         return None
     types = set(_wrap(x, name).schema.dtypes())
-    if len(types) == 1 and ((only := types.pop()).is_float() or only.is_integer()):
+    if len(types) != 1 or is_wide_integer(only := types.pop()):
+        return None
+    if only.is_float() or only.is_integer():
         array = np.asarray(x)
         return array if only.is_float() == (array.dtype.kind == "f") else None
     return None
-
-
-def read_column(series: Any, label: str, exact: bool, *, as_rows: bool = False) -> NDArray[Any]:
-    """Read a narwhals series. With `as_rows`, typed vectors of one length become rows."""
-    dtype = series.dtype
-    has_gaps = not (dtype.is_float() or dtype.is_temporal()) and series.null_count() > 0
-    present = series.drop_nulls() if has_gaps else series
-    if as_rows and (width := _width_of_vectors(present)):
-        flat = read_column(_flatten(present), label, exact, as_rows=True)
-        values = flat.reshape(len(present), width, *flat.shape[1:])
-    elif series.implementation.is_polars():
-        values = present.to_native().to_numpy()  # np.asarray would strip text's trailing NULs
-    else:
-        values = np.asarray(present.to_native())
-    return _with_gaps(values, series.is_null().to_numpy(), exact) if has_gaps else values
-
-
-def _width_of_vectors(series: Any) -> int:
-    """Return the one length of a series' typed lists or arrays, or else 0."""
-    if not hasattr(series.dtype, "inner") or not len(series):
-        return 0
-    if hasattr(series.dtype, "size"):
-        return series.dtype.size
-    lengths = series.list.len()
-    return int(lengths.min()) if lengths.min() == lengths.max() else 0
-
-
-def _flatten(series: Any) -> Any:
-    if series.implementation.is_polars():
-        return _wrap(series.to_native().explode(), "")
-    return _wrap(series.to_arrow().flatten(), "")
 
 
 def stack_vectors(column: NDArray[Any], name: str, exact: bool) -> NDArray[Any]:
@@ -208,25 +202,4 @@ def stack_vectors(column: NDArray[Any], name: str, exact: bool) -> NDArray[Any]:
         raise ValueError(f"{name} must hold vectors of one length, to be read as rows") from None
     if exact and rows.dtype.kind == "f" and has_large_values(rows):
         rows = np.array(vectors, object)
-    return _with_gaps(rows, is_gap, exact) if is_gap.any() else rows
-
-
-def _with_gaps(values: NDArray[Any], is_gap: NDArray[np.bool_], exact: bool) -> NDArray[Any]:
-    is_float_or_time = values.dtype.kind in "fcmM"
-    dtype = values.dtype if is_float_or_time else _common_type([values, np.empty(0)], exact)
-    gap = None if dtype.kind in "mM" else np.nan
-    result = np.full((len(is_gap), *values.shape[1:]), gap, dtype)
-    result[~is_gap] = values
-    return result
-
-
-def _common_type(columns: list[NDArray[Any]], exact: bool) -> np.dtype[Any]:
-    """Promote as NumPy does, but take objects for unlike kinds and for what `exact` forbids."""
-    dtypes = {values.dtype for values in columns} or {np.dtype(np.float64)}
-    kinds = {dtype.kind for dtype in dtypes}
-    if len(kinds) > 1 and not kinds <= set("biufc"):
-        return np.dtype(object)
-    dtype = np.result_type(*dtypes)
-    integers = (values for values in columns if values.dtype.kind in "iu")
-    is_rounded = exact and dtype.kind == "f" and any(map(has_large_values, integers))
-    return np.dtype(object) if is_rounded else dtype
+    return with_gaps(rows, is_gap, exact)

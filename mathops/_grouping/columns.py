@@ -9,15 +9,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base import frames
+from mathops._base import arrow, cells, frames
+from mathops._base.promotion import at_fixed_width
 from mathops._base.reader import as_array
 
 from . import labels, objects
 from .object_hashes import find_gaps
 from .string_chunks import arrow_chunks, holds_text, take_from_arrow
 from .types import Groups, Labels, Request
-
-LONGEST_PADDED_TEXT = 256  # characters: NumPy's fixed width pads every string to the longest
 
 
 def as_coded(x: Any) -> Any:
@@ -28,7 +27,7 @@ def as_coded(x: Any) -> Any:
 
 def is_coded(series: Any) -> bool:
     return len(series) > 0 and (
-        _is_categorical(series) or _is_pandas_time(series) or holds_text(_stored(series))
+        _is_categorical(series) or _is_pandas_time(series) or _is_text(series)
     )
 
 
@@ -43,17 +42,21 @@ def unique(series: Any, name: str, request: Request) -> Groups:
         return _unique_categories(series, name, request)
     if _is_pandas_time(series):
         found = objects.unique_along(_times(series, name), None, request._replace(first=True))
-        return found._replace(values=frames.read_column(series[found.first], name, True))
+        return found._replace(values=cells.read_column(series[found.first], name, True))
     chunks = arrow_chunks(_stored(series))
     found = labels.to_groups(labels.label_strings(chunks, len(series), request), request)
     values = take_from_arrow(chunks, found.first)
-    is_padded = series.implementation.is_polars() and _suits_fixed_width(values)
-    return found._replace(values=values.astype(str) if is_padded else values)
+    if series.implementation.is_polars() and set(map(type, values)) == {str}:
+        padded = at_fixed_width(values.tolist())  # as ``np.asarray`` gives polars's text
+        values = values if padded is None else padded
+    return found._replace(values=values)
 
 
 def _unique_categories(series: Any, name: str, request: Request) -> Groups:
     rows, inverse = labels.stand_ins(_category_codes(series, name), request)
-    categories = frames.read_column(series[rows], name, True)
+    column = cells.arrow_column(series)
+    picked = series[rows] if column is None else cells.as_series(arrow.take(column, rows))
+    categories = cells.read_column(picked, name, True)
     merging = request._replace(first=True, inverse=True, counts=False, equal_nan=True)
     values, first, places, _ = objects.unique_along(categories, None, merging)
     gaps = np.flatnonzero(find_gaps(values.astype(object)))
@@ -96,18 +99,18 @@ def _is_categorical(series: Any) -> bool:
     return isinstance(series.dtype, nw.Categorical | nw.Enum)
 
 
+def _is_text(series: Any) -> bool:
+    import narwhals.stable.v2 as nw
+
+    if series.implementation.is_polars() and not isinstance(series.dtype, nw.String | nw.Binary):
+        return False  # to export its objects may abort the process
+    return holds_text(_stored(series))
+
+
 def _category_codes(series: Any, name: str) -> NDArray[Any]:
+    if (column := cells.arrow_column(series)) is not None:
+        return arrow.dictionary_codes(column)
     stored = _stored(series)
     if series.implementation.is_polars():
         return as_array(stored.to_physical(), name)
-    if hasattr(stored, "codes"):
-        return np.asarray(stored.codes)
-    return as_array(stored.combine_chunks().indices, name)  # which merges the dictionaries
-
-
-def _suits_fixed_width(values: NDArray[Any]) -> bool:
-    """Tell text that loses nothing at the fixed width which ``np.asarray`` gives polars's."""
-    return all(
-        isinstance(text, str) and len(text) <= LONGEST_PADDED_TEXT and not text.endswith("\0")
-        for text in values.tolist()
-    )
+    return np.asarray(stored.codes)

@@ -98,10 +98,10 @@ def _label_each(entries: NDArray[Any], request: Request) -> Labels:
         return label_strings(CopiedChunks(entries, threads), len(entries), request)
     except NotTextError:
         pass
-    try:
-        hashes = object_hashes.hashes_of(entries)
-    except TypeError:  # unhashable values, such as lists, may still have an order
-        return _label_distinct(entries, _rank_by_sorting, request)
+    if (hashes := _hashes_of(entries)) is None:
+        entries = np.fromiter(map(_frozen, entries), object, len(entries))
+        if (hashes := _hashes_of(entries)) is None:  # they may still have an order
+            return _label_distinct(entries, _rank_by_sorting, request)
     by_hash = Request(first=True, inverse=True, is_sorted=False, workers=request.workers)
     _, rows, inverse, _ = choose.group(hashes, by_hash)
     strays = object_hashes.find_strays(entries, entries[rows], inverse)
@@ -112,6 +112,29 @@ def _label_each(entries: NDArray[Any], request: Request) -> Labels:
         _, rows, inverse, _ = choose.group(keys, by_hash)
         rank = _rank_by_sorting if request.is_sorted else _rank_by_any_means
     return spread(_label_distinct(entries[rows], rank, request), rows, inverse, request)
+
+
+def _hashes_of(entries: NDArray[Any]) -> NDArray[np.int64] | None:
+    try:
+        return object_hashes.hashes_of(entries)
+    except TypeError:
+        return None
+
+
+def _frozen(value: Any) -> Any:
+    """Return a hashable stand-in for a nested cell. It sorts by its items, with gaps last."""
+    if isinstance(value, np.ndarray) and value.ndim:  # as objects, nanoseconds would be integers
+        value = list(value) if value.dtype.kind in "mM" else value.tolist()
+    if isinstance(value, dict):
+        return "dict", *((key, _frozen_item(value[key])) for key in sorted(value, key=repr))
+    if isinstance(value, list | tuple):
+        return "list" if isinstance(value, list) else "tuple", *map(_frozen_item, value)
+    return frozenset(value) if isinstance(value, set) else value
+
+
+def _frozen_item(item: Any) -> tuple[Any, ...]:
+    item = _frozen(item)
+    return (True,) if object_hashes.is_gap(item) else (False, item)
 
 
 def _label_distinct(

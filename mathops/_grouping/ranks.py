@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.frames import has_rows_for_cells
 from mathops._base.reader import as_array
 from mathops._base.threads import thread_count
 
@@ -37,9 +38,11 @@ def label_codes(x: Any, name: str, workers: int | None) -> tuple[NDArray[np.int6
         found = columns.unique(series, name, request)
     else:
         values = as_array(x, name, exact=True, keep_mask=True)
-        if not values.ndim or values.shape[1:] not in ((), (1,)):
+        if values.ndim and values.shape[1:] in ((), (1,)):
+            values = values.reshape(-1)
+        elif not has_rows_for_cells(x, values):
             raise ValueError(f"{name} must have one value for each row, got shape {values.shape}")
-        found = objects.unique_along(values.reshape(-1), None, request)
+        found = objects.unique_along(values, 0, request)
     return found.inverse, len(found.values)
 
 

@@ -25,7 +25,7 @@ def positive_negative_pair(
     *,
     weight: ArrayLike | None = None,
     event: ArrayLike | None = None,
-    column: SupportsIndex = 0,
+    column: SupportsIndex | None = None,
     accumulate: PairCounts[float] | Iterable[Any] | None = None,
     per_query: Literal[False] = False,
     workers: int | None = None,
@@ -39,7 +39,7 @@ def positive_negative_pair(
     *,
     weight: ArrayLike | None = None,
     event: ArrayLike | None = None,
-    column: SupportsIndex = 0,
+    column: SupportsIndex | None = None,
     accumulate: PairCounts[NDArray[Any]] | None = None,
     per_query: Literal[True],
     workers: int | None = None,
@@ -53,7 +53,7 @@ def positive_negative_pair(
     *,
     weight: ArrayLike | None = None,
     event: ArrayLike | None = None,
-    column: SupportsIndex = 0,
+    column: SupportsIndex | None = None,
     accumulate: PairCounts[Any] | Iterable[Any] | None = None,
     per_query: bool,
     workers: int | None = None,
@@ -66,7 +66,7 @@ def positive_negative_pair(
     *,
     weight: ArrayLike | None = None,
     event: ArrayLike | None = None,
-    column: SupportsIndex = 0,
+    column: SupportsIndex | None = None,
     accumulate: PairCounts[Any] | Iterable[Any] | None = None,
     per_query: bool = False,
     workers: int | None = None,
@@ -87,12 +87,14 @@ def positive_negative_pair(
     Parameters
     ----------
     score : array_like, shape (n,) or (n, depth)
-        The model's score for each row.
+        The model's score for each row. With several columns, it needs `column`.
     label : array_like, shape (n,) or (n, 1)
         The true relevance of each row, or its time. Dates and durations serve too.
+        An ordered categorical, here or as `score`, has the order that it declares.
     query_id : array_like, shape (n,) or (n, 1), optional
         The query of each row, in any order: a whole number, string, date, duration
-        or UUID. The default is one query, with id 0.
+        or UUID. The default is one query, with id 0. Booleans are taken only
+        beside `event`, since other libraries have the events in this place.
     weight : array_like, shape (n,) or (n, 1), optional
         The weight of each row, which may be negative. A pair weighs the mean of
         its two. By default each pair counts 1.
@@ -101,7 +103,8 @@ def positive_negative_pair(
         A pair then counts if its smaller time is an event. Of two equal times, an
         event is the smaller beside a bound. There is no GPU path for this.
     column : int, optional
-        The column of `score` to use, in ``[-depth, depth)``.
+        The column of `score` to use, in ``[-depth, depth)``. For the two columns of a
+        classifier's ``predict_proba`` it is 1.
     accumulate : PairCounts or three numbers, optional
         The counts to start from, such as those of earlier batches. It is not
         modified. A query must not straddle two batches.
@@ -119,8 +122,9 @@ def positive_negative_pair(
     Raises
     ------
     ValueError
-        If the lengths differ, `column` is out of range, a value is NaN, an `event`
-        is not 0 or 1, or `accumulate` does not hold three numbers.
+        If the lengths differ, `column` is missing or out of range, a value is NaN,
+        `query_id` is boolean without `event`, an `event` is not 0 or 1, or `accumulate`
+        does not hold three numbers.
 
     See Also
     --------

@@ -7,6 +7,7 @@ from typing import Any, Generic, Literal, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.promotion import check_time_units
 from mathops._grouping import objects
 from mathops._grouping.types import Request
 
@@ -139,6 +140,8 @@ def _join_ids(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
     if {first.dtype.kind, second.dtype.kind} == {"i", "u"}:  # NumPy may promote these to float
         fits = max(first.item(-1), second.item(-1)) < 2**63
         return np.concatenate([first, second], dtype=np.int64 if fits else object, casting="unsafe")
+    if first.dtype.kind in "mM":
+        check_time_units([first, second], "query_id")
     return np.concatenate([first, second])
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.imports import loaded
-from mathops._base.reader import as_array, as_real_array
+from mathops._base.reader import as_array, as_ordered, as_real_array
 from mathops._base.validation import as_integer
 from mathops._grouping import columns, objects, ranks
 from mathops._grouping.object_hashes import find_gaps
@@ -38,12 +38,14 @@ class ScoredRows(NamedTuple):
 def read_rows(
     score: Any, label: Any, query_id: Any, weight: Any, event: Any, column: Any, workers: int | None
 ) -> ScoredRows:
-    scores = select_column(as_real_array(score, "score", exact=True), column)
+    scores = select_column(read_scores(score), column)
     scores = _comparable(scores, "score", workers)
     size = len(scores)
-    labels = _comparable(as_vector(_read_ordered(label, "label"), size, "label"), "label", workers)
+    labels = _comparable(as_vector(read_labels(label), size, "label"), "label", workers)
     weights = None if weight is None else _native(_read_reals(weight, size, "weight"), np.float64)
     queries, ids = (None, None) if query_id is None else _read_queries(query_id, size, workers)
+    if event is None and queries is not None:
+        refuse_flags(queries if ids is None else ids)
     if event is not None:
         is_bound = ~_read_events(event, size)
         labels = ranks.rank(labels, workers)[0]
@@ -53,16 +55,31 @@ def read_rows(
 
 
 def select_column(array: NDArray[Any], column: Any) -> NDArray[Any]:
-    column = as_integer(column, "column")
     if array.ndim not in (1, 2):
         raise ValueError(f"score must have shape (n,) or (n, depth), got {array.shape}")
     depth = array.shape[1] if array.ndim == 2 else 1
+    if column is None and depth > 1:
+        raise ValueError(
+            f"score has {depth} columns, so pass column= to pick one; "
+            "column=1 is the positive class of a binary predict_proba"
+        )
+    column = 0 if column is None else as_integer(column, "column")
     if not -depth <= column < depth:
         raise ValueError(
             f"column must be in [{-depth}, {depth}) for a score of shape {array.shape}, "
             f"got {column}"
         )
     return array[:, column] if array.ndim == 2 else array
+
+
+def refuse_flags(ids: NDArray[Any]) -> None:
+    """Refuse boolean ids, which are most likely events in the place that lifelines gives them."""
+    types = set(map(type, ids)) if ids.dtype.kind == "O" else {ids.dtype.type}
+    if types and types <= {bool, np.bool_}:
+        raise ValueError(
+            "query_id, the third argument, holds booleans. Pass the flags of censored times as "
+            "event=, or convert the ids of two queries to integers"
+        )
 
 
 def as_vector(array: NDArray[Any], size: int, name: str) -> NDArray[Any]:
@@ -78,14 +95,21 @@ def _check_shape(shape: tuple[int, ...], size: int, name: str) -> None:
         )
 
 
-def _read_ordered(x: Any, name: str) -> NDArray[Any]:
-    """Read real numbers, times or UUIDs."""
-    if (values := columns.read_times(x, name)) is None:
-        values = as_array(x, name, exact=True)
+def read_scores(x: Any) -> NDArray[Any]:
+    return as_real_array(x, "score", exact=True, as_ranks=True)
+
+
+def read_labels(x: Any) -> NDArray[Any]:
+    """Read real numbers, times, UUIDs or the ranks of ordered categories."""
+    if (values := columns.read_times(x, "label")) is None:
+        values = as_ordered(x, "label")
     kind = values.dtype.kind
     if kind in "mM" or (kind == "O" and any(map(_is_time_or_uuid, set(map(type, values.flat))))):
         return values
-    return as_real_array(values, name, exact=True)
+    try:
+        return as_real_array(values, "label", exact=True)
+    except TypeError as error:
+        raise TypeError(f"{error}. Grades in words need an ordered categorical type") from None
 
 
 def _is_time_or_uuid(kind: type) -> bool:
@@ -127,9 +151,6 @@ def _read_queries(
         _check_shape((len(query_id),), size, "query_id")
         return _check_ids(columns.unique(series, "query_id", request))
     ids = as_array(query_id, "query_id", exact=True)
-    if ids.dtype.kind in "SU" and isinstance(query_id, list | tuple):
-        given = np.array(query_id, object)  # NumPy spells the 1 of ["1", 1] as text
-        ids = given if len(set(map(type, given.flat))) > 1 else ids
     ids = as_vector(ids, size, "query_id")
     if ids.dtype.kind in "biuf":
         return _native(ids, ids.dtype) if ids.dtype.kind != "f" else _whole_ids(ids), None

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from mathops._base.device import gpu_library, runs_on_gpu
+from mathops._base.frames import has_rows_for_cells
 from mathops._base.reader import as_array
 from mathops._base.threads import check_workers
 from mathops._grouping import arrays, columns, objects
@@ -216,8 +217,9 @@ def unique(
     ----------
     ar : array_like
         The values: numbers, times, text, records or other objects, in an array or in
-        a column of pandas, polars or Arrow. They are flattened unless `axis` is given.
-        Masked entries count as one value, which sorts last.
+        a column of pandas, polars or Arrow. They are flattened unless `axis` is given,
+        but a column's vectors and structs stay whole. Masked entries count as one
+        value, which sorts last.
     return_index : bool, default: False
         Whether to return where each distinct value first appears.
     return_inverse : bool, default: False
@@ -241,8 +243,8 @@ def unique(
     Returns
     -------
     values : ndarray
-        The distinct values, in the type of `ar`; objects for a column of text. Alone
-        if nothing else is asked for.
+        The distinct values, in the type of `ar`; objects for a column of text, and
+        where NumPy's common type would change a value. Alone if nothing else is asked for.
     index : ndarray, optional
         Their first positions in the flattened `ar`, or along `axis`.
     inverse : ndarray, optional
@@ -270,6 +272,8 @@ def unique(
     is_coded = series is not None
     array: Any = ar if type(ar) is np.ndarray or is_coded or gpu_library(ar) else _read(ar)
     shape = (len(array),) if is_coded else array.shape
+    if axis is None and len(shape) > 1 and array is not ar and has_rows_for_cells(ar, array):
+        axis = 0
     if axis is not None:
         axis = _check_axis(axis, len(shape))
         has_objects = isinstance(ar, np.ndarray) and ar.dtype.hasobject and ar.dtype.kind != "T"
@@ -301,7 +305,15 @@ def unique(
     elif is_coded:
         values, index, inverse, counts = columns.unique(series, "ar", request)
     else:
-        values, index, inverse, counts = objects.unique_along(array, axis, request)
+        try:
+            values, index, inverse, counts = objects.unique_along(array, axis, request)
+        except TypeError as error:
+            if axis is None and len(shape) == 2 and array is not ar:
+                raise TypeError(
+                    "ar's cells cannot be sorted together; for its distinct rows pass axis=0. "
+                    f"Without axis it is flattened, and {error}"
+                ) from error.__cause__
+            raise
 
     if not has_extras:
         return values

@@ -2,11 +2,13 @@
 
 import itertools
 import math
+import uuid
 from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 import dask.array as da
 import numpy as np
+from dask.array.core import Array as ArrayOfTasks
 from dask.core import flatten
 from dask.delayed import Delayed
 from dask.highlevelgraph import HighLevelGraph
@@ -41,19 +43,20 @@ def as_dask(
 
     What is in memory goes through `read` now. What is stored or lazy stays unread.
     """
+    _refuse_query_planning()
     _refuse_gpu(x, name)
     if is_sparse(x):
         return da.from_array(as_sliceable(x, name), chunks=-1, asarray=False)
     if hasattr(type(x), "to_dask_array"):
         raise TypeError(f"{name} is a Dask frame; pass {name}.to_dask_array(lengths=True)")
     if type(x).__module__.startswith("xarray.") and hasattr(x, "dtype"):
-        x = (x if x.chunks else x.chunk(_default_chunks(x))).data
+        # Its values may be unread, so they cannot go into a name as in `from_memory`.
+        x = (x if x.chunks else x.chunk(_default_chunks(x), token=uuid.uuid4().hex)).data
     elif _is_stored(x):
         meta = np.empty((0,) * len(x.shape), x.dtype)  # or Dask would read a slice to find it
         x = da.from_array(x, _default_chunks(x), meta=meta)
     if not isinstance(x, da.Array):
-        x = read(x, name)
-        return da.from_array(x, _default_chunks(x))
+        return from_memory(read(x, name))
     _refuse_gpu(x._meta, name)
     if math.isnan(x.size):
         if needs_sizes:
@@ -64,6 +67,33 @@ def as_dask(
     if not x.size:
         return da.from_array(np.empty(x.shape, x.dtype), chunks=-1)
     return x.rechunk(tuple(tuple(filter(None, axis)) for axis in x.chunks))
+
+
+def from_memory(values: NDArray[Any]) -> Any:
+    """Return a Dask array whose name no array of other values has."""
+    name = f"array-{tokenize(_identity(values))}"
+    return da.from_array(values, _default_chunks(values), name=name)
+
+
+def _identity(x: Any) -> Any:
+    """Add what Dask's names leave out: the order in memory, a record's fields, where texts end."""
+    if isinstance(x, dict):
+        return {key: _identity(value) for key, value in x.items()}
+    if isinstance(x, list | tuple):
+        return type(x).__name__, *map(_identity, x)
+    if not isinstance(x, np.ndarray):
+        return x
+    return x, x.strides, repr(x.dtype), repr(x.tolist()) if x.dtype.hasobject else None
+
+
+def _refuse_query_planning() -> None:
+    """Its arrays have no public way to be made from a task graph."""
+    if da.Array is not ArrayOfTasks:
+        raise NotImplementedError(
+            "mathops.dask does not work with Dask's array.query-planning. Before dask.array is "
+            "first imported, call dask.config.set({'array.query-planning': False}), or set "
+            "DASK_ARRAY__QUERY_PLANNING=False in the environment"
+        )
 
 
 def _refuse_gpu(block: Any, name: str) -> None:
@@ -114,7 +144,8 @@ class Graph:
     """The tasks of one call. Equal calls get equal names, so `arguments` must be all of them."""
 
     def __init__(self, label: str, *arguments: Any) -> None:
-        self.label, self.token = f"mathops-{label}", tokenize(chunk_bytes(), *arguments)
+        _refuse_query_planning()
+        self.label, self.token = f"mathops-{label}", tokenize(chunk_bytes(), _identity(arguments))
         self.tasks: dict[Any, Any] = {}
         self.inputs: list[Any] = []
 

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 import mathops
-from mathops._base.reader import as_array
+from mathops._base.reader import as_array, as_real_array
+from mathops._ranking.inputs import read_labels, read_scores
 
 from ._graph import FAN, Graph, Table, as_dask, join_tables, starts_of
 from ._sizes import chunk_bytes
@@ -24,7 +25,7 @@ def positive_negative_pair(
     *,
     weight: Any = None,
     event: Any = None,
-    column: int = 0,
+    column: int | None = None,
     accumulate: Any = None,
     per_query: bool = False,
     workers: int | None = 1,
@@ -56,6 +57,8 @@ def positive_negative_pair(
     (1, 1)
     """
     given = {"score": score, "label": label, "query_id": query_id, "weight": weight, "event": event}
+    for name in "score", "label":
+        _refuse_lazy_grades(given[name], name)
     arrays = {name: as_dask(x, name, _read_column) for name, x in given.items() if x is not None}
     options: dict[str, Any] = {"per_query": per_query, "workers": workers}
     for name, x in arrays.items():
@@ -74,12 +77,12 @@ def positive_negative_pair(
 
     chunks = arrays["score"].chunks[0]
     vectors = [
-        (x if x.ndim == 1 else x[:, column if name == "score" else 0]).rechunk((chunks,))
+        (x if x.ndim == 1 else x[:, (column or 0) if name == "score" else 0]).rechunk((chunks,))
         for name, x in arrays.items()
     ]
     count = math.ceil(sum(x.nbytes for x in vectors) / chunk_bytes())
     count = 1 if query_id is None else max(count, min(len(chunks), FAN))
-    graph, names = Graph("pairs", arrays, column, options, start), list(arrays)
+    graph, names = Graph("pairs", arrays, column, options, vars(start)), list(arrays)
     tables = [
         graph.add(_assign_queries, names, first_row, count, *blocks)
         for first_row, *blocks in zip(starts_of(chunks), *map(graph.blocks, vectors), strict=False)
@@ -91,8 +94,19 @@ def positive_negative_pair(
     return graph.to_delayed(graph.add(_add_all, start, graph.merge(_add_all, parts)))
 
 
+def _refuse_lazy_grades(x: Any, name: str) -> None:
+    """The usual cure for a Dask column would lose the order of its categories."""
+    if hasattr(type(x), "to_dask_array") and getattr(getattr(x, "dtype", None), "ordered", False):
+        raise TypeError(
+            f"{name} is a Dask column of ordered categories; drop its nulls, and pass "
+            f"{name}.cat.codes.to_dask_array(lengths=True)"
+        )
+
+
 def _read_column(x: Any, name: str) -> NDArray[Any]:
-    return as_array(x, name, exact=True)
+    if name in ("score", "label"):
+        return read_scores(x) if name == "score" else read_labels(x)
+    return as_array(x, name, exact=True) if name == "query_id" else as_real_array(x, name)
 
 
 def _assign_queries(names: list[str], first_row: int, count: int, *blocks: Any) -> Table:

@@ -11,6 +11,7 @@ from dask.array.utils import meta_from_array
 from numpy.typing import DTypeLike, NDArray
 
 import mathops
+from mathops._base.frames import has_rows_for_cells
 
 from ._graph import Graph, Table, as_dask, join_tables, read_compared
 from ._sizes import chunk_bytes
@@ -53,7 +54,7 @@ def unique(
     >>> dask.compute(*mathops.dask.unique(x, return_counts=True))
     (array([1, 2, 3]), array([1, 1, 3]))
     """
-    ar = as_dask(ar, "ar", read_compared, needs_sizes=False)
+    ar = as_dask(ar, "ar", _read_cells, needs_sizes=False)
     options: dict[str, Any] = {"equal_nan": equal_nan, "workers": workers}
     metas = mathops.unique(
         np.empty(0, ar.dtype), return_counts=True, index_dtype=index_dtype, **options
@@ -85,8 +86,28 @@ def unique(
     return (values, counts) if return_counts else values
 
 
+def _read_cells(x: Any, name: str) -> NDArray[Any]:
+    values = read_compared(x, name)
+    if has_rows_for_cells(x, values):
+        raise TypeError(
+            f"{name} holds vectors or structs, but mathops.dask.unique has no axis to keep them "
+            "whole; it is in memory, so call mathops.unique"
+        )
+    return values
+
+
+def _unique(values: Any, **options: Any) -> Any:
+    try:
+        return mathops.unique(values, **options)
+    except TypeError as error:
+        raise TypeError(
+            f"ar's cells cannot be sorted together ({error.__cause__ or error}); mathops.unique, "
+            "outside Dask, takes axis=0 for the distinct rows of a frame, and sorted=False"
+        ) from error
+
+
 def _tally(block: Any, options: dict[str, Any]) -> Table:
-    return tuple(mathops.unique(block, return_counts=True, **options))
+    return tuple(_unique(block, return_counts=True, **options))
 
 
 def _evenly_spaced(values: NDArray[Any], most: int) -> NDArray[Any]:
@@ -100,20 +121,20 @@ def _sample_of_tally(tally: Table, size: int) -> NDArray[Any]:
 
 
 def _merge_samples(size: int, *samples: NDArray[Any]) -> NDArray[Any]:
-    return _evenly_spaced(mathops.unique(np.concatenate(samples), workers=1), size)
+    return _evenly_spaced(_unique(np.concatenate(samples), workers=1), size)
 
 
 def _assign_ranges(tally: Table, sample: NDArray[Any], count: int) -> Table:
     bounds, values = _evenly_spaced(sample, count)[1:], tally[0]
     if len(bounds) and values.dtype.kind in "OTV":  # NumPy's search cannot order their gaps
-        ranks = mathops.unique(np.concatenate([bounds, values]), return_inverse=True, workers=1)[1]
+        ranks = _unique(np.concatenate([bounds, values]), return_inverse=True, workers=1)[1]
         bounds, values = np.split(ranks, [len(bounds)])
     return np.searchsorted(bounds, values) if len(bounds) else np.zeros(len(values), int), *tally
 
 
 def _merge_tallies(options: dict[str, Any], *tables: Table) -> Table:
     parts, values, counts = join_tables(*tables)
-    distinct, inverse = mathops.unique(values, return_inverse=True, **options)
+    distinct, inverse = _unique(values, return_inverse=True, **options)
     totals = np.zeros(len(distinct), np.int64)
     np.add.at(totals, inverse, counts)
     return parts[: len(distinct)], distinct, totals

@@ -1,6 +1,7 @@
 """`positive_negative_pair` on the GPU path, against a double loop."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy import inf, nan
 from numpy.testing import assert_allclose, assert_array_equal
@@ -47,6 +48,15 @@ def test_text_ids_and_no_rows(per_query):
         assert found == positive_negative_pair(*rows, per_query=per_query)
 
 
+def test_grades_and_refusals_on_the_host():
+    grades = pd.Categorical(["low", "mid", "high"], ["low", "mid", "high"], ordered=True)
+    assert counts(positive_negative_pair([1, 2, 3], grades, device="cuda")) == (3, 0, 0)
+    with pytest.raises(ValueError, match="pass column="):
+        positive_negative_pair(np.eye(2), [0, 1], device="cuda")
+    with pytest.raises(ValueError, match="event="):
+        positive_negative_pair([1, 2], [0, 1], [True, False], device="cuda")
+
+
 def test_resident(cupy):
     score = cupy.asarray([[nan, 0.5], [0, 0.9], [0, 0.1], [0, 0.3]])
     label, query = cupy.asarray([[0], [1], [1], [1]]), cupy.asarray([5, 5, 5, 2])
@@ -56,7 +66,11 @@ def test_resident(cupy):
     found = positive_negative_pair(score, label, query * 1.0, per_query=True, **options)
     assert (found.query_id.tolist(), found.positive.tolist()) == ([2, 5], [0, 2])
     with pytest.raises(ValueError, match="score is NaN in row 0"):
+        positive_negative_pair(score, label, column=0)
+    with pytest.raises(ValueError, match="pass column="):
         positive_negative_pair(score, label)
+    with pytest.raises(ValueError, match="event="):
+        positive_negative_pair(score, label, query > 3, column=1)
     with pytest.raises(TypeError, match=r"query_id must hold integers.*2\.5 in row 0"):
         positive_negative_pair(score, label, query * 0.5, column=1)
     with pytest.raises(ValueError, match="label must have shape"):

@@ -134,8 +134,8 @@ def test_pairs_of_queries_that_span_chunks(chunk_size, rng, ids):
     inputs = da.from_array(score, (32, 1)), da.from_array(label[:, None], 50), lazy_query
     for options in [
         {"column": -1, "accumulate": (1, 2, 3)},
-        {"per_query": True},
-        {"weight": weight},
+        {"column": 0, "per_query": True},
+        {"column": 1, "weight": weight},
     ]:
         expected = mathops.positive_negative_pair(score, label, query, **options)
         actual = lazy.positive_negative_pair(*inputs, **options).compute()
@@ -157,7 +157,7 @@ def test_errors():
     with pytest.raises(ValueError, match="one row for each"):
         lazy.positive_negative_pair(X, X[:3, 0])
     with pytest.raises(ValueError, match="score is NaN in row 5"):
-        lazy.positive_negative_pair(da.where(X == 10, np.nan, X), X[:, 0]).compute()
+        lazy.positive_negative_pair(da.where(X == 10, np.nan, X), X[:, 0], column=0).compute()
 
 
 @pytest.fixture(scope="module")
@@ -184,8 +184,10 @@ class TestCluster:
         assert_same_graph(graph, mathops.radius_neighbors(X, radius=2))
         assert lazy.allclose(D, X).compute()
         assert_array_equal(lazy.unique(D).compute(), np.unique(X))
-        counts = lazy.positive_negative_pair(D, D[:, 1], D[:, 2].astype("U1")).compute()
-        assert fields(counts) == fields(mathops.positive_negative_pair(X, X[:, 1], X[:, 2]))
+        counts = lazy.positive_negative_pair(D, D[:, 1], D[:, 2].astype("U1"), column=0).compute()
+        assert fields(counts) == fields(
+            mathops.positive_negative_pair(X, X[:, 1], X[:, 2], column=0)
+        )
 
     def test_condensed_result_goes_to_zarr(self, client, rng, tmp_path, short_tasks):
         zarr = pytest.importorskip("zarr")
@@ -217,6 +219,7 @@ class TestCluster:
         def hold_last_block(block, block_id):
             if block_id[0] == 3:
                 distributed.secede()
+                distributed.Event("held").set()
                 distributed.Event("killed").wait(timeout=60)
             return block
 
@@ -226,7 +229,7 @@ class TestCluster:
                 *module.kneighbors(X[::3], X, k=5),
                 module.pdist(X),
                 module.unique(X),
-                module.positive_negative_pair(X, X[:, 1], X[:, 2]).positive,
+                module.positive_negative_pair(X, X[:, 1], X[:, 2], column=0).positive,
                 module.radius_neighbors(X, radius=12),
             ]
 
@@ -234,10 +237,11 @@ class TestCluster:
         held = da.from_array(X, (50, -1)).map_blocks(hold_last_block, meta=X[:0])
         with dask.config.set({"array.chunk-size": "8KiB"}):
             futures = [client.compute(result) for result in results(lazy, held)]
+        assert distributed.Event("held").wait(timeout=60)
         deadline, holders = time.monotonic() + 60, []
         while not holders and time.monotonic() < deadline:
             time.sleep(0.05)
-            holders = [w for w, keys in client.has_what().items() if "-getitem-" in str(keys)]
+            holders = [worker for worker, keys in client.has_what().items() if keys]
         assert not any(future.done() for future in futures)
         psutil.Process(client.run(os.getpid)[holders[0]]).kill()
         distributed.Event("killed").set()

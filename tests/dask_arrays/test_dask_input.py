@@ -1,9 +1,13 @@
 """When the lazy functions read their input, and ids that are equal in different forms."""
 
 import datetime
+import os
+import re
+import subprocess
 import sys
 import types
 import uuid
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -25,7 +29,7 @@ CALLS = {
     "radius_neighbors": lambda module, X: module.radius_neighbors(X, radius=5),
     "allclose": lambda module, X: module.allclose(X, POINTS),
     "unique": lambda module, X: module.unique(X),
-    "pairs": lambda module, X: module.positive_negative_pair(X, [1, 3, 2]).positive,
+    "pairs": lambda module, X: module.positive_negative_pair(X, [1, 3, 2], column=0).positive,
 }
 
 
@@ -164,6 +168,45 @@ def test_equal_calls_get_equal_names(call, wrap):
     assert not any(str(key).startswith(("mathops", "('mathops")) for key in first & other)
 
 
+def test_texts_that_dask_would_name_alike():
+    xarray = pytest.importorskip("xarray")
+    texts = [np.array(words, object) for words in (["a-b", "c"], ["a", "b-c"], [b"a", b"b-c"])]
+    for wrap in np.asarray, xarray.DataArray:
+        found = dask.compute(*(lazy.unique(wrap(x)) for x in texts))
+        assert [x.tolist() for x in found] == [x.tolist() for x in texts]
+    rows = [1, 2], [1, 2]
+    starts = [mathops.positive_negative_pair(*rows, x, per_query=True) for x in texts[:2]]
+    calls = [
+        lazy.positive_negative_pair(*rows, ["z"] * 2, per_query=True, accumulate=start)
+        for start in starts
+    ]
+    assert [x.query_id[0] for x in dask.compute(*calls)] == ["a-b", "a"]
+
+
+def test_query_planning_is_refused_with_the_cure():
+    code = """
+import dask, sys
+exec(sys.argv[1])
+from test_dask_input import CALLS, POINTS, lazy
+for call in CALLS.values():
+    try:
+        call(lazy, POINTS).compute()
+    except NotImplementedError as error:
+        print(error)
+"""
+
+    def run(cure):
+        environment = os.environ | {"DASK_ARRAY__QUERY_PLANNING": "True"}
+        command = [sys.executable, "-c", code, cure]
+        return subprocess.check_output(
+            command, env=environment, cwd=Path(__file__).parent, text=True
+        )
+
+    cures = re.findall(r"call (dask\.config\.set\(.*?\))", run(""))
+    assert len(cures) == len(CALLS)
+    assert run(cures[0]) == ""
+
+
 def test_different_calls_can_be_computed_together():
     def results(module):
         X, label = np.array([[0.0, 1], [3, 4], [6, 9], [0, 1]]), [1, 3, 2, 0]
@@ -182,7 +225,10 @@ def test_different_calls_can_be_computed_together():
             *(module.allclose(nan, nan, equal_nan=equal) for equal in (False, True)),
             *(module.unique([nan, nan], equal_nan=equal) for equal in (False, True)),
             module.unique(X, return_counts=True)[1],
-            *(module.positive_negative_pair(X, label, **o).positive for o in pair_options),
+            *(
+                module.positive_negative_pair(X, label, **{"column": 0} | o).positive
+                for o in pair_options
+            ),
         ]
 
     for found, expected in zip(dask.compute(*results(lazy)), results(mathops), strict=True):

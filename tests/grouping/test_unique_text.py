@@ -4,6 +4,7 @@ import datetime
 import decimal
 import itertools
 import tracemalloc
+import types
 import uuid
 
 import numpy as np
@@ -253,8 +254,11 @@ def test_values_without_order_or_hash():
     lists = as_objects([[2], None, [1], [2]])
     assert unique(lists).tolist() == [[1], [2], None]
     assert unique(lists, sorted=False).tolist() == [[2], None, [1]]
+    cells = as_objects([{1: 2, 3: 4}, [1], {3: 4, 1: 2}, (1,), {1}, np.array([1]), {}, {1}])
+    assert unique(cells, return_inverse=True, sorted=False)[1].tolist() == [0, 1, 0, 2, 3, 1, 4, 3]
+    assert unique(as_objects([bytearray(b"b"), bytearray(b"a")] * 2)).tolist() == [b"a", b"b"]
     with pytest.raises(TypeError, match="hashable"):
-        unique(as_objects([{}, {1: 2}]), sorted=False)
+        unique(as_objects([types.SimpleNamespace(n=n) for n in (1, 2)]), sorted=False)
 
 
 def test_large_integers_stay_apart():

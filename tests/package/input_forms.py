@@ -178,13 +178,13 @@ CALLS = {
     "unique": lambda form: mathops.unique(form(SCORES), return_inverse=True, return_counts=True),
     "dask.unique": lambda form: lazy.unique(form(SCORES), return_counts=True),
     "positive_negative_pair": lambda form: mathops.positive_negative_pair(
-        form(ROWS), form(LABELS), form(QUERIES), weight=form(SCORES)
+        form(ROWS), form(LABELS), form(QUERIES), weight=form(SCORES), column=0
     ),
     "positive_negative_pair(event)": lambda form: mathops.positive_negative_pair(
         SCORES, LABELS, event=form(QUERIES)
     ),
     "dask.positive_negative_pair": lambda form: lazy.positive_negative_pair(
-        form(ROWS), form(LABELS), form(QUERIES), weight=form(SCORES)
+        form(ROWS), form(LABELS), form(QUERIES), weight=form(SCORES), column=0
     ),
     "condensed_index": lambda form: mathops.condensed_index(12, form(np.arange(6)), 11),
     "condensed_pair": lambda form: mathops.condensed_pair(12, form(np.arange(6))),

@@ -24,7 +24,7 @@ CALLS = {
     "isclose": lambda x, **options: mathops.isclose(x, x, **options),
     "mismatch": lambda x, **options: mathops.mismatch(x, x, **options),
     "unique": lambda x, **options: mathops.unique(x, **options),
-    "pairs": lambda x, **options: mathops.positive_negative_pair(x, x[0], **options),
+    "pairs": lambda x, **options: mathops.positive_negative_pair(x, x[0], column=0, **options),
     "relu": lambda x, **options: mathops.sparse.relu(SPARSE, **options),
     "softmax": lambda x, **options: mathops.sparse.softmax(SPARSE, **options),
 }

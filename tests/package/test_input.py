@@ -2,6 +2,7 @@
 
 import datetime
 import decimal
+import re
 
 import numpy as np
 import pytest
@@ -33,6 +34,7 @@ from input_forms import (  # noqa: E402
 FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
 COLUMNS = dict(zip(NAMES, ROWS.T, strict=True))
 INDEX_CALLS = "condensed_index", "condensed_pair"
+TAKE_TEXT = "unique|labels|squareform|condensed_|sklearn"
 
 
 # These take no dense array.
@@ -122,6 +124,31 @@ def test_text_and_time_columns_are_refused_by_name(name):
                 ON_NUMBERS[name](X, X)
 
 
+@pytest.mark.parametrize("name", [name for name in CALLS if not re.search(TAKE_TEXT, name)])
+def test_text_is_refused_with_the_cell_that_is_not_a_number(name):
+    def spelled(x):
+        text = x.astype(str)
+        text.flat[-1] = "1,450"
+        return text
+
+    def table(make_frame, make_column):
+        return lambda x: (
+            make_column(spelled(x).tolist())
+            if x.ndim == 1
+            else make_frame(dict(zip(NAMES, [*x.T[:-1], spelled(x[:, -1]).tolist()], strict=True)))
+        )
+
+    for form in [
+        lambda x: spelled(x).tolist(),
+        lambda x: spelled(x).astype(object),
+        table(pd.DataFrame, pd.Series),
+        table(pl.DataFrame, pl.Series),
+        table(pa.table, pa.array),
+    ]:
+        with pytest.raises(TypeError, match="got text '1,450'"):
+            plain(CALLS[name](form))
+
+
 @pytest.mark.parametrize("name", ON_NUMBERS)
 def test_a_column_of_vectors_gives_rows(name):
     call, rows = ON_NUMBERS[name], ROWS.tolist()
@@ -205,7 +232,7 @@ def test_large_integers_beside_other_columns(form):
         assert plain(module.cdist(A, B, "hamming"))[1] == [0, 0.5, 0.5]
         assert plain(module.kneighbors(A, B, k=1, metric="hamming"))[1] == [[2], [0], [2]]
         assert len(plain(module.unique(A))) == 3
-        assert plain(module.positive_negative_pair(A, [1, 0, 1])) == [2, 0, 0]
+        assert plain(module.positive_negative_pair(A, [1, 0, 1], column=0)) == [2, 0, 0]
     assert mathops.rowdist(A, B, "hamming", dtype=np.float32).tolist() == [0.5, 0.5, 0]
 
 

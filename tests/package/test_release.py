@@ -24,6 +24,10 @@ SIGNATURES = {
 }
 
 
+# The old and the new value of each default that was corrected, with a step in the changelog.
+CORRECTED_DEFAULTS = {("positive_negative_pair", "column"): ("0", "None")}
+
+
 def find(name):
     for extra in "dask", "sklearn":
         if name.startswith(f"mathops.{extra}."):
@@ -36,6 +40,8 @@ def breaks(function, released):
     now = inspect.signature(function).parameters
     broken = []
     for position, (name, kind, default) in enumerate(released):
+        old, new = CORRECTED_DEFAULTS.get((function.__name__, name), (None, None))
+        default = new if default == old else default
         if (
             name not in now
             or default not in (None, repr(now[name].default))

@@ -191,7 +191,6 @@ def test_any_layout(size, rng):
         np.array(["b", "ab"], np.dtypes.StringDType()),
         np.array([2**63, 1], np.uint64),
         np.array([2**70 + 1, 2**70], object),
-        np.array([True, False]),
         np.array([3.0, -2.0]),
     ],
 )
@@ -301,7 +300,7 @@ def test_errors_name_the_cause(options, error, message):
 
 
 def test_nan_in_another_column_is_ignored():
-    assert counts(positive_negative_pair([[1, nan], [2, nan]], [1, 2])) == (1, 0, 0)
+    assert counts(positive_negative_pair([[1, nan], [2, nan]], [1, 2], column=0)) == (1, 0, 0)
 
 
 def test_memory_is_linear(rng):

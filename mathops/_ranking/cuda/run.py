@@ -50,6 +50,8 @@ def _read_resident(
 
     labels = vector(label, "label")
     queries = None if query_id is None else _whole_ids(vector(query_id, "query_id"))
+    if queries is not None:
+        inputs.refuse_flags(queries)
     return scores, labels, queries, None if weight is None else vector(weight, "weight")
 
 

@@ -1,0 +1,223 @@
+"""Reads the cells of one narwhals series, for `frames`.
+
+The libraries' own conversions give float64 for integers beside a null, and drop nanoseconds on the
+way to Python's times. So the nulls are set aside, and a nested cell is put together from its parts.
+"""
+
+import datetime
+import inspect
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import arrow
+from .promotion import common_type, with_gaps
+
+# Between these, a time is within Python's years in every zone.
+FIRST_SAFE_DAY, LAST_SAFE_DAY = np.datetime64("0001-01-02"), np.datetime64("9999-12-30")
+
+
+def read_column(series: Any, label: str, exact: bool, *, as_rows: bool = False) -> NDArray[Any]:
+    """Read a narwhals series, whose nested cells become lists and dictionaries.
+
+    With `as_rows`, structs and vectors of one length become rows instead.
+    """
+    series = _decoded(series)
+    if (lists := _split_lists(series)) is not None:
+        values = _read_lists(*lists, getattr(series.dtype, "size", 0), label, exact, as_rows)
+        return with_gaps(values, series.is_null().to_numpy(), exact)
+    if fields := _split_structs(series):
+        return _read_structs(series, fields, label, exact, as_rows)
+    if series.implementation.is_pyarrow() and arrow.needs_objects(series.to_native().type):
+        return _objects([np.nan if x is None else x for x in series.to_list()])
+    dtype = series.dtype
+    if not (dtype.is_float() or dtype.is_temporal()) and series.null_count() > 0:
+        values = _read_plain(series.drop_nulls(), label)
+        return with_gaps(values, series.is_null().to_numpy(), exact)
+    return _read_plain(series, label)
+
+
+def side_by_side(series: Sequence[Any], columns: list[NDArray[Any]], exact: bool) -> NDArray[Any]:
+    """Make a matrix of the `columns` that were read from the `series`."""
+    dtype = common_type(columns, exact)
+    if dtype.kind == "M" and len(set(map(_has_zone, series))) > 1:
+        dtype = np.dtype(object)  # an instant equals no time on the wall
+    result = np.empty((len(columns[0]), len(columns)), dtype, order="F")
+    for place, one, values in zip(result.T, series, columns, strict=True):
+        place[:] = _as_objects(one, values) if dtype.kind == "O" else values
+    return result
+
+
+def declared_ranks(series: Any, label: str) -> NDArray[np.float64] | None:
+    """Return each cell's place in the order of an ordered categorical, or None for other types.
+
+    A null is NaN.
+    """
+    import narwhals.stable.v2 as nw
+
+    if (column := arrow_column(series)) is not None:
+        return arrow.declared_ranks(column, label)
+    native = series.to_native()
+    if series.implementation.is_polars():
+        is_enum = series.dtype == nw.Enum
+        return native.to_physical().to_numpy().astype(np.float64) if is_enum else None
+    if not getattr(native.dtype, "ordered", False):
+        return None
+    return np.where(native.array.codes < 0, np.nan, native.array.codes)
+
+
+def arrow_column(series: Any) -> Any:
+    """Return the chunked array of Arrow's own column or of a pandas ``ArrowDtype``, or None."""
+    native = series.to_native()
+    if series.implementation.is_pyarrow():
+        return native
+    return native.array.__arrow_array__() if hasattr(native.dtype, "pyarrow_dtype") else None
+
+
+def as_series(native: Any) -> Any:
+    import narwhals.stable.v2 as nw
+
+    return nw.from_native(native, series_only=True)
+
+
+def _decoded(series: Any) -> Any:
+    """Give a column of Arrow's a plain layout. pandas keeps its times, to which it adds zones."""
+    column = arrow_column(series)
+    if column is None or (
+        series.implementation.is_pandas() and series.to_native().dtype.kind == "M"
+    ):
+        return series
+    return as_series(arrow.decode(column))
+
+
+def _read_plain(series: Any, label: str) -> NDArray[Any]:
+    import narwhals.stable.v2 as nw
+
+    if series.dtype == nw.Time and _has_nanoseconds(series):
+        raise ValueError(
+            f"{label} holds times of day with nanoseconds, which neither NumPy nor Python has a "
+            "type for; cast it to int64 first"
+        )
+    if not series.implementation.is_polars():
+        return np.asarray(series.to_native())
+    if is_wide_integer(series.dtype):
+        return _objects(series.to_list())
+    return series.to_native().to_numpy()  # np.asarray would strip text's trailing NULs
+
+
+def is_wide_integer(dtype: Any) -> bool:
+    import narwhals.stable.v2 as nw
+
+    return isinstance(dtype, nw.Int128 | nw.UInt128)
+
+
+def _has_nanoseconds(times_of_day: Any) -> bool:
+    import narwhals.stable.v2 as nw
+
+    if times_of_day.implementation.is_pyarrow() and times_of_day.to_native().type.unit != "ns":
+        return False
+    return bool((times_of_day.drop_nulls().cast(nw.Int64).to_numpy() % 1000).any())
+
+
+def _has_zone(series: Any) -> bool:
+    return getattr(_decoded(series).dtype, "time_zone", None) is not None
+
+
+def _split_lists(series: Any) -> tuple[NDArray[Any], Any] | None:
+    """Return the lengths of the lists that are not null and a series of their items, or None."""
+    import narwhals.stable.v2 as nw
+
+    native = series.to_native()
+    if series.implementation.is_pyarrow():
+        parts = arrow.split_lists(native)
+        return None if parts is None else (parts[0], as_series(parts[1]))
+    if not isinstance(series.dtype, nw.List | nw.Array):
+        return None
+    native = native.drop_nulls()
+    if series.dtype == nw.Array:
+        lengths = np.full(len(native), series.dtype.size)
+    else:
+        lengths = native.list.len().to_numpy()
+    # polars makes a null of an empty list, and some releases warn unless they are told what to do.
+    has_option = "empty_as_null" in inspect.signature(native.explode).parameters
+    options = {"empty_as_null": False} if has_option else {}
+    return lengths, as_series(native.filter(lengths > 0).explode(**options))
+
+
+def _read_lists(
+    lengths: NDArray[Any], items: Any, width: int, label: str, exact: bool, as_rows: bool
+) -> NDArray[Any]:
+    """`width` is the length that the type prescribes, or 0."""
+    if len(lengths) and lengths.min() == lengths.max():
+        width = int(lengths[0])
+    if as_rows and width:
+        flat = read_column(items, label, exact, as_rows=True)
+        return flat.reshape(len(lengths), width, *flat.shape[1:])
+    cells = _read_cells(items, label)
+    offsets = itertools.accumulate(lengths.tolist(), initial=0)
+    return _objects([cells[start:stop] for start, stop in itertools.pairwise(offsets)])
+
+
+def _split_structs(series: Any) -> list[Any]:
+    """Return a series for each field of a struct, and none for other types."""
+    import narwhals.stable.v2 as nw
+
+    if series.dtype != nw.Struct:
+        return []
+    native = series.to_native()
+    is_polars = series.implementation.is_polars()
+    return list(map(as_series, native.struct.unnest() if is_polars else native.flatten()))
+
+
+def _read_structs(
+    series: Any, fields: list[Any], label: str, exact: bool, as_rows: bool
+) -> NDArray[Any]:
+    if as_rows:
+        return side_by_side(fields, [read_column(one, label, exact) for one in fields], exact)
+    names = [field.name for field in series.dtype.fields]
+    rows = zip(*(_read_cells(one, label) for one in fields), strict=True)
+    cells = _objects([dict(zip(names, row, strict=True)) for row in rows])
+    cells[series.is_null().to_numpy()] = np.nan
+    return cells
+
+
+def _read_cells(series: Any, label: str) -> list[Any]:
+    return _as_objects(series, read_column(series, label, True)).tolist()
+
+
+def _as_objects(series: Any, values: NDArray[Any]) -> NDArray[Any]:
+    """Box the `values` of a series. Times that Python's types cannot hold stay NumPy's scalars."""
+    if values.dtype.kind not in "mM":
+        return values.astype(object, copy=False)
+    series = _decoded(series)
+    if series.implementation.is_pandas():  # whose own types hold them all
+        return _objects(series.to_list())
+    if not _suit_python(values[~np.isnat(values)], _has_zone(series)):
+        return _objects(list(values))
+    # Within a zone Python compares by the wall, so an hour's second pass gets a fixed offset.
+    return _objects(
+        [
+            time.astimezone(datetime.timezone(time.utcoffset()))
+            if getattr(time, "fold", 0)
+            else time
+            for time in series.to_list()
+        ]
+    )
+
+
+def _suit_python(times: NDArray[Any], has_zone: bool) -> bool:
+    if np.datetime_data(times.dtype)[0] == "ns":
+        return not (times.view(np.int64) % 1000).any()
+    if not len(times):
+        return True
+    first, last = times.min(), times.max()
+    if has_zone:
+        return bool(first >= FIRST_SAFE_DAY and last <= LAST_SAFE_DAY)
+    return int not in (type(first.item()), type(last.item()))  # NumPy's way of saying no
+
+
+def _objects(items: list[Any]) -> NDArray[Any]:
+    return np.fromiter(items, object, len(items))
