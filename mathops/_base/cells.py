@@ -197,15 +197,18 @@ def _as_objects(series: Any, values: NDArray[Any]) -> NDArray[Any]:
         return _objects(series.to_list())
     if not _suit_python(values[~np.isnat(values)], _has_zone(series)):
         return _objects(list(values))
-    # Within a zone Python compares by the wall, so an hour's second pass gets a fixed offset.
-    return _objects(
-        [
-            time.astimezone(datetime.timezone(time.utcoffset()))
-            if getattr(time, "fold", 0)
-            else time
-            for time in series.to_list()
-        ]
-    )
+    return _objects(list(map(unfold, series.to_list())))
+
+
+def unfold(value: Any) -> Any:
+    """Give an hour's second pass a fixed offset. Within a zone, Python compares by the wall."""
+    if (
+        type(value) is datetime.datetime
+        and value.fold
+        and (offset := value.utcoffset()) is not None
+    ):
+        return value.replace(tzinfo=datetime.timezone(offset), fold=0)
+    return value
 
 
 def _suit_python(times: NDArray[Any], has_zone: bool) -> bool:

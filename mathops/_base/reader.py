@@ -83,7 +83,8 @@ def as_numbers(
         return x
     convert = functools.partial(_to_numbers, kinds=kinds, exact=exact)
     if frames.is_table(x):
-        return frames.read_table(x, name, exact, convert, as_ranks=as_ranks)
+        array = frames.read_table(x, name, exact, convert, as_ranks=as_ranks)
+        return convert(array, name) if array.dtype.kind == "O" else array  # of unlike columns
     array = as_array(x, name, exact=exact, keep_mask=keep_mask)
     if _is_masked_array(array) and array.dtype.kind == "O":  # anything may lie under the mask
         masked = np.ma.asarray(array)
@@ -131,36 +132,48 @@ def _read_list(items: Any, name: str, exact: bool) -> NDArray[Any]:
     if has_unseen_leaves or any(map(_may_hide_gaps, types)):
         items = [_read_item(item, name) for item in items]
         if any(map(_is_masked_array, items)):
-            values = _read_list([np.ma.getdata(item) for item in items], name, exact)
+            values = _read_list(
+                [item.data if _is_masked_array(item) else item for item in items], name, exact
+            )
             return np.ma.MaskedArray(values, [np.ma.getmaskarray(item) for item in items])
         depth, types = _leaf_types(items)
     if not exact:
         return _convert(items, name)
+    if any(issubclass(kind, loaded("pyarrow", "BinaryScalar")) for kind in types):
+        raise TypeError(  # NumPy would read their bytes as numbers
+            f"{name} holds Arrow's scalars of text; pass the Arrow array, or its to_pylist()"
+        )
     if any(issubclass(kind, _TEXT) for kind in types):
         return _read_text(items, depth, types, name)
     array = _convert(items, name)
     if array.dtype.kind in "fc" and types != {float} and has_large_values(array):
         return _with_exact_integers(array, np.array(items, object))
-    if array.dtype.kind in "SUmM":
+    if array.dtype.kind in "SUmM" or (array.dtype.kind == "O" and np.ndarray in types):
         leaves = list(_leaves(items, depth))
-        if {leaf.dtype.kind if hasattr(leaf, "dtype") else "O" for leaf in leaves} != {
-            array.dtype.kind
-        }:
-            return np.array(items, object)
-        if array.dtype.kind in "mM":
+        kinds = {leaf.dtype.kind if hasattr(leaf, "dtype") else "O" for leaf in leaves}
+        if len(kinds) > 1:
+            return np.array(_unpacked(items), object)
+        if kinds <= set("mM"):
             check_time_units(leaves, name)
     return array
 
 
 def _read_text(items: Any, depth: int, types: set[type], name: str) -> NDArray[Any]:
     """Read nested lists with text among their leaves: at a fixed width, or else as objects."""
-    objects = np.array(items, object)
+    objects = np.array(_unpacked(items) if np.ndarray in types else items, object)
     if objects.ndim != depth + 1:
         return _convert(items, name)  # which says how they are ragged
     if any(types <= kinds for kinds in _FIXED_TEXT):
         array = at_fixed_width(objects.ravel().tolist())
         return objects if array is None else array.reshape(objects.shape)
     return objects
+
+
+def _unpacked(x: Any) -> Any:
+    """Turn arrays in nested lists into their scalars, or NumPy would box times as integers."""
+    if isinstance(x, np.ndarray) and not x.ndim:
+        return x[()]
+    return list(map(_unpacked, x)) if isinstance(x, (*_SEQUENCES, np.ndarray)) else x
 
 
 def _leaf_types(items: Any) -> tuple[int, set[type]]:

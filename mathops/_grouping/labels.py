@@ -4,6 +4,7 @@ Comparing such values is dear. So a cheap pass first finds rows that are surely 
 bytes, addresses, hashes or category codes, and only one row of each such set is compared.
 """
 
+import datetime
 import itertools
 import operator
 from collections.abc import Callable, Iterable
@@ -12,6 +13,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.cells import unfold
+from mathops._base.promotion import check_time_units
 from mathops._base.threads import thread_count
 
 from . import arrays, choose, object_hashes, permute, string_sort
@@ -98,6 +101,7 @@ def _label_each(entries: NDArray[Any], request: Request) -> Labels:
         return label_strings(CopiedChunks(entries, threads), len(entries), request)
     except NotTextError:
         pass
+    entries = _with_comparable_times(entries)
     if (hashes := _hashes_of(entries)) is None:
         entries = np.fromiter(map(_frozen, entries), object, len(entries))
         if (hashes := _hashes_of(entries)) is None:  # they may still have an order
@@ -112,6 +116,16 @@ def _label_each(entries: NDArray[Any], request: Request) -> Labels:
         _, rows, inverse, _ = choose.group(keys, by_hash)
         rank = _rank_by_sorting if request.is_sorted else _rank_by_any_means
     return spread(_label_distinct(entries[rows], rank, request), rows, inverse, request)
+
+
+def _with_comparable_times(entries: NDArray[Any]) -> NDArray[Any]:
+    """Python takes two instants of a repeated hour for one, and NumPy overflows to compare."""
+    types = set(map(type, entries))
+    for kind in types & {np.datetime64, np.timedelta64}:
+        check_time_units([time for time in entries if type(time) is kind], "an array of objects")
+    if datetime.datetime in types:
+        return np.fromiter(map(unfold, entries), object, len(entries))
+    return entries
 
 
 def _hashes_of(entries: NDArray[Any]) -> NDArray[np.int64] | None:
@@ -129,7 +143,7 @@ def _frozen(value: Any) -> Any:
         return "dict", *((key, _frozen_item(value[key])) for key in sorted(value, key=repr))
     if isinstance(value, list | tuple):
         return "list" if isinstance(value, list) else "tuple", *map(_frozen_item, value)
-    return frozenset(value) if isinstance(value, set) else value
+    return frozenset(value) if isinstance(value, set) else unfold(value)
 
 
 def _frozen_item(item: Any) -> tuple[Any, ...]:

@@ -70,7 +70,7 @@ LAYOUTS = {
     "dictionaries": as_dictionaries,
     "runs": as_runs,
     "pandas": lambda *column: pd.Series(pd.arrays.ArrowExtensionArray(column_of(*column))),
-    "polars": lambda *column: pl.Series(column_of(*column)),
+    "polars": lambda *column: pl.from_arrow(column_of(*column)),
 }
 
 
@@ -247,10 +247,33 @@ def test_lists(items, sequence):
 
 def test_lists_of_arrays_and_single_texts():
     assert len(unique([np.array([1]), np.array(["1"])], sorted=False)) == 2
+    for other in np.array([1]), np.array(["a"]), [None]:
+        found = unique([np.array([1], "M8[ns]"), other], sorted=False)
+        assert (len(found), type(found[0])) == (2, np.datetime64)
+    assert unique(["a\0", np.ma.masked, "a"]).tolist() == ["a", "a\0", None]
+    with pytest.raises(TypeError, match="to_pylist"):
+        unique(list(pa.array(["a", "b"])))
     assert unique("a\0").tolist() == ["a\0"]
     assert unique(range(2**63 - 1, 2**63 + 1)).tolist() == [2**63 - 1, 2**63]
     with pytest.raises(ValueError, match="inhomogeneous"):
         unique([["a"], ["b", "c"]])
+
+
+def test_pythons_times_in_a_repeated_hour():
+    oslo = zoneinfo.ZoneInfo("Europe/Oslo")
+    first, second = TWICE_HALF_PAST_TWO
+    seconds = [second, first + 60, first, second]
+    times = [datetime.datetime.fromtimestamp(s, oslo) for s in seconds]
+    for module in mathops, mathops.dask:
+        assert [time.timestamp() for time in np.asarray(module.unique(times))] == sorted({*seconds})
+    assert unique(times, return_inverse=True, sorted=False)[1].tolist() == [0, 1, 2, 0]
+    assert positive_negative_pair(seconds, times).concordance == 1
+
+
+def test_complex_numbers_beside_large_integers():
+    frame = pd.DataFrame({"n": [BIG, BIG + 1], "z": [1j, 1j]})
+    assert len(unique(frame, axis=0)) == 2
+    assert isclose(frame, frame).all()
 
 
 def test_lists_of_times_in_several_units():
@@ -259,6 +282,8 @@ def test_lists_of_times_in_several_units():
     for far in np.datetime64("9999-12-31"), np.array(["9999-12-31"], "M8[s]"):
         with pytest.raises(ValueError, match=r"^ar (holds times in the units|cannot be read)"):
             unique([far, np.full(far.shape, fine)[()]])
+    with pytest.raises(ValueError, match="holds times in the units"):
+        unique([np.datetime64("9999-12-31"), None, fine])
     with pytest.raises(ValueError, match="a holds times in the units"):
         isclose([datetime.timedelta(days=200_000), pd.Timedelta(1)], np.timedelta64(0, "s"))
 
