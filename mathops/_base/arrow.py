@@ -54,8 +54,10 @@ def split_lists(column: Any) -> tuple[NDArray[Any], Any] | None:
     return np.asarray(pc.list_value_length(column).drop_null()), items
 
 
-def dictionary_codes(column: Any) -> NDArray[np.int64]:
+def dictionary_codes(column: Any) -> NDArray[Any]:
     """Number the entries of all chunks' dictionaries in turn, and return each row's; -1 if null."""
+    if column.num_chunks == 1 and not column.chunk(0).indices.null_count:
+        return np.asarray(column.chunk(0).indices)
     codes, start = [], 0
     for chunk in column.chunks:
         codes.append(np.asarray(chunk.indices.cast("int64").fill_null(-1 - start)) + start)

@@ -25,6 +25,10 @@ def read_column(series: Any, label: str, exact: bool, *, as_rows: bool = False) 
 
     With `as_rows`, structs and vectors of one length become rows instead.
     """
+    import narwhals.stable.v2 as nw
+
+    if series.dtype.is_numeric() or series.dtype == nw.Boolean:
+        return _read_scalars(series, exact)
     series = _decoded(series)
     if (lists := _split_lists(series)) is not None:
         values = _read_lists(*lists, getattr(series.dtype, "size", 0), label, exact, as_rows)
@@ -33,11 +37,12 @@ def read_column(series: Any, label: str, exact: bool, *, as_rows: bool = False) 
         return _read_structs(series, fields, label, exact, as_rows)
     if series.implementation.is_pyarrow() and arrow.needs_objects(series.to_native().type):
         return _objects([np.nan if x is None else x for x in series.to_list()])
-    dtype = series.dtype
-    if not (dtype.is_float() or dtype.is_temporal()) and series.null_count() > 0:
-        values = _read_plain(series.drop_nulls(), label)
-        return with_gaps(values, series.is_null().to_numpy(), exact)
-    return _read_plain(series, label)
+    if series.dtype == nw.Time and _has_nanoseconds(series):
+        raise ValueError(
+            f"{label} holds times of day with nanoseconds, which neither NumPy nor Python has a "
+            "type for; cast it to int64 first"
+        )
+    return _read_scalars(series, exact)
 
 
 def side_by_side(series: Sequence[Any], columns: list[NDArray[Any]], exact: bool) -> NDArray[Any]:
@@ -93,19 +98,17 @@ def _decoded(series: Any) -> Any:
     return as_series(arrow.decode(column))
 
 
-def _read_plain(series: Any, label: str) -> NDArray[Any]:
-    import narwhals.stable.v2 as nw
-
-    if series.dtype == nw.Time and _has_nanoseconds(series):
-        raise ValueError(
-            f"{label} holds times of day with nanoseconds, which neither NumPy nor Python has a "
-            "type for; cast it to int64 first"
-        )
+def _read_scalars(series: Any, exact: bool) -> NDArray[Any]:
+    dtype = series.dtype
+    has_gaps = not (dtype.is_float() or dtype.is_temporal()) and series.null_count() > 0
+    present = (series.drop_nulls() if has_gaps else series).to_native()
     if not series.implementation.is_polars():
-        return np.asarray(series.to_native())
-    if is_wide_integer(series.dtype):
-        return _objects(series.to_list())
-    return series.to_native().to_numpy()  # np.asarray would strip text's trailing NULs
+        values = np.asarray(present)
+    elif is_wide_integer(dtype):
+        values = _objects(present.to_list())
+    else:
+        values = present.to_numpy()  # np.asarray would strip text's trailing NULs
+    return with_gaps(values, series.is_null().to_numpy(), exact) if has_gaps else values
 
 
 def is_wide_integer(dtype: Any) -> bool:

@@ -57,13 +57,14 @@ def _share_a_unit(arrays: Sequence[NDArray[Any]]) -> bool:
         return False
 
 
-def at_fixed_width(texts: list[Any]) -> NDArray[Any] | None:
+def at_fixed_width(texts: Sequence[Any]) -> NDArray[Any] | None:
     """Return a vector of NumPy's text, unless that would pad much or strip a trailing NUL."""
     lengths = np.fromiter(map(len, texts), np.int64, len(texts))
-    if lengths.max() > max(SHORT_TEXT, min(LONGEST_PADDED_TEXT, MOST_PADDING * lengths.mean())):
+    longest = int(lengths.max())
+    if longest > SHORT_TEXT and longest > min(LONGEST_PADDED_TEXT, MOST_PADDING * lengths.mean()):
         return None
-    array = np.array(texts)
-    return array if np.array_equal(np.strings.str_len(array), lengths) else None
+    array = np.array(texts, (str if isinstance(texts[0], str) else bytes, longest))
+    return array if (np.strings.str_len(array) == lengths).all() else None
 
 
 def with_gaps(values: NDArray[Any], is_gap: NDArray[np.bool_], exact: bool) -> NDArray[Any]:

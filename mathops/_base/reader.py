@@ -149,24 +149,26 @@ def _read_list(items: Any, name: str, exact: bool) -> NDArray[Any]:
     if array.dtype.kind in "fc" and types != {float} and has_large_values(array):
         return _with_exact_integers(array, np.array(items, object))
     if array.dtype.kind in "SUmM" or (array.dtype.kind == "O" and np.ndarray in types):
-        leaves = list(_leaves(items, depth))
-        kinds = {leaf.dtype.kind if hasattr(leaf, "dtype") else "O" for leaf in leaves}
+        dtypes = {getattr(leaf, "dtype", None) for leaf in _leaves(items, depth)}
+        kinds = {getattr(dtype, "kind", "O") for dtype in dtypes}
         if len(kinds) > 1:
             return np.array(_unpacked(items), object)
-        if kinds <= set("mM"):
-            check_time_units(leaves, name)
+        if len(dtypes) > 1 and kinds <= set("mM"):
+            check_time_units(list(_leaves(items, depth)), name)
     return array
 
 
 def _read_text(items: Any, depth: int, types: set[type], name: str) -> NDArray[Any]:
     """Read nested lists with text among their leaves: at a fixed width, or else as objects."""
+    is_all_text = any(types <= kinds for kinds in _FIXED_TEXT)
+    if is_all_text and not depth:
+        array = at_fixed_width(items)
+        return np.array(items, object) if array is None else array
     objects = np.array(_unpacked(items) if np.ndarray in types else items, object)
     if objects.ndim != depth + 1:
         return _convert(items, name)  # which says how they are ragged
-    if any(types <= kinds for kinds in _FIXED_TEXT):
-        array = at_fixed_width(objects.ravel().tolist())
-        return objects if array is None else array.reshape(objects.shape)
-    return objects
+    array = at_fixed_width(objects.ravel().tolist()) if is_all_text else None
+    return objects if array is None else array.reshape(objects.shape)
 
 
 def _unpacked(x: Any) -> Any:

@@ -120,10 +120,10 @@ def _label_each(entries: NDArray[Any], request: Request) -> Labels:
 
 def _with_comparable_times(entries: NDArray[Any]) -> NDArray[Any]:
     """Python takes two instants of a repeated hour for one, and NumPy overflows to compare."""
-    types = set(map(type, entries))
+    types = object_hashes.types_of(entries)
     for kind in types & {np.datetime64, np.timedelta64}:
         check_time_units([time for time in entries if type(time) is kind], "an array of objects")
-    if datetime.datetime in types:
+    if datetime.datetime in types and object_hashes.has_fold(entries):
         return np.fromiter(map(unfold, entries), object, len(entries))
     return entries
 

@@ -1,5 +1,7 @@
 """The loops over a vector of Python objects. They hold the GIL, and heed Ctrl-C."""
 
+from datetime import datetime
+
 import numpy as np
 
 cimport numpy as cnp
@@ -41,6 +43,28 @@ def find_gaps(cnp.ndarray objects):
     for row in range(flags.shape[0]):
         flags[row] = is_gap(object_at(objects, row))
     return found
+
+
+def types_of(cnp.ndarray objects):
+    cdef set types = set()
+    cdef Py_ssize_t row
+    last = None
+    for row in range(len(objects)):
+        kind = type(object_at(objects, row))
+        if kind is not last:
+            types.add(kind)
+            last = kind
+    return types
+
+
+def has_fold(cnp.ndarray objects):
+    """Tell whether a datetime is in the second pass of a repeated hour."""
+    cdef Py_ssize_t row
+    for row in range(len(objects)):
+        value = object_at(objects, row)
+        if type(value) is datetime and value.fold:
+            return True
+    return False
 
 
 def addresses_of(cnp.ndarray objects):
