@@ -102,7 +102,7 @@ def boolean(metric, u, v, w):
 
 def gower(u, v, w, ranges, categorical=False):
     ranges = np.asarray(ranges, np.longdouble)
-    shares = np.where(categorical, u != v, np.abs(u - v) * np.where(ranges == 0, 0, 1 / ranges))
+    shares = np.where(np.logical_or(categorical, ranges == 0), u != v, np.abs(u - v) / ranges)
     counts = ~(np.isnan(u) | np.isnan(v)) & (w > 0)
     return np.where(counts, w * shares, 0).sum(-1) / (w * counts).sum(-1)
 

@@ -7,6 +7,7 @@ import math
 import pickle
 from pathlib import Path
 
+import astropy.units
 import numpy as np
 import pandas as pd
 import scipy.sparse
@@ -18,6 +19,7 @@ rng = np.random.default_rng(0)
 rows = rng.standard_normal((12, 3))
 sparse = scipy.sparse.csr_array(rng.random((12, 9)) * (rng.random((12, 9)) < 0.6))
 hashes = rng.integers(0, 3, (12, 5)).astype(np.uint64) + np.uint64(2**63)
+sizes = pd.Categorical(list("SML") * 4, ["S", "M", "L", "XL"], ordered=True)
 
 KINDS = {
     "dense": (rows, "euclidean", {}),
@@ -30,6 +32,9 @@ KINDS = {
     "packed": (np.packbits(rng.random((12, 21)) < 0.5, axis=1), "hamming", {"packed_bits": 21}),
     "hashes": (hashes, "hamming", {}),
     "categories": (pd.DataFrame({"x": rows[:, 0], "kind": list("abc") * 4}), "gower", {}),
+    "levels": (pd.DataFrame({"x": rows[:, 0], "size": sizes}), "gower", {}),
+    "unit": (rows * astropy.units.km, "euclidean", {}),
+    "tanimoto": (rows > 0, "tanimoto", {}),
     "function": (rows, math.dist, {}),
     "sparse": (sparse, "cosine", {}),
 }

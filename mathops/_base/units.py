@@ -26,7 +26,8 @@ def unit_of(x: Any, name: str, power: int = 1) -> str | None:
     if is_table(x):  # whose attributes may be its columns
         return None
     if type(x).__module__.startswith("xarray."):  # whose attributes may be its coordinates
-        return None
+        x = getattr(getattr(x, "variable", x), "_data", None)  # its `data` would load a lazy array
+    x = getattr(x, "_meta", x)  # which has the type of a Dask array's blocks
     unit = getattr(x, "unit", None)
     unit = getattr(x, "units", None) if unit is None else unit
     if unit is None or not hasattr(unit, "__pow__"):

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mathops._base.byte_passes import count_masked
-from mathops._base.device import runs_on_gpu
+from mathops._base.device import HOST_TYPES, runs_on_gpu
+from mathops._base.units import common_unit
 from mathops._base.validation import is_sparse
 
 from .cpu import dense
@@ -23,7 +24,8 @@ class Mismatch:
     """
     How two arrays differ, as `mismatch` reports it.
 
-    The fields are read-only, and ``str`` gives a summary for people to read.
+    The fields are read-only, and ``str`` gives a summary for people to read. The report is
+    true if anything differs.
 
     Parameters
     ----------
@@ -57,6 +59,9 @@ class Mismatch:
     max_abs: float
     max_rel: float
 
+    def __bool__(self) -> bool:
+        return bool(self.count)
+
     def __str__(self) -> str:
         if not self.count:
             return f"All {self.size:,} entries are close"
@@ -89,7 +94,8 @@ def allclose(
     ----------
     a, b : array_like or sparse array
         The values, which broadcast together. `b` is the reference. Sparse input is
-        compared by value and never densified. Masked entries are left out.
+        compared by value and never densified. Masked entries are left out. The columns of
+        frames are matched by name, in the order of `a`.
     rtol : array_like, default: 1e-5
         The relative tolerance. It broadcasts with `a` and `b`.
     atol : array_like, default: 1e-8
@@ -254,6 +260,8 @@ def mismatch(
             f"a, b, rtol and atol must have plain arithmetic, got {names}; "
             "convert them with np.asarray, in the same units"
         )
+    if not HOST_TYPES.issuperset((type(a), type(b), type(atol))):
+        common_unit({"a": a, "b": b, "atol": atol})  # of lists of quantities, and of table columns
     if on_gpu:
         from .cuda import run as gpu
 

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from mathops._base.byte_passes import join_masks
 from mathops._base.device import HOST_TYPES, gpu_library
-from mathops._base.frames import warn_if_reordered
+from mathops._base.imports import loaded
+from mathops._base.names import match_names
 from mathops._base.reader import as_numbers
 from mathops._base.validation import is_sparse
 
@@ -65,10 +66,10 @@ def read_operands(
 ) -> tuple[Operands, NDArray[np.bool_] | None]:
     """Check a, b, rtol and atol. Also return their joint mask, if any is a masked array."""
     if not HOST_TYPES.issuperset(map(type, given)):
-        warn_if_reordered(dict(zip(NAMES, given, strict=True)))
+        given = tuple(match_names(dict(zip(NAMES, given, strict=True))).values())
     values = [x if type(x) is float else read_values(x, NAMES[i]) for i, x in enumerate(given)]
-    ma = sys.modules.get("numpy.ma")
-    masked = [x for x in values if isinstance(x, ma.MaskedArray)] if ma else []
+    masked_array = loaded("numpy.ma", "MaskedArray")
+    masked = [x for x in values if isinstance(x, masked_array)]
     if masked:
         values = [np.asarray(x) if np.ma.isMaskedArray(x) else x for x in values]
     kinds = [x.dtype.kind if hasattr(x, "dtype") else "" for x in values]

@@ -14,6 +14,7 @@ from mathops._base.frames import is_frame
 from mathops._base.progress import progress_bar
 from mathops._base.reader import as_array, as_real_array
 from mathops._base.threads import check_workers
+from mathops._base.units import check_unit
 from mathops._base.validation import MatrixLike, allocate_result, is_sparse
 from mathops._distance.pairs import Pairs, read_sets
 from mathops._distance.parameters import MetricLike
@@ -343,6 +344,7 @@ def distance_histogram(
     edges = read_edges(bins)
     layout = "condensed" if XB is None else "matrix"
     pairs = read_sets(layout, inputs, metric, params, dtype, workers)
+    check_unit(bins, "bins", pairs.unit)
     total = math.prod(pairs.item_shape)
     with staged_bar(progress, total) as report:
         return count_distances(pairs, total, edges, workers, report)

@@ -8,10 +8,11 @@ from typing import Any, TypeVar, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from mathops._base.frames import warn_if_reordered
 from mathops._base.reader import as_real_array
+from mathops._base.units import common_unit
 from mathops._base.validation import MatrixLike, as_real_number
 
+from .labels import match_columns
 from .pairs import Pairs, read_pairs
 from .parameters import MetricLike
 from .run import compute_distances
@@ -355,8 +356,9 @@ def _read_shifted(
     inputs: dict[str, Any],
     params: dict[str, Any],
 ) -> tuple[Pairs, tuple[int, ...]]:
-    warn_if_reordered(inputs)
-    x, y = _broadcast_columns(as_real_array(inputs["x"], "x"), as_real_array(inputs["y"], "y"))
+    common_unit(inputs)
+    inputs = match_columns(inputs, {})[0]
+    x, y = _broadcast_columns(*(as_real_array(inputs[name], name, exact=True) for name in "xy"))
     pairs, shape = _read("paired", "minkowski", None, workers, {"x": x, "y": y}, params)
     metric = pairs.metric._replace(epsilon=as_real_number(epsilon, "epsilon"))
     return pairs._replace(metric=metric), (*shape, 1) if keepdim else shape

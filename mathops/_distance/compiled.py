@@ -1,8 +1,9 @@
 """A ``scipy.LowLevelCallable`` as a metric."""
 
 import struct
-import sys
 from typing import Any, NoReturn
+
+from mathops._base.imports import loaded
 
 SIGNATURE = "double (double *, double *, intptr_t, void *)"
 # ctypes has no intptr_t, and spells it as the basic type of its size.
@@ -14,8 +15,7 @@ LENGTH_TYPES = ["intptr_t", "npy_intp"] + [
 
 
 def is_low_level(metric: object) -> bool:
-    scipy = sys.modules.get("scipy")
-    return scipy is not None and isinstance(metric, scipy.LowLevelCallable)
+    return isinstance(metric, loaded("scipy", "LowLevelCallable"))
 
 
 class CompiledFunction:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from mathops._base.reader import as_array
+from mathops._base.reader import as_array, as_real_array
 from mathops._base.threads import thread_count
 from mathops._base.validation import allocate_result, as_integer
 from mathops._distance.cpu.squareform import (
@@ -225,7 +225,7 @@ def _read_count(n: int) -> int:
 
 
 def _read_indices(values: ArrayLike, name: str) -> NDArray[Any]:
-    indices = as_array(values, name)
+    indices = as_real_array(values, name)
     if indices.size and indices.dtype.kind not in "iu":
         raise TypeError(f"{name} must hold integers that fit an int64, got type {indices.dtype}")
     return indices

@@ -1,37 +1,50 @@
 """One set of rows that is read once, to meet many other sets later."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 
-from mathops._base.frames import column_names, is_frame, warn_if_names_reordered, warn_if_reordered
+from mathops._base.frames import column_names, is_frame
+from mathops._base.names import match_names, names_of
 from mathops._base.validation import is_sparse
 from mathops._sparse_input.read import read_rows
 
-from .packed import check_packed
+from .checks import check_values, needs_check
+from .labels import match_columns, read_unit
+from .metrics import Metric
+from .packed import WIDER_WORDS, check_packed
 from .pairs import (
     Pairs,
     apply_parameters,
     read_dtype,
     read_pairs,
     read_side,
-    read_unit,
     reads_tables,
     rows_of,
+    without_objects,
 )
 from .parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
 from .rows import Rows, keep_columns, scale_columns
 from .run import complete, with_estimate
-from .tables import Categories, read_tables
+from .tables import Coding, read_tables
 from .values import encode
+
+
+class Labels(NamedTuple):
+    """What a caller's X says beyond its matrix."""
+
+    columns: list[Any] | None
+    unit: str | None
+    coding: Coding | None
 
 
 class KeptRows:
     """A copy of X under a metric whose estimates come from X alone. It never changes.
 
-    `matrix`, `metric`, `params`, `dtype`, `columns` and `categories` are all that it takes to make
-    it again. `pairs` has X on both sides, completed.
+    `matrix`, `metric`, `params`, `dtype` and `labels` are all that it takes to make it again.
+    Given `labels`, X is such a matrix. If its values are ones that are now refused, it is kept, and
+    the error waits for a search. `pairs` has X on both sides, completed.
     """
 
     def __init__(
@@ -41,34 +54,39 @@ class KeptRows:
         params: dict[str, Any],
         dtype: DTypeLike | None,
         workers: int | None,
-        columns: list[Any] | None = None,
-        categories: Categories | None = None,
+        labels: Labels | None = None,
     ) -> None:
         chosen, params = choose_metric(metric, params)
+        is_named, is_stored = isinstance(chosen, Metric), labels is not None
         self.chosen = chosen
-        is_named = not isinstance(self.chosen, CallableMetric)
-        self.metric = chosen.function if isinstance(chosen, CallableMetric) else chosen.name
-        self.columns = column_names(X) if is_frame(X) else columns
-        warn_if_reordered({"X": X} | params)
-        unit = read_unit({"X": X}, chosen)
-        if reads_tables(chosen) and categories is None:
-            # Codes are in order of appearance, so reading them again leaves them as they are.
-            encoded, params, own_type, categories = read_tables({"X": X}, params, workers)
-            X, dtype = encoded["X"], own_type if dtype is None else dtype
-        self.categories = categories
-        given = read_side(X, "X", "matrix", self.chosen)
-        self.matrix = _own_copy(given, dtype, is_named, workers)
-        self.params = copy_parameters(params, self.chosen)
-        pairs = read_pairs(
-            "matrix", {"X": self.matrix}, self.metric, self.params, dtype, workers, is_search=True
-        )._replace(unit=unit)
+        self.metric = chosen.stored_name if isinstance(chosen, Metric) else chosen.function
+        if labels is None:
+            X, params, dtype, labels = _read_labels(X, chosen, params, dtype, workers)
+        self.matrix = _own_copy(read_side(X, "X", "matrix", chosen), dtype, is_named, workers)
+        if labels.columns is not None and len(labels.columns) != self.matrix.shape[1]:
+            labels = labels._replace(columns=None)  # it names one column of vectors
+        if labels.coding is not None:
+            labels = labels._replace(coding=labels.coding._replace(empty=_empty(self.matrix)))
+        self.labels, self.params = labels, copy_parameters(params, chosen)
+
+        def read(X: Any) -> Pairs:
+            arguments = self.metric, self.params, dtype, workers
+            return read_pairs("matrix", {"X": X}, *arguments, is_search=True)
+
+        self.refusal = (
+            _refusal(self.matrix, read(self.matrix[:0])) if is_stored and is_named else None
+        )
+        pairs = read(self.matrix if self.refusal is None else self.matrix[:0])
+        pairs = pairs._replace(unit=labels.unit or pairs.unit)
         self.dtype, self.is_sparse = pairs.result_type, pairs.b.is_sparse
 
         # What has been done to X, and so must be done to each other set.
         self.query_type = self.kept_columns = self.rescale = None
+        self.given_metric, self.true_byte = pairs.metric, 0
         if is_named:
-            self.query_type = pairs.arithmetic
-            self.kept_columns = pairs.metric.kept_columns
+            self.query_type, self.kept_columns = pairs.arithmetic, pairs.metric.kept_columns
+            if pairs.b.dtype == np.uint8:
+                self.true_byte = check_values(pairs.b.data, "X", pairs.metric, self.dtype, workers)
             pairs = apply_parameters(pairs)
         if pairs.metric.needs_estimate and pairs.count_b:
             pairs, self.rescale = with_estimate(pairs, workers)
@@ -76,22 +94,43 @@ class KeptRows:
 
     @property
     def takes_plain_rows(self) -> bool:
-        """Tell whether dense numbers need only a cast to `dtype` to meet the kept rows."""
+        """Tell whether numbers need only `check_query` and a cast to `dtype` to meet the kept."""
         is_unchanged = self.kept_columns is None and self.rescale is None
         return is_unchanged and self.query_type == self.dtype
 
+    def needs_check(self, dtype: np.dtype[Any]) -> bool:
+        """Tell whether `check_query` could refuse any rows of this type."""
+        return isinstance(self.chosen, Metric) and needs_check(self.chosen, dtype)
+
+    def check_query(self, matrix: Any, workers: int | None = 1) -> None:
+        """Refuse values that the metric would misread, in a dense or `Compressed` matrix."""
+        if self.query_type is not None:
+            metric, dtype = self.given_metric, self.query_type
+            check_values(matrix, "XA", metric, dtype, workers, true_byte=self.true_byte)
+
     def pairs_with(self, XA: Any, workers: int | None) -> Pairs:
         """Pair other rows with the kept ones; or, for None, those with themselves."""
+        if self.refusal is not None:
+            raise ValueError(f"{self.refusal}. This index was stored so; build it again")
         kept = self.pairs.b.borrowed()
-        return self.pairs.with_sides(kept if XA is None else self._read(XA, workers), kept)
+        if XA is None:
+            return self.pairs.with_sides(kept, kept)
+        pairs = self.pairs.with_sides(self._read(XA, workers), kept)
+        return pairs if type(XA) is np.ndarray else pairs._replace(unit=self._unit_with(XA))
+
+    def _unit_with(self, XA: Any) -> str | None:
+        unit = read_unit({"XA": XA}, self.chosen, {})
+        if None not in (unit, self.pairs.unit) and unit != self.pairs.unit:
+            raise ValueError(
+                f"XA is in {unit} but the index in {self.pairs.unit}; convert it to that unit"
+            )
+        return self.pairs.unit or unit
 
     def _read(self, XA: Any, workers: int | None) -> Rows:
-        if self.columns is not None:
-            warn_if_names_reordered("the index", self.columns, "XA", column_names(XA))
-        x = XA
+        x = match_names({"XA": XA}, {"the index": self.labels.columns})["XA"]
         try:
-            if self.categories is not None:
-                x = read_tables({"XA": XA}, self.params, workers, self.categories).inputs["XA"]
+            if self.labels.coding is not None:
+                x = read_tables({"XA": x}, self.params, workers, self.labels.coding).inputs["XA"]
             x = read_side(x, "XA", "matrix", self.chosen)
         except TypeError as error:
             raise TypeError(f"{error}; the index holds {self.describe()}") from None
@@ -101,11 +140,12 @@ class KeptRows:
                 f"XA has {_describe(x)}, but the index holds {self.describe()}; pass {cure}"
             )
         if x.shape[1:] != self.matrix.shape[1:]:
+            is_packed = self.params.get("packed_bits") is not None and x.dtype != np.uint8
             raise ValueError(
                 f"XA must have shape (m, {self.matrix.shape[1]}): it has {_describe(x)}, "
-                f"but the index holds {self.describe()}"
+                f"but the index holds {self.describe()}" + f". {WIDER_WORDS}" * is_packed
             )
-        rows = rows_of(x, "XA", self.chosen, workers)
+        rows = rows_of(x, "XA", workers)
         if self.query_type is None:
             return rows
         if self.pairs.metric.packed_bits is not None:
@@ -113,8 +153,11 @@ class KeptRows:
                 check_packed(rows, "XA", self.pairs.metric.packed_bits)
             except TypeError as error:
                 raise TypeError(f"{error}; the index holds {self.describe()}") from None
+        self.check_query(rows.data, workers)
         if self.pairs.metric.codebook is not None:
             rows = encode(rows, self.pairs.metric.codebook, workers)[0]
+        elif rows.dtype.hasobject:
+            rows = Rows(without_objects(rows.data))
         rows = rows.narrowed(self.query_type)
         if self.kept_columns is not None:
             rows = Rows(keep_columns(rows.data, self.kept_columns))
@@ -122,6 +165,38 @@ class KeptRows:
 
     def describe(self) -> str:
         return _describe(self.matrix)
+
+
+def _read_labels(
+    X: Any,
+    metric: Metric | CallableMetric,
+    params: dict[str, Any],
+    dtype: DTypeLike | None,
+    workers: int | None,
+) -> tuple[Any, dict[str, Any], DTypeLike | None, Labels]:
+    """Set a caller's X apart from its labels, and bring the parameters into its order."""
+    unit, coding = read_unit({"X": X}, metric, params), None
+    columns = column_names(X) if is_frame(X) else names_of(X)
+    inputs, params = match_columns({"X": X}, params)
+    if reads_tables(metric):
+        # Codes are in order of appearance, so reading them again leaves them as they are.
+        inputs, params, own_type, coding = read_tables(inputs, params, workers)
+        dtype = own_type if dtype is None else dtype
+    return inputs["X"], params, dtype, Labels(columns, unit, coding)
+
+
+def _refusal(matrix: Any, no_pairs: Pairs) -> str | None:
+    rows = rows_of(matrix, "X", None).data
+    try:
+        check_values(rows, "X", no_pairs.metric, no_pairs.arithmetic, None)
+    except ValueError as error:
+        return str(error)
+    return None
+
+
+def _empty(table: NDArray[Any]) -> frozenset[int]:
+    places = np.flatnonzero(np.isnan(table[:1]).all(axis=0)).tolist()
+    return frozenset(place for place in places if np.isnan(table[:, place]).all())
 
 
 def _describe(x: Any) -> str:

@@ -11,5 +11,6 @@ cython_sources = [
   'cpu/sparse_source.pyx',
   'cpu/squareform.pyx',
   'cpu/store_sink.pyx',
+  'integer_range.pyx',
   'small_calls.pyx',
 ]

@@ -30,6 +30,9 @@ class Metric(NamedTuple):
     error: Literal["relative", "angle", "absolute", "conditioned", "none"] = "relative"
     columns: tuple[str, ...] | None = None  # what each holds, if their number is fixed
     reads_truth: bool = False  # a value counts only as 0 or not 0
+    # What a boolean metric accepts: any number, one in [0, 1], or only 0 and 1.
+    takes: Literal["any", "shares", "bits"] = "any"
+    subtracts: bool = True  # so that rounding a large integer could lose all of a distance
     needs_float64: bool = False
     reads_equality: bool = False  # a value counts only as equal to another or not
     has_latitude: bool = False  # in its first column
@@ -38,6 +41,15 @@ class Metric(NamedTuple):
     @property
     def is_boolean(self) -> bool:
         return self.core == "contingency"
+
+    @property
+    def stored_name(self) -> str:
+        """Return the name by which `find_metric` finds it again."""
+        return "tanimoto" if self.takes == "bits" else self.name
+
+    def for_ordering(self) -> "Metric":
+        """Return the metric for a function that needs distances of at least 0."""
+        return self._replace(takes="shares") if self.is_boolean and not self.reads_truth else self
 
     @property
     def is_p_norm(self) -> bool:
@@ -55,12 +67,13 @@ def _p_norm(name: str, formula: str, p: float, aliases: str, **traits: Any) -> M
 
 def _angle(name: str, formula: str, preparation: str, alias: str) -> Metric:
     metric = Metric(name, formula, "unit_square", "angle", preparation, planner="angle")
+    metric = metric._replace(subtracts=preparation == "centred_unit")
     return metric._replace(aliases=(alias,), overlap="product", error="angle")
 
 
 def _boolean(name: str, formula: str, aliases: str = "", **traits: Any) -> Metric:
     metric = Metric(name, formula, "contingency", name, planner="counts", reads_truth=True)
-    metric = metric._replace(parameters=("w", "packed_bits"))
+    metric = metric._replace(parameters=("w", "packed_bits"), subtracts=False)
     return metric._replace(aliases=tuple(aliases.split()), overlap="truth", **traits)
 
 
@@ -123,6 +136,7 @@ _TABLE = [
         aliases=("js",),
         planner="divergence",
         overlap="divergence",
+        subtracts=False,
         error="absolute",
     ),
     Metric(
@@ -136,6 +150,7 @@ _TABLE = [
         columns=("latitude", "longitude in radians"),
         needs_float64=True,  # float32 would resolve only metres
         has_latitude=True,
+        subtracts=False,
     ),
     Metric(
         "hamming",
@@ -146,6 +161,7 @@ _TABLE = [
         planner="counts",
         overlap="unequal",
         reads_equality=True,
+        subtracts=False,
     ),
     Metric(
         "gower",
@@ -175,6 +191,8 @@ _BY_ANY_NAME = {
     for metric in _TABLE
     for name in (metric.name, f"test_{metric.name}", *metric.aliases)
 }
+# On counts this name means another formula, so it takes none.
+_BY_ANY_NAME["tanimoto"] = METRICS["jaccard"]._replace(takes="bits")
 
 
 def find_metric(name: str) -> Metric:

@@ -6,6 +6,15 @@ import numpy as np
 
 from .rows import Rows
 
+WIDER_WORDS = (
+    "For bits in wider words, such as uint64, pass np.ascontiguousarray(words).view(np.uint8), "
+    "and all of a row's bits as packed_bits"
+)
+BYTE_STRINGS = (
+    "For fingerprints as bytes, pass np.frombuffer(b''.join(column), np.uint8)"
+    ".reshape(len(column), -1), and the number of bits as packed_bits"
+)
+
 
 def check_packed(rows: Rows, name: str, bit_count: int) -> None:
     """Refuse rows that `np.packbits` cannot have made. Their width has been checked."""

@@ -7,9 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from mathops._base.frames import warn_if_reordered
 from mathops._base.reader import as_array, as_real_array
-from mathops._base.units import RADIANS, check_unit, common_unit
 from mathops._base.validation import (
     FLOAT64,
     arithmetic_type,
@@ -19,14 +17,15 @@ from mathops._base.validation import (
 )
 from mathops._sparse_input.read import read_rows
 
+from .checks import check_values
+from .labels import match_columns, read_unit
 from .metrics import Metric
-from .packed import check_packed
+from .packed import BYTE_STRINGS, check_packed
 from .parameters import CallableMetric, MetricLike, bind_metric, choose_metric
 from .rows import Rows, keep_columns
 from .tables import read_tables
 from .values import (
     LARGEST_EXACT_FLOAT32,
-    check_latitudes,
     encode,
     has_large_integers,
     stored_values,
@@ -130,17 +129,21 @@ def read_pairs(
     workers: int | None,
     *,
     is_search: bool = False,
+    needs_order: bool = False,
 ) -> Pairs:
     """Check one or two named inputs against each other and the metric.
 
     When paired, a vector counts as one row. A search has float32 in place of float16, which
-    would tie neighbours or overflow.
+    would tie neighbours or overflow. Like any caller that `needs_order`, it takes no values that
+    could give a negative distance.
     """
     chosen, params = choose_metric(metric, params)
-    unit = read_unit(inputs, chosen)
-    warn_if_reordered(inputs | params)
+    if (is_search or needs_order) and isinstance(chosen, Metric):
+        chosen = chosen.for_ordering()
+    unit = read_unit(inputs, chosen, params)
+    inputs, params = match_columns(inputs, params, is_search)
     if reads_tables(chosen):
-        inputs, params, own_type, _ = read_tables(inputs, params, workers)
+        inputs, params, own_type, _ = read_tables(inputs, params, workers, is_search=is_search)
         dtype = own_type if dtype is None else dtype
     given = [read_side(x, name, layout, chosen) for name, x in inputs.items()]
     shape_a, shape_b = given[0].shape, given[-1].shape
@@ -163,7 +166,7 @@ def read_pairs(
         axes = tuple(zip(batch, _steps(shape_a, batch), _steps(shape_b, batch), strict=True))
     count_a = shape_a[-2] if len(shape_a) > 1 else 1
     count_b = shape_b[-2] if len(shape_b) > 1 else 1
-    sides = [rows_of(x, name, chosen, workers) for name, x in zip(inputs, given, strict=True)]
+    sides = [rows_of(x, name, workers) for name, x in zip(inputs, given, strict=True)]
     a, b = sides[0], sides[-1]
     if not isinstance(bound, CallableMetric) and bound.packed_bits is not None:
         for name, rows in zip(inputs, sides, strict=True):
@@ -177,10 +180,19 @@ def read_pairs(
         result_type = FLOAT64
     arithmetic = arithmetic_type(result_type)
     result_type = arithmetic if is_search else result_type
+    if not isinstance(bound, CallableMetric):
+        true_byte = 0
+        for name, rows in zip(inputs, sides, strict=True):
+            true_byte = check_values(
+                rows.data, name, bound, arithmetic, workers, true_byte=true_byte
+            )
     pairs = Pairs(
         layout, bound, a, b, count_a, count_b, axes, arithmetic, result_type, unit, is_search
     )
-    return _with_exact_integers(pairs, workers) if reads_equality(chosen) else pairs
+    if reads_equality(chosen):
+        return _with_exact_integers(pairs, workers)
+    has_objects = (a.dtype.hasobject or b.dtype.hasobject) and isinstance(chosen, Metric)
+    return pairs.map_rows(without_objects) if has_objects else pairs
 
 
 def read_sets(
@@ -193,28 +205,30 @@ def read_sets(
     *,
     is_search: bool = False,
 ) -> Pairs:
-    """Do as `read_pairs`, for a function that takes no batches."""
-    pairs = read_pairs(layout, inputs, metric, params, dtype, workers, is_search=is_search)
+    """Do as `read_pairs`, for a function that orders distances and takes no batches."""
+    pairs = read_pairs(
+        layout, inputs, metric, params, dtype, workers, is_search=is_search, needs_order=True
+    )
     if pairs.axes:
         shapes = " and ".join(str(np.shape(x)) for x in inputs.values())
         raise ValueError(f"{' and '.join(inputs)} must have shape (n, d), got {shapes}")
     return pairs
 
 
-def read_unit(inputs: dict[str, Any], metric: Metric | CallableMetric) -> str | None:
-    """Return the unit that the rows have, and a radius or a bin edge must have."""
-    if not (isinstance(metric, Metric) and metric.has_latitude):
-        return common_unit(inputs)
-    for name, x in inputs.items():
-        check_unit(x, f"under haversine, which takes radians, {name}", RADIANS[0])
-    return RADIANS[0]
-
-
 def read_values(x: Any, name: str, metric: Metric | CallableMetric) -> NDArray[Any]:
-    """Read dense input as a metric needs it."""
+    """Read dense input as a metric needs it. Integers that a float would round may be objects."""
     if isinstance(metric, CallableMetric):
         return as_real_array(x, name) if metric.is_compiled else as_array(x, name)
-    return as_real_array(x, name, exact=metric.reads_equality)
+    try:
+        return as_real_array(x, name, exact=metric.reads_equality or metric.subtracts)
+    except TypeError as error:
+        if "packed_bits" in metric.parameters and _holds_bytes(x, name):
+            raise TypeError(f"{error}. {BYTE_STRINGS}") from None
+        raise
+
+
+def _holds_bytes(x: Any, name: str) -> bool:
+    return any(isinstance(cell, bytes) for cell in as_array(x, name).flat[:1])
 
 
 def read_side(x: Any, name: str, layout: str, metric: Metric | CallableMetric) -> Any:
@@ -234,15 +248,16 @@ def read_side(x: Any, name: str, layout: str, metric: Metric | CallableMetric) -
     return x
 
 
-def rows_of(x: Any, name: str, metric: Metric | CallableMetric, workers: int | None) -> Rows:
+def rows_of(x: Any, name: str, workers: int | None) -> Rows:
     """Return all rows of what `read_side` gave, as one matrix."""
     if is_sparse(x):
-        rows = Rows(read_rows(x, name, workers))
-    else:
-        rows = Rows(x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1]))
-    if isinstance(metric, Metric) and metric.has_latitude:
-        check_latitudes(rows.data.dense_rows(0, len(rows)) if rows.is_sparse else rows.data, name)
-    return rows
+        return Rows(read_rows(x, name, workers))
+    return Rows(x if x.ndim == 2 else x.reshape(math.prod(x.shape[:-1]), x.shape[-1]))
+
+
+def without_objects(rows: Any) -> Any:
+    """Make floats of the large integers that `check_values` has let pass."""
+    return as_real_array(rows, "the rows") if rows.dtype.hasobject else rows
 
 
 def reads_tables(metric: Metric | CallableMetric) -> bool:

@@ -1,6 +1,7 @@
 """Turns a `metric` argument and its parameters into a checked `BoundMetric`."""
 
 import copy
+import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from mathops._base.validation import as_integer, as_real_number
 
 from .compiled import CompiledFunction, is_low_level
 from .metrics import METRICS, Metric, find_metric
+from .packed import WIDER_WORDS
 
 # A ``scipy.LowLevelCallable`` is a tuple.
 MetricLike: TypeAlias = str | float | Callable[..., Any] | tuple[Any, ...] | CompiledFunction | None
@@ -29,8 +31,37 @@ SMALLEST_FLOAT32_POWER = 2.0**-4
 # Beyond this range, weights could take float32 sums out of range on their own.
 FLOAT32_WEIGHT_RANGE = 2.0**40
 
+# float32 loses as many digits of a quadratic form as its condition number has.
+LARGEST_FLOAT32_CONDITION = 100
+FLOAT64_ROUNDING = 1e-13  # of a matrix's eigenvalues, as a share of the largest
+
 # What other libraries call an argument, for the message that refuses it.
 OUR_NAMES = {"n_jobs": "workers", "num_threads": "workers", "threads": "workers", "weights": "w"}
+
+
+class Conditioning:
+    """Whether float32 serves a symmetric matrix. It is found once, and only if it is asked."""
+
+    def __init__(self, matrix: NDArray[Any]) -> None:
+        self.matrix = matrix
+
+    @functools.cached_property
+    def fits_float32(self) -> bool:
+        largest = np.abs(self.matrix).sum(axis=1).max(initial=0)  # no eigenvalue is above this
+        smallest = largest / LARGEST_FLOAT32_CONDITION
+        if not np.isfinite(largest) or 2 - largest > smallest:  # Gershgorin, for a unit diagonal
+            return True
+        # A singular matrix that was rounded to float32 is indefinite. Only that type's arithmetic
+        # takes its slightly negative forms for 0.
+        return self._exceeds(smallest) or not self._exceeds(-largest * FLOAT64_ROUNDING)
+
+    def _exceeds(self, bound: float) -> bool:
+        """Tell whether all eigenvalues do."""
+        try:
+            np.linalg.cholesky((self.matrix - bound * np.eye(len(self.matrix))).astype(float))
+        except np.linalg.LinAlgError:
+            return False
+        return True
 
 
 class BoundMetric(NamedTuple):
@@ -42,6 +73,7 @@ class BoundMetric(NamedTuple):
     half_box: NDArray[Any] | None = None  # infinite where a column is not periodic
     matrix: NDArray[Any] | None = None  # VI, made symmetric and scaled to a unit diagonal
     matrix_scale: NDArray[Any] | None = None  # the factors that this moves to the columns
+    conditioning: Conditioning | None = None
     kept_columns: NDArray[np.bool_] | None = None  # those whose weight is not 0
     epsilon: float = 0.0
     codebook: NDArray[Any] | None = None  # the large values that `values.encode` has replaced
@@ -64,15 +96,17 @@ class BoundMetric(NamedTuple):
 
     @property
     def scales(self) -> NDArray[Any] | None:
-        """Return 1 / range for each column: 0 for a range of 0, and -1 for a category."""
+        """Return 1 / range for each column, or -1 where any difference counts as 1."""
         if self.ranges is None:
             return None
-        scales = 1 / np.where(self.ranges == 0, np.inf, self.ranges).astype(np.longdouble)
+        scales = 1 / np.where(self.ranges == 0, -1, self.ranges).astype(np.longdouble)
         return scales if self.categorical is None else np.where(self.categorical, -1, scales)
 
     @property
     def fits_float32(self) -> bool:
         if 0 < abs(self.p) < SMALLEST_FLOAT32_POWER:
+            return False
+        if self.conditioning is not None and not self.conditioning.fits_float32:
             return False
         arrays = [x for x in (self.weights, self.matrix_scale, self.half_box) if x is not None]
         if self.ranges is not None:
@@ -130,9 +164,6 @@ class CallableMetric(NamedTuple):
     @property
     def is_compiled(self) -> bool:
         return isinstance(self.function, CompiledFunction)
-
-
-_PLAIN = {name: BoundMetric(metric, metric.p) for name, metric in METRICS.items()}
 
 
 def choose_metric(
@@ -202,7 +233,7 @@ def bind_metric(metric: Metric, params: dict[str, Any], column_count: int) -> Bo
             f"{metric.name} needs {len(metric.columns)} columns, "
             f"{' and '.join(metric.columns)}; got {column_count} columns"
         )
-    bound = _PLAIN[metric.name]
+    bound = BoundMetric(metric, metric.p)
     for name, read in _READERS.items():
         if name in params:
             bound = read(bound, params[name], column_count)
@@ -276,7 +307,7 @@ def _read_packed_bits(bound: BoundMetric, value: Any, column_count: int) -> Boun
     if column_count != (count + 7) // 8:
         raise ValueError(
             f"packed_bits={count} needs rows of {(count + 7) // 8} bytes, as "
-            f"np.packbits(bits, axis=-1) makes them; got {column_count} columns"
+            f"np.packbits(bits, axis=-1) makes them; got {column_count} columns. {WIDER_WORDS}"
         )
     return bound._replace(packed_bits=count)
 
@@ -299,7 +330,8 @@ def with_inverse_covariance(bound: BoundMetric, matrix: NDArray[Any]) -> BoundMe
     scale[~(scale > 0)] = 1
     with np.errstate(invalid="ignore"):
         scaled = matrix / scale / scale[:, np.newaxis]
-        return bound._replace(matrix=(scaled + scaled.T) / 2, matrix_scale=scale)
+        scaled = (scaled + scaled.T) / 2
+    return bound._replace(matrix=scaled, matrix_scale=scale, conditioning=Conditioning(scaled))
 
 
 def _with_weights(bound: BoundMetric, weights: NDArray[Any]) -> BoundMetric:

@@ -12,8 +12,9 @@ cimport numpy as cnp
 from mathops._base.runtime cimport target
 from mathops._distance.cpu.engine cimport Source
 
-from mathops._base.validation import FLOAT16, FLOAT32, float_result_type
+from mathops._base.validation import FLOAT16, FLOAT32, LARGEST_EXACT_FLOAT, float_result_type
 
+from .checks import check_values, needs_check
 from .cpu.dense_plan import dense_source
 from .cpu.dense_rows import as_rows
 from .cpu.dense_source import RowSource, TileSource
@@ -23,10 +24,11 @@ from .cpu.plan import repays_packing, repays_survey
 from .cpu.spec import direct_spec
 from .cpu.store_sink import store_all_pairs, store_paired
 from .estimate import apply_estimate, refuse_too_little_data
+from .integer_range import integer_range
 from .pairs import Pairs
 from .parameters import bind_metric, choose_metric
 from .rows import Rows
-from .values import check_latitudes, has_large_integers
+from .values import has_large_integers
 
 cnp.import_array()
 
@@ -36,7 +38,7 @@ cdef enum:
     MOST_CACHED_VALUES = 1024  # in one parameter, whose bytes are hashed at each call
 
 # The fields of a BoundMetric that need nothing of the general path.
-UNDERSTOOD = {"definition", "p", "weights", "matrix", "matrix_scale", "epsilon"}
+UNDERSTOOD = {"definition", "p", "weights", "matrix", "matrix_scale", "conditioning", "epsilon"}
 
 
 def small_distances(str layout, a, b, metric, dict params, epsilon=0.0):
@@ -74,19 +76,22 @@ cdef _small_distances(str layout, a, b, metric, dict params, epsilon, bint is_re
     if recipe is None:
         return None
 
-    bound, dtype, kernel = recipe
-    if is_reproducible:
-        if kernel is None:
+    bound, dtype, kernel, is_checked = recipe
+    if is_reproducible and kernel is None:
+        return None
+    if is_checked and kernel is not None:  # a p-norm, to which only large integers matter
+        if _may_be_large(first) or (b is not a and _may_be_large(second)):
             return None
+    elif is_checked:
+        true_byte = check_values(a, "X" if layout == "condensed" else "XA", bound, dtype, 1)
+        if b is not a:
+            check_values(b, "XB", bound, dtype, 1, true_byte=true_byte)
+    if is_reproducible:
         source = RowSource(kernel, _rows(first, dtype), _rows(second, dtype), count_a, count_b)
         return _stored(source, layout, dtype)
     if kernel is None and bound.definition.reads_equality:
         if has_large_integers(a) or (b is not a and has_large_integers(b)):
             return None
-    if kernel is None and bound.definition.has_latitude:
-        check_latitudes(a, "X" if layout == "condensed" else "XA")
-        if layout != "condensed":
-            check_latitudes(b, "XB")
     if layout == "condensed" and count_a == 1:  # no pairs, so nothing to estimate
         return np.empty(0, dtype)
     if kernel is None and bound.needs_estimate:
@@ -109,6 +114,13 @@ cdef _small_distances(str layout, a, b, metric, dict params, epsilon, bint is_re
             kernel, _rows(first, dtype), _rows(second, dtype), count_a, count_b
         )
     return _stored(source, layout, dtype)
+
+
+cdef bint _may_be_large(cnp.ndarray rows) except -1:
+    if not cnp.PyArray_ISINTEGER(rows):
+        return False
+    lowest, highest = integer_range(rows, 1)
+    return highest > LARGEST_EXACT_FLOAT or -lowest > LARGEST_EXACT_FLOAT
 
 
 cdef _stored(Source source, str layout, dtype):
@@ -147,7 +159,9 @@ cdef tuple _freeze(dict params):
 
 @functools.lru_cache(maxsize=256)
 def _recipe(metric, frozen, epsilon, type_a, type_b, depth, target_address):
-    """Return the bound, the result's type, and the target's kernel if the rows have no say."""
+    """Return the bound, the result's type, the target's kernel if the rows have no say in it, and
+    whether their values need a check.
+    """
     if type_a.kind not in "biuf" or type_b.kind not in "biuf":
         return None
     params = {name: np.ndarray(*value) if type(value) is tuple else value for name, value in frozen}
@@ -161,6 +175,7 @@ def _recipe(metric, frozen, epsilon, type_a, type_b, depth, target_address):
         return None
     if dtype == FLOAT32 and not bound.fits_float32:
         return None
+    is_checked = needs_check(named, type_a) or needs_check(named, type_b)
     if not named.is_p_norm or bound.needs_estimate:
-        return bound, dtype, None
-    return bound, dtype, Kernel(direct_spec(bound, dtype, depth))
+        return bound, dtype, None, is_checked
+    return bound, dtype, Kernel(direct_spec(bound, dtype, depth)), is_checked

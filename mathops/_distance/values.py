@@ -1,24 +1,22 @@
-"""What two metrics must know of the rows' values: large integers, and latitudes.
+"""Keeps large integers apart, for a metric of equality.
 
 The kernels compare floats, and float64 merges integers past 2**53, such as 64-bit hashes. A metric
 that only asks whether values are equal gets a code in place of each large one.
 """
 
-import math
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.validation import FLOAT64, LARGEST_EXACT_FLOAT, has_large_values, warn
+from mathops._base.validation import FLOAT64, LARGEST_EXACT_FLOAT, has_large_values
 from mathops._grouping import objects
 from mathops._grouping.types import Request
 
+from .checks import check_latitudes as check_latitudes
 from .rows import Rows
 
 LARGEST_EXACT_FLOAT32 = 2**24
-# A pole may be rounded up, by as much as float16 does.
-LARGEST_LATITUDE = math.pi / 2 * (1 + 2**-10)
 
 
 def has_large_integers(values: Any, limit: int = LARGEST_EXACT_FLOAT) -> bool:
@@ -57,15 +55,3 @@ def encode(
         places[places == np.searchsorted(known, distinct, "right")] = len(known)
     floats[is_large] = (LARGEST_EXACT_FLOAT + 2.0 * places)[found.inverse]  # float64's steps there
     return Rows(rows.data._replace(data=floats) if rows.is_sparse else floats), codebook
-
-
-def check_latitudes(rows: Any, name: str) -> None:
-    """Warn of degrees, or of longitude before latitude. `rows` are dense, on any device."""
-    latitudes = rows[..., 0]
-    sizes = abs(latitudes)
-    is_beyond = (sizes > LARGEST_LATITUDE) & (sizes < math.inf)
-    if is_beyond.any():
-        warn(
-            f"{name} has a latitude of {float(latitudes[is_beyond][0]):g}, beyond pi/2: haversine "
-            "takes the columns latitude and longitude, in that order and in radians"
-        )

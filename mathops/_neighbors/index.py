@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
+import numbers
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -11,6 +12,7 @@ from mathops._base.device import check_device
 from mathops._base.threads import check_workers
 from mathops._base.validation import MatrixLike, is_sparse
 from mathops._distance.kept import KeptRows
+from mathops._distance.pairs import rows_of
 from mathops._distance.parameters import MetricLike
 from mathops._distance.rows import Rows
 
@@ -32,7 +34,8 @@ class NeighborIndex:
     X : array_like or sparse array, shape (n, d)
         The candidates.
     metric, dtype : optional
-        As for `pdist`. Queries are converted to the index's type, which is float32 for float16.
+        As for `pdist`, but a number is no metric: pass `p`. Queries are converted to the index's
+        type, which is float32 for float16.
     workers : int, optional
         The most threads to build it with.
     **params
@@ -78,6 +81,11 @@ class NeighborIndex:
         workers: int | None = None,
         **params: Any,
     ) -> None:
+        if isinstance(metric, numbers.Real):
+            raise TypeError(
+                f"metric must be a name or a function, got {metric}. For a Minkowski distance "
+                f"pass p={metric}. There is no leaf size to choose"
+            )
         check_device(None, X)
         check_workers(workers)
         self._prepare(KeptRows(X, metric, params, dtype, workers), workers)
@@ -143,6 +151,9 @@ class NeighborIndex:
         """
         is_plain = not (include_self or progress) and (workers is None or workers == 1)
         if is_plain and self._shortcut and (found := self._shortcut.nearest(XA, k)):
+            kept, query = self._kept, cast(Any, XA)
+            if (kept.is_sparse or query.dtype.kind != "f") and kept.needs_check(query.dtype):
+                kept.check_query(rows_of(query, "XA", 1).data)
             mark_missing(found[0], found[1], self._kept.pairs.count_b, 1)
             return found
         check_device(None, XA)

@@ -3,22 +3,23 @@
 import functools
 from typing import Any
 
-import dask.array as da
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mathops._base.frames import is_frame, warn_if_reordered
+from mathops._base.frames import is_frame
 from mathops._base.reader import as_array
 from mathops._base.threads import check_workers
 from mathops._base.validation import is_sparse
+from mathops._distance.checks import needs_check
 from mathops._distance.estimate import refuse_too_little_data
-from mathops._distance.pairs import read_pairs, read_unit, read_values
+from mathops._distance.labels import match_columns, read_unit
+from mathops._distance.pairs import Pairs, read_pairs, read_values
 from mathops._distance.parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
 from mathops._distance.tables import read_tables
 
 from . import _distance_tasks as tasks
 from . import _sizes
-from ._graph import Graph, Ref, as_dask, as_sliceable, with_rows
+from ._graph import Graph, Ref, as_dask, as_sliceable, from_memory, with_rows
 from ._sizes import block_rows, chunk_bytes, row_bytes, split_chunks
 
 
@@ -38,19 +39,19 @@ class Call:
     ) -> None:
         check_workers(workers)
         chosen = choose_metric(metric, params)[0]
-        warn_if_reordered(inputs | params)
-        unit = read_unit(inputs, chosen)
+        unit = read_unit(inputs, chosen, params)
+        inputs, params = match_columns(inputs, params, is_search)
         if isinstance(chosen, CallableMetric):
             metric = chosen.function
         elif chosen.reads_tables:
-            inputs, params = _encode_tables(inputs, params, workers)
+            inputs, params = _encode_tables(inputs, params, workers, is_search)
         read = functools.partial(read_values, metric=chosen)
         sides = {name: _whole_rows(as_dask(x, name, read), name) for name, x in inputs.items()}
         params = copy_parameters(params, chosen)
         no_rows = {name: np.empty((0, x.shape[1]), x.dtype) for name, x in sides.items()}
         pairs = read_pairs("matrix", no_rows, metric, params, dtype, workers, is_search=is_search)
         self.no_pairs = pairs._replace(unit=unit)
-        arrays = list(sides.values())
+        arrays = [_checked(x, name, pairs, workers) for name, x in sides.items()]
         self.a, self.b, self.dtype = arrays[0], arrays[-1], pairs.result_type
         self.metric, self.is_one_set = pairs.metric, len(arrays) == 1
         self.is_sparse = any(is_sparse(x._meta) for x in arrays)
@@ -88,19 +89,37 @@ class Call:
         return graph
 
 
+def _checked(x: Any, name: str, no_pairs: Pairs, workers: int | None) -> Any:
+    """Have each block's values checked where its rows' numbers are known, for the message."""
+    metric = no_pairs.metric
+    if isinstance(metric, CallableMetric) or metric.packed_bits is not None:
+        return x
+    if metric.definition.reads_tables or not needs_check(metric.definition, x.dtype):
+        return x
+    check = functools.partial(tasks.checked, name, metric, no_pairs.arithmetic, workers)
+    return x.map_blocks(check, meta=x._meta)
+
+
 def _encode_tables(
-    inputs: dict[str, Any], params: dict[str, Any], workers: int | None
+    inputs: dict[str, Any], params: dict[str, Any], workers: int | None, is_search: bool
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Encode what is in memory now. Beside a lazy array, each task encodes its own two blocks."""
     at_hand = {name: x for name, x in inputs.items() if _may_hold_text(x)}
     if not at_hand:
         return inputs, params
-    encoded, params, _, _ = read_tables(at_hand, params, workers)
+    if all(isinstance(inputs[name], np.ndarray) for name in inputs.keys() - at_hand):
+        at_hand = inputs
+    encoded, params, _, coding = read_tables(at_hand, params, workers, is_search=is_search)
     if len(at_hand) == len(inputs):
         return encoded, params
     ((name, x),) = at_hand.items()
+    if coding.levels:
+        raise TypeError(
+            f"column {min(coding.levels)} of {name} is an ordered categorical, which cannot meet "
+            "a lazy array; replace it by its codes in both, or name it in categorical"
+        )
     values = as_array(x, name, exact=True) if is_frame(x) else np.array(x, object)
-    return inputs | {name: da.from_array(values, -1)}, params
+    return inputs | {name: from_memory(values)}, params
 
 
 def _may_hold_text(x: Any) -> bool:

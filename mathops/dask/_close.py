@@ -7,7 +7,7 @@ import dask.array as da
 import numpy as np
 
 import mathops
-from mathops._base.frames import warn_if_reordered
+from mathops._base.names import match_names
 from mathops._close.operands import defers_to_numpy, read_values
 
 from ._graph import Graph, as_dask
@@ -48,7 +48,7 @@ def allclose(
     given = {"a": a, "b": b, "rtol": rtol, "atol": atol}
     if defers_to_numpy(*given.values()):
         return da.asarray(np.allclose(a, b, rtol, atol, equal_nan))
-    warn_if_reordered(given)
+    given = match_names(given)
     # Python numbers stay as they are, since as arrays they would widen float32.
     numbers = {name: x for name, x in given.items() if type(x) in (bool, int, float, complex)}
     arrays = {

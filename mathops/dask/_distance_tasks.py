@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.validation import is_sparse
+from mathops._distance.checks import check_values
 from mathops._distance.cpu.moments import partial_moments
 from mathops._distance.estimate import Moments, apply_estimate, merge_moments
-from mathops._distance.pairs import Pairs, apply_parameters, read_pairs
-from mathops._distance.parameters import CallableMetric, MetricLike
+from mathops._distance.pairs import Pairs, apply_parameters, read_pairs, read_side, rows_of
+from mathops._distance.parameters import BoundMetric, CallableMetric, MetricLike
 from mathops._distance.ranges import apply_ranges, extremes_of
 from mathops._distance.rows import scale_columns
 from mathops._distance.run import store_distances
@@ -47,6 +48,20 @@ class Arguments:
             pairs = apply_parameters(pairs).map_rows(lambda rows: scale_columns(rows, rescale))
             metric = metric._replace(kept_columns=None)
         return pairs._replace(metric=metric)
+
+
+def checked(
+    name: str,
+    metric: BoundMetric,
+    arithmetic: np.dtype[Any],
+    workers: int | None,
+    block: Any,
+    block_info: Any = None,
+) -> Any:
+    rows = rows_of(read_side(block, name, "matrix", metric.definition), name, workers)
+    first_row = block_info[0]["array-location"][0][0]
+    check_values(rows.data, name, metric, arithmetic, workers, first_row=first_row)
+    return block
 
 
 def moments(call: Arguments, rows: Any) -> Moments:

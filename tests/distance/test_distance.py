@@ -47,7 +47,7 @@ def test_a_set_given_twice_counts_twice(rng, metric):
 
 @pytest.mark.parametrize("metric", [*reference.BOOLEAN, "hamming"])
 def test_boolean_metrics_on_other_values(metric):
-    X = np.array([[0, 0, 0], [0, 0, 0], [2, -1, 0], [2, 3, 0.5], [1, 1, 1], [np.nan, 0, 1]])
+    X = np.array([[0, 0, 0], [0, 0, 0], [2, -1, 0], [2, 3, 0.5], [1, 1, 1], [9, 0, 1]])
     expected = scipy_distance.pdist(X, metric)
     assert_allclose(pdist(X, metric), expected, rtol=1e-15)
     assert_allclose(pdist(sp.csr_array(X), metric), expected, rtol=1e-15)

@@ -48,9 +48,9 @@ class TestTypes:
         values = np.concatenate(
             [halves, middles, np.nextafter(middles, 0), np.nextafter(middles, 1e9)]
         )
+        values = values[(values < 65520) | np.isinf(values)]  # the others are an error
         out = rowdist(values[:, None], [0], "cityblock", out=np.empty(len(values), np.float16))
-        with np.errstate(over="ignore"):
-            assert_array_equal(out, values.astype(np.float16))
+        assert_array_equal(out, values.astype(np.float16))
 
     def test_dtype_sets_the_arithmetic(self, rng):
         X = rng.standard_normal((9, 5)).astype(np.float32)

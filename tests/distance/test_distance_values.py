@@ -8,7 +8,7 @@ from memory import peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mathops
-from mathops import cdist, kneighbors, pdist, radius_neighbors, rowdist
+from mathops import cdist, kneighbors, pdist, rowdist
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
@@ -109,25 +109,6 @@ def test_broadcast_views_give_what_their_copies_do(rng, metric):
         B = B[(0,) * rng.integers(0, 3)]
         for function in rowdist, cdist:
             assert_allclose(function(A, B, metric), function(A.copy(), B.copy(), metric), 1e-12)
-
-
-@pytest.mark.parametrize("count", [2, 400])
-def test_a_latitude_out_of_range_is_warned_of(count):
-    good = np.resize(np.float32([[np.pi / 2, 3], [-np.pi / 2, -3], [np.nan, 0]]), (count, 2))
-    pdist(good, "haversine")
-    for call, name in [
-        (lambda bad: pdist(bad, "haversine"), "X"),
-        (lambda bad: cdist(good, bad.tolist(), "haversine"), "XB"),
-        (lambda bad: rowdist(sp.csr_array(bad), good, "haversine"), "XA"),
-        (lambda bad: kneighbors(good, bad, k=1, metric="haversine"), "XB"),
-        (lambda bad: radius_neighbors(bad, radius=1, metric="haversine"), "XA"),
-    ]:
-        for bad in np.degrees(good), good[:, ::-1]:
-            with pytest.warns(
-                UserWarning, match=f"^{name} has a latitude.*order.*radians"
-            ) as caught:
-                call(bad)
-            assert [warning.filename for warning in caught] == [__file__]
 
 
 def test_hints():

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import params_for, rows_for
 
 import mathops
-from mathops._distance import metrics, parameters
+from mathops._distance import metrics
 from mathops._distance.cpu import prepare
 from mathops._distance.cpu.engine import Kernel
 from mathops._distance.cpu.spec import Form, KernelSpec
@@ -46,7 +46,6 @@ def test_unknown_preparation():
 def test_a_new_line_in_the_table_is_followed(monkeypatch, rng, storage, count):
     chord = metrics.Metric("chord", "", "power", preparation="unit", parameters=(), p=2.0)
     monkeypatch.setitem(metrics._BY_ANY_NAME, "chord", chord)
-    monkeypatch.setitem(parameters._PLAIN, "chord", parameters.BoundMetric(chord, chord.p))
     X = rng.random((count, 12))
     expected = np.sqrt(2 * reference.pdist(X, "cosine"))
     assert_allclose(mathops.pdist(storage(X), "chord"), expected, rtol=1e-13)

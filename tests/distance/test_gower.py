@@ -157,14 +157,6 @@ def test_dask(tables, rng):
     assert_allclose(found, pdist(X, "gower", **options), rtol=1e-14)
 
 
-def test_a_column_of_text_beside_one_of_numbers_warns():
-    numbers, text = pd.DataFrame({"zip": [1067, 8001]}), pd.DataFrame({"zip": ["01067", "8001"]})
-    with pytest.warns(UserWarning, match="column 'zip' of XA holds text, but .* holds numbers"):
-        assert_array_equal(cdist(text, numbers, "gower"), np.ones((2, 2)))
-    with pytest.warns(UserWarning, match="column 'zip' of XA holds numbers, but .* holds text"):
-        NeighborIndex(text, "gower").kneighbors(numbers, k=1)
-
-
 FRAME = pd.DataFrame({"x": [1.0, 2], "town": ["a", "b"]})
 
 

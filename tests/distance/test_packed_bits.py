@@ -84,4 +84,4 @@ def test_refusals(rows, options, error, message):
 
 
 def test_without_it_a_byte_is_one_column():
-    assert pdist(np.array([[3, 0], [1, 0]], np.uint8), "tanimoto", packed_bits=None) == 0
+    assert pdist(np.array([[3, 0], [1, 0]], np.uint8), "hamming", packed_bits=None) == 0.5

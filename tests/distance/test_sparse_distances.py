@@ -101,7 +101,7 @@ def test_copies_are_no_reason_for_heavy_columns(splits, rng):
 
 @pytest.mark.parametrize("metric", sorted(set(METRICS) - {"haversine", "dice"}))
 def test_copies_of_odd_rows(rng, metric):
-    values = [0, 1, -1, 0.3, 1e200, 1e-200, np.inf, np.nan]
+    values = [0, 1, -1, 0.3, 1e200, 1e-200, np.inf] + [np.nan] * (metric not in reference.BOOLEAN)
     X = np.array([[a, b, c] for a in values for b in values for c in (0, 1)])
     S = sp.csr_array((X.ravel(), np.tile([0, 1, 2], len(X)), np.arange(len(X) + 1) * 3))
     params = reference.params_for(metric, rng, 3)

@@ -40,7 +40,7 @@ def test_one_triangle_serves_every_metric(target, runs, fast_forms, eager_thread
     rng = np.random.default_rng(1)
     X = rows_for(metric, rng, 140, 17, dtype)
     X[100:130] = X[rng.integers(0, 3, 30)]
-    X[7, 0], X[9] = np.nan if metric != "dice" else 0.5, 0
+    X[7, 0], X[9] = np.nan if not METRICS[metric].is_boolean else 0.5, 0
     check_search(X, None, 6, metric=metric, workers=3, **params_for(metric, rng, X.shape[1]))
     assert runs == [(True, False)] * 2
 

@@ -64,7 +64,7 @@ def damaged_states():
     yield from [None, (), {}]
     for field in FIELDS:
         yield {name: value for name, value in dense.items() if name != field}
-        yield dense | {field: "?"}
+        yield dense | {field: "?" if field != "unit" else 3}
     for rows in np.eye(4)[:3], np.ones(16), np.full((4, 4), "a"), None:
         yield dense | {"rows": rows}
     yield dense | {"params": {"w": np.ones(3)}}

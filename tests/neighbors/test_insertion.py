@@ -33,7 +33,7 @@ def test_every_metric(monkeypatch, inserted, eager_threads, rng, metric, dtype):
     monkeypatch.setattr(insertion, "PER_QUERY", np.inf)
     X = rows_for(metric, rng, 70, 17, dtype)
     X[40:60] = X[rng.integers(0, 3, 20)]
-    X[2, 0], X[9] = np.nan if metric != "dice" else 0.5, 0
+    X[2, 0], X[9] = np.nan if not METRICS[metric].is_boolean else 0.5, 0
     check_search(X, None, 6, metric=metric, workers=3, **params_for(metric, rng, X.shape[1]))
     assert inserted or dtype == np.float32  # some metrics compute in float64, and then round
 

@@ -23,7 +23,7 @@ from mathops._distance.metrics import METRICS
 def test_every_metric(target, rng, metric, storage, dtype):
     X = rows_for(metric, rng, 90, 11, dtype)
     X[40:50] = X[:10]
-    X[3, 0] = np.nan if metric != "dice" else 0
+    X[3, 0] = np.nan if not METRICS[metric].is_boolean else 0
     params = params_for(metric, rng, X.shape[1], weighted=dtype is np.float32)
     check_search(storage(X), None, 5, metric=metric, **params)
     check_search(storage(X[:2]), storage(X), 90, metric=metric, **params)

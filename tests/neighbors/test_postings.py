@@ -100,6 +100,7 @@ def test_a_join_is_that_of_the_blocks(forced, monkeypatch, rng, metric, radius):
 def test_odd_rows(forced, rng, metric, dtype):
     X, info = words(rng, 120, 50, 6, "signed", dtype), np.finfo(dtype)
     odd = [np.nan, np.inf, -np.inf, info.max, info.tiny, info.smallest_subnormal, 0, info.max**0.3]
+    odd = odd[metric == "jaccard" :]  # which refuses NaN
     for row, value in zip(rng.permutation(120), odd * 3, strict=False):
         X.data[X.indptr[row] : X.indptr[row + 1]][: rng.integers(1, 7)] = value
     check_search(X, None, 5, metric=metric)

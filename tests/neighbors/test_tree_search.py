@@ -217,6 +217,7 @@ def test_bounds_hold(name, dtype, rng):
     options = METRICS.get(name, {"metric": name})
     X = mixed_rows(rng, (10, 2 if name == "haversine" else 3), dtype)
     X[:, 0] = np.clip(X[:, 0], -1.5, 1.5)
+    X = X.clip(-6, 6) if name == "haversine" else X
     metric = options.get("metric")
     params = {key: value for key, value in options.items() if key != "metric"}
     pairs = complete(read_pairs("matrix", {"XA": X, "XB": X}, metric, params, None, 1), 1)

@@ -189,7 +189,11 @@ def _plan_nan_square(plan: Plan) -> None:
 
 def _plan_gower(plan: Plan) -> None:
     plan.convert()
-    if plan.is_large and plan.survey().are_finite:  # every pair then has all the columns
+    if not plan.is_large:
+        return
+    values, info = plan.survey(), np.finfo(plan.dtype)
+    # Every pair then has all the columns, and no difference is subnormal.
+    if values.are_finite and values.smallest_nonzero >= info.tiny / info.eps:
         weights = plan.spec.weights
         total = plan.spec.total if weights is None else math.fsum(weights.tolist())
         plan.update(core="finite_gower", value="norm", divisor=total)

@@ -61,8 +61,11 @@ def direct_spec(metric: BoundMetric, dtype: np.dtype[Any], column_count: int) ->
         return spec._replace(divisor=total)
     if core == "divergence":  # the rows will sum to `total`, and the core's logs are to base 2
         return spec._replace(root=2, divisor=2 * total / math.log(2))
-    if core in ("bray_curtis", "gower"):
-        return spec._replace(weights=metric.relative_weights(), scales=metric.scales)
+    if core == "bray_curtis":
+        return spec._replace(weights=metric.relative_weights())
+    if core == "gower":  # its sum may overflow where its mean does not
+        weights = metric.relative_weights()
+        return spec._replace(weights=weights, scales=metric.scales, underflow_margin=0.0)
     if core in ("nan_square", "quadratic"):
         spec = spec._replace(p=2, root=2, underflow_margin=_underflow_margin(dtype))
     if core in ("unit_square", "quadratic"):  # these two only redo pairs

@@ -2,18 +2,34 @@
 
 cimport cython
 cimport numpy as cnp
+from libc.math cimport INFINITY
 from libc.stdint cimport uintptr_t
+from libcpp.atomic cimport atomic
 
 from mathops._simd.distance.api cimport UPCOMING_RESULTS, Patch
 from mathops._distance.cpu.engine cimport Block, Source, Workspace
 from mathops._distance.cpu.scheduler cimport BY_GROUPS, Sink
-from mathops._base.runtime cimport ceil_div
+from mathops._base.runtime cimport ceil_div, long_double, real
+
+from mathops._distance.half import HALF_OVERFLOW, refuse_overflow
 
 cnp.import_array()
 
 cdef enum:
     MOST_AXES = 64  # NumPy's limit
     ITEM_OVERHEAD = 64  # starting on a set of a batch costs about as much as this many pairs
+
+cdef float SMALLEST_OVERFLOW = HALF_OVERFLOW
+
+
+cdef bint any_overflows(const real* values, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t k
+    cdef real size
+    cdef int found = 0
+    for k in range(count):
+        size = max(values[k], -values[k])
+        found |= (size >= SMALLEST_OVERFLOW) & (size < INFINITY)
+    return found
 
 
 cdef class Store(Sink):
@@ -22,6 +38,7 @@ cdef class Store(Sink):
     cdef char* out
     cdef Py_ssize_t out_itemsize, item_count, items_per_task
     cdef bint writes_in_place
+    cdef atomic[int] has_overflowed  # a float16 result
     cdef int axis_count
     cdef Py_ssize_t shape[MOST_AXES]
     cdef Py_ssize_t steps_a[MOST_AXES]
@@ -73,6 +90,16 @@ cdef class Store(Sink):
             self.source.kernel.functions.convert(
                 w.values, count, self.out_itemsize, out, stride
             )
+            if self.out_itemsize == 2 and self.overflows_half(w.values, count):
+                self.has_overflowed.store(1)
+                self.stop()
+
+    cdef bint overflows_half(self, const char* values, Py_ssize_t count) noexcept nogil:
+        if self.source.kernel.itemsize == sizeof(float):
+            return any_overflows(<const float*>values, count)
+        if self.source.kernel.itemsize == sizeof(double):
+            return any_overflows(<const double*>values, count)
+        return any_overflows(<const long_double*>values, count)
 
 
 @cython.final
@@ -142,6 +169,8 @@ def store_all_pairs(
     job.set_up(source, out, axes, job.item_size, threads, report)
     if job.item_count and job.item_size:
         job.run_all(layout == "condensed")
+    if job.has_overflowed.load():
+        refuse_overflow()
 
 
 cdef class PairedRows(Store):
@@ -175,3 +204,5 @@ def store_paired(Source source, cnp.ndarray out, tuple axes, int threads, report
     job.set_up(source, out, axes, job.length, threads, report)
     job.pairs = job.pairs_per_task(job.item_count * job.length)
     job.execute(ceil_div(job.item_count * job.length, job.pairs), threads)
+    if job.has_overflowed.load():
+        refuse_overflow()

@@ -11,10 +11,11 @@ from mathops._cuda.arrays import allocate_result, require_gpu_type, to_host
 from mathops._cuda.callers import borrow, outline
 from mathops._cuda.callers import working_for as working_for
 from mathops._cuda.driver import xp
+from mathops._distance.checks import check_values
 from mathops._distance.pairs import BackEnd, Pairs, Reader, check_out
 from mathops._distance.parameters import CallableMetric
 from mathops._distance.rows import Rows
-from mathops._distance.values import LARGEST_EXACT_FLOAT32, check_latitudes, has_large_integers
+from mathops._distance.values import LARGEST_EXACT_FLOAT32, has_large_integers
 
 from .store import apply_parameters, partial_moments, scale_columns, store
 
@@ -36,10 +37,13 @@ def read_inputs(
     _check_supported(pairs)
     if not any(map(gpu_library, inputs.values())):
         return pairs, shape
-    for name, x in inputs.items():  # reading saw only their outlines
-        if gpu_library(x):
-            _check_values(x, name, pairs)
     sides = [Rows(_rows(x, like)) for x, like in zip(inputs.values(), pairs.matrices, strict=True)]
+    true_byte = 0
+    for name, rows in zip(inputs, sides, strict=True):  # reading saw only their outlines
+        _check_equality(rows.data, name, pairs)
+        true_byte = check_values(
+            rows.data, name, pairs.metric, pairs.arithmetic, None, true_byte=true_byte
+        )
     return pairs._replace(a=sides[0], b=sides[-1]), shape
 
 
@@ -57,10 +61,8 @@ def resident_result(out: Any, shape: tuple[int, ...], pairs: Pairs, inputs: dict
     return target
 
 
-def _check_values(x: Any, name: str, pairs: Pairs) -> None:
+def _check_equality(x: Any, name: str, pairs: Pairs) -> None:
     definition = pairs.metric.definition
-    if definition.has_latitude:
-        check_latitudes(x, name)
     limit = LARGEST_EXACT_FLOAT32 if pairs.arithmetic.itemsize == 4 else LARGEST_EXACT_FLOAT
     if definition.reads_equality and has_large_integers(x, limit):
         raise ValueError(

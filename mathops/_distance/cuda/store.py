@@ -12,6 +12,7 @@ from mathops._base.validation import FLOAT64
 from mathops._cuda.arrays import convert, copy_into, require_gpu_type, to_gpu, to_host
 from mathops._cuda.driver import wait, xp
 from mathops._distance.estimate import Moments, exponent_of
+from mathops._distance.half import HALF_OVERFLOW, refuse_overflow
 from mathops._distance.pairs import Pairs
 
 from .plan import make_plan, row_products
@@ -85,6 +86,11 @@ def store(
         results = part if is_in_place else xp.empty(piece.size, plan.dtype)
         sides = plan.sides((starts_a[piece.sets], starts_b[piece.sets]), piece.span_a, piece.span_b)
         plan.launch(pairs.layout, *sides, results)
+        if (
+            out.dtype.itemsize == 2
+            and (xp.isfinite(results) & (abs(results) >= HALF_OVERFLOW)).any()
+        ):
+            refuse_overflow()
         if not is_in_place:
             copy_into(part, results)
         done += piece.size

@@ -47,7 +47,7 @@ struct ColumnData {
     const void* weights;
     const void* half_box;  // half of each period; the rows lie in [-half_box, half_box]
     const int64_t* index;  // which row and column of `matrix` each column is
-    const void* scales = nullptr;  // for the core "gower": 1 / range, or -1 for a category
+    const void* scales = nullptr;  // for the core "gower": 1 / range, or -1 to count a change
 };
 
 // `count` rows, or one statistic for each. A stride of 0 repeats the first.

@@ -230,23 +230,24 @@ template <class T> struct NanSquare : CoreBase<T, 2> {
     }
 };
 
-// Categories are whole numbers, so two different ones are at least 1 apart.
-template <class V> MATHOPS_INLINE V widest_gap(const Column<V>& column) {
-    return column.scale < 0 ? splat<V>(1) : splat<V>(kInfinity<Element<V>>);
+// In a column with a negative scale, any two different values are 1 apart.
+template <class V> MATHOPS_INLINE V gower_gap(V a, V b, const Column<V>& column) {
+    return column.scale < 0 ? (a == b ? V{} : splat<V>(1)) : absolute(a - b);
 }
 
 template <class T> struct Gower : CoreBase<T, 2> {
     using CoreBase<T, 2>::CoreBase;
     template <class V>
     MATHOPS_INLINE void step(Sums<V, 2>& sums, V a, V b, const Column<V>& column) const {
-        const V gap = minimum(widest_gap(column), absolute(a - b));
         const auto present = (a == a) & (b == b);
         const V factor = column.weight * absolute(column.scale);
-        sums[0] = present ? multiply_add(factor, gap, sums[0]) : sums[0];
+        sums[0] = present ? multiply_add(factor, gower_gap(a, b, column), sums[0]) : sums[0];
         sums[1] = present ? sums[1] + column.weight : sums[1];
     }
 };
 
+// The same terms in fewer operations, for finite rows with no subnormal difference. In a column
+// with a negative scale, a difference is cut down to the smallest normal and then scaled up to 1.
 template <class T> struct FiniteGower : CoreBase<T> {
     using CoreBase<T>::CoreBase;
     // min(size, |x|), for size >= 0 and no NaN.
@@ -261,8 +262,10 @@ template <class T> struct FiniteGower : CoreBase<T> {
     }
     template <class V>
     MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>& column) const {
-        const V factor = column.weight * absolute(column.scale);
-        sums[0] = multiply_add(factor, smaller_size(widest_gap(column), a - b), sums[0]);
+        const auto is_category = column.scale < 0;
+        const V widest = is_category ? splat<V>(kSmallestNormal<T>) : splat<V>(kInfinity<T>);
+        const V scale = is_category ? splat<V>(1 / kSmallestNormal<T>) : column.scale;
+        sums[0] = multiply_add(column.weight * scale, smaller_size(widest, a - b), sums[0]);
     }
 };
 

@@ -106,6 +106,28 @@ template <class T> T nan_norm_distance(const Pair<T>& pair) {
     return rescaled_norm<T, UnweightedSquare<T>, NanNormValue<T>, present_gaps<T>>(pair, sums);
 }
 
+// Gower's mean from halved values and weights that sum to 1, so that no step overflows before it.
+template <class T> MATHOPS_COMPILED_ONCE T halved_gower_distance(const Pair<T>& pair) {
+    using V = Vec<T>;
+    const T total = lane(pair.template sums<Gower<T>>()[1], 0);
+    const Columns<T> columns = pair.columns();
+    return 2 * reduce_terms<T>(pair.depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const V a = cursor.read(pair.a), b = cursor.read(pair.b);
+        const Column<V> column = columns.read(cursor);
+        const V gap = column.scale < 0 ? gower_gap(a, b, column) / 2 : absolute(a / 2 - b / 2);
+        const V scale = absolute(column.scale), share = column.weight / total;
+        const V term = scale < 1 ? (gap * scale) * share : (gap * share) * scale;
+        return (a == a) & (b == b) ? term : V{};
+    });
+}
+
+template <class C, class ValueType, class T = typename C::Scalar>
+T gower_distance(const Pair<T>& pair) {
+    const ValueType value(pair.params);
+    const Table<T> sums = pair.template sums<C>();
+    return value.doubts(sums) ? halved_gower_distance(pair) : lane(value(sums), 0);
+}
+
 template <class T> MATHOPS_INLINE bool may_be_small_and_whole(T squared_norm) {
     return squared_norm >= 1 && squared_norm <= 0x1p23 && squared_norm == int(squared_norm);
 }

@@ -176,7 +176,9 @@ template <class T> struct NanNormValue : NormValue<T> {
 };
 
 template <class T> struct QuotientValue : ValueBase<T, 2> {
-    using ValueBase<T, 2>::ValueBase;
+    explicit QuotientValue(const DistanceParams& params) : ValueBase<T, 2>(params) {
+        if (params.checks_range) this->highest = kLargest<T>;
+    }
     MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const { return sums[0] / sums[1]; }
 };
 

@@ -66,9 +66,10 @@ constexpr Named<Variants> kCores[] = {
     // sum w |a - b|, sum w |a + b|
     {"bray_curtis", plain<BrayCurtis<T>, QuotientValue<T>>(0.015)},
     // sum w |a - b| / range, or w [a != b] for a category, and sum w; where neither is NaN
-    {"gower", plain<Gower<T>, QuotientValue<T>>(0.02)},
+    {"gower", with_exact<Gower<T>, gower_distance<Gower<T>, QuotientValue<T>>>(0.02)},
     // the first of those, for finite rows
-    {"finite_gower", plain<FiniteGower<T>, NormValue<T>>(0.008)},
+    {"finite_gower",
+     with_exact<FiniteGower<T>, gower_distance<FiniteGower<T>, NormValue<T>>>(0.008)},
     // sum (a - b)^2, sum (a + b)^2
     {"chords", plain<Chords<T>, ArcValue<T>>(0.1)},
     // sum w ab, sum w a(1 - b), sum w (1 - a)b, sum w (1 - a)(1 - b)
