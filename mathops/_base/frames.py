@@ -7,7 +7,7 @@ narwhals, a column at a time, by `cells`.
 
 import functools
 import importlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from .cells import declared_ranks, is_wide_integer, read_column, side_by_side
 from .imports import loaded
 from .promotion import with_gaps
-from .validation import has_large_values, warn
+from .validation import has_large_values
 
 VECTORS = list, tuple, np.ndarray
 
@@ -65,28 +65,6 @@ def column_names(x: Any) -> list[Any] | None:
             return x.collect_schema().names()
         return list(x.column_names if library == "pyarrow" else x.columns)
     return list(x.index) if library == "pandas" and hasattr(x, "index") else None
-
-
-def warn_if_reordered(arguments: Mapping[str, Any]) -> None:
-    """Warn where an argument has the column names of the first frame, in another order."""
-    first = next((name for name, x in arguments.items() if is_frame(x)), None)
-    if first is None:
-        return
-    expected = column_names(arguments[first]) or []
-    for name, x in arguments.items():
-        warn_if_names_reordered(first, expected, name, column_names(x))
-
-
-def warn_if_names_reordered(
-    first: str, expected: list[Any], second: str, found: list[Any] | None
-) -> None:
-    if found and found != expected and len(found) == len(expected) and {*found} == {*expected}:
-        moved = [(a, b) for a, b in zip(expected, found, strict=True) if a != b]
-        here, there = (", ".join(map(repr, names)) for names in zip(*moved[:5], strict=True))
-        warn(
-            f"{first} and {second} name the same columns in another order: {first} has {here} "
-            f"where {second} has {there}. Columns are matched by position, so reorder one"
-        )
 
 
 def columns_of(x: Any, name: str) -> list[Any]:

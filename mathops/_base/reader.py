@@ -20,6 +20,7 @@ from numpy.typing import NDArray
 from . import frames
 from .imports import loaded
 from .promotion import at_fixed_width, check_time_units
+from .units import unit_of
 from .validation import LARGEST_EXACT_FLOAT, has_large_values, is_sparse, require_kind
 
 _SEQUENCES = list, tuple, range, collections.deque, collections.UserList
@@ -128,6 +129,8 @@ def _convert(x: Any, name: str) -> NDArray[Any]:
 
 def _read_list(items: Any, name: str, exact: bool) -> NDArray[Any]:
     depth, types = _leaf_types(items)
+    if any(hasattr(kind, "__array_function__") for kind in types - {np.ndarray}):
+        unit_of(items, name)  # which refuses quantities in several units
     has_unseen_leaves = np.ndarray in types and not types.isdisjoint(_SEQUENCES)
     if has_unseen_leaves or any(map(_may_hide_gaps, types)):
         items = [_read_item(item, name) for item in items]

@@ -14,6 +14,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from astropy import units
 from numpy import nan
 from numpy.testing import assert_equal
 
@@ -257,6 +258,14 @@ def test_lists_of_arrays_and_single_texts():
     assert unique(range(2**63 - 1, 2**63 + 1)).tolist() == [2**63 - 1, 2**63]
     with pytest.raises(ValueError, match="inhomogeneous"):
         unique([["a"], ["b", "c"]])
+
+
+def test_lists_of_quantities():
+    metres, kilometres = [1.0] * units.m, [1.0] * units.km
+    assert len(unique([metres, metres])) == 1
+    for call in unique, mathops.dask.unique, lambda x: positive_negative_pair([1, 2], x):
+        with pytest.raises(ValueError, match="convert them to one unit"):
+            call([metres, kilometres])
 
 
 def test_pythons_times_in_a_repeated_hour():

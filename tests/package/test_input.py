@@ -34,7 +34,7 @@ from input_forms import (  # noqa: E402
 FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
 COLUMNS = dict(zip(NAMES, ROWS.T, strict=True))
 INDEX_CALLS = "condensed_index", "condensed_pair"
-TAKE_TEXT = "unique|labels|squareform|condensed_|sklearn"
+TAKE_TEXT = "unique|labels|squareform|sklearn"
 
 
 # These take no dense array.
@@ -165,21 +165,7 @@ def test_a_column_of_vectors_gives_rows(name):
 def test_columns_in_another_order(name):
     call, backwards = TWO_SETS[name], dict(reversed(COLUMNS.items()))
     for first, second in zip(FRAMES.values(), [pl.DataFrame, pa.table, pd.DataFrame], strict=True):
-        with pytest.warns(UserWarning, match="another order.*'north', 'east'") as caught:
-            result = plain(call(first(COLUMNS), second(backwards)))
-        assert len(caught) == 1
-        assert "mathops._" not in caught[0].filename.replace("/", ".")
-        assert_equal(result, plain(call(ROWS, ROWS[:, ::-1])))
-    call(pd.DataFrame(COLUMNS), pd.DataFrame(ROWS, columns=["a", "b", "east"]))  # only renamed
-
-
-@pytest.mark.parametrize("function", [mathops.pdist, lazy.pdist])
-def test_parameters_in_another_order(function):
-    labelled = pd.Series([1.0, 2, 3], NAMES)
-    for metric, name in ("euclidean", "w"), ("seuclidean", "V"), ("euclidean", "boxsize"):
-        function(pl.DataFrame(COLUMNS), metric, **{name: labelled})
-        with pytest.warns(UserWarning, match=f"X and {name} name the same columns"):
-            function(pl.DataFrame(COLUMNS), metric, **{name: labelled[::-1]})
+        assert_equal(plain(call(first(COLUMNS), second(backwards))), plain(call(ROWS, ROWS)))
 
 
 BIG = 2**60
