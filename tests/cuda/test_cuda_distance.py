@@ -268,7 +268,7 @@ def test_large_integers_and_latitudes(cupy):
     assert mathops.pdist(hashes, "hamming", **CUDA) == 0.5
     with pytest.raises(ValueError, match="X has integers that are not exact"):
         mathops.pdist(cupy.asarray(hashes), "hamming")
-    with pytest.raises(ValueError, match="X has a latitude of 48"):
+    with pytest.raises(ValueError, match="row 0 of X has 48.8, a latitude"):
         mathops.pdist(cupy.asarray([[48.8, 2.3], [45.7, 4.8]]), "haversine")
 
 
