@@ -107,7 +107,7 @@ def test_scalars_in_every_layout(kind, layout):
 
 NESTED = {
     "list": lambda kind, *values: (pa.list_(kind), *([values[0], x] for x in values)),
-    "ragged list": lambda kind, *values: (pa.large_list(kind), [], list(values)),
+    "ragged list": lambda kind, *values: (pa.list_(kind), [], list(values)),
     "list with a null": lambda kind, *values: (
         pa.list_(kind),
         [values[1]] * 2,
@@ -152,6 +152,7 @@ def test_arrows_other_types():
     numbers = column_of(pa.int64(), BIG, BIG + 1)
     for column in [
         column_of(pa.list_view(pa.int64()), [BIG], [BIG + 1]),
+        column_of(pa.large_list(pa.string_view()), [], ["a", None]),
         column_of(pa.map_(pa.string(), pa.int64()), [("a", BIG)], [("a", BIG + 1)]),
         column_of(pa.month_day_nano_interval(), (0, 0, 1), (0, 0, 2)),
         column_of(pa.uuid(), *(x.bytes for x in ids)),
