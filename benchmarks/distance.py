@@ -142,3 +142,32 @@ class Functions:
 
     def peakmem_pdist(self, kind: str) -> None:
         self.time_pdist(kind)
+
+
+class SparseAgainstDense:
+    """Documents against centres: by overlaps, by centred overlaps, and expanded."""
+
+    params = (["cosine", "correlation", "dice"], [10, 200])
+    param_names = ("metric", "centres")
+
+    def setup(self, metric: str, centres: int) -> None:
+        rng = np.random.default_rng(0)
+        self.X = scipy.sparse.random_array((2000, 4000), density=0.01, rng=rng, format="csr")
+        self.centres = rng.random((centres, 4000))
+
+    def time_cdist(self, metric: str, centres: int) -> None:
+        mathops.cdist(self.X, self.centres, metric)
+
+
+class CheckedValues:
+    """Paired rows, beside which the pass that checks their values costs most."""
+
+    params = (["euclidean int64", "jaccard uint8", "tanimoto float32"],)
+    param_names = ("case",)
+
+    def setup(self, case: str) -> None:
+        self.metric, dtype = case.split()
+        self.A, self.B = (normal((2, 20_000, 128)) > 0).astype(dtype)
+
+    def time_rowdist(self, case: str) -> None:
+        mathops.rowdist(self.A, self.B, self.metric)

@@ -12,7 +12,7 @@ import numpy as np
 from .frames import column_names, is_frame, is_table
 
 Names = Sequence[Any]
-_ARRAYS = frozenset({np.ndarray, float, int})
+UNLABELLED_TYPES = frozenset({np.ndarray, float, int})
 
 
 def names_of(x: Any) -> list[str] | None:
@@ -44,11 +44,11 @@ def match_names(
     `known` has names that come before all the arguments', under what to call their owner.
     """
     matched = dict(arguments)
-    if _ARRAYS.issuperset(map(type, matched.values())):
+    if UNLABELLED_TYPES.issuperset(map(type, matched.values())):
         return matched
     orders = {owner: usable for owner, x in (known or {}).items() if (usable := _if_usable(x))}
     for name, x in arguments.items():
-        if isinstance(x, list | tuple) and any(map(_is_pandas_type, set(map(type, x)))):
+        if isinstance(x, list | tuple) and _has_pandas_rows(x):
             matched[name] = [_matched(row, f"{name}[{i}]", orders) for i, row in enumerate(x)]
         elif is_table(x):
             matched[name] = _matched(x, name, orders)
@@ -76,8 +76,10 @@ def match_both_axes(matrix: Any, name: str, known: Mapping[str, Names | None]) -
     return matrix.take(row_places) if hasattr(type(matrix), "take") else matrix[row_places, :]
 
 
-def _is_pandas_type(kind: type) -> bool:
-    return hasattr(kind, "iloc")
+def _has_pandas_rows(items: Sequence[Any]) -> bool:
+    if not items or isinstance(items[0], float | int):
+        return False
+    return any(hasattr(kind, "iloc") for kind in set(map(type, items)))
 
 
 def _matched(x: Any, name: str, orders: dict[str, list[str]]) -> Any:

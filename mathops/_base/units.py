@@ -20,14 +20,15 @@ def unit_of(x: Any, name: str, power: int = 1) -> str | None:
     if type(x) in _PLAIN_TYPES:
         return None
     if isinstance(x, list | tuple):
-        if _PLAIN_TYPES.issuperset(types := set(map(type, x))) or _are_lists_of_numbers(x, types):
+        if _holds_plain_numbers(x):
             return None
         return common_unit({f"{name}[{i}]": item for i, item in enumerate(x)}, power)
     if is_table(x):  # whose attributes may be its columns
         return None
-    if type(x).__module__.startswith("xarray."):  # whose attributes may be its coordinates
+    if type(x).__module__.startswith("xarray."):  # or its coordinates
         x = getattr(getattr(x, "variable", x), "_data", None)  # its `data` would load a lazy array
-    x = getattr(x, "_meta", x)  # which has the type of a Dask array's blocks
+    if type(x).__module__.startswith("dask."):
+        x = getattr(x, "_meta", None)  # which is like its blocks
     unit = getattr(x, "unit", None)
     unit = getattr(x, "units", None) if unit is None else unit
     if unit is None or not hasattr(unit, "__pow__"):
@@ -35,9 +36,12 @@ def unit_of(x: Any, name: str, power: int = 1) -> str | None:
     return str(unit if power == 1 else unit**power) or "dimensionless"
 
 
-def _are_lists_of_numbers(items: Any, types: set[type]) -> bool:
-    """A quantity among plain numbers needs no look, as NumPy refuses it."""
-    return types <= {list, tuple} and _PLAIN_TYPES.issuperset(map(type, items[0]))
+def _holds_plain_numbers(items: Any) -> bool:
+    """Only rows that are quantities need a look. The reader refuses one among plain numbers."""
+    if not items or isinstance(items[0], float | int):
+        return True
+    types = set(map(type, items))
+    return types <= _PLAIN_TYPES or types <= {list, tuple}
 
 
 def common_unit(inputs: Mapping[str, Any], power: int = 1) -> str | None:

@@ -5,7 +5,6 @@ import math
 import operator
 import os
 import sys
-import warnings
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
@@ -60,14 +59,6 @@ def has_large_values(array: NDArray[Any], limit: int = LARGEST_EXACT_FLOAT) -> b
         return max(-int(array.min()), int(array.max())) >= limit
     sizes = np.abs(array)
     return bool(((sizes >= limit) & (sizes < np.inf)).any())
-
-
-def warn(message: str) -> None:
-    """Issue a UserWarning that points at the line which called mathops."""
-    frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith("mathops."):
-        frame, level = frame.f_back, level + 1
-    warnings.warn(message, stacklevel=level)
 
 
 def as_integer(value: Any, name: str) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from mathops._base.byte_passes import count_masked
-from mathops._base.device import HOST_TYPES, runs_on_gpu
+from mathops._base.device import runs_on_gpu
 from mathops._base.units import common_unit
 from mathops._base.validation import is_sparse
 
@@ -260,7 +260,7 @@ def mismatch(
             f"a, b, rtol and atol must have plain arithmetic, got {names}; "
             "convert them with np.asarray, in the same units"
         )
-    if not HOST_TYPES.issuperset((type(a), type(b), type(atol))):
+    if not type(a) is type(b) is np.ndarray:
         common_unit({"a": a, "b": b, "atol": atol})  # of lists of quantities, and of table columns
     if on_gpu:
         from .cuda import run as gpu

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from mathops._base.byte_passes import join_masks
 from mathops._base.device import HOST_TYPES, gpu_library
 from mathops._base.imports import loaded
-from mathops._base.names import match_names
+from mathops._base.names import UNLABELLED_TYPES, match_names
 from mathops._base.reader import as_numbers
 from mathops._base.validation import is_sparse
 
@@ -65,7 +65,7 @@ def read_operands(
     given: tuple[Any, ...], equal_nan: bool, workers: int | None
 ) -> tuple[Operands, NDArray[np.bool_] | None]:
     """Check a, b, rtol and atol. Also return their joint mask, if any is a masked array."""
-    if not HOST_TYPES.issuperset(map(type, given)):
+    if not UNLABELLED_TYPES.issuperset(map(type, given)):
         given = tuple(match_names(dict(zip(NAMES, given, strict=True))).values())
     values = [x if type(x) is float else read_values(x, NAMES[i]) for i, x in enumerate(given)]
     masked_array = loaded("numpy.ma", "MaskedArray")

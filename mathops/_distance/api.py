@@ -98,6 +98,12 @@ def pdist(
         The condensed distances: those of row 0 to rows 1, 2, ..., then those of row 1
         to rows 2, 3, ..., as `scipy.cluster.hierarchy.linkage` takes them.
 
+    Raises
+    ------
+    ValueError
+        If the metric :ref:`would misread a value <refused-values>`, or a distance is too
+        large for a float16 result.
+
     See Also
     --------
     cdist : Distances between two sets.
@@ -194,7 +200,7 @@ def cdist(
     XA : array_like or sparse array, shape (..., m, d)
         The first set. Leading axes are batches, and broadcast against those of `XB`.
     XB : array_like or sparse array, shape (..., n, d)
-        The second set.
+        The second set. The columns of two frames are :ref:`matched by name <names>`.
     metric, out, dtype, workers, device, progress, **params : optional
         As for `pdist`. A missing `V` or `VI` is estimated from both sets together.
 

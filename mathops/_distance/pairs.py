@@ -152,8 +152,10 @@ def read_pairs(
             f"{' and '.join(inputs)} must have the same number of columns, "
             f"got {shape_a[-1]} and {shape_b[-1]}"
         )
-    bound = (
-        chosen if isinstance(chosen, CallableMetric) else bind_metric(chosen, params, shape_a[-1])
+    bound: Any = (
+        chosen._replace(params=params)
+        if isinstance(chosen, CallableMetric)
+        else bind_metric(chosen, params, shape_a[-1])
     )
     axes: tuple[tuple[int, int, int], ...] = ()
     if layout == "paired" or len(shape_a) > 2 or len(shape_b) > 2:

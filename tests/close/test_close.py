@@ -288,3 +288,9 @@ def test_a_mismatch_or_a_signal_ends_an_endless_comparison(interrupt):
     column = np.zeros((10**6, 1))
     assert not allclose(column + 1, column.T)
     interrupt(lambda: allclose(column, column.T))
+
+
+def test_a_mismatch_is_true_if_anything_differs():
+    assert mismatch([1.0, 2], [1, 3])
+    assert not mismatch([1.0, 2], [1, 2])
+    assert not mismatch([], [])

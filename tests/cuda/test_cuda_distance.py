@@ -268,7 +268,7 @@ def test_large_integers_and_latitudes(cupy):
     assert mathops.pdist(hashes, "hamming", **CUDA) == 0.5
     with pytest.raises(ValueError, match="X has integers that are not exact"):
         mathops.pdist(cupy.asarray(hashes), "hamming")
-    with pytest.raises(ValueError, match="row 0 of X has 48.8, a latitude"):
+    with pytest.raises(ValueError, match=r"row 0 of X has 48\.8, a latitude"):
         mathops.pdist(cupy.asarray([[48.8, 2.3], [45.7, 4.8]]), "haversine")
 
 
@@ -298,3 +298,25 @@ def test_metrics_that_the_gpu_path_lacks(cupy, options, message):
         for rows, device in (X, "cuda"), (cupy.asarray(X), None):
             with pytest.raises(TypeError, match=message):
                 function(rows, device=device, **options)
+
+
+def test_values_that_a_metric_would_misread(cupy):
+    for rows, options, message in [
+        (np.array([[0, 1], [0, 7.0]]), {"metric": "haversine"}, "row 1 .*longitude"),
+        (np.array([[2**60], [2**60 + 1]]), {}, "row 1 .*offset"),
+        (np.array([[1, 0], [1, 3]]), {"metric": "tanimoto"}, "row 1 .*packed_bits"),
+        (np.uint8([[240], [15]]), {"metric": "yule"}, "row 1 .*packed_bits"),
+        (np.array([[1, 0], [1, np.nan]]), {"metric": "jaccard"}, "row 1 .*NaN"),
+        (np.float16([[0, 0], [300, 300]]), {"metric": "sqeuclidean"}, "dtype"),
+    ]:
+        for given, device in (rows, CUDA), (cupy.asarray(rows), {}):
+            with pytest.raises(ValueError, match=message):
+                mathops.pdist(given, **options, **device)
+    gaps = cupy.asarray([[1, 0, 1], [1, np.nan, 0]])
+    assert float(mathops.pdist(gaps, "jaccard", w=[1, 0, 1])[0]) == 0.5
+
+
+def test_frames_are_matched_by_name():
+    frame = pytest.importorskip("pandas").DataFrame({"age": [20, 40], "kg": [90, 70]})
+    assert mathops.rowdist(frame, frame[["kg", "age"]], **CUDA).tolist() == [0, 0]
+    assert mathops.allclose(frame, frame[["kg", "age"]], **CUDA)

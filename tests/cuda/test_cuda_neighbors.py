@@ -210,3 +210,11 @@ def test_large(real_gpu, rng, queries, k):
     X = np.float32(rng.integers(0, 30, (300_007, 9)))
     options = {"XA": X[:queries], "XB": X, "k": k, "metric": "sqeuclidean"}
     assert_same(mathops.kneighbors(**options, **CUDA), mathops.kneighbors(**options))
+
+
+def test_nan_is_no_neighbor_and_dice_takes_no_counts(cupy):
+    X = cupy.asarray([[0.0, 0], [1, 0], [3, 1]])
+    found = mathops.kneighbors(X, k=3, include_self=True, metric="cosine")[1]
+    assert cupy.asnumpy(found).tolist() == [[3, 3, 3], [1, 2, 3], [2, 1, 3]]
+    with pytest.raises(ValueError, match=r"row 2 .*outside \[0, 1\]"):
+        mathops.kneighbors(X, k=1, metric="dice")

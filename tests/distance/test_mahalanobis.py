@@ -5,7 +5,7 @@ import pytest
 import reference
 from numpy.testing import assert_allclose
 
-from mathops import pdist
+from mathops import cdist, kneighbors, pdist, rowdist
 from mathops._distance.cpu.store import make_source
 from mathops._distance.pairs import read_pairs
 
@@ -46,3 +46,17 @@ def test_float32_rows_that_differ_only_where_the_matrix_is_blind(fast_forms, rng
     X = rng.standard_normal((3, 30))[np.arange(90) % 3] + rng.random((90, 18)) @ basis[:, 12:].T
     right = pdist(X @ basis[:, :12])
     assert_allclose(pdist(np.float32(X), "mahalanobis", VI=VI), right, atol=3e-3)
+
+
+@pytest.mark.parametrize("rank", [11, 12])
+@pytest.mark.parametrize("count", [5, 300])
+def test_float32_rows_keep_their_digits_under_an_ill_conditioned_matrix(rng, count, rank):
+    factor = np.linalg.qr(rng.standard_normal((12, 12)))[0] * np.geomspace(1, 1e3, 12)
+    X = np.float32(rng.standard_normal((count, 12)) @ np.linalg.inv(factor))
+    VI = factor[:, :rank] @ factor[:, :rank].T
+    exact = reference.cdist(X, X, "mahalanobis", VI=VI)
+    options = {"metric": "mahalanobis", "VI": VI}
+    for found in cdist(X, X, **options), rowdist(X[:, np.newaxis], X, **options):
+        assert found.dtype == np.float32
+        reference.assert_accurate(found, exact)
+    reference.assert_accurate(kneighbors(X, X, k=3, **options)[0], np.sort(exact)[:, :3])

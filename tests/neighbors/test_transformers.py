@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import reference
 import scipy.sparse as sp
+from memory import peak_bytes
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import base, cluster, manifold, model_selection, neighbors, pipeline
 from sklearn.utils.estimator_checks import check_estimator
@@ -167,6 +168,9 @@ def test_bad_parameters(X):
         (KNeighborsTransformer(n_neighbors=0), "n_neighbors must"),
         (KNeighborsTransformer(n_neighbors=150), "needs 151 fitted rows"),
         (RadiusNeighborsTransformer(radius=-1), "radius must"),
+        (RadiusNeighborsTransformer(algorithm="fastest"), "algorithm must"),
+        (KNeighborsTransformer(leaf_size=0), "leaf_size must"),
+        (KNeighborsTransformer(n_jobs=0), "n_jobs must"),
     ]:
         with pytest.raises(ValueError, match=message):
             transformer.fit_transform(X)
@@ -206,3 +210,37 @@ def test_a_distance_of_nan_is_no_entry(mode):
     step = KNeighborsTransformer(mode=mode, n_neighbors=2, metric="correlation")
     for graph in step.fit_transform(X), step.transform(X):
         assert (graph.indptr.tolist(), graph.indices.tolist()) == ([0, 2, 2, 4], [0, 2, 2, 0])
+
+
+@pytest.mark.parametrize("transformer", TRANSFORMERS)
+def test_scikit_learns_tuning_arguments(X, transformer):
+    theirs = getattr(neighbors, transformer.__name__)(algorithm="kd_tree", leaf_size=5, n_jobs=-999)
+    ours = base.clone(transformer(**theirs.get_params()))
+    assert ours.get_params() == theirs.get_params()
+    assert_same_graph(ours.fit_transform(X), theirs.fit_transform(X))
+
+
+def test_a_number_as_the_metric(X):
+    graph = KNeighborsTransformer(metric=3).fit_transform(X)
+    assert_same_graph(graph, KNeighborsTransformer(p=3).fit_transform(X))
+
+
+def test_no_matrix_where_scipy_would_warn_of_one(monkeypatch, X):
+    monkeypatch.setattr("scipy.__version__", "2.0.0")
+    assert type(KNeighborsTransformer().fit_transform(X)) is sp.csr_array
+
+
+@pytest.mark.parametrize("mode", ["distance", "connectivity"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_a_graph_is_not_held_twice(rng, dtype, mode):
+    A, B = rng.random((20_001, 2), dtype), rng.random((31, 2), dtype)
+    right = np.argsort(mathops.rowdist(A[:, np.newaxis], B), kind="stable")
+
+    def check(step, is_sorted):
+        step, graphs = step.set_params(mode=mode, n_jobs=1).fit(B), []
+        assert peak_bytes(lambda: graphs.append(step.transform(A))) < 1.6 * 12 * graphs[0].nnz
+        found = graphs[0].indices.reshape(len(A), -1)
+        assert_array_equal(found, (right if is_sorted else np.sort(right))[:, : found.shape[1]])
+
+    check(KNeighborsTransformer(n_neighbors=30), is_sorted=True)
+    check(RadiusNeighborsTransformer(radius=2), is_sorted=mode == "distance")

@@ -192,7 +192,7 @@ def case(rng, n, d, metric, *, dtype=None, is_sparse=False, is_tame=False, may_v
         X = np.abs(X)
     elif metric in ("nan_euclidean", "gower") and rng.random() < 0.7:
         X[:, is_tame:][rng.random((n, d - is_tame)) < 0.2] = np.nan
-    if metric == "gower":  # see the manual's page on accuracy
+    if metric == "gower" and np.finfo(np.longdouble).maxexp == 1024:  # the reference would overflow
         X[np.isfinite(X) & (abs(X) > np.finfo(np.promote_types(dtype, "f4")).max / 2**12)] /= 2**12
     if is_sparse and metric != "haversine":
         X = np.where(words(rng, n, d), X, X.dtype.type(0))

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT32, FLOAT64
 from mathops._distance.metrics import Metric
 from mathops._distance.pairs import Pairs
-from mathops._distance.parameters import LARGEST_WHOLE_POWER
+from mathops._distance.parameters import LARGEST_WHOLE_POWER, BoundMetric
 from mathops._distance.rows import Rows
 from mathops._grouping.arrays import unique_along
 from mathops._grouping.types import Request
@@ -43,7 +44,7 @@ _POWER_OVERLAPS = {
 
 
 def goes_dense(pairs: Pairs) -> bool:
-    """Tell whether to expand the sparse sides, which must take memory like that of the input."""
+    """Tell whether to expand the sparse sides, in bounded memory or that of the input."""
     definition, sides, width = pairs.metric.definition, (pairs.a, pairs.b), pairs.a.width
     held = sum(len(rows.data.data) if rows.is_sparse else rows.data.size for rows in sides)
     needed = sum(len(rows) * width for rows in sides if rows.is_sparse)
@@ -55,8 +56,41 @@ def goes_dense(pairs: Pairs) -> bool:
         if needed > held:
             raise TypeError("sparse distances have no longdouble arithmetic; pass dtype=np.float64")
         return True
+    if needed <= tuning.LARGEST_EXPANSION and repays_expanding(pairs):
+        return True
     is_fixed = pairs.layout == "paired" and pairs.a.is_sparse and pairs.b.is_sparse
     return needed <= held and not is_fixed
+
+
+def repays_expanding(pairs: Pairs) -> bool:
+    """Tell whether sparse rows meet dense ones sooner as dense rows. The layout has no say."""
+    sparse, dense = (pairs.a, pairs.b) if pairs.a.is_sparse else (pairs.b, pairs.a)
+    if dense.is_sparse or not (sparse.is_sparse and len(sparse) and dense.data.size):
+        return False
+    sample = dense.data[spread_over(len(dense), min(len(dense), tuning.SAMPLE_ROWS))]
+    filled = np.count_nonzero(sample) / sample.size
+    stored = len(sparse.data.data) / (len(sparse) * sparse.width)
+    metric, definition = pairs.metric, pairs.metric.definition
+    if _merges_most_pairs(metric, np.append(sample, sparse.data.data[: sample.size])):
+        cost = tuning.MERGED_ENTRY_COST * (filled + stored)
+    else:
+        is_power = definition.overlap == "power" and metric.p not in (0, 1, 2)
+        cost = (
+            (tuning.SHARED_POWER_COST if is_power else tuning.SHARED_ENTRY_COST) * filled * stored
+        )
+    are_bits = definition.reads_truth and metric.weights is None
+    return cost > (tuning.BIT_COST if are_bits else 1) + tuning.EXPANSION_COST / len(dense)
+
+
+def _merges_most_pairs(metric: BoundMetric, values: NDArray[Any]) -> bool:
+    """Foresee from some values what `_choose_overlap` and `_row_statistics` will find."""
+    definition = metric.definition
+    if definition.overlap is None or metric.half_box is not None or metric.p < 0:
+        return True
+    if definition.overlap == "truth":
+        is_binary = definition.reads_truth or np.isin(values, (0, 1)).all()
+        return metric.weights is not None or not is_binary
+    return definition.value == "quotient" and bool((values < 0).any())
 
 
 def to_dense(rows: Any) -> NDArray[Any]:
@@ -81,6 +115,10 @@ def sparse_source(pairs: Pairs, workers: int | None, is_reproducible: bool) -> S
     """Every choice but "scaled_dot" and heavy columns leaves each pair the bits of paired rows."""
     definition: Metric = pairs.metric.definition
     pairs = _as_sparse_floats(pairs, workers)
+    if definition.preparation == "centred_unit":
+        pairs = pairs.map_rows(
+            lambda rows: _centre_full_rows(rows, pairs.metric.weights), "centred"
+        )
     width, entries = pairs.a.width, len(pairs.a.data.data) + len(pairs.b.data.data)
     threads = thread_count(workers, entries * tuning.SPARSE_PASS_NANOSECONDS)
     spec = direct_spec(pairs.metric, FLOAT64, width)
@@ -152,6 +190,31 @@ def _as_sparse_floats(pairs: Pairs, workers: int | None) -> Pairs:
         return rows._replace(data=dense_rows.as_rows(values, dtype, workers)[:, 0])
 
     return pairs.map_rows(as_floats, "sparse floats")
+
+
+def _centre_full_rows(rows: Compressed, weights: NDArray[Any] | None) -> Compressed:
+    """Subtract its mean from each row that is at least half full, which changes no correlation.
+
+    Only such a row can have a mean so large that its overlaps would cancel, and all its pairs be
+    merged. It is stored in full, in float64.
+    """
+    lengths, width = np.diff(rows.indptr), rows.shape[1]
+    is_full = 2 * lengths >= max(width, 1)
+    if not is_full.any():
+        return rows
+    full = to_dense(rows.take(np.flatnonzero(is_full))).astype(FLOAT64, copy=False)
+    with np.errstate(all="ignore"):
+        shares = np.full(width, 1 / width) if weights is None else weights / weights.sum()
+        means = (full * shares.astype(FLOAT64)).sum(axis=1, keepdims=True)
+        centred = full - means
+    is_moderate = np.isfinite(centred).all(axis=1, keepdims=True)
+    new_lengths = np.where(is_full, width, lengths)
+    was_kept, is_kept = (~is_full).repeat(lengths), (~is_full).repeat(new_lengths)
+    data, indices = np.empty(len(is_kept)), np.empty(len(is_kept), rows.indices.dtype)
+    data[is_kept], indices[is_kept] = rows.data[was_kept], rows.indices[was_kept]
+    data[~is_kept] = np.where(is_moderate, centred, full).ravel()
+    indices[~is_kept] = np.tile(np.arange(width), len(full))
+    return Compressed(data, indices, np.r_[0, new_lengths.cumsum()], rows.shape)
 
 
 def _choose_overlap(definition: Metric, spec: KernelSpec, pairs: Pairs, threads: int) -> str | None:

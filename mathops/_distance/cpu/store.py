@@ -10,7 +10,7 @@ from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT64
 from mathops._distance.pairs import BackEnd, Pairs, apply_parameters
 from mathops._distance.parameters import CallableMetric
-from mathops._distance.rows import scale_columns
+from mathops._distance.rows import Rows, scale_columns
 
 from . import tuning
 from .callback_source import CallbackSource, CompiledSource
@@ -18,7 +18,7 @@ from .dense_plan import dense_source
 from .engine import Kernel, Source
 from .moments import partial_moments
 from .plan import is_large
-from .sparse_plan import goes_dense, sparse_source, to_dense
+from .sparse_plan import goes_dense, repays_expanding, sparse_source, to_dense
 from .spec import Form, KernelSpec
 from .store_sink import store_all_pairs, store_paired
 
@@ -65,6 +65,9 @@ def store(pairs: Pairs, out: NDArray[Any], workers: int | None, report: Report) 
             store(item, part, workers, report)
         return
 
+    if is_named and pairs.a.is_sparse != pairs.b.is_sparse and repays_expanding(pairs):
+        return _store_expanded(pairs, out, workers, report)
+
     layout = pairs.layout
     has_few_columns = pairs.count_b < min(tuning.FEWEST_COLUMNS, pairs.count_a)
     if layout == "matrix" and has_few_columns and is_named:  # a function may be asymmetric
@@ -77,6 +80,23 @@ def store(pairs: Pairs, out: NDArray[Any], workers: int | None, report: Report) 
         store_paired(source, out, pairs.axes, threads, report)
     else:
         store_all_pairs(source, out, layout, pairs.axes, threads, report)
+
+
+def _store_expanded(pairs: Pairs, out: NDArray[Any], workers: int | None, report: Report) -> None:
+    """Expand the one sparse side a band at a time, in no more memory than the dense side has."""
+    sparse, dense = (pairs.a, pairs.b) if pairs.a.is_sparse else (pairs.b, pairs.a)
+    step = max(tuning.EXPANDED_AT_ONCE // sparse.width, len(dense))
+    if step >= len(sparse):
+        return store(pairs.map_rows(to_dense), out, workers, report)
+    for start in range(0, len(sparse), step):
+        band, rows = Rows(to_dense(sparse.slice(start, step).data)), slice(start, start + step)
+        part = pairs.with_sides(*((band, dense) if pairs.a.is_sparse else (dense, band)))
+        if pairs.a.is_sparse or pairs.layout == "paired":
+            store(part, out[rows], workers, report)
+        else:
+            columns = np.empty(part.shape, out.dtype)
+            store(part, columns, workers, report)
+            out[:, rows] = columns
 
 
 CPU = BackEnd(apply_parameters, partial_moments, scale_columns, store)

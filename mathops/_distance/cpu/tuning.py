@@ -30,6 +30,13 @@ WIDEST_CONVERTED_BLOCK = 2**13  # columns, which bounds the scratch of each thre
 
 # Sparse rows that would be dense in this many values cost less to expand than to merge.
 SMALL_DENSE_VALUES = 2**20
+# Sparse rows against dense ones. The unit is one column of a pair in the tile, about 0.025 ns.
+BIT_COST = 1 / 20  # of such a column, where the rows are packed into bits
+EXPANSION_COST = 50  # for each value of an expanded row
+MERGED_ENTRY_COST = 120  # for each entry of two rows that are merged
+SHARED_ENTRY_COST, SHARED_POWER_COST = 60, 600  # for each column that both store
+# Distances expand this many values at a time. Other calls expand all or none, up to the second.
+EXPANDED_AT_ONCE, LARGEST_EXPANSION = 2**21, 2**25
 MOST_INDEXED_QUERIES = 256  # this many sparse rows of A are indexed, so that a long B need not be
 # Looking for heavy columns takes about 0.5 ms, and splitting them off a few merges for each row.
 # Merging this many entries takes 20 times as long, if each row is in this many pairs.
