@@ -69,4 +69,6 @@ def check_unit(x: Any, name: str, expected: str | None) -> None:
             f"{name} is in {unit}, but the rows have no unit; give them one, or pass {name} as "
             "plain numbers in the unit of the rows"
         )
-    raise ValueError(f"{name} is in {unit}, but must be in the unit {expected}; convert it")
+    raise ValueError(
+        f"{name} is in {unit}, but must be in the unit {expected}, or plain numbers; convert it"
+    )

@@ -26,6 +26,8 @@ from .rows import keep_columns
 LARGEST_LATITUDE = math.pi / 2 * (1 + 2**-12)
 LARGEST_LONGITUDE = 4 * LARGEST_LATITUDE
 
+FEWEST_SURVEYED = 2048  # floats; fewer are sooner looked at one by one
+
 _AS_BITS = (
     "For bits packed in bytes, pass packed_bits= with their number, and view wider words as "
     "np.uint8. To count every non-zero value as true, convert to bool"
@@ -184,6 +186,8 @@ def _check_truths(cells: _Cells, metric: Metric, workers: int | None) -> None:
 def _are_fit_floats(values: Any, metric: Metric, workers: int | None) -> bool:
     """Clear floats on the host by a quick pass, if they lie as it needs them."""
     if not (isinstance(values, np.ndarray) and values.dtype in (FLOAT32, FLOAT64)):
+        return False
+    if values.size < FEWEST_SURVEYED:
         return False
     matrix = np.atleast_2d(values.T if values.flags.f_contiguous else values)
     if not is_ready(matrix, matrix.dtype):

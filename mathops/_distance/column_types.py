@@ -50,6 +50,10 @@ def holds_categories(series: Any) -> bool:
 
 def declared_levels(series: Any, label: str) -> NDArray[Any] | None:
     """Return the categories of an ordered categorical, lowest first; or None for other types."""
+    import narwhals.stable.v2 as nw
+
+    if not isinstance(series.dtype, nw.Categorical | nw.Enum):
+        return None
     if cells.declared_ranks(series[:0], label) is None or is_all_missing(series):
         return None
     if (column := cells.arrow_column(series)) is None:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from mathops._base.names import Names, match_both_axes, match_names, names_of
+from mathops._base.names import UNLABELLED_TYPES, Names, match_both_axes, match_names, names_of
 from mathops._base.units import RADIANS, check_unit, common_unit, unit_of
 
 from .metrics import Metric
@@ -16,6 +16,8 @@ def match_columns(
     inputs: dict[str, Any], params: dict[str, Any], is_search: bool = False
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Put all columns in the order of the first input's names or, in a search, the candidates'."""
+    if _are_plain(inputs, params):
+        return inputs, params
     first_to_last = dict(reversed(inputs.items())) if is_search else inputs
     vectors = {name: params[name] for name in BY_COLUMN if name in params}
     if getattr(getattr(vectors.get("categorical"), "dtype", None), "kind", "") != "b":
@@ -36,8 +38,14 @@ def read_unit(
         for name, x in inputs.items():
             check_unit(x, f"{name}, for haversine in radians,", RADIANS[0])
         return RADIANS[0]
+    if _are_plain(inputs, params):
+        return None
     unit = common_unit(inputs)
     for name in params.keys() & POWER_OF_UNIT if isinstance(metric, Metric) else ():
         if unit_of(params[name], name) is not None:
             check_unit(params[name], name, common_unit(inputs, POWER_OF_UNIT[name]))
     return unit
+
+
+def _are_plain(inputs: dict[str, Any], params: dict[str, Any]) -> bool:
+    return UNLABELLED_TYPES.issuperset(map(type, (*inputs.values(), *params.values())))

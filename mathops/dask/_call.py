@@ -94,7 +94,8 @@ def _checked(x: Any, name: str, no_pairs: Pairs, workers: int | None) -> Any:
     metric = no_pairs.metric
     if isinstance(metric, CallableMetric) or metric.packed_bits is not None:
         return x
-    if metric.definition.reads_tables or not needs_check(metric.definition, x.dtype):
+    has_codes = metric.definition.reads_tables and (x.dtype.hasobject or metric.categorical.any())
+    if has_codes or not needs_check(metric.definition, x.dtype):
         return x
     check = functools.partial(tasks.checked, name, metric, no_pairs.arithmetic, workers)
     return x.map_blocks(check, meta=x._meta)

@@ -180,7 +180,7 @@ REACHES = {
 @each(REACHES)
 def test_radii_and_edges(call):
     assert call(A * u.m, 30 * u.m) == call(A * u.m, 30) == call(A, 30) > call(A, 1)
-    with pytest.raises(ValueError, match="is in km, but must be in the unit m;"):
+    with pytest.raises(ValueError, match="is in km, but must be in the unit m,"):
         call(A * u.m, 0.03 * u.km)
     with pytest.raises(ValueError, match="is in km, but the rows have no unit"):
         call(A, 0.03 * u.km)

@@ -246,3 +246,15 @@ def test_integer_range(eager_threads, rng, dtype, size):
         assert integer_range(view, 3) == (values.min(), values.max())
         if dtype == "u1":
             assert smallest_true_byte(view, 3) == values[values > 0].min()
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_one_bad_value_among_many(eager_threads, rng, dtype, order):
+    X = np.asarray(rng.random((2001, 35)) < 0.5, dtype, order)
+    for metric, value in ("yule", np.nan), ("tanimoto", 0.5), ("dice", 1.5), ("dice", -0.5):
+        X[-1, -1] = 1
+        assert mathops.kneighbors(X[:1], X, k=1, metric=metric, workers=3)[1] == 0
+        X[-1, -1] = value
+        with pytest.raises(ValueError, match="row 2000 of XB"):
+            mathops.kneighbors(X[:1], X, k=1, metric=metric, workers=3)
