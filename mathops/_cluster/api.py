@@ -341,10 +341,9 @@ def distance_histogram(
     """
     inputs = {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
     check_device(device, *inputs.values())
-    edges = read_edges(bins)
     layout = "condensed" if XB is None else "matrix"
     pairs = read_sets(layout, inputs, metric, params, dtype, workers)
     check_unit(bins, "bins", pairs.unit)
-    total = math.prod(pairs.item_shape)
+    edges, total = read_edges(bins), math.prod(pairs.item_shape)
     with staged_bar(progress, total) as report:
         return count_distances(pairs, total, edges, workers, report)

@@ -17,7 +17,7 @@ from mathops._sparse_input.types import Compressed
 from .cpu import tuning
 from .cpu.dense_rows import is_ready
 from .cpu.prepare import survey
-from .integer_range import integer_range, smallest_true_byte
+from .integer_scans import are_small, joined_bits, smallest_true_byte
 from .metrics import Metric
 from .parameters import BoundMetric
 from .rows import keep_columns
@@ -119,16 +119,12 @@ def _refuse(name: str, row: int, value: Any, reason: str) -> NoReturn:
     raise ValueError(f"row {row} of {name} has {shown}, {reason}")
 
 
-def _are_within(values: Any, lowest: int, highest: int, workers: int | None) -> bool:
-    """Clear integers on the host by a quick pass."""
-    if not (isinstance(values, np.ndarray) and values.dtype.kind in "iu"):
-        return False
-    found = integer_range(values, workers)
-    return lowest <= found[0] and found[1] <= highest
+def _are_host_integers(values: Any) -> bool:
+    return isinstance(values, np.ndarray) and values.dtype.kind in "iu"
 
 
 def _check_integers(cells: _Cells, arithmetic: np.dtype[Any], workers: int | None) -> None:
-    if _are_within(cells.values, -LARGEST_EXACT_FLOAT, LARGEST_EXACT_FLOAT, workers):
+    if _are_host_integers(cells.values) and are_small(cells.values, workers):
         return
     values = cells.counted()
     with np.errstate(over="ignore", invalid="ignore"):
@@ -151,12 +147,11 @@ def _check_integers(cells: _Cells, arithmetic: np.dtype[Any], workers: int | Non
 def _check_bytes(cells: _Cells, true_byte: int, workers: int | None) -> int:
     """Bytes of a mask have one value for true. Several are more likely eight bits each."""
     if isinstance(cells.values, np.ndarray):
-        highest = integer_range(cells.values, workers)[1]
-        if not highest:
+        if not (joined := joined_bits(cells.values, workers)):
             return true_byte
-        is_uniform = highest == 1 or smallest_true_byte(cells.values, workers) == highest
-        if is_uniform and true_byte in (0, highest) and cells.kept is None:
-            return highest
+        is_uniform = joined == 1 or smallest_true_byte(cells.values, workers) == joined
+        if is_uniform and true_byte in (0, joined) and cells.kept is None:
+            return joined
     values = cells.counted()
     true_byte = true_byte or (int(values.max()) if values.size else 0)
     cells.refuse(
@@ -168,7 +163,9 @@ def _check_bytes(cells: _Cells, true_byte: int, workers: int | None) -> int:
 
 
 def _check_truths(cells: _Cells, metric: Metric, workers: int | None) -> None:
-    if _are_within(cells.values, 0, 1, workers) or _are_fit_floats(cells.values, metric, workers):
+    if _are_host_integers(cells.values) and joined_bits(cells.values, workers) <= 1:
+        return
+    if _are_fit_floats(cells.values, metric, workers):
         return
     values = cells.counted()
     cells.refuse(

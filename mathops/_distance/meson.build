@@ -11,6 +11,6 @@ cython_sources = [
   'cpu/sparse_source.pyx',
   'cpu/squareform.pyx',
   'cpu/store_sink.pyx',
-  'integer_range.pyx',
+  'integer_scans.pyx',
   'small_calls.pyx',
 ]

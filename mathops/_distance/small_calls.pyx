@@ -12,7 +12,7 @@ cimport numpy as cnp
 from mathops._base.runtime cimport target
 from mathops._distance.cpu.engine cimport Source
 
-from mathops._base.validation import FLOAT16, FLOAT32, LARGEST_EXACT_FLOAT, float_result_type
+from mathops._base.validation import FLOAT16, FLOAT32, float_result_type
 
 from .checks import check_values, needs_check
 from .cpu.dense_plan import dense_source
@@ -24,7 +24,7 @@ from .cpu.plan import repays_packing, repays_survey
 from .cpu.spec import direct_spec
 from .cpu.store_sink import store_all_pairs, store_paired
 from .estimate import apply_estimate, refuse_too_little_data
-from .integer_range import integer_range
+from .integer_scans import are_small
 from .pairs import Pairs
 from .parameters import bind_metric, choose_metric
 from .rows import Rows
@@ -117,10 +117,7 @@ cdef _small_distances(str layout, a, b, metric, dict params, epsilon, bint is_re
 
 
 cdef bint _may_be_large(cnp.ndarray rows) except -1:
-    if not cnp.PyArray_ISINTEGER(rows):
-        return False
-    lowest, highest = integer_range(rows, 1)
-    return highest > LARGEST_EXACT_FLOAT or -lowest > LARGEST_EXACT_FLOAT
+    return cnp.PyArray_ISINTEGER(rows) and not are_small(rows, 1)
 
 
 cdef _stored(Source source, str layout, dtype):

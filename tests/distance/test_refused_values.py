@@ -23,7 +23,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import distance
 
 import mathops
-from mathops._distance.integer_range import integer_range, smallest_true_byte
+from mathops._distance.integer_scans import are_small, joined_bits, smallest_true_byte
 from mathops._distance.metrics import METRICS
 
 BITS = np.array([[1, 1, 0], [0, 1, 1], [1, 0, 0], [1, 1, 1]])
@@ -238,14 +238,15 @@ def test_a_number_is_no_metric_of_an_index(number):
 
 @pytest.mark.parametrize("dtype", ["i1", "u1", "i2", "u2", "i4", "u4", "i8", "u8"])
 @pytest.mark.parametrize("size", [1, 33, 32_769, 100_003])
-def test_integer_range(eager_threads, rng, dtype, size):
-    info = np.iinfo(dtype)
-    values = rng.integers(7, 100, size).astype(dtype)
-    values[rng.integers(size)], values[-1] = info.min, min(info.max, 2**63 - 1)
-    for view in values, values[::-1]:
-        assert integer_range(view, 3) == (values.min(), values.max())
-        if dtype == "u1":
-            assert smallest_true_byte(view, 3) == values[values > 0].min()
+def test_integer_scans(eager_threads, rng, dtype, size):
+    info, values = np.iinfo(dtype), rng.integers(0, 8, size).astype(dtype)
+    for last in 64, info.max, info.min, 2**53 - 1, 2**53, -(2**53), -(2**53) - 1:
+        values[-1] = last = min(max(last, info.min), info.max)
+        for view in values, values[::-1]:
+            assert are_small(view, 3) == (-(2**53) <= last < 2**53)
+            assert joined_bits(view, 3) == np.bitwise_or.reduce(values.view(f"u{values.itemsize}"))
+            if dtype == "u1":
+                assert smallest_true_byte(view, 3) == min({*values.tolist(), 256} - {0})
 
 
 @pytest.mark.parametrize("order", ["C", "F"])

@@ -1,6 +1,0 @@
-from typing import Any
-
-from numpy.typing import NDArray
-
-def integer_range(values: NDArray[Any], workers: int | None) -> tuple[int, int]: ...
-def smallest_true_byte(values: NDArray[Any], workers: int | None) -> int: ...
