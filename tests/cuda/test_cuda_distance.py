@@ -72,7 +72,7 @@ def test_any_p(rng, shape, p, dtype):
 @pytest.mark.parametrize("metric", METRICS)
 def test_non_finite_and_empty_rows(rng, metric):
     X = rows_for(metric, rng, 7, 3, np.float32)
-    X[1, 0], X[2], X[3] = np.nan, 0, 0.7
+    X[1, 0], X[2], X[3] = 1 if metric in reference.BOOLEAN else np.nan, 0, 0.7
     if metric not in ("dice", "mahalanobis"):  # where infinities meet zeros, any answer is a guess
         X[4, 0] = X[5, 0] = np.inf
     params = params_for(metric, rng, X.shape[1])
