@@ -55,6 +55,7 @@ folders = [
   '_close',
   '_ranking',
   '_sparse_ops',
+  '_pairs',
   '_neighbors',
   '_cluster',
 ]

@@ -13,7 +13,7 @@ from mathops._distance.cpu.sparse_plan import renumber_columns, to_dense
 from mathops._distance.pairs import Pairs
 from mathops._grouping.choose import take
 from mathops._grouping.types import Request
-from mathops._neighbors.tree.tree_build import build_tree
+from mathops._pairs.tree.tree_build import build_tree
 from mathops._sparse_input.transposition import Transposer
 from mathops._sparse_input.types import Compressed
 

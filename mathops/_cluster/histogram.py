@@ -13,15 +13,15 @@ from mathops._distance.cpu.store import make_source, threads_for
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
 from mathops._distance.run import complete
-from mathops._neighbors.cpu import choose
-from mathops._neighbors.cpu.sampling import sampled_distances
-from mathops._neighbors.search import Search
-from mathops._neighbors.tree import search as tree_search
-from mathops._neighbors.tree.choice import get_ready
+from mathops._neighbors.cpu import by_tree as tree_search
+from mathops._pairs import choose
+from mathops._pairs.search import Search
+from mathops._pairs.survey import sampled_distances
+from mathops._pairs.tree.producer import get_ready
+from mathops._pairs.tree.tree_scan import TreeFeed
 
 from .cpu.binning import Histogram
 from .cpu.feed import Feed
-from .cpu.tree_binning import TreeFeed
 from .types import share_of
 
 FEWEST_SEARCHED_PAIRS = 2**25  # fewer are counted before a search would be set up

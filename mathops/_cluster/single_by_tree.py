@@ -11,10 +11,10 @@ from mathops._base.validation import FLOAT64
 from mathops._distance.cpu.sparse_plan import to_dense
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
-from mathops._neighbors.tree.choice import blocks_nanoseconds
-from mathops._neighbors.tree.embedding import Embedding, embed
-from mathops._neighbors.tree.kd_tree import Tree
-from mathops._neighbors.tree.tree_build import build_tree
+from mathops._pairs.embedding import Embedding, embed
+from mathops._pairs.tree.kd_tree import Tree
+from mathops._pairs.tree.producer import blocks_nanoseconds
+from mathops._pairs.tree.tree_build import build_tree
 
 from .cpu.tree_spanning import TreeSpanning
 from .distances import distances_between

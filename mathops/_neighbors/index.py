@@ -16,11 +16,11 @@ from mathops._distance.pairs import rows_of
 from mathops._distance.parameters import MetricLike
 from mathops._distance.rows import Rows
 
+from .cpu import one_query as by_tree
+from .cpu import one_sparse_query as by_postings
 from .index_format import from_state, to_state
 from .missing import mark_missing
-from .postings import one_query as by_postings
 from .run import prepare_candidates, search_nearest, search_within
-from .tree import one_query as by_tree
 
 
 class NeighborIndex:

@@ -17,11 +17,12 @@ from mathops._base.units import check_unit, unit_of
 from mathops._base.validation import FLOAT64, allocate_result, as_integer, as_real_number
 from mathops._distance.pairs import Pairs, Reader
 from mathops._distance.run import complete, store_distances
+from mathops._pairs import choose
+from mathops._pairs.brute import producer as blocks
+from mathops._pairs.search import FEWER_NEIGHBORS, Search
 from mathops._sparse_input.types import Compressed
 
-from .cpu import blocks, choose
 from .missing import mark_missing
-from .search import FEWER_NEIGHBORS, Search
 
 # One less a similarity is within a few roundings of the fraction that it stands for, and two
 # fractions of fewer than ten million columns are further apart than this.

@@ -3,7 +3,7 @@
 cimport numpy as cnp
 from cython cimport floating
 
-from mathops._neighbors.cpu.order_keys cimport insert_in_order
+from mathops._pairs.order_keys cimport insert_in_order
 
 from mathops._distance.small_calls import small_scores
 

@@ -1,4 +1,4 @@
-// The loops behind the k-d tree of mathops/_neighbors/tree.
+// The loops behind the k-d tree of mathops/_pairs/tree.
 //
 // The tree's points are finite floats or doubles, stored by column. A *rough sum* measures the
 // gap from a query to a point or a box: a sum of squares, a sum of sizes, or the largest size.

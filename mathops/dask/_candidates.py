@@ -6,8 +6,8 @@ from typing import Any
 from dask.sizeof import sizeof
 
 from mathops._distance.pairs import Pairs
-from mathops._neighbors.cpu.choose import is_indexed
 from mathops._neighbors.run import prepare_candidates
+from mathops._pairs.choose import is_indexed
 
 from ._distance_tasks import Arguments
 

@@ -11,8 +11,9 @@ from numpy.testing import assert_array_equal
 from mathops import cdist, distance_histogram, pdist, rowdist
 from mathops._cluster import histogram
 from mathops._distance.metrics import METRICS
-from mathops._neighbors.cpu import blocks, choose
-from mathops._neighbors.tree import choice
+from mathops._pairs import choose
+from mathops._pairs.brute import producer as blocks
+from mathops._pairs.tree import producer as choice
 
 
 def counted(distances, edges):

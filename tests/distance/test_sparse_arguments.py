@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_accurate, params_for
 
 from mathops import cdist, kneighbors, pdist, radius_neighbors, rowdist, silhouette_samples
-from mathops._neighbors.cpu import blocks
+from mathops._pairs.brute import producer as blocks
 
 
 @pytest.mark.parametrize("format", ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"])

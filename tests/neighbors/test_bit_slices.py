@@ -6,9 +6,10 @@ from numpy.testing import assert_array_equal
 from search_checks import check_search
 
 from mathops import NeighborIndex, cdist, kneighbors, radius_neighbors
-from mathops._neighbors.bits import nominator
-from mathops._neighbors.bits.bit_slices import slice_rows
-from mathops._neighbors.cpu import blocks, choose
+from mathops._pairs import choose
+from mathops._pairs.bits import producer as nominator
+from mathops._pairs.bits.bit_slices import slice_rows
+from mathops._pairs.brute import producer as blocks
 
 METRICS = ["jaccard", "dice", "hamming"]
 

@@ -15,8 +15,10 @@ from mathops._distance.cpu import tuning
 from mathops._distance.cpu.store import make_source
 from mathops._distance.metrics import METRICS
 from mathops._distance.pairs import read_pairs
-from mathops._neighbors.cpu import blocks, choose, whole_rows
-from mathops._neighbors.cpu.scoring import margin_of, margin_of_blocks
+from mathops._neighbors.cpu import sorting as whole_rows
+from mathops._pairs import choose
+from mathops._pairs.brute import producer as blocks
+from mathops._pairs.scoring import margin_of, margin_of_blocks
 
 
 @pytest.fixture(autouse=True)

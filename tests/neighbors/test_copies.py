@@ -6,8 +6,9 @@ from reference import params_for
 from search_checks import check_search
 
 from mathops import kneighbors
-from mathops._neighbors.cpu import blocks, choose, copies
-from mathops._neighbors.screen import nominator as screen
+from mathops._pairs import choose, copies
+from mathops._pairs.brute import producer as blocks
+from mathops._pairs.screen import producer as screen
 
 
 @pytest.fixture

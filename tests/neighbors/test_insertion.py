@@ -9,8 +9,11 @@ from search_checks import check_search, paired_matrix
 from mathops import kneighbors
 from mathops._distance.metrics import METRICS
 from mathops._distance.pairs import read_sets
-from mathops._neighbors.cpu import blocks, choose, insertion, sampling
+from mathops._neighbors.cpu import insertion
 from mathops._neighbors.run import find_nearest
+from mathops._pairs import choose
+from mathops._pairs import survey as sampling
+from mathops._pairs.brute import producer as blocks
 
 
 @pytest.fixture

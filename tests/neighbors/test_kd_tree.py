@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
-from mathops._neighbors.tree.tree_build import build_tree
+from mathops._pairs.tree.tree_build import build_tree
 
 COPIES = -1
 

@@ -9,8 +9,9 @@ from numpy.testing import assert_array_equal
 from search_checks import check_search, paired_matrix
 
 from mathops import NeighborIndex, kneighbors, radius_neighbors
-from mathops._neighbors.cpu import blocks, choose
-from mathops._neighbors.postings import nominator
+from mathops._pairs import choose
+from mathops._pairs.brute import producer as blocks
+from mathops._pairs.inverted import producer as nominator
 
 METRICS = ["cosine", "euclidean", "sqeuclidean", "jaccard"]
 FLOATS = [np.float32, np.float64]

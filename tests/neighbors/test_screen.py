@@ -8,9 +8,9 @@ from search_checks import check_search, paired_matrix
 
 from mathops import NeighborIndex, kneighbors, radius_neighbors
 from mathops._distance.pairs import read_pairs
-from mathops._neighbors.cpu import choose
-from mathops._neighbors.screen import nominator
-from mathops._neighbors.screen.embedding import choose_embedding
+from mathops._pairs import choose
+from mathops._pairs.screen import producer as nominator
+from mathops._pairs.screen.points import choose_embedding
 
 FLOATS = [np.float32, np.float64]
 METRICS = ["euclidean", "sqeuclidean", "seuclidean", "cosine", "correlation", "mahalanobis"]

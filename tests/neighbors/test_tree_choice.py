@@ -7,9 +7,9 @@ import pytest
 import scipy.sparse as sp
 
 from mathops import NeighborIndex, kneighbors, radius_neighbors
-from mathops._neighbors.cpu import choose
-from mathops._neighbors.tree import choice
-from mathops._neighbors.tree import search as tree
+from mathops._neighbors.cpu import by_tree as tree
+from mathops._pairs import choose
+from mathops._pairs.tree import producer as choice
 
 
 @pytest.fixture

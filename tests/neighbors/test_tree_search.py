@@ -8,10 +8,10 @@ from search_checks import check_search, paired_matrix
 from mathops import kneighbors, radius_neighbors
 from mathops._distance.pairs import read_pairs
 from mathops._distance.run import complete
-from mathops._neighbors.cpu import choose
-from mathops._neighbors.tree import choice
-from mathops._neighbors.tree import search as tree
-from mathops._neighbors.tree.embedding import embed
+from mathops._neighbors.cpu import by_tree as tree
+from mathops._pairs import choose
+from mathops._pairs.embedding import embed
+from mathops._pairs.tree import producer as choice
 
 
 @pytest.fixture

@@ -11,7 +11,7 @@ from path_calls import CALLS, SEARCHES, query
 from test_process import IS_SANITIZED, on_linux, run_python
 
 from mathops import NeighborIndex
-from mathops._neighbors.cpu import choose
+from mathops._pairs import choose
 
 
 def run_with_calls(code, **environment):

@@ -12,7 +12,7 @@ from numpy.testing import assert_array_equal
 from mathops import distance_histogram, linkage, silhouette_samples
 from mathops._cluster import centres, histogram, matrices, silhouette, single, single_by_tree
 from mathops._distance.metrics import METRICS
-from mathops._neighbors.tree import choice
+from mathops._pairs.tree import producer as choice
 
 CENTRE_METHODS = ["centroid", "median", "ward"]
 MATRIX_METHODS = ["complete", "average", "weighted"]

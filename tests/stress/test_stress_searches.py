@@ -12,12 +12,15 @@ from numpy.testing import assert_array_equal
 from mathops import NeighborIndex, kneighbors, radius_neighbors, rowdist
 from mathops._distance.cpu import tuning
 from mathops._distance.metrics import METRICS
-from mathops._neighbors.bits import nominator as bits
-from mathops._neighbors.cpu import blocks, choose, insertion, whole_rows
-from mathops._neighbors.postings import nominator as postings
-from mathops._neighbors.screen import nominator as screen
-from mathops._neighbors.tree import choice
-from mathops._neighbors.tree import search as tree
+from mathops._neighbors.cpu import by_tree as tree
+from mathops._neighbors.cpu import insertion
+from mathops._neighbors.cpu import sorting as whole_rows
+from mathops._pairs import choose
+from mathops._pairs.bits import producer as bits
+from mathops._pairs.brute import producer as blocks
+from mathops._pairs.inverted import producer as postings
+from mathops._pairs.screen import producer as screen
+from mathops._pairs.tree import producer as choice
 
 PATHS = {
     "blocks": blocks,

@@ -3,7 +3,7 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._neighbors.tree.kd_tree import Tree
+from mathops._pairs.tree.kd_tree import Tree
 
 from .centroids import Centroids
 

@@ -12,10 +12,10 @@ from mathops._cluster.cpu.centroids cimport Centroids
 from mathops._cluster.cpu.merging cimport (
     REBUILD, Clusters, Nearest, lightness, may_choose, nobody, offer,
 )
-from mathops._neighbors.tree.kd_tree cimport Node
+from mathops._pairs.tree.kd_tree cimport Node
 from mathops._simd.tree_api cimport MOST_TREE_COLUMNS
 
-from mathops._neighbors.tree.tree_build import build_tree
+from mathops._pairs.tree.tree_build import build_tree
 
 # Leaves empty as clusters merge. The tree is built again with this share of its clusters left.
 cdef double REBUILT_AT = 0.6

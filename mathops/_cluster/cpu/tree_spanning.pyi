@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report
-from mathops._neighbors.tree.kd_tree import Tree
+from mathops._pairs.tree.kd_tree import Tree
 
 from .forest import Forest
 

@@ -19,8 +19,8 @@ from libcpp.pair cimport pair
 from mathops._base.runtime cimport Job, ceil_div, clamp
 from mathops._cluster.cpu.forest cimport Forest, find_root
 from mathops._cluster.cpu.locks cimport Locks, lock, unlock
-from mathops._neighbors.tree.kd_tree cimport COPIES, Node, Tree, coordinate
-from mathops._neighbors.tree.walk cimport (
+from mathops._pairs.tree.kd_tree cimport COPIES, Node, Tree, coordinate
+from mathops._pairs.tree.walk cimport (
     Walk, descend, is_at_leaf, load_packet, next_leaf, resume, start_walk,
 )
 from mathops._simd.keys_api cimport bit_length

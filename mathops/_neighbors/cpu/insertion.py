@@ -13,11 +13,11 @@ from mathops._distance.cpu.dense_source import NARROW_DEPTH
 from mathops._distance.cpu.store import make_source, threads_for
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import CallableMetric
-from mathops._neighbors.search import Search
+from mathops._pairs.scoring import row_loop_nanoseconds, scoring_nanoseconds
+from mathops._pairs.search import Search
+from mathops._pairs.survey import come_ever_nearer, sample_in_order
 
 from .insertion_sink import insert_nearest
-from .sampling import come_ever_nearer, sample_in_order
-from .scoring import row_loop_nanoseconds, scoring_nanoseconds
 
 MOST_NEIGHBORS = 64  # beyond, moving the others aside for each costs more than selecting does
 FEWEST_QUERIES = 16  # vectors run along them

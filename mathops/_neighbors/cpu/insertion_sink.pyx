@@ -10,7 +10,7 @@ from libc.math cimport INFINITY
 from mathops._base.runtime cimport TASKS_PER_THREAD, ceil_div, round_up
 from mathops._distance.cpu.engine cimport Block, Source, Workspace
 from mathops._distance.cpu.scheduler cimport Sink
-from mathops._neighbors.cpu.order_keys cimport insert_in_order
+from mathops._pairs.order_keys cimport insert_in_order
 
 
 cdef enum:

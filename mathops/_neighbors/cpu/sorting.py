@@ -1,0 +1,135 @@
+"""Searches that compute each query's distances to all candidates, and then sort or mask them.
+
+That is the way for what the selectors do not take, a Python function or long double, and the
+fastest way where most candidates are neighbours.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.threads import thread_count
+from mathops._distance.cpu.dense_rows import is_ready
+from mathops._distance.cpu.plan import uses_tiles
+from mathops._distance.cpu.store import make_source, threads_for
+from mathops._distance.cpu.store_sink import store_all_pairs
+from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import CallableMetric
+from mathops._grouping.radix import order_of
+from mathops._pairs.search import Search
+from mathops._sparse_input.types import Compressed
+
+PAIRS_PER_SECTION = 2**20  # with their keys, about 40 MB: work enough for all threads
+# From this share of the candidates on, sorting them all costs no more than selecting first.
+SORTED_SHARE = 1 / 4
+FEWEST_SORTED = 64  # neighbours; fewer are ordered without a sort
+MOST_SELECTED = 2**17  # the selector sorts a query's neighbours on one thread, with no Ctrl-C
+SORT_NANOSECONDS = 15  # for each distance
+CONVERTED_VALUES = 2**20  # of candidates at a time, which are then still in cache
+
+
+def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> bool:
+    k = indices.shape[1]
+    is_large = k > min(max(search.pairs.count_b * SORTED_SHARE, FEWEST_SORTED), MOST_SELECTED)
+    if not (is_large or _needs_whole_rows(search.pairs)):
+        return False
+    for start, matrix, is_candidate in _sections(search):
+        if k < matrix.shape[1] * SORTED_SHARE:  # one more, in case a query's own row is among them
+            last = np.partition(matrix, k, axis=1)[:, k, np.newaxis]
+            is_candidate &= ~(matrix > last)
+        rows = slice(start, start + len(matrix))
+        _sort_candidates(matrix, is_candidate, distances[rows], indices[rows], search.workers)
+    return True
+
+
+def within(search: Search, radii: NDArray[Any]) -> Compressed | None:
+    if not _needs_whole_rows(search.pairs):
+        return None
+    data, columns, counts = [], [], [np.zeros(1, np.int64)]
+    for start, matrix, is_candidate in _sections(search):
+        is_candidate &= matrix <= radii[start : start + len(matrix), np.newaxis]
+        data.append(matrix[is_candidate])
+        columns.append(np.flatnonzero(is_candidate) % matrix.shape[1])
+        counts.append(is_candidate.sum(axis=1))
+    indptr, shape = np.cumsum(np.concatenate(counts)), (search.pairs.count_a, search.pairs.count_b)
+    return Compressed(np.concatenate(data), np.concatenate(columns), indptr, shape)
+
+
+def _needs_whole_rows(pairs: Pairs) -> bool:
+    return (
+        isinstance(pairs.metric, CallableMetric)
+        or pairs.arithmetic.itemsize > 8
+        or _converts_in_pieces(pairs)
+    )
+
+
+def _converts_in_pieces(pairs: Pairs) -> bool:
+    """Tell whether many candidates would be converted whole, for only a few queries."""
+    if isinstance(pairs.metric, CallableMetric) or pairs.a.is_sparse or pairs.b.is_sparse:
+        return False
+    definition, candidates = pairs.metric.definition, pairs.b.data
+    return (
+        not (definition.is_p_norm or definition.is_boolean)  # those read any type as it is
+        and candidates.size > 4 * CONVERTED_VALUES
+        and not (uses_tiles(pairs) or is_ready(candidates, pairs.arithmetic))
+    )
+
+
+def _sections(search: Search) -> Iterator[tuple[int, NDArray[Any], NDArray[np.bool_]]]:
+    """Yield the first of some queries, all their distances, and which of those may be chosen."""
+    count_b = search.pairs.count_b
+    step = max(PAIRS_PER_SECTION // count_b, 1)
+    columns = count_b
+    if _converts_in_pieces(search.pairs):
+        columns = max(CONVERTED_VALUES // search.pairs.b.width, 1)
+    for start in range(0, search.pairs.count_a, step):
+        section = search.section(start, step)
+        pieces = [_distances(section, first, columns) for first in range(0, count_b, columns)]
+        matrix = pieces[0] if len(pieces) == 1 else np.hstack(pieces)
+        is_candidate = np.ones(matrix.shape, bool)
+        if section.own_offset is not None:
+            np.fill_diagonal(is_candidate[:, section.own_offset :], False)
+        yield start, matrix, is_candidate
+
+
+def _distances(search: Search, first: int, count: int) -> NDArray[Any]:
+    pairs, own = search.pairs, search.own_offset
+    if count < pairs.count_b:
+        pairs = pairs.with_sides(pairs.a, pairs.b.slice(first, count))
+    if isinstance(pairs.metric, CallableMetric) and own is not None:
+        # A function need not be defined for a row and itself.
+        pairs = pairs._replace(metric=pairs.metric._replace(skipped=range(own, own + 1)))
+    out = np.empty(pairs.shape, pairs.result_type)
+    source = make_source(pairs, search.workers, is_reproducible=True)
+    threads = threads_for(source, out.size, search.workers)
+    store_all_pairs(source, out, "matrix", (), threads, search.report)
+    return out
+
+
+def _sort_candidates(
+    matrix: NDArray[Any],
+    is_candidate: NDArray[np.bool_],
+    distances: NDArray[Any],
+    indices: NDArray[np.intp],
+    workers: int | None,
+) -> None:
+    """Fill the results with the first of each row's candidates, in a stable sort."""
+    count, width = matrix.shape
+    if is_candidate.all():
+        places, values, offsets = None, matrix.ravel(), np.arange(count + 1) * width
+    else:
+        places = np.flatnonzero(is_candidate)
+        values, offsets = matrix.take(places), places.searchsorted(np.arange(count + 1) * width)
+    if values.itemsize > 8:
+        order = np.lexsort((values, np.arange(count).repeat(np.diff(offsets))))
+    else:
+        threads = thread_count(workers, len(values) * SORT_NANOSECONDS)
+        order = order_of(values, offsets, threads)[:, 1]
+    if len(order) > indices.size:
+        order = order[offsets[:-1, np.newaxis] + np.arange(indices.shape[1])]
+    order = order.reshape(indices.shape)
+    values.take(order, out=distances, mode="clip")  # the default mode would buffer the result
+    firsts = np.arange(count)[:, np.newaxis] * width
+    np.subtract(order if places is None else places[order], firsts, out=indices)

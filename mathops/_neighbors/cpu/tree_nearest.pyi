@@ -1,0 +1,24 @@
+from collections.abc import Callable
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._distance.cpu.scorer import Scorer
+from mathops._pairs.ruler import Ruler
+from mathops._pairs.tree.kd_tree import Tree
+from mathops._pairs.tree.tree_search import TreeSearch
+
+@final
+class Nearest(TreeSearch):
+    def __init__(
+        self,
+        tree: Tree,
+        ruler: Ruler,
+        make_scorer: Callable[[int], Scorer],
+        own_offset: int | None,
+        distances: NDArray[Any],
+        indices: NDArray[np.intp],
+    ) -> None: ...
+    def fill(self, queries: Tree | NDArray[Any], threads: int, report: Report) -> None: ...

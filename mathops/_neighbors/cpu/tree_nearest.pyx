@@ -1,0 +1,348 @@
+"""The k nearest rows of each query.
+
+A packet's walk keeps a *shortlist* of the smallest rough sums of each query. The rows on it are
+scored, and they settle the query if the k-th distance cannot reach any row that was left out.
+A query with more ties than its shortlist holds, or with a large k, walks alone instead, and
+scores every row that its k-th distance so far can reach.
+"""
+
+cimport cython
+from libc.math cimport INFINITY, isnan
+from libc.stdint cimport UINT64_MAX, int32_t, uint64_t
+from libc.string cimport memcpy
+from libcpp cimport bool as cpp_bool
+from libcpp.algorithm cimport nth_element, sort
+
+from mathops._base.runtime cimport round_up
+from mathops._pairs.prefetching cimport prefetch_range
+from mathops._pairs.tree.kd_tree cimport COPIES, Node, make_room
+from mathops._pairs.ruler cimport Ruler, lowest_square, pad_at, reach, reach_length
+from mathops._pairs.tree.tree_search cimport (
+    RUN,
+    Infinities,
+    Neighbor,
+    Searcher,
+    TreeSearch,
+    must_stop,
+    own_row,
+)
+from mathops._pairs.tree.walk cimport next_leaf, start_walk, walk_loops
+from mathops._simd.keys_api cimport bit_length
+from mathops._simd.targets cimport Real
+from mathops._simd.tree_api cimport LARGEST_SIZE, PACKET_SIZE, SLOT_GROUP, Packet, Shortlist, Span
+
+
+cdef enum:
+    # Entering a row in a sorted list takes time in proportion to k. Beyond this, it is faster
+    # to gather rows and partition them.
+    LARGEST_SORTED_K = 320
+    LEAF_SIZE = 32  # offering so many rows costs about what it takes to rule out half of them
+    LEAVES_PER_LOOK = 16  # for hopeless lanes; in few columns most walks end sooner
+    MOST_SPARE_SLOTS = 32  # for ties; the first five shells of a cubic lattice have up to 24 rows
+
+cdef uint64_t NAN_BITS = 0x7FF8000000000000
+cdef double LARGEST_LIMIT = 2.0**1020  # shuts out sums that overflowed
+
+
+cdef inline uint64_t bits_of(double value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, &value, sizeof(double))
+    return bits
+
+
+cdef inline double value_of(uint64_t bits) noexcept nogil:
+    cdef double value
+    memcpy(&value, &bits, sizeof(double))
+    return value
+
+
+cdef inline uint64_t order_of(double distance) noexcept nogil:
+    return NAN_BITS if isnan(distance) else bits_of(distance + 0)
+
+
+@cython.final
+cdef class Nearest(TreeSearch):
+    cdef Py_ssize_t k, wanted  # the second includes the query's own row
+    cdef bint is_narrow
+    cdef float[:, ::1] narrow_distances
+    cdef double[:, ::1] wide_distances
+    cdef Py_ssize_t[:, ::1] indices
+
+    def __init__(self, tree, ruler, make_scorer, own_offset, distances, indices):
+        TreeSearch.__init__(self, tree, ruler, make_scorer, own_offset)
+        self.indices, self.is_narrow = indices, distances.itemsize == 4
+        if self.is_narrow:
+            self.narrow_distances = distances
+        else:
+            self.wide_distances = distances
+        self.k = self.indices.shape[1]
+        self.wanted = self.k + self.skips_own
+
+    def fill(self, queries, int threads, report):
+        self.search(queries, threads, report)
+
+    cdef void serve(self, Searcher* s) noexcept nogil:
+        cdef Packet* packet = &s.walk.packet
+        cdef double[PACKET_SIZE] farthest  # what the k-th distance of each lane does not exceed
+        cdef Py_ssize_t lane, count = packet.count, overflowed = 0
+        cdef unsigned settled = 0
+        cdef Shortlist shortlist
+        cdef bint is_listed = self.k <= LARGEST_SORTED_K
+        s.best_infinities = Infinities(0, 0)
+        if not self.prepare(s, 0):
+            return
+        if is_listed:
+            self.prefetch_results(s)
+            shortlist = self.make_shortlists(s)
+            for lane in range(0 if self.stopped.load() else count):
+                if self.settle(s, lane, &shortlist, &farthest[lane]):
+                    settled |= 1 << lane
+                else:
+                    overflowed += is_full(&shortlist, packet, lane)
+            if 4 * overflowed > count and s.slots < self.wanted + MOST_SPARE_SLOTS:
+                s.slots += SLOT_GROUP  # the next packets are likely to have such ties too
+        for lane in range(count):
+            if not (settled >> lane & 1 or self.stopped.load()):
+                self.search_alone(s, lane, farthest[lane] if is_listed else INFINITY)
+
+    cdef bint prepare(self, Searcher* s, Py_ssize_t nominees) noexcept nogil:
+        """Make room for a shortlist, and to take so many nominees at once."""
+        cdef Py_ssize_t kept = self.k + 1
+        if self.k <= LARGEST_SORTED_K:
+            s.slots = max(s.slots, round_up(self.wanted + 1, SLOT_GROUP))
+        else:
+            kept += self.k // 2 + RUN
+        if make_room(s.best, kept) and make_room(s.keys, s.slots):
+            return self.reserve(s, max(nominees, s.slots))
+        self.fail_for_memory()
+        return False
+
+    cdef void prefetch_results(self, Searcher* s) noexcept nogil:
+        cdef Py_ssize_t lane, query
+        for lane in range(0 if self.is_probe else s.walk.packet.count):
+            query = s.queries[lane]
+            prefetch_range(&self.indices[query, 0], self.k * sizeof(Py_ssize_t))
+            if self.is_narrow:
+                prefetch_range(&self.narrow_distances[query, 0], self.k * sizeof(float))
+            else:
+                prefetch_range(&self.wide_distances[query, 0], self.k * sizeof(double))
+
+    cdef Shortlist make_shortlists(self, Searcher* s) noexcept nogil:
+        cdef Packet* packet = &s.walk.packet
+        cdef Py_ssize_t lane, slot, leaves = 0
+        cdef Span span
+        cdef double longest = 0
+        for lane in range(packet.count):
+            packet.limits.of[lane] = LARGEST_LIMIT
+            longest = max(longest, self.query_length(s, lane))
+        for slot in range(s.slots):
+            for lane in range(PACKET_SIZE):
+                s.keys[slot].of[lane] = INFINITY
+        # The limit is to stay above the reach of the k-th distance, though a key is a little off.
+        cdef uint64_t mask = (<uint64_t>1 << bit_length(self.tree.row_count)) - 1
+        cdef double ratio = self.ruler.most / self.ruler.least * (1 + (mask + 1) * 2.0**-50)
+        cdef Shortlist shortlist = Shortlist(
+            s.keys.data(), s.slots, self.wanted, mask, ratio,
+            pad_at(self.ruler, longest) * (1 + ratio), reach(self.ruler, 0, 0),
+        )
+        start_walk(&s.walk, self.tree, LEAF_SIZE)
+        while next_leaf(&s.walk, self.tree):
+            span = self.useful_span(self.tree.nodes[s.walk.node])
+            if packet.count == 1:  # no other query has brought these into the cache
+                self.prefetch_leaf(span)
+            s.walk.loops.offer(&self.tree.space, packet, s.walk.lanes, span, &shortlist)
+            if must_stop(self, s, span.stop - span.start):
+                break
+            leaves += 1
+            if leaves % LEAVES_PER_LOOK == 0:
+                close_hopeless_lanes(&shortlist, packet)
+        s.forks += s.walk.forks
+        return shortlist
+
+    cdef inline void prefetch_leaf(self, Span span) noexcept nogil:
+        cdef Py_ssize_t c, count = min(span.stop - span.start, <Py_ssize_t>LEAF_SIZE)
+        cdef Py_ssize_t itemsize = 4 if self.tree.real == Real.FLOAT32 else 8
+        cdef const char* points = <const char*>self.tree.space.points + span.start * itemsize
+        for c in range(self.tree.space.width):
+            prefetch_range(points + c * self.tree.space.stride * itemsize, count * itemsize)
+        prefetch_range(&self.tree.rows[span.start], count * sizeof(int32_t))
+
+    cdef inline Span useful_span(self, Node leaf) noexcept nogil:
+        """Of many copies, only those with the lowest row numbers can be neighbours."""
+        if leaf.children == COPIES and leaf.stop - leaf.start > self.wanted:
+            return Span(leaf.start, leaf.start + self.wanted)
+        return Span(leaf.start, leaf.stop)
+
+    cdef bint settle(
+        self, Searcher* s, Py_ssize_t lane, const Shortlist* shortlist, double* farthest
+    ) noexcept nogil:
+        """Score a lane's shortlist, and write its result if no other row can be in that."""
+        cdef double seen = s.walk.packet.limits.of[lane]  # all rows up to this are listed
+        cdef double rough = 0
+        cdef uint64_t key, mask = shortlist.position_mask
+        cdef int32_t* positions = s.positions.data()
+        cdef Py_ssize_t count
+        for count in range(shortlist.slots):
+            key = bits_of(shortlist.keys[count].of[lane])
+            rough = value_of(key & ~mask)
+            if rough > seen:
+                break
+            positions[count] = key & mask
+        else:
+            count, seen = shortlist.slots, value_of(bits_of(rough) - 1)
+        count = self.name_rows(s, lane, count)
+        self.score(s, lane, count)
+        s.best_count = 0
+        farthest[0] = self.keep(s, count)
+        if reach(self.ruler, farthest[0], self.query_length(s, lane)) > seen:
+            return False
+        self.write(s, lane)
+        return True
+
+    cdef void search_alone(self, Searcher* s, Py_ssize_t lane, double farthest) noexcept nogil:
+        """Serve one lane as lane 0, which must have been served."""
+        cdef Packet* packet = &s.walk.packet
+        cdef Py_ssize_t c, count
+        cdef Span span, part
+        cdef cpp_bool is_sure
+        if not self.prepare(s, RUN):
+            return
+        for c in range(self.tree.space.width):
+            packet.coordinates[c].of[0] = packet.coordinates[c].of[lane]
+        for c in range(1, PACKET_SIZE):
+            packet.limits.of[c] = -1
+        packet.count, s.queries[0], s.best_count = 1, s.queries[lane], 0
+        start_walk(&s.walk, self.tree, LEAF_SIZE)
+
+        cdef double length = self.query_length(s, 0)
+        cdef double (*limit_of)(Ruler, double, double) noexcept nogil
+        limit_of = reach
+        if self.ruler.sums_squares and self.k <= LARGEST_SORTED_K:
+            if not lowest_square() < reach(self.ruler, farthest, length) < INFINITY:
+                # The squares of this query's gaps are out of range, but the largest gap is not.
+                s.walk.loops = walk_loops(self.tree, LARGEST_SIZE, self.tree.gap)
+                limit_of = reach_length
+        cdef double* limit = &packet.limits.of[0]
+        limit[0] = limit_of(self.ruler, farthest, length)
+        while next_leaf(&s.walk, self.tree):
+            span = self.useful_span(self.tree.nodes[s.walk.node])
+            while span.start < span.stop:
+                part = Span(span.start, min(span.start + RUN, span.stop))
+                count = s.walk.loops.scan(
+                    &self.tree.space, packet, 0, &part, 1, 0, s.positions.data(), &is_sure
+                )
+                if count:
+                    count = self.name_rows(s, 0, count)
+                    self.score(s, 0, count)
+                    limit[0] = min(limit[0], limit_of(self.ruler, self.keep(s, count), length))
+                if must_stop(self, s, part.stop - part.start):
+                    return
+                span.start = part.stop
+        s.forks += s.walk.forks
+        if limit[0] == INFINITY:
+            self.search_odd_rows(s)
+        self.write(s, 0)
+
+    cdef void search_odd_rows(self, Searcher* s) noexcept nogil:
+        cdef Py_ssize_t i, count, start = self.tree.regular_count
+        while start < self.tree.row_count and not must_stop(self, s, RUN):
+            count = min(<Py_ssize_t>RUN, self.tree.row_count - start)
+            for i in range(count):
+                s.positions[i] = start + i
+            count = self.name_rows(s, 0, count)
+            self.score_rows(s, 0, 0, count)
+            self.keep(s, count)
+            start += RUN
+
+    cdef void serve_odd(self, Searcher* s, double least_distance) noexcept nogil:
+        """Score the rows in their own order, until no later one could come before the k-th."""
+        cdef Py_ssize_t row = 0, count, own = own_row(self, s, 0), step = min(self.k, RUN)
+        cdef Infinities infinities = Infinities(0, 0)
+        if least_distance == INFINITY:
+            infinities = infinities_of(&s.walk.packet, self.tree.space.width)
+            # Then these alone decide which distances are infinite and which, like its own, NaN.
+            if infinities == s.best_infinities:
+                self.write(s, 0)
+                return
+        if not self.prepare(s, RUN):
+            return
+        s.best_count, s.best_infinities = 0, Infinities(0, 0)
+        while row < self.tree.row_count and not must_stop(self, s, step):
+            count = 0
+            while count < step and row < self.tree.row_count:
+                s.rows[count] = row
+                count += row != own
+                row += 1
+            self.score_rows(s, 0, 0, count)
+            if bits_of(self.keep(s, count)) <= order_of(least_distance):
+                s.best_infinities = infinities
+                break
+            step = min(2 * step, <Py_ssize_t>RUN)
+        self.write(s, 0)
+
+    cdef double keep(self, Searcher* s, Py_ssize_t count) noexcept nogil:
+        """Add scored nominees to the best. Return a distance that the k-th does not exceed.
+
+        Until there are k, that is a NaN whose bits are above all others.
+        """
+        cdef Neighbor* best = s.best.data()
+        cdef Neighbor new
+        cdef Py_ssize_t i, at, k = self.k, size = s.best_count
+        if k <= LARGEST_SORTED_K:
+            for i in range(count):
+                new.first, new.second, at = order_of(s.distances[i]), s.rows[i], size
+                while at and new < best[at - 1]:
+                    best[at] = best[at - 1]
+                    at -= 1
+                best[at] = new
+                size += size < k
+        else:  # from k on, the k-th of the last partition stays in its place
+            for i in range(count):
+                best[size].first, best[size].second = order_of(s.distances[i]), s.rows[i]
+                size += s.best_count < k or best[size] < best[k - 1]
+            if size >= (k if s.best_count < k else k + k // 2):
+                nth_element(best, best + k - 1, best + size)
+                size = k
+        s.best_count = size
+        return value_of(best[k - 1].first if size >= k else UINT64_MAX)
+
+    cdef void write(self, Searcher* s, Py_ssize_t lane) noexcept nogil:
+        cdef Neighbor* best = s.best.data()
+        cdef Py_ssize_t i, query = s.queries[lane]
+        if self.is_probe or s.best_count < self.k:  # the second only after a stop
+            return
+        if self.k > LARGEST_SORTED_K:
+            nth_element(best, best + self.k - 1, best + s.best_count)
+            sort(best, best + self.k)
+        for i in range(self.k):
+            self.indices[query, i] = best[i].second
+        if self.is_narrow:
+            for i in range(self.k):
+                self.narrow_distances[query, i] = <float>value_of(best[i].first)
+        else:
+            for i in range(self.k):
+                self.wide_distances[query, i] = value_of(best[i].first)
+
+
+cdef inline Infinities infinities_of(const Packet* packet, Py_ssize_t width) noexcept nogil:
+    cdef Infinities found = Infinities(0, 0)
+    cdef Py_ssize_t c
+    for c in range(width):
+        found.first |= <uint64_t>(packet.coordinates[c].of[0] == INFINITY) << c
+        found.second |= <uint64_t>(packet.coordinates[c].of[0] == -INFINITY) << c
+    return found
+
+
+cdef inline bint is_full(
+    const Shortlist* shortlist, const Packet* packet, Py_ssize_t lane
+) noexcept nogil:
+    cdef uint64_t last = bits_of(shortlist.keys[shortlist.slots - 1].of[lane])
+    return value_of(last & ~shortlist.position_mask) <= packet.limits.of[lane]
+
+
+cdef inline void close_hopeless_lanes(const Shortlist* shortlist, Packet* packet) noexcept nogil:
+    """Leave to walk alone the lanes that have met more rows than they can list or tell apart."""
+    cdef Py_ssize_t lane
+    for lane in range(packet.count):
+        if packet.limits.of[lane] <= lowest_square() and is_full(shortlist, packet, lane):
+            packet.limits.of[lane] = -1

@@ -1,0 +1,35 @@
+from collections.abc import Callable
+from typing import Any, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._distance.cpu.scorer import Scorer
+from mathops._pairs.ruler import Ruler
+from mathops._pairs.tree.kd_tree import Tree
+from mathops._pairs.tree.tree_search import TreeSearch
+
+@final
+class Within(TreeSearch):
+    def __init__(
+        self,
+        tree: Tree,
+        ruler: Ruler,
+        make_scorer: Callable[[int], Scorer],
+        own_offset: int | None,
+        radii: NDArray[np.float64],
+    ) -> None: ...
+    @property
+    def entry_count(self) -> int: ...
+    def count(
+        self, queries: Tree | NDArray[Any], most_entries: int, threads: int, report: Report
+    ) -> NDArray[np.int64] | None: ...
+    def fill(
+        self,
+        queries: Tree | NDArray[Any],
+        data: NDArray[Any],
+        indices: NDArray[Any],
+        threads: int,
+        report: Report,
+    ) -> None: ...

@@ -1,0 +1,311 @@
+"""Selects the candidates within each query's radius, in little more memory than the graph.
+
+During the search each thread logs only which pairs belong, in 4 to 8 bytes each. The logs are
+dealt out to the graph's rows and freed, and only then are the distances scored into place. If the
+graph is symmetric, all that is done for its upper triangle, and mirror.pyx then fills in the lower.
+"""
+
+import numpy as np
+
+cimport cython
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree, PyMem_RawMalloc
+from libc.stdint cimport INT32_MAX, int32_t, int64_t, uint64_t, uintptr_t
+from libcpp.algorithm cimport sort
+from libcpp.atomic cimport atomic
+
+from mathops._base.runtime cimport TASKS_PER_THREAD, Job, ceil_div, first_row_from
+from mathops._distance.cpu.scorer cimport Scorer
+from mathops._pairs.consumer cimport Selector
+from mathops._simd.keys_api cimport bit_length
+from mathops._sparse_input.csr cimport index_t
+
+from mathops._base.validation import allocate_result, total_memory
+from mathops._neighbors.cpu.mirror import mirror, part_count
+from mathops._pairs.search import SMALLER_GRAPHS
+from mathops._sparse_input.types import Compressed
+
+cdef enum:
+    PAGE_WORDS = 16000  # a page is a task of about 0.1 ms, and little is wasted on a thread's last
+    ENTRIES_PER_TASK = 8192  # about 0.2 ms of sorting and scoring
+    # The queries of a task take the candidates a window at a time, so that those stay in cache.
+    BAND_QUERIES = 128
+    WINDOW_BLOCKS = 4  # of the scorer's source
+    FEWEST_IN_WINDOW = 24  # entries of a query, on average, which repay a call of the scorer
+    SCORED_AT_ONCE = 256  # enough to repay a call and a look at the clock
+    WORD_BITS = 64
+    UNCHECKED_PAGES = 4096  # 260 MB; only beyond that is the machine's memory looked up
+
+
+# A word is a candidate's number, or the complement of the query's that the following belong to.
+# Both are counted from the page's own first, so that a word can stand for any row.
+cdef struct Page:
+    Page* before
+    int64_t first_query, first_row, size
+    int32_t words[PAGE_WORDS]
+
+
+cdef struct Log:  # a thread's, in one cache line
+    Page* page
+    int64_t query
+    int64_t padding[6]
+
+
+cdef enum Stage:
+    COUNT, COUNT_MIRRORED, DEAL, SCORE
+
+
+@cython.final
+cdef class WithinSelector(Selector):
+    """If `is_mirrored`, a pair is offered from one end only, and stands for its mirror too."""
+
+    cdef Log* logs
+    cdef atomic[int64_t] page_count
+    cdef int64_t most_pages
+    cdef object dtype
+    cdef Stage stage
+    cdef Py_ssize_t task_entries, window_rows
+    cdef uintptr_t[::1] pages
+    cdef uint64_t[:, ::1] marks  # by thread
+    cdef int64_t[::1] cursors, indptr
+    cdef int64_t[::1] starts  # of each row's logged entries, which come after its mirrored ones
+    cdef int64_t[:, ::1] mirrored_counts  # for each task
+    cdef int32_t[::1] narrow_indices
+    cdef int64_t[::1] wide_indices
+    cdef float[::1] narrow_distances
+    cdef double[::1] wide_distances
+    cdef bint has_wide_indices, has_wide_distances
+
+    def __init__(self, Scorer scorer, radii, own_offset, int threads, bint is_mirrored=False):
+        self.set_up(scorer, own_offset, threads)
+        self.limits, self.dtype = radii.astype(np.float64), radii.dtype
+        self.is_mirrored = is_mirrored
+        self.logs = <Log*>PyMem_RawCalloc(threads, sizeof(Log))
+        if self.logs == NULL:
+            raise MemoryError(f"cannot allocate the logs of {threads} threads")
+        self.most_pages = UNCHECKED_PAGES
+        if <double>scorer.source.count_a * scorer.source.count_b > UNCHECKED_PAGES * PAGE_WORDS / 2:
+            self.most_pages = total_memory() // 2 // sizeof(Page)  # the graph needs as much again
+
+    def __dealloc__(self):
+        if self.logs != NULL:
+            self.free_pages()
+        PyMem_RawFree(self.logs)
+
+    cdef void free_pages(self) noexcept nogil:
+        cdef Page* page
+        cdef int thread
+        for thread in range(self.threads):
+            while self.logs[thread].page != NULL:
+                page = self.logs[thread].page
+                self.logs[thread].page = page.before
+                PyMem_RawFree(page)
+
+    cdef bint offer(
+        self, Job job, int thread, Py_ssize_t query, int64_t row, double lower, double upper
+    ) noexcept nogil:
+        if not lower <= self.limits[query] or self.is_own(query, row):
+            return False
+        if upper > self.limits[query]:
+            self.scorer.score(job, thread, query, &row, 1, &upper)
+        if not upper <= self.limits[query]:
+            return False
+        if self.is_mirrored and row < query:
+            query, row = row, query
+        if not self.log(thread, query, row):
+            job.fail_for_memory()
+        return False
+
+    cdef bint log(self, int thread, int64_t query, int64_t row) noexcept nogil:
+        cdef Log* log = &self.logs[thread]
+        cdef Page* page = log.page
+        cdef int64_t first_query = query & ~<int64_t>INT32_MAX
+        cdef int64_t first_row = row & ~<int64_t>INT32_MAX
+        if (
+            page == NULL
+            or page.size + 2 > PAGE_WORDS
+            or page.first_query != first_query
+            or page.first_row != first_row
+        ):
+            if self.page_count.fetch_add(1) >= self.most_pages:
+                return False
+            page = <Page*>PyMem_RawMalloc(sizeof(Page))
+            if page == NULL:
+                return False
+            page.before, page.size = log.page, 0
+            page.first_query, page.first_row = first_query, first_row
+            log.page, log.query = page, -1
+        if log.query != query:
+            log.query, page.words[page.size] = query, ~<int32_t>(query - first_query)
+            page.size += 1
+        page.words[page.size] = <int32_t>(row - first_row)
+        page.size += 1
+        return True
+
+    def graph(self):
+        """Return what has been selected, with each row's indices ascending."""
+        shape = self.scorer.source.count_a, self.scorer.source.count_b
+        self.list_pages()
+        self.cursors = cursors = np.zeros(shape[0], np.int64)
+        self.run_stage(COUNT, self.pages.shape[0])
+        mirrored = self.count_mirrored(cursors.sum()) if self.is_mirrored else 0
+        self.indptr = indptr = np.concatenate([[0], np.cumsum(cursors + mirrored)])
+        self.starts = cursors[:] = starts = indptr[:shape[0]] + mirrored
+
+        size = int(indptr[shape[0]])
+        self.has_wide_indices = max(size, *shape) > INT32_MAX
+        if self.has_wide_indices:
+            self.wide_indices = indices = allocate_result((size,), np.dtype("i8"), SMALLER_GRAPHS)
+        else:
+            self.narrow_indices = indices = allocate_result((size,), np.dtype("i4"), SMALLER_GRAPHS)
+        self.run_stage(DEAL, self.pages.shape[0])
+        self.free_pages()
+
+        distances = allocate_result((size,), self.dtype, SMALLER_GRAPHS)
+        self.has_wide_distances = distances.itemsize == sizeof(double)
+        if self.has_wide_distances:
+            self.wide_distances = distances
+        else:
+            self.narrow_distances = distances
+        if size * WORD_BITS >= shape[1]:
+            self.marks = np.zeros((self.threads, ceil_div(shape[1], WORD_BITS)), np.uint64)
+        band = min(BAND_QUERIES * size // shape[0], size // (TASKS_PER_THREAD * self.threads))
+        self.task_entries = max(band, ENTRIES_PER_TASK)
+        self.window_rows = max(
+            WINDOW_BLOCKS * self.scorer.source.block_columns,
+            min(FEWEST_IN_WINDOW * shape[0] * shape[1] // max(size, 1), shape[1]),
+        )
+        self.run_stage(SCORE, ceil_div(size + shape[0], self.task_entries))
+        graph = Compressed(distances, indices, indptr, shape)
+        if self.is_mirrored:
+            mirror(graph, starts, self.threads)
+        return graph
+
+    cdef count_mirrored(self, entries):
+        count = self.cursors.shape[0]
+        parts = part_count(entries, count, self.threads)
+        self.mirrored_counts = counts = np.zeros((parts, count), np.int64)
+        self.run_stage(COUNT_MIRRORED, parts)
+        self.mirrored_counts = None
+        return counts.sum(axis=0)
+
+    cdef int list_pages(self) except -1:
+        cdef Page* page
+        addresses = []
+        for thread in range(self.threads):
+            page = self.logs[thread].page
+            while page != NULL:
+                addresses.append(<uintptr_t>page)
+                page = page.before
+        self.pages = np.array(addresses[::-1], np.uintp)
+        return 0
+
+    cdef int run_stage(self, Stage stage, Py_ssize_t task_count) except -1:
+        self.stage = stage
+        return self.execute(task_count, self.threads)
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t count = self.cursors.shape[0]
+        if self.stage == COUNT_MIRRORED:
+            self.count_rows(task, thread)
+            return
+        if self.stage != SCORE:
+            self.deal(<Page*>self.pages[task])
+            return
+        cdef int64_t work = task * self.task_entries
+        cdef Py_ssize_t first = first_row_from(&self.indptr[0], count, work)
+        cdef Py_ssize_t last = first_row_from(&self.indptr[0], count, work + self.task_entries)
+        if self.indptr[first] == self.indptr[last]:
+            return
+        if self.has_wide_indices:
+            finish_rows(self, thread, first, last, &self.wide_indices[0])
+        else:
+            finish_rows(self, thread, first, last, &self.narrow_indices[0])
+
+    cdef void deal(self, const Page* page) noexcept nogil:
+        """Move each row's cursor past its entries, and in the stage DEAL write them."""
+        cdef int64_t at, query, place, stop, start = 0
+        while start < page.size:
+            query = page.first_query + ~page.words[start]
+            start = stop = start + 1
+            while stop < page.size and page.words[stop] >= 0:
+                stop += 1
+            place = (<atomic[int64_t]*>&self.cursors[query]).fetch_add(stop - start) - start
+            for at in range(start, stop if self.stage == DEAL else 0):
+                if self.has_wide_indices:
+                    self.wide_indices[place + at] = page.first_row + page.words[at]
+                else:
+                    self.narrow_indices[place + at] = page.words[at]
+            start = stop
+
+    cdef void count_rows(self, Py_ssize_t part, int thread) noexcept nogil:
+        """Count how often each candidate is named in a share of the pages."""
+        cdef Py_ssize_t at, number = part
+        cdef const Page* page
+        while number < self.pages.shape[0] and not self.should_stop(thread):
+            page = <Page*>self.pages[number]
+            for at in range(page.size):
+                if page.words[at] >= 0:
+                    self.mirrored_counts[part, page.first_row + page.words[at]] += 1
+            number += self.mirrored_counts.shape[0]
+
+
+cdef void sort_by_marking(index_t* indices, int64_t count, uint64_t[::1] marks) noexcept nogil:
+    """Sort distinct indices by setting a bit for each. `marks` is clear before and after."""
+    cdef int64_t k, word
+    cdef uint64_t bits
+    for k in range(count):
+        marks[indices[k] // WORD_BITS] |= <uint64_t>1 << indices[k] % WORD_BITS
+    k = 0
+    for word in range(marks.shape[0]):
+        bits, marks[word] = marks[word], 0
+        while bits:
+            indices[k] = <index_t>(word * WORD_BITS + bit_length(bits & -bits) - 1)
+            bits &= bits - 1
+            k += 1
+
+
+cdef void finish_rows(
+    WithinSelector selector, int thread, Py_ssize_t first, Py_ssize_t last, index_t* indices
+) noexcept nogil:
+    """Sort the candidates of some queries, and write their distances."""
+    cdef int64_t query, start, count, window, count_b = selector.scorer.source.count_b
+    for query in range(first, last):
+        start = selector.cursors[query] = selector.starts[query]
+        count = selector.indptr[query + 1] - start
+        if count * WORD_BITS < count_b:
+            sort(indices + start, indices + start + count)
+        else:
+            sort_by_marking(indices + start, count, selector.marks[thread])
+        if count > SCORED_AT_ONCE and selector.should_stop(thread):
+            return
+    for window in range(1, ceil_div(count_b, selector.window_rows) + 1):
+        for query in range(first, last):
+            if not score_before(selector, thread, query, window * selector.window_rows, indices):
+                return
+        if selector.should_stop(thread):
+            return
+
+
+cdef bint score_before(
+    WithinSelector selector, int thread, Py_ssize_t query, int64_t end, const index_t* indices
+) noexcept nogil:
+    """Move a query's cursor on to the candidate `end`, scoring. Return False if stopped."""
+    cdef int64_t[SCORED_AT_ONCE] rows
+    cdef double[SCORED_AT_ONCE] scores
+    cdef int64_t k, most, size = SCORED_AT_ONCE, at = selector.cursors[query]
+    while size == SCORED_AT_ONCE:
+        size, most = 0, min(selector.indptr[query + 1] - at, <int64_t>SCORED_AT_ONCE)
+        while size < most and indices[at + size] < end:
+            rows[size] = indices[at + size]
+            size += 1
+        selector.scorer.score(selector, thread, query, rows, size, scores)
+        for k in range(size):
+            if selector.has_wide_distances:
+                selector.wide_distances[at + k] = scores[k]
+            else:
+                selector.narrow_distances[at + k] = <float>scores[k]
+        at += size
+        if size == SCORED_AT_ONCE and selector.should_stop(thread):
+            return False
+    selector.cursors[query] = at
+    return True

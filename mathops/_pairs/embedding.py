@@ -1,0 +1,217 @@
+"""Turns a metric into coordinates for the tree, and the margins within which they measure it.
+
+The margins rest on the manual's accuracy bounds, which hold for every distance returned.
+"""
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.sampling import spread_over
+from mathops._base.validation import FLOAT64, arithmetic_type
+from mathops._distance.cpu import dense_rows
+from mathops._distance.cpu.products import row_products
+from mathops._distance.cpu.spec import KernelSpec, direct_spec
+from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import CallableMetric
+from mathops._distance.rows import Rows
+from mathops._pairs.scoring import TOLERANCES
+
+from .ruler import Ruler
+from .tree.kd_tree import MOST_COLUMNS, MOST_ROWS, Tree
+from .tree.tree_build import build_tree
+
+# The coordinates of one side's rows, given `workers`.
+Placement: TypeAlias = Callable[[Rows, int | None], NDArray[Any]]
+
+FORMULA_CORES = "square", "absolute", "largest"
+MOST_FORMULA_COLUMNS = 8  # beyond these, a pair's one value is not summed in column order
+LARGEST_ERROR = 0.05  # relative; a wider margin would let in too many rows
+SAMPLE_ROWS = 65
+SAFE_EXPONENT = 200  # gaps that are typically this close to 1 have squares well in range
+
+
+class Embedding(NamedTuple):
+    """The arguments of `build_tree` for a metric. It depends on the candidates alone."""
+
+    place: Placement
+    ruler: Ruler
+    keeps_rows: bool  # equal coordinates mean equal rows
+    p: float = 2
+    scale: NDArray[Any] | None = None
+    half_box: NDArray[Any] | None = None
+
+    def build(self, rows: Rows, workers: int | None) -> Tree:
+        coordinates, originals = self.place(rows, workers), None if self.keeps_rows else rows.data
+        return build_tree(coordinates, self.p, self.scale, self.half_box, originals, workers)
+
+    def sort(self, queries: NDArray[Any], workers: int | None) -> Tree:
+        """Group the coordinates of queries into packets, which are the leaves of a tree."""
+        return build_tree(queries, scale=self.scale, workers=workers)
+
+
+def embed(pairs: Pairs) -> Embedding | None:
+    """Return None if no tree can bound the metric on these rows."""
+    if (
+        isinstance(pairs.metric, CallableMetric)
+        or pairs.b.is_sparse
+        or pairs.arithmetic.itemsize > 8
+    ):
+        return None
+    if not (0 < pairs.b.width <= MOST_COLUMNS and 0 < pairs.count_b <= MOST_ROWS):
+        return None
+    embedder = _EMBEDDERS.get(pairs.metric.definition.core)
+    return None if embedder is None else embedder(pairs)
+
+
+def _p_norm(pairs: Pairs) -> Embedding | None:
+    """The tree holds the rows as they are, so that its errors are relative to each gap."""
+    dtype, width = pairs.arithmetic, pairs.b.width
+    spec = direct_spec(pairs.metric, dtype, width)
+    if not spec.p >= 1 or spec.epsilon:
+        return None
+    p = math.inf if spec.core == "largest" else spec.p
+    scale = np.ones(width) if spec.weights is None else spec.weights.astype(float) ** (1 / p)
+    unit = _unit(_sample(pairs.b, dtype), scale)
+    with np.errstate(over="ignore", under="ignore"):
+        tree_scale = scale * unit
+        half_box = None if spec.half_box is None else spec.half_box.astype(dtype)
+    if not (tree_scale.min() > 2.0**-1000 and tree_scale.max() < 2.0**1000):
+        return None
+
+    rough_p = 1 if p < 4 / 3 else 2 if p <= 4 else math.inf  # the nearest, by 1 / p
+    ratio = width ** (1 / rough_p - 1 / p)  # the two norms differ by at most this factor
+    error = 2 * _tolerance(pairs)
+    if spec.core in FORMULA_CORES:  # each term rounds a few times, and the sum once a column
+        error = (width + 16) * float(np.finfo(_ranked_type(pairs)).eps)
+    ruler = Ruler(
+        "squared length" if pairs.metric.definition.is_squared else "length",
+        rough_p,
+        _ranked_type(pairs),
+        least=unit * min(ratio, 1) * (1 - error),
+        most=unit * max(ratio, 1) * (1 + error),
+        # Nearer rows have no column whose gap overflows.
+        horizon=float(np.finfo(dtype).max) / 4 * min(scale.min(), 1),
+    )
+    if spec.core in FORMULA_CORES and width <= MOST_FORMULA_COLUMNS and dtype == pairs.result_type:
+        weights = None if spec.weights is None else spec.weights.astype(dtype)
+        lowest_sum = (spec.underflow_margin or 0) * float(np.finfo(dtype).tiny)
+        ruler.use_formula(weights, half_box, spec.root == 2, 2 * lowest_sum)
+    place = functools.partial(_prepare, spec, None if half_box is None else "wrap", dtype)
+    return Embedding(place, ruler, True, rough_p, tree_scale, half_box)
+
+
+def _unit(sample: NDArray[Any], scale: NDArray[Any]) -> float:
+    """Return a power of two that brings typical gaps into the safe range."""
+    with np.errstate(over="ignore", under="ignore"):
+        gaps = (np.abs(np.diff(sample / 2, axis=0)) * scale).max(axis=1)
+    gaps = np.sort(gaps[gaps > 0])
+    exponent = math.frexp(gaps[len(gaps) // 2])[1] if len(gaps) else 0
+    return 1.0 if abs(exponent) < SAFE_EXPONENT else 2.0 ** -max(-900, min(exponent, 900))
+
+
+def _angle(pairs: Pairs) -> Embedding:
+    """The distance is half the squared chord between unit vectors."""
+    dtype, tolerance = pairs.arithmetic, _tolerance(pairs)
+    spec = direct_spec(pairs.metric, dtype, pairs.b.width)
+    # An error of tol * sqrt(d) + tol**2 in d is less than 2 * tol in the chord. The unit vectors
+    # are those from which such distances can be computed, so they are no worse.
+    ruler = Ruler(
+        "half squared length",
+        2,
+        _ranked_type(pairs),
+        least=1 - tolerance,
+        most=1 + tolerance,
+        pad=4 * tolerance,
+    )
+    place = functools.partial(_prepare, spec, pairs.metric.definition.preparation, dtype)
+    return Embedding(place, ruler, False)
+
+
+def _haversine(pairs: Pairs) -> Embedding:
+    """The distance is the arc between unit vectors, computed in float64 and then rounded."""
+    dtype = _ranked_type(pairs)
+    rounding = 4 * float(np.finfo(dtype).eps)
+    pad = 2 * TOLERANCES[8] + rounding / 4  # each coordinate is rounded to `dtype`
+    ruler = Ruler("arc", 2, dtype, least=1 - rounding, most=1 + rounding, pad=pad)
+    if dtype == FLOAT64:
+        ruler.use_formula()
+    place = functools.partial(_prepare, direct_spec(pairs.metric, FLOAT64, 2), "sphere", dtype)
+    return Embedding(place, ruler, False)
+
+
+def _prepare(
+    spec: KernelSpec, preparation: str | None, dtype: np.dtype[Any], rows: Rows, workers: int | None
+) -> NDArray[Any]:
+    rows = dense_rows.converted(rows, spec.dtype, workers)
+    if preparation is not None:
+        rows = dense_rows.prepared(rows, spec, preparation, workers)
+    return dense_rows.as_rows(rows.data, dtype, workers)
+
+
+def _mahalanobis(pairs: Pairs) -> Embedding | None:
+    """Whitened rows are off by some roundings of their own distance from the centre."""
+    dtype, width = pairs.arithmetic, pairs.b.width
+    matrix, scale = pairs.metric.matrix.astype(float), pairs.metric.matrix_scale.astype(float)
+    sample = _sample(pairs.b, dtype)
+    if not (len(sample) and np.isfinite(matrix).all()):
+        return None
+    values, vectors = np.linalg.eigh(matrix)
+    condition = values[-1] / values[0] if values[0] > values[-1] * 1e-15 else math.inf
+    error = 4 * _tolerance(pairs) * condition
+    if error > LARGEST_ERROR:
+        return None
+    # Centring, the factor and the product each round, for both rows. The candidate is no farther
+    # from the centre than the query is, plus their distance.
+    per_length = 2 * (width + 4) * math.sqrt(width * condition) * float(np.finfo(dtype).eps)
+    info = np.finfo(dtype)
+    ruler = Ruler(
+        "length",
+        2,
+        _ranked_type(pairs),
+        least=1 - error - per_length,
+        most=1 + error + per_length,
+        pad=width**2 * float(info.tiny),
+        pad_per_length=per_length,
+        horizon=math.sqrt(info.max) * min(scale.min(), 1),
+        odd_distance=0,
+    )
+    centre = np.sort(sample, axis=0)[len(sample) // 2]
+    factor = np.ascontiguousarray((vectors * np.sqrt(values)).T * scale, dtype)
+    return Embedding(functools.partial(_whiten, centre, factor), ruler, False)
+
+
+def _whiten(
+    centre: NDArray[Any], factor: NDArray[Any], rows: Rows, workers: int | None
+) -> NDArray[Any]:
+    data = dense_rows.converted(rows, factor.dtype, workers).data
+    with np.errstate(over="ignore", invalid="ignore"):
+        whitened = row_products(data - centre, factor, workers)
+    if np.isnan(whitened).any():  # only a row's own NaN may stand for distances of NaN
+        whitened[np.isnan(whitened) & ~np.isnan(data).any(axis=1, keepdims=True)] = np.inf
+    return whitened
+
+
+def _sample(rows: Rows, dtype: np.dtype[Any]) -> NDArray[Any]:
+    sample = rows.data[spread_over(len(rows), SAMPLE_ROWS)].astype(dtype)
+    return sample[np.isfinite(sample).all(axis=1)]
+
+
+def _ranked_type(pairs: Pairs) -> np.dtype[Any]:
+    return arithmetic_type(pairs.result_type)
+
+
+def _tolerance(pairs: Pairs) -> float:
+    return TOLERANCES[_ranked_type(pairs).itemsize]
+
+
+_EMBEDDERS: dict[str, Callable[[Pairs], Embedding | None]] = {
+    "power": _p_norm,
+    "unit_square": _angle,
+    "chords": _haversine,
+    "quadratic": _mahalanobis,
+}

@@ -1,0 +1,297 @@
+"""Runs queries along their columns' posting lists."""
+
+import numpy as np
+
+cimport cython
+from libc.math cimport fabs
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
+from libc.string cimport memset
+from libcpp.algorithm cimport lower_bound
+
+from mathops._base.runtime cimport (
+    CACHE_LINE, TASKS_PER_THREAD, ceil_div, clamp, prefetch, round_up, target,
+)
+from mathops._pairs.prefetching cimport prefetch_range
+from mathops._pairs.consumer cimport Selector
+from mathops._pairs.inverted.geometry cimport (
+    COSINE, EUCLIDEAN, JACCARD, SQUARED, Bounds, Geometry, bounds_of, least_cosine,
+)
+from mathops._pairs.inverted.ranked_rows cimport (
+    REGULAR, TAIL_UNIT, VALUE_UNIT, VOID, Kind, Ranker, Term,
+)
+from mathops._pairs.inverted.strangers cimport StrangerJob, Visit
+from mathops._simd.bits_api cimport first_set_bit
+from mathops._simd.postings_api cimport Posting, PostingFunctions, kMostTested, posting_loops
+
+from .ranked_rows import term_scratch
+
+FORMULAS = {"cosine": COSINE, "euclidean": EUCLIDEAN, "squared": SQUARED, "jaccard": JACCARD}
+LONGEST_ROW = 2**20  # its slack is below 1/4, so that its sums stay within their span
+
+# A cosine is summed in fixed point, from -2 to 2 above a base. Each query takes a higher base than
+# the one before, so that the sums need clearing only once in 63 queries.
+cdef enum:
+    ONE = 1 << 24
+    SPAN = 4 * ONE
+
+cdef enum:
+    ROWS_PER_CLEARED_ENTRY = 256  # a query with fewer entries in its lists clears up after itself
+    HEAD = 256  # entries, as many as the loops look ahead
+    BATCH = 32  # rows that are scored at once
+    MOST_QUERIES_PER_TASK = 256
+    # What scoring a pair costs, in entries that could be added up instead.
+    SCORING_COST = 40
+    SCORING_COST_PER_TERM = 4
+
+
+cdef struct Query:
+    Visit visit
+    Term* terms
+    Py_ssize_t count
+    double slack  # a sum is within this of the cosine
+    double least  # no lower sum is needed
+
+
+@cython.final
+cdef class ListScan(StrangerJob):
+    """Offers the selector every pair of the ranker's rows that it may need.
+
+    `k` is None within a radius. Otherwise more than `k` candidates must be regular.
+    """
+
+    cdef Ranker ranker
+    cdef const PostingFunctions* loops
+    cdef const int32_t[::1] rows
+    cdef const uint32_t[::1] postings
+    cdef const double[::1] sizes
+    cdef const int64_t[::1] extremes
+    cdef int64_t[:, ::1] terms  # by thread, like the next
+    cdef uint32_t[:, ::1] sums  # and after those, the thread's base
+    cdef Py_ssize_t query_count, queries_per_task
+
+    def __init__(self, Ranker ranker, lists, str formula, k, Selector selector):
+        cdef Py_ssize_t count = len(lists.sizes)
+        least_size, largest_size = lists.size_range
+        self.geometry = Geometry(
+            FORMULAS[formula], selector.scorer.rounds_to_float, least_size, largest_size
+        )
+        self.ranker, self.selector, self.loops = ranker, selector, posting_loops(target())
+        self.rows, self.postings = lists.postings.indices, lists.postings.data
+        self.sizes, self.keys, self.order = lists.sizes, lists.keys, lists.order
+        self.extremes = lists.extremes
+        self.wanted = (count if k is None else k) + 1  # one may be the query itself
+        self.terms = term_scratch(ranker, selector.threads)
+        self.sums = np.zeros((selector.threads, round_up(count + 1, CACHE_LINE)), np.uint32)
+        self.query_count = ranker.sizes.shape[0]
+        self.queries_per_task = clamp(
+            self.query_count // (TASKS_PER_THREAD * selector.threads), 1, MOST_QUERIES_PER_TASK
+        )
+
+    def nominate(self, report):
+        self.report = report
+        self.execute(ceil_div(self.query_count, self.queries_per_task), self.selector.threads)
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t number, count = self.sizes.shape[0], start = task * self.queries_per_task
+        cdef Py_ssize_t stop = min(start + self.queries_per_task, self.query_count)
+        cdef Kind kind
+        cdef Query query
+        query.terms = <Term*>&self.terms[thread, 0]
+        query.visit.thread, query.visit.sums = thread, &self.sums[thread, 0]
+        query.visit.base = self.sums[thread, count] or SPAN
+        for number in range(start, stop):
+            if self.should_stop(thread):
+                return
+            query.visit.query, query.visit.size = number, self.ranker.sizes[number]
+            query.visit.first = number + 1 if self.selector.is_mirrored else 0
+            kind = self.ranker.kind_of(number)
+            if kind == REGULAR:
+                self.serve(&query)
+            elif kind != VOID:
+                self.nominate_range(&query.visit, query.visit.first, count)
+            elif self.wanted <= count:  # all tie, and no radius holds them
+                self.nominate_range(&query.visit, 0, self.wanted)
+        self.sums[thread, count] = query.visit.base
+        self.units_done.fetch_add((stop - start) * count)
+
+    cdef void nominate_range(self, const Visit* visit, int64_t start, int64_t stop) noexcept nogil:
+        cdef int64_t[BATCH] rows
+        cdef Py_ssize_t k, size
+        while start < stop and not self.should_stop(visit.thread):
+            size = min(stop - start, <int64_t>BATCH)
+            for k in range(size):
+                rows[k] = start + k
+            self.selector.nominate(self, visit.thread, visit.query, rows, size)
+            start += size
+
+    cdef void serve(self, Query* query) noexcept nogil:
+        cdef Visit* visit = &query.visit
+        cdef Py_ssize_t k, entries = self.read_query(query)
+        cdef Py_ssize_t prefix = self.cheap_prefix(query, entries) if query.least > 0 else -1
+        if prefix >= 0:
+            query.count = prefix
+            self.nominate_prefix(query)
+        else:
+            self.add_lists(query)
+            self.offer_sums(query)
+            if query.least <= 0:
+                self.offer_strangers(visit)
+        self.clear(query)
+        for k in range(self.extremes.shape[0]):
+            if self.extremes[k] >= visit.first:
+                self.selector.nominate(self, visit.thread, visit.query, &self.extremes[k], 1)
+
+    cdef Py_ssize_t read_query(self, Query* query) noexcept nogil:
+        """Find the query's lists, and estimate the entries that it is to meet in them."""
+        cdef Py_ssize_t k, entries = 0
+        cdef double total = 0
+        cdef Term* term
+        query.count = self.ranker.rank(query.visit.query, query.terms)
+        for k in range(query.count):
+            term = &query.terms[k]
+            prefetch(&self.rows[0] + term.start)
+            prefetch(&self.postings[0] + term.start)
+            entries += term.stop - term.start
+            total += fabs(term.value)
+        # A posting is off by half a unit, and a product by a few of its own, to spare.
+        query.slack = total * 0.5 / VALUE_UNIT + (query.count + 2) * 2.0 / ONE
+        self.follow_limit(query)
+        return <Py_ssize_t>(entries * (1 - <double>query.visit.first / self.sizes.shape[0]))
+
+    cdef inline void trim(self, const Visit* visit, Term* term) noexcept nogil:
+        """Start a list at the first candidate that the query is to meet."""
+        cdef const int32_t* rows = &self.rows[0]
+        cdef int32_t first = <int32_t>visit.first
+        if first and term.start < term.stop and rows[term.start] < first:
+            term.start = lower_bound(rows + term.start, rows + term.stop, first) - rows
+
+    cdef inline void follow_limit(self, Query* query) noexcept nogil:
+        cdef double limit = self.selector.limits[query.visit.query]
+        query.least = least_cosine(&self.geometry, query.visit.size, limit) - query.slack
+
+    cdef void add_lists(self, Query* query) noexcept nogil:
+        """Begin with the longest, since the first list need not read the sums."""
+        cdef Visit* visit = &query.visit
+        cdef uint32_t zero = visit.base + SPAN // 2
+        cdef const Posting* postings
+        cdef const int32_t* rows
+        cdef Py_ssize_t k, count
+        cdef float factor
+        for k in range(query.count - 1, -1, -1):
+            self.trim(visit, &query.terms[k])
+            if k:
+                self.prefetch_head(query.terms[k - 1])
+            rows = &self.rows[0] + query.terms[k].start
+            postings = <const Posting*>&self.postings[0] + query.terms[k].start
+            count = query.terms[k].stop - query.terms[k].start
+            factor = <float>(query.terms[k].value * ONE / VALUE_UNIT)
+            if k == query.count - 1:
+                self.loops.start(rows, postings, count, factor, zero, visit.sums)
+            else:
+                self.loops.add(rows, postings, count, factor, zero, visit.base, visit.sums)
+
+    cdef inline void prefetch_head(self, Term term) noexcept nogil:
+        """Fetch the start of a list, which its own loop would not ask for in time."""
+        cdef Py_ssize_t size = min(term.stop - term.start, <int64_t>HEAD) * sizeof(int32_t)
+        prefetch_range(&self.rows[0] + term.start, size)
+        prefetch_range(&self.postings[0] + term.start, size)
+
+    cdef void offer_sums(self, Query* query) noexcept nogil:
+        """Go along the lists again, as far as they can bring up a row that is needed."""
+        cdef uint32_t enough = sum_for(query)
+        cdef Py_ssize_t k, size
+        cdef int64_t at, row
+        cdef uint64_t passed
+        for k in range(query.count):
+            at = query.terms[k].start
+            while at < query.terms[k].stop and query.terms[k].tail >= query.least:
+                size = min(query.terms[k].stop - at, <int64_t>kMostTested)
+                passed = self.loops.test(&self.rows[at], size, enough, query.visit.sums)
+                while passed:
+                    row = self.rows[at + first_set_bit(passed)]
+                    passed &= passed - 1
+                    if query.visit.sums[row] >= enough and self.offer_sum(query, row):
+                        self.follow_limit(query)
+                        enough = sum_for(query)
+                at += size
+
+    cdef bint offer_sum(self, Query* query, int64_t row) noexcept nogil:
+        """Offer a row by its sum, which is then spent, and tell whether the limit fell."""
+        cdef Visit* visit = &query.visit
+        cdef double cosine = <double>(visit.sums[row] - visit.base) / ONE - 2
+        cdef double size = 1
+        # A size is a cache miss. Under cosine it only marks irregular rows, whose postings are 0.
+        if self.geometry.formula != COSINE or cosine == 0:
+            size = self.sizes[row]
+        visit.sums[row] = visit.base
+        if size != size:
+            return False
+        cdef Bounds bounds = bounds_of(&self.geometry, visit.size, size, cosine, query.slack)
+        return self.selector.offer(self, visit.thread, visit.query, row, bounds.lower, bounds.upper)
+
+    cdef Py_ssize_t cheap_prefix(self, Query* query, Py_ssize_t entries) noexcept nogil:
+        """Count the lists that can bring up a needed row.
+
+        Return -1 if scoring the rows whose tails are long enough costs more than adding up.
+        """
+        cdef const Posting* postings = <const Posting*>&self.postings[0]
+        cdef Py_ssize_t k, cost = 0
+        cdef int64_t at
+        cdef int32_t enough, passing
+        for k in range(query.count):
+            if query.terms[k].tail < query.least:
+                return k
+            self.trim(&query.visit, &query.terms[k])
+            enough, passing = tail_for(query, k), 0
+            for at in range(query.terms[k].start, query.terms[k].stop):
+                passing += postings[at].tail >= enough
+            cost += passing * (SCORING_COST + SCORING_COST_PER_TERM * query.count)
+            if cost > entries:
+                return -1
+        return query.count
+
+    cdef void nominate_prefix(self, Query* query) noexcept nogil:
+        cdef const Posting* postings = <const Posting*>&self.postings[0]
+        cdef Visit* visit = &query.visit
+        cdef int64_t[BATCH] rows
+        cdef Py_ssize_t k, size = 0
+        cdef int64_t at
+        cdef int32_t enough
+        for k in range(query.count):
+            enough = tail_for(query, k)
+            for at in range(query.terms[k].start, query.terms[k].stop):
+                if postings[at].tail < enough or visit.sums[self.rows[at]] >= visit.base:
+                    continue
+                rows[size], visit.sums[self.rows[at]] = self.rows[at], visit.base
+                size += 1
+                if size == BATCH:
+                    self.selector.nominate(self, visit.thread, visit.query, rows, size)
+                    size = 0
+        self.selector.nominate(self, visit.thread, visit.query, rows, size)
+
+    cdef void clear(self, Query* query) noexcept nogil:
+        """Leave every sum below the base."""
+        cdef Visit* visit = &query.visit
+        cdef Py_ssize_t k, entries = 0
+        cdef int64_t at
+        for k in range(query.count):
+            entries += query.terms[k].stop - query.terms[k].start
+        if entries * ROWS_PER_CLEARED_ENTRY < self.sizes.shape[0]:
+            for k in range(query.count):
+                for at in range(query.terms[k].start, query.terms[k].stop):
+                    visit.sums[self.rows[at]] = 0
+            return
+        visit.base += SPAN
+        if visit.base == 0:
+            memset(visit.sums, 0, self.sizes.shape[0] * sizeof(uint32_t))
+            visit.base = SPAN
+
+
+cdef inline uint32_t sum_for(const Query* query) noexcept nogil:
+    """The least sum that is needed. It is above the base, which marks a spent one."""
+    return query.visit.base + <uint32_t>((2 + query.least) * ONE)
+
+
+cdef inline int32_t tail_for(const Query* query, Py_ssize_t k) noexcept nogil:
+    """The least tail that is needed in a list. It is above the 0 of rows that are not regular."""
+    return max(<int32_t>(query.least / query.terms[k].tail * TAIL_UNIT), 1)

@@ -1,0 +1,18 @@
+cython_sources = [
+  'bits/bit_scan.pyx',
+  'bits/bit_slices.pyx',
+  'brute/block_sink.pyx',
+  'consumer.pyx',
+  'inverted/list_scan.pyx',
+  'inverted/ranked_rows.pyx',
+  'inverted/strangers.pyx',
+  'ruler.pyx',
+  'screen/screen_cells.pyx',
+  'screen/screen_points.pyx',
+  'screen/screen_scan.pyx',
+  'tree/kd_tree.pyx',
+  'tree/tree_build.pyx',
+  'tree/tree_scan.pyx',
+  'tree/tree_search.pyx',
+  'tree/tree_split.pyx',
+]
