@@ -1,4 +1,6 @@
 import collections
+import functools
+import pkgutil
 import signal
 import threading
 import zlib
@@ -6,9 +8,12 @@ import zlib
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
+from ways import WAYS
 
 from mathops._base import runtime, threads
 from mathops._distance.cpu import plan, tuning
+from mathops._pairs.choose import contenders
+from mathops._pairs.plan import Plan
 
 settings.register_profile(
     "seeded",
@@ -23,6 +28,14 @@ settings.load_profile("seeded")
 QUICK_CASES = 2  # of each test, under --quick
 # These start interpreters of their own.
 NOT_QUICK = "test_paths_in_a_process.py", "test_process.py", "test_typing.py"
+# The functions that take the engine's `producers`, as their callers know them.
+TAKE_PRODUCERS = {
+    "nearest": "mathops._neighbors.cpu.nearest.find_nearest",
+    "within": "mathops._neighbors.cpu.within.find_within",
+    "prepare": "mathops._neighbors.run.prepare",
+    "histogram": "mathops._cluster.api.count_distances",
+    "single": "mathops._cluster.hierarchy.span_rows",
+}
 
 
 def pytest_addoption(parser):
@@ -77,6 +90,41 @@ def fast_forms(monkeypatch):
     monkeypatch.setattr(tuning, "FEWEST_WHITENED_TERMS", 0)
     monkeypatch.setattr(tuning, "MOST_REDONE", 1)
     return used
+
+
+@pytest.fixture
+def only(monkeypatch):
+    """Return a function that names the way of all later jobs. One that it cannot run raises."""
+
+    def use(way):
+        for job, name in TAKE_PRODUCERS.items():
+            function = functools.partial(pkgutil.resolve_name(name), producers=[WAYS[way][job]])
+            monkeypatch.setattr(name, function)
+
+    return use
+
+
+@pytest.fixture
+def chosen(monkeypatch):
+    """Collect the name of the producer that each search, or each part of one, is planned for."""
+    names = []
+
+    def record(*arguments):
+        for producer in contenders(*arguments):
+            yield producer
+        names.append(type(producer).__name__)
+
+    monkeypatch.setattr("mathops._pairs.plan.contenders", record)
+    return names
+
+
+@pytest.fixture
+def small_sections(monkeypatch):
+    """Give a search no scratch beyond its share. Return a list of its sections' starts."""
+    starts, section = [], Plan.section
+    monkeypatch.setattr("mathops._neighbors.cpu.nearest.SMALL_SCRATCH", 0)
+    monkeypatch.setattr(Plan, "section", lambda plan, *x: starts.append(x[0]) or section(plan, *x))
+    return starts
 
 
 @pytest.fixture

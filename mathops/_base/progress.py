@@ -25,3 +25,24 @@ def _tqdm_bar(pairs: int) -> Iterator[Report]:
         ) from error
     with tqdm(total=pairs, unit="pair", unit_scale=True) as bar:
         yield bar.update
+
+
+def share_of(report: Report, share: float) -> Report:
+    """Report for a stage that makes up only this share of the bar."""
+    return report and (lambda pairs: report(int(pairs * share)))
+
+
+@contextlib.contextmanager
+def staged_bar(is_shown: bool, pairs: int) -> Iterator[Report]:
+    """A bar for stages whose number is not known beforehand. It is filled up at the end."""
+    left = pairs
+
+    def count(settled: int) -> None:
+        nonlocal left
+        left -= settled
+        report(settled)  # type: ignore[misc]
+
+    with progress_bar(is_shown, pairs) as report:
+        yield report and count
+        if report is not None:
+            report(left)

@@ -1,16 +1,13 @@
-"""Checks of single arguments, result types and allocation, which several families share."""
+"""Checks of single arguments and result types, which several families share."""
 
 import functools
 import math
 import operator
-import os
-import sys
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from . import cgroups
 from .imports import loaded
 
 FLOAT16, FLOAT32, FLOAT64 = np.dtype(np.float16), np.dtype(np.float32), np.dtype(np.float64)
@@ -93,37 +90,3 @@ def float_result_type(*dtypes: np.dtype[Any]) -> np.dtype[Any]:
 
 def arithmetic_type(result_type: np.dtype[Any]) -> np.dtype[Any]:
     return FLOAT32 if result_type.itemsize == 2 else result_type
-
-
-def allocate_result(shape: tuple[int, ...], dtype: np.dtype[Any], advice: str) -> NDArray[Any]:
-    """Return an empty array, or raise a MemoryError that gives its size and the `advice`.
-
-    The system may grant more than it has, and then kill the process as the pages are
-    touched. So a result larger than all memory is refused here.
-    """
-    size = math.prod(shape) * dtype.itemsize
-    try:
-        if size < 2**30 or size <= total_memory():
-            return np.empty(shape, dtype)
-    except MemoryError:
-        pass
-    raise MemoryError(
-        f"the result, of shape {shape} and type {dtype}, needs {size / 1e9:,.1f} GB, "
-        f"which cannot be allocated; {advice}"
-    )
-
-
-def total_memory() -> int:
-    """Count the bytes of memory that the process may have, and of swap."""
-    try:
-        with open("/proc/meminfo") as lines:
-            memory, swap = (
-                1024 * int(line.split()[1])
-                for line in lines
-                if line.startswith(("MemTotal", "SwapTotal"))
-            )
-        return int(min(memory, cgroups.memory())) + swap
-    except OSError:
-        if hasattr(os, "sysconf"):
-            return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
-        return sys.maxsize

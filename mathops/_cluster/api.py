@@ -11,11 +11,12 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from mathops._base.device import check_device
 from mathops._base.frames import is_frame
-from mathops._base.progress import progress_bar
+from mathops._base.memory import allocate_result
+from mathops._base.progress import progress_bar, share_of, staged_bar
 from mathops._base.reader import as_array, as_real_array
 from mathops._base.threads import check_workers
 from mathops._base.units import check_unit
-from mathops._base.validation import MatrixLike, allocate_result, is_sparse
+from mathops._base.validation import MatrixLike, is_sparse
 from mathops._distance.pairs import Pairs, read_sets
 from mathops._distance.parameters import MetricLike
 from mathops._distance.run import store_distances
@@ -33,7 +34,7 @@ from .precomputed import (
     stored_type,
 )
 from .silhouette import precomputed_silhouettes, read_labels, silhouettes
-from .types import NotFinite, pair_count, share_of, staged_bar
+from .types import NotFinite, pair_count
 
 
 def linkage(

@@ -11,14 +11,16 @@ from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT64
 from mathops._distance.cpu.sparse_plan import renumber_columns, to_dense
 from mathops._distance.pairs import Pairs
+from mathops._distance.rows import Rows
 from mathops._grouping.choose import take
-from mathops._grouping.types import Request
+from mathops._grouping.types import Groups, Request
+from mathops._pairs.copies import find_copies
 from mathops._pairs.tree.tree_build import build_tree
 from mathops._sparse_input.transposition import Transposer
 from mathops._sparse_input.types import Compressed
 
-from .copies import Copies
-from .cpu.centroids import ScreenedCentroids
+from .copies import with_copies
+from .cpu.centroids import BruteForceCentroids
 from .cpu.merging import agglomerate
 from .cpu.sparse_centroids import SparseCentroids
 from .cpu.tree_centroids import TreeCentroids
@@ -27,12 +29,12 @@ from .types import Merges, NotFinite
 
 SEARCH_NANOSECONDS = 500  # apart from the terms
 # For each pair and column: one query at a time, and eight at once as under Ward.
-SCREEN_NANOSECONDS = 0.08, 0.025
+BRUTE_FORCE_NANOSECONDS = 0.08, 0.025
 MOST_TREE_COLUMNS = 12  # beyond, the tree seldom repays its probe
-FEWEST_TREE_ROWS = 3000  # fewer are screened before their trees are built
+FEWEST_TREE_ROWS = 3000  # fewer are searched by brute force before their trees are built
 FEW_COLUMNS = 4  # NumPy reduces so few much faster one at a time
 PROBED_ROWS = 64
-CENTRE_BYTES = 24  # for each value: an anchor, an offset, and its place in a screen or a posting
+CENTRE_BYTES = 24  # for each value: an anchor, an offset, and its place in a panel or a list
 # The product of dense rows is about this much faster, for each value, than that of sparse ones.
 DENSE_SPEEDUP = 8
 SMALL_MATRIX = 2**25  # bytes; sparse rows are faster by a matrix, and this much is no burden
@@ -50,39 +52,41 @@ def merge_centres(pairs: Pairs, method: str, workers: int | None, report: Report
         return Merges(np.zeros(count - 1, np.intp), np.arange(1, count), np.zeros(count - 1))
     weights = pairs.metric.weights
     scales = np.ones(depth) if weights is None else np.sqrt(weights).astype(FLOAT64)
-    threads = thread_count(workers, count * (SEARCH_NANOSECONDS + values * SCREEN_NANOSECONDS[0]))
+    threads = thread_count(
+        workers, count * (SEARCH_NANOSECONDS + values * BRUTE_FORCE_NANOSECONDS[0])
+    )
     if is_sparse and count * depth > DENSE_SPEEDUP * values:
         return Merges(*agglomerate(_sparse_clusters(rows, scales, method, threads), report))
 
     rows = to_dense(rows).astype(pairs.arithmetic, copy=False)
     exponent = _exponent(_half_ranges(rows), scales)
-    copies = Copies(rows, workers)
-    return copies.restore(_merge_distinct(copies, method, scales, exponent, threads, report))
+    copies = find_copies(Rows(rows), workers)
+    return with_copies(_merge_distinct(copies, method, scales, exponent, threads, report), copies)
 
 
 def _merge_distinct(
-    copies: Copies,
+    copies: Groups,
     method: str,
     scales: NDArray[np.float64],
     exponent: int,
     threads: int,
     report: Report,
 ) -> Merges:
-    """Search by the tree if a sample shows that to be faster than the screen."""
-    rows, sizes, (count, depth) = copies.rows, copies.counts, copies.rows.shape
+    """Search by the tree if a sample shows that to be faster than brute force."""
+    rows, sizes, (count, depth) = copies.values, copies.counts, copies.values.shape
     if depth <= MOST_TREE_COLUMNS and count >= FEWEST_TREE_ROWS:
         tree = build_tree(rows.astype(FLOAT64, copy=False), scale=scales, workers=threads)
         order = tree.parts()[0].astype(np.intp)
         points = _points(take(rows, order, Request(workers=threads)))
         in_tree = TreeCentroids(method, points, sizes[order], scales, exponent, threads, tree)
         del tree
-        screen_cost = count * (depth + 2) * SCREEN_NANOSECONDS[method == "ward"]
-        if in_tree.probe(spread_over(count, PROBED_ROWS)) < screen_cost + SEARCH_NANOSECONDS:
+        brute_cost = count * (depth + 2) * BRUTE_FORCE_NANOSECONDS[method == "ward"]
+        if in_tree.probe(spread_over(count, PROBED_ROWS)) < brute_cost + SEARCH_NANOSECONDS:
             first, second, heights = agglomerate(in_tree, report)
             return Merges(order[first], order[second], heights)
         del in_tree, points
-    screened = ScreenedCentroids(method, _points(rows), sizes, scales, exponent, threads)
-    return Merges(*agglomerate(screened, report))
+    by_brute_force = BruteForceCentroids(method, _points(rows), sizes, scales, exponent, threads)
+    return Merges(*agglomerate(by_brute_force, report))
 
 
 def _points(rows: NDArray[Any]) -> NDArray[np.float64]:

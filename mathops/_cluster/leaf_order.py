@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.memory import total_memory
 from mathops._base.progress import Report
 from mathops._base.threads import thread_count
-from mathops._base.validation import FLOAT64, total_memory
+from mathops._base.validation import FLOAT64
 
 from .cpu.leaf_paths import Ascent, flip_branches, gather, lay_out
 from .matrices import ALWAYS_FITS

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.progress import Report
+from mathops._base.memory import allocate_result, total_memory
+from mathops._base.progress import Report, share_of
 from mathops._base.threads import thread_count
-from mathops._base.validation import allocate_result, total_memory
 from mathops._distance.cpu.store import make_source, threads_for
 from mathops._distance.pairs import Pairs
 
@@ -25,7 +25,7 @@ from .precomputed import (
     require_finite,
     stored_type,
 )
-from .types import Merges, pair_count, share_of
+from .types import Merges, pair_count
 
 NANOSECONDS_PER_PAIR = 5
 # A square is the faster, but the system grants memory that it does not have. This share of it

@@ -7,7 +7,6 @@ cython_sources = [
   'cpu/forest.pyx',
   'cpu/leaf_paths.pyx',
   'cpu/merging.pyx',
-  'cpu/prim.pyx',
   'cpu/spanning.pyx',
   'cpu/sparse_centroids.pyx',
   'cpu/stored_sums.pyx',

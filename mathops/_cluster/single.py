@@ -1,4 +1,9 @@
-"""Single linkage, whose merges are the edges of a minimum spanning tree."""
+"""Single linkage, whose merges are the edges of a minimum spanning tree.
+
+Boruvka's rule grows it: the shortest edge out of each component belongs to the tree. The engine's
+chooser decides where those edges come from: passes over all pairs, searches by any producer, or a
+loop that is fused with the k-d tree.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,58 +11,128 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.progress import Report
+from mathops._base.progress import Report, share_of
 from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT64
 from mathops._distance.cpu.scorer import Scorer
+from mathops._distance.cpu.sparse_plan import to_dense
 from mathops._distance.cpu.store import make_source, threads_for
 from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import BoundMetric
+from mathops._neighbors.cpu.nearest import need_of
+from mathops._pairs import costs
+from mathops._pairs.brute.producer import BruteForce
+from mathops._pairs.choose import PRODUCERS, Producers
+from mathops._pairs.copies import find_copies
+from mathops._pairs.plan import plan_pairs
+from mathops._pairs.producer import Kind
+from mathops._pairs.search import Search
+from mathops._pairs.survey import distances_of
+from mathops._pairs.tree.producer import KdTree
 
+from .copies import with_copies
 from .cpu.feed import Feed, feed_stored
 from .cpu.forest import Forest
-from .cpu.prim import grow_from_one_row
-from .cpu.spanning import ComponentEdges, RowEdges
+from .cpu.spanning import LISTED_EDGES, ComponentEdges, RowEdges, grow_from_one_row
 from .cpu.tally import Tally
+from .distances import distances_between
+from .single_by_searches import span_by_searches
 from .single_by_tree import span_by_tree
-from .types import Merges, pair_count, share_of
+from .types import Merges, pair_count
 
 STORED_NANOSECONDS = 1  # to read a distance
 # Filling this many cells of the components' table, for each row, costs about as much as keeping
 # each row's shortest edges.
 CELLS_PER_ROW = 32
+FEW_COLUMNS = 12  # so few are made dense and float64, which lets the tree's own lengths rank pairs
 
 
-def span_rows(pairs: Pairs, workers: int | None, report: Report) -> Merges:
-    merges = span_by_tree(pairs, workers, report)
-    if merges is not None:
-        return merges
+class AllPairs(BruteForce):
+    """Mostly two passes over the triangle, however many rounds a search would take."""
+
+    is_fused = True
+
+    def slowed_by(self) -> set[Kind]:
+        return set()
+
+    def run_cost(self) -> float:
+        return (
+            self.search.pair_count * (self.brute_pair_cost() + costs.EDGE_PAIR) / self.need.rounds
+        )
+
+
+FUSED: Producers = [AllPairs if kind is BruteForce else kind for kind in PRODUCERS]
+
+
+def span_rows(
+    pairs: Pairs, workers: int | None, report: Report, producers: Producers = FUSED
+) -> Merges:
+    forest = Forest(pairs.count_a)
+    if isinstance(pairs.metric, BoundMetric) and pairs.arithmetic.itemsize <= 8:
+        need = need_of(min(LISTED_EDGES, pairs.count_a - 1))._replace(rounds=costs.SPANNING_ROUNDS)
+        plan = plan_pairs(Search(_as_ranked(pairs), 0, workers), need, producers)
+        if isinstance(plan.producer, KdTree) and (
+            merges := span_by_tree(plan.producer, pairs, report)
+        ):
+            return merges
+        if not isinstance(plan.producer, AllPairs) and _are_all_zero_apart(pairs, workers):
+            if plan.groups and Kind.COPIED in plan.groups[1]:
+                copies = find_copies(pairs.a, workers)._replace(values=None)
+                rows = pairs.a.take(copies.first, workers)
+                return with_copies(
+                    span_rows(pairs.with_sides(rows, rows), workers, report, producers), copies
+                )
+            span_by_searches(plan, forest, report)
+        if forest.component_count == 1:
+            first, second, _ = forest.edges()
+            return Merges(first, second, distances_between(pairs, first, second, workers))
+        del plan
+
     source = make_source(pairs, workers)
     if source.holds_gil:  # a Python function is too slow to call twice for a pair
         paired = pairs._replace(layout="paired", arithmetic=FLOAT64)
-        forest = Forest(pairs.count_a)
         grow_from_one_row(forest, Scorer(make_source(paired, 1), pairs.result_type, 1), report)
         return Merges(*forest.edges())
     threads = threads_for(source, pair_count(pairs.count_a), workers)
-    return _span(
-        pairs.count_a,
-        lambda tally, part: Feed(source, tally, threads, part).run_pairs(True),
-        report,
+    return _span_by_passes(
+        forest, lambda tally, part: Feed(source, tally, threads, part).run_pairs(True), report
     )
 
 
 def span_condensed(
     vector: NDArray[Any], count: int, dtype: np.dtype[Any], workers: int | None, report: Report
 ) -> Merges:
+    """The distances may be a square too."""
     with np.errstate(over="ignore", under="ignore"):
         vector = np.require(vector, dtype, ["C", "A"])
-    threads = thread_count(workers, len(vector) * STORED_NANOSECONDS)
-    return _span(
-        count, lambda tally, part: feed_stored(vector, count, tally, threads, part), report
+    threads = thread_count(workers, pair_count(count) * STORED_NANOSECONDS)
+    return _span_by_passes(
+        Forest(count), lambda tally, part: feed_stored(vector, count, tally, threads, part), report
     )
 
 
-def _span(count: int, run_pass: Callable[[Tally, Report], None], report: Report) -> Merges:
-    forest, share = Forest(count), 1.0
+def _as_ranked(pairs: Pairs) -> Pairs:
+    """Return the pairs by whose distances the edges are chosen. Their heights are found again."""
+    pairs = pairs._replace(layout="matrix", result_type=pairs.arithmetic)
+    if pairs.a.width > FEW_COLUMNS:
+        return pairs
+    if pairs.a.is_sparse:
+        pairs = pairs.map_rows(to_dense, "dense")
+    if pairs.metric.definition.is_p_norm or pairs.arithmetic == FLOAT64:
+        return pairs
+    # New rows, as those of float32 keep what is prepared from them in that type.
+    return pairs.map_rows(lambda rows: rows)._replace(arithmetic=FLOAT64, result_type=FLOAT64)
+
+
+def _are_all_zero_apart(pairs: Pairs, workers: int | None) -> bool:
+    """Tell whether each row is at 0 from itself. A search would pass over the others' NaN."""
+    return not distances_of(pairs._replace(layout="paired"), pairs.a, pairs.a, workers).any()
+
+
+def _span_by_passes(
+    forest: Forest, run_pass: Callable[[Tally, Report], None], report: Report
+) -> Merges:
+    count, share = forest.count, 1.0
     while (left := forest.component_count) > 1:
         is_last = left < count and left * left <= CELLS_PER_ROW * count
         edges = ComponentEdges(forest) if is_last else RowEdges(forest)

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from mathops._base.memory import allocate_result
 from mathops._base.reader import as_array, as_real_array
 from mathops._base.threads import thread_count
-from mathops._base.validation import allocate_result, as_integer
+from mathops._base.validation import as_integer
 from mathops._distance.cpu.squareform import (
     copy_triangle,
     has_symmetric_bytes,

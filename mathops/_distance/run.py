@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from mathops._base.device import gpu_library, runs_on_gpu
+from mathops._base.memory import allocate_result
 from mathops._base.progress import Report, progress_bar
 from mathops._base.threads import check_workers
-from mathops._base.validation import FLOAT64, allocate_result
+from mathops._base.validation import FLOAT64
 from mathops._sparse_input.types import Compressed
 
 from .cpu.moments import partial_extremes

@@ -13,7 +13,6 @@ from mathops._base.validation import FLOAT64, LARGEST_EXACT_FLOAT, has_large_val
 from mathops._grouping import objects
 from mathops._grouping.types import Request
 
-from .checks import check_latitudes as check_latitudes
 from .rows import Rows
 
 LARGEST_EXACT_FLOAT32 = 2**24

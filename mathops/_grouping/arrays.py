@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.validation import allocate_result
+from mathops._base.memory import allocate_result
 
 from . import choose, key_few, key_rows, permute
 from .choose import group, lookup_threads, take

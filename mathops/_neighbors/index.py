@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import numbers
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -12,14 +12,11 @@ from mathops._base.device import check_device
 from mathops._base.threads import check_workers
 from mathops._base.validation import MatrixLike, is_sparse
 from mathops._distance.kept import KeptRows
-from mathops._distance.pairs import rows_of
 from mathops._distance.parameters import MetricLike
 from mathops._distance.rows import Rows
 
-from .cpu import one_query as by_tree
-from .cpu import one_sparse_query as by_postings
+from .cpu.one_query import one_query_search
 from .index_format import from_state, to_state
-from .missing import mark_missing
 from .run import prepare_candidates, search_nearest, search_within
 
 
@@ -91,12 +88,9 @@ class NeighborIndex:
         self._prepare(KeptRows(X, metric, params, dtype, workers), workers)
 
     def _prepare(self, kept: KeptRows, workers: int | None) -> None:
-        search = prepare_candidates(kept.pairs, workers)
+        pairs = prepare_candidates(kept.pairs, workers)
         self._kept = kept
-        self._shortcut = None
-        if search and kept.takes_plain_rows:
-            way = by_postings if kept.is_sparse else by_tree
-            self._shortcut = way.one_query_search(search.pairs)
+        self._shortcut = one_query_search(kept, pairs) if kept.takes_plain_rows else None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -151,10 +145,6 @@ class NeighborIndex:
         """
         is_plain = not (include_self or progress) and (workers is None or workers == 1)
         if is_plain and self._shortcut and (found := self._shortcut.nearest(XA, k)):
-            kept, query = self._kept, cast(Any, XA)
-            if (kept.is_sparse or query.dtype.kind != "f") and kept.needs_check(query.dtype):
-                kept.check_query(rows_of(query, "XA", 1).data)
-            mark_missing(found[0], found[1], self._kept.pairs.count_b, 1)
             return found
         check_device(None, XA)
         pairs = self._kept.pairs_with(XA, workers)

@@ -6,6 +6,5 @@ cython_sources = [
   'cpu/tree_nearest.pyx',
   'cpu/tree_within.pyx',
   'cpu/within_consumer.pyx',
-  'missing.pyx',
   'small_searches.pyx',
 ]

@@ -10,19 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.memory import allocate_results
 from mathops._base.progress import Report, progress_bar
 from mathops._base.reader import as_real_array
 from mathops._base.threads import check_workers
 from mathops._base.units import check_unit, unit_of
-from mathops._base.validation import FLOAT64, allocate_result, as_integer, as_real_number
+from mathops._base.validation import FLOAT64, as_integer, as_real_number
 from mathops._distance.pairs import Pairs, Reader
+from mathops._distance.parameters import CallableMetric
 from mathops._distance.run import complete, store_distances
-from mathops._pairs import choose
-from mathops._pairs.brute import producer as blocks
-from mathops._pairs.search import FEWER_NEIGHBORS, Search
+from mathops._pairs.plan import prepare
+from mathops._pairs.search import Search
 from mathops._sparse_input.types import Compressed
 
-from .missing import mark_missing
+from .cpu import nearest, within
+from .types import FEWER_NEIGHBORS, Neighbors
+
+TYPICAL_K = 10  # for an index, which does not know what it will be asked
 
 # One less a similarity is within a few roundings of the fraction that it stands for, and two
 # fractions of fewer than ten million columns are further apart than this.
@@ -30,19 +34,25 @@ FRACTION_SLACK = 1e-15
 
 
 def search_nearest(
-    pairs: Pairs, k: int, is_alone: bool, include_self: bool, workers: int | None, progress: bool
-) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    pairs: Pairs,
+    k: int,
+    is_alone: bool,
+    include_self: bool,
+    workers: int | None,
+    progress: bool,
+) -> Neighbors:
     """Do as `kneighbors`. `is_alone` says that the queries are the candidates themselves."""
-    skips_own = read_include_self(include_self, is_alone)
-    count = read_k(k, pairs.count_b, skips_own)
-    puts_own_first = bool(include_self) and count > 0
+    found = others = allocate_neighbors(
+        pairs, read_k(k, pairs.count_b, read_include_self(include_self, is_alone))
+    )
+    if puts_own_first := include_self and found[1].size:
+        pairs = complete(pairs, workers)  # once for both steps
+        others = found[0][:, 1:], found[1][:, 1:]
     with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
-        if puts_own_first:
-            pairs = complete(pairs, workers)  # once for both steps
-        found = find_nearest(
-            pairs, count - puts_own_first, 0 if is_alone else None, workers, report
-        )
-    return with_own_first(pairs, *found, 0, pairs.count_b, workers) if puts_own_first else found
+        fill_nearest(pairs, others, 0 if is_alone else None, workers, report)
+    if puts_own_first:
+        put_own_first(pairs, found, 0, pairs.count_b, workers)
+    return found
 
 
 def search_nearest_on_gpu(
@@ -83,13 +93,14 @@ def search_within(
     return neighbor_graph(found)
 
 
-def prepare_candidates(pairs: Pairs, workers: int | None) -> Search | None:
-    """Make a set keep what later searches of it need. Return its search of itself, if any."""
-    if not pairs.count_b:
-        return None
-    search = _search(pairs, 0, workers, None)
-    choose.prepare(search)
-    return search
+def prepare_candidates(pairs: Pairs, workers: int | None) -> Pairs:
+    """Make a set keep what later searches of it need. Return its pairs as those will have them."""
+    if pairs.count_b < 2 or isinstance(pairs.metric, CallableMetric):
+        return pairs
+    pairs = complete(pairs, workers)
+    if pairs.arithmetic.itemsize <= 8:
+        prepare(Search(pairs, 0, workers), nearest.need_of(min(TYPICAL_K, pairs.count_b - 1)))
+    return pairs
 
 
 def read_include_self(include_self: bool, is_alone: bool) -> bool:
@@ -172,72 +183,55 @@ def _read_radii(radius: Any, query_count: int, name: str) -> NDArray[Any]:
     return np.ascontiguousarray(radii)
 
 
-def with_own_first(
-    pairs: Pairs,
-    distances: NDArray[Any],
-    indices: NDArray[np.intp],
-    first: int,
-    candidate_count: int,
-    workers: int | None,
-) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """Put each query before its neighbours. The queries are the candidates from `first` on."""
+def allocate_neighbors(pairs: Pairs, k: int) -> Neighbors:
+    dtypes = [pairs.result_type, np.dtype(np.intp)]
+    distances, indices = allocate_results((pairs.count_a, k), dtypes, FEWER_NEIGHBORS)
+    return distances, indices
+
+
+def put_own_first(
+    pairs: Pairs, found: Neighbors, first: int, candidate_count: int, workers: int | None
+) -> None:
+    """Make each query its own first neighbour. The queries are the candidates from `first` on."""
     own = np.empty(pairs.count_a, pairs.result_type)
     store_distances(
         pairs.with_sides(pairs.a, pairs.a)._replace(layout="paired"), own, workers, None
     )
-    numbers = np.arange(first, first + len(own), dtype=np.intp)
-    numbers[np.isnan(own)] = candidate_count
-    return np.column_stack([own, distances]), np.column_stack([numbers, indices])
+    found[0][:, 0] = own
+    found[1][:, 0] = np.where(np.isnan(own), candidate_count, np.arange(first, first + len(own)))
 
 
-def find_nearest(
-    pairs: Pairs, k: int, own_offset: int | None, workers: int | None, report: Report
-) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """Return the distances and indices of the `k` nearest, of at least `k` candidates.
-
-    Beside a distance of NaN, the index is the number of candidates.
-    """
+def fill_nearest(
+    pairs: Pairs,
+    found: Neighbors,
+    own_offset: int | None,
+    workers: int | None,
+    report: Report = None,
+) -> None:
+    """There must be a candidate for each place. Beside a NaN, the index is their number."""
     check_workers(workers)
-    shape = pairs.count_a, k
-    indices = allocate_result(shape, np.dtype(np.intp), FEWER_NEIGHBORS)
-    distances = allocate_result(shape, pairs.result_type, FEWER_NEIGHBORS)
-    if indices.size:
-        choose.nearest(_search(pairs, own_offset, workers, report), distances, indices)
-        mark_missing(distances, indices, pairs.count_b, workers)
+    if found[1].size:
+        search = Search(complete(pairs, workers), own_offset, workers, report)
+        nearest.find_nearest(search, *found)
     elif report is not None:
         report(pairs.count_a * pairs.count_b)
-    return distances, indices
-
-
-def find_nearest_across(
-    pairs: Pairs, split: int, k: int, workers: int | None
-) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """Find each row's `k` nearest on the other side of `split`, computing each such pair once.
-
-    The pairs are one set's, in float32 or float64 under a named metric, and `k` is at least 1.
-    """
-    shape = pairs.count_a, k
-    distances, indices = np.empty(shape, pairs.result_type), np.empty(shape, np.intp)
-    blocks.nearest_across(_search(pairs, None, workers, None), split, distances, indices)
-    return distances, indices
 
 
 def find_within(
-    pairs: Pairs, radius: Any, own_offset: int | None, workers: int | None, report: Report
+    pairs: Pairs,
+    radius: Any,
+    own_offset: int | None,
+    workers: int | None,
+    report: Report = None,
 ) -> Compressed:
     """`radius` is what `read_radius` gives."""
     check_workers(workers)
-    shape, dtype = (pairs.count_a, pairs.count_b), pairs.result_type
+    shape = pairs.count_a, pairs.count_b
     if not min(shape):
         indptr = np.zeros(pairs.count_a + 1, np.int64)
-        return Compressed(np.empty(0, dtype), np.empty(0, np.int64), indptr, shape)
-    radii = np.broadcast_to(radius, pairs.count_a)
-    found = choose.within(_search(pairs, own_offset, workers, report), radii)
-    return found._replace(data=found.data.astype(dtype, copy=False))
-
-
-def _search(pairs: Pairs, own_offset: int | None, workers: int | None, report: Report) -> Search:
-    return Search(complete(pairs, workers), own_offset, workers, report)
+        return Compressed(np.empty(0, pairs.result_type), np.empty(0, np.int64), indptr, shape)
+    search = Search(complete(pairs, workers), own_offset, workers, report)
+    return within.find_within(search, np.broadcast_to(radius, pairs.count_a))
 
 
 def neighbor_graph(found: Compressed) -> Any:

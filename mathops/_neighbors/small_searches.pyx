@@ -45,8 +45,5 @@ cdef void _select(
         size = 0
         for j in range(count):
             if not (skips_own and j == i):
-                size += insert_in_order(distances, rows, size, k, scores[j], j)
-        while size and distances[size - 1] != distances[size - 1]:  # NaN is no neighbour
-            size -= 1
-            rows[size] = count
+                size += insert_in_order(distances, rows, size, k, scores[j], j, count)
         scores, distances, rows = scores + count, distances + k, rows + k

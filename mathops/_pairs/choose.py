@@ -1,88 +1,42 @@
-"""Chooses how to search. Each nominator in turn may decline, and the blocks never do."""
+"""Takes the producer of least cost, and finds out no more about the others than it must."""
 
-import math
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
-import numpy as np
-from numpy.typing import NDArray
+from .bits.producer import BitSlices
+from .brute.producer import BruteForce
+from .inverted.producer import InvertedIndex
+from .producer import Producer
+from .screen.producer import Screen
+from .search import Need, Search
+from .survey import Survey
+from .tree.producer import KdTree
 
-from mathops._base.validation import allocate_result
-from mathops._distance.cpu.store import make_source
-from mathops._distance.parameters import CallableMetric
-from mathops._neighbors.cpu import by_tree as tree
-from mathops._neighbors.cpu import insertion
-from mathops._neighbors.cpu import sorting as whole_rows
-from mathops._pairs.bits import producer as bits
-from mathops._pairs.inverted import producer as postings
-from mathops._pairs.screen import producer as screen
-from mathops._pairs.search import SMALLER_GRAPHS, Search
-from mathops._pairs.tree.producer import index_key
-from mathops._sparse_input.types import Compressed
+Producers: TypeAlias = Sequence[type[Producer]]
 
-from . import copies
-from .brute import producer as blocks
-from .survey import sampled_distances
-
-# Modules with `nearest` and `within`, which return False and None to decline.
-NOMINATORS: list[Any] = [whole_rows, tree, insertion, postings, bits, screen]
-
-FEWEST_SIZED_PAIRS = 2**25  # the graph of fewer takes under 0.4 GB, and soon shows by itself
-SIZING_SAMPLE = 256, 512  # queries and candidates: at most 0.4% of those pairs
+PRODUCERS: Producers = BruteForce, KdTree, Screen, InvertedIndex, BitSlices
 
 
-def prepare(search: Search) -> None:
-    """Have the candidates of a search against themselves keep whatever will serve later queries."""
-    if not isinstance(search.pairs.metric, CallableMetric):
-        make_source(search.pairs, search.workers, is_reproducible=True)
-    for nominator in NOMINATORS:
-        if hasattr(nominator, "prepare"):
-            nominator.prepare(search)
+def contenders(search: Search, need: Need, survey: Survey, kinds: Producers) -> Iterator[Producer]:
+    """Yield each producer that looks cheapest, before it is built. The last one is the choice.
 
-
-def is_indexed(search: Search) -> bool:
-    """Tell whether `prepare` left the candidates with something that beats the blocks."""
-    keys = index_key(search.pairs), "screen", postings.KEY, bits.KEY
-    return any(search.pairs.b.made.get(key) is not None for key in keys)
-
-
-def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
-    """Fill `distances` and `indices`, which have a column for each neighbour."""
-    for nominator in NOMINATORS:
-        # The screen and the blocks would score every copy of a near row. The others need no help.
-        if nominator is screen and copies.nearest(search, distances, indices, _screen_or_blocks):
-            return
-        if nominator.nearest(search, distances, indices):
-            return
-    blocks.nearest(search, distances, indices)
-
-
-def _screen_or_blocks(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
-    if not screen.nearest(search, distances, indices):
-        blocks.nearest(search, distances, indices)
-
-
-def within(search: Search, radii: NDArray[Any]) -> Compressed:
-    """Find the pairs within their query's radius, which has the result's type."""
-    if search.pair_count >= FEWEST_SIZED_PAIRS:
-        _refuse_if_too_large(search, radii)
-    for nominator in NOMINATORS:
-        if (found := nominator.within(search, radii)) is not None:
-            return found
-    return blocks.within(search, radii)
-
-
-def _refuse_if_too_large(search: Search, radii: NDArray[Any]) -> None:
-    """Raise a MemoryError if a sample leaves no doubt that the graph cannot fit."""
-    queries, distances = sampled_distances(search, *SIZING_SAMPLE)
-    counts = (distances <= radii[queries, np.newaxis]).sum(axis=1)
-    # Less three standard errors, and one for a query that met itself.
-    typical = counts.mean() - 3 * counts.std() / math.sqrt(len(counts)) - 1
-    entry_bytes = search.pairs.result_type.itemsize + np.dtype(np.int32).itemsize
-    entries = int(max(typical, 0) / distances.shape[1] * search.pair_count)
-    try:
-        allocate_result((entries * entry_bytes,), np.dtype(np.uint8), SMALLER_GRAPHS)
-    except MemoryError:
-        raise MemoryError(
-            f"the graph would have at least {entries:,} entries and need "
-            f"{entries * entry_bytes / 1e9:,.1f} GB, which cannot be allocated; {SMALLER_GRAPHS}"
-        ) from None
+    A producer starts at its least cost, and only the cheapest is refined. So a small search takes
+    no sample, and an index is built only when it is likely to win. One that then loses is freed.
+    """
+    producers = [one for kind in kinds if (one := kind(search, need, survey)).applies()]
+    for producer in producers:
+        producer.cost = producer.least_cost()
+    built: list[Producer] = []
+    while producers and not (best := min(producers, key=lambda one: one.cost)).is_settled:
+        if best.is_estimated:
+            yield best
+            built += [] if best.is_built else [best]
+        best.refine()
+        if best.is_settled and best.index is None:
+            producers.remove(best)
+    if not producers:
+        raise ValueError(f"none of {[kind.__name__ for kind in kinds]} can run this search")
+    for producer in built:
+        if producer is not best:
+            producer.forget()
+    yield best

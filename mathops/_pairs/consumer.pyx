@@ -1,54 +1,117 @@
-"""What a nominator sees of a selector."""
+"""The one interface between the algorithms that find near pairs and the jobs that use them."""
 
-cdef enum:
-    SCORED_AT_ONCE = 32  # two vectors of narrow rows
+import numpy as np
+
+from libc.math cimport INFINITY
+
+from mathops._pairs.scoring import make_scorer
+
+cdef int64_t NO_OWN_ROW = -(2**62)  # an offset that takes every query below row 0
 
 
-cdef class Selector(Job):
-    """Keeps, for each query, the candidates that belong in the result.
+cdef class Consumer(Job):
+    """Does something with the allowed pairs that are within their query's limit.
 
-    A nominator must offer each such candidate once, and may offer any others once, in any order
-    and from any of `threads` threads. It passes its own job, and its thread's number.
+    A producer must hand over each such pair once, and may hand over any other allowed pair once,
+    in any order and from any of `threads` threads. It passes its own job, and its thread's number.
+    A subclass defines `take`. Its other methods and promises only save time.
     """
 
-    cdef int set_up(self, Scorer scorer, own_offset, int threads) except -1:
-        self.scorer, self.threads = scorer, threads
-        self.skips_own, self.own_offset = own_offset is not None, own_offset or 0
-        return 0
+    def __init__(self, setup):
+        cdef const int64_t[::1] labels
+        self.search = search = setup.search
+        self.threads, self.is_mirrored = setup.threads, setup.is_mirrored
+        self.rounds_to_float = search.pairs.result_type.itemsize < sizeof(double)
+        if search.pairs.arithmetic.itemsize <= sizeof(double):
+            self.scorer = make_scorer(search, self.threads)
+        radii = INFINITY if search.radii is None else search.radii
+        self.limits = np.full(search.pairs.count_a, radii)
+
+        self.allowed = Allowed(True, NULL, NULL, NO_OWN_ROW)
+        if search.labels is not None:
+            labels = search.labels.of_queries
+            self.allowed.is_everything, self.allowed.query_labels = False, &labels[0]
+            if search.labels.of_candidates is not None:
+                labels = search.labels.of_candidates
+                self.allowed.labels = &labels[0]
+        elif search.own_offset is not None and not self.is_mirrored:
+            self.allowed.is_everything, self.allowed.own_offset = False, search.own_offset
+
+    def limits_of(self, queries):
+        return np.asarray(self.limits)[queries]
+
+    cdef bint take(
+        self, Job job, int thread, Py_ssize_t query, const int64_t* rows, const double* lower,
+        const double* upper, Py_ssize_t count,
+    ) noexcept nogil:
+        """Take candidates whose scores are within the bounds, and tell if the query's limit fell.
+
+        Equal bounds are the score itself, and so are two NaNs. If all are scores, `lower` and
+        `upper` may be one array.
+        """
+        return False
+
+    cdef bint take_whole(
+        self, int thread, Py_ssize_t query, const int32_t* rows, Py_ssize_t count, double lower,
+        double upper,
+    ) noexcept nogil:
+        """Take many candidates at once, or return False if their common bounds are too wide."""
+        return False
+
+    cdef bint wants(self, Py_ssize_t query, int64_t row, double lower) noexcept nogil:
+        """Tell whether this row or a later one may be needed, if it is at least so far."""
+        return lower <= self.limits[query]
+
+    cdef void refresh(self, Job job, int thread, Py_ssize_t query) noexcept nogil:
+        """Lower a held query's limit now. Otherwise it may lag behind what has been taken."""
 
     cdef void expect(self, Py_ssize_t query) noexcept nogil:
-        """Start to fetch what an offer to a query will need."""
+        """Start to fetch what `take` will need for a query."""
 
     cdef void hold(self, Py_ssize_t query) noexcept nogil:
-        """Keep other threads from a query, if they too may offer to it. Hold one at a time."""
+        """Keep other threads from a query. A producer asks if they may come, one at a time."""
 
     cdef void release(self, Py_ssize_t query) noexcept nogil:
         pass
 
-    cdef bint offer(
-        self, Job job, int thread, Py_ssize_t query, int64_t row, double lower, double upper
+    cdef void offer_listed(
+        self, Job job, int thread, Py_ssize_t query, int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
-        """Take a candidate whose score is within the bounds, and tell if the query's limit fell.
-
-        Equal bounds are the score itself, and so are two NaNs.
-        """
-        return False
-
-    cdef void nominate(
-        self, Job job, int thread, Py_ssize_t query, const int64_t* rows, Py_ssize_t count
-    ) noexcept nogil:
-        """Score some candidates now and offer them, and lower the limit as far as they allow."""
-        cdef double[SCORED_AT_ONCE] scores
-        cdef Py_ssize_t k, size, start = 0
-        self.hold(query)
-        while start < count:
-            size = min(count - start, <Py_ssize_t>SCORED_AT_ONCE)
-            self.scorer.score(job, thread, query, rows + start, size, scores)
-            for k in range(size):
-                self.offer(job, thread, query, rows[start + k], scores[k], scores[k])
-            start += size
+        """Score and take the allowed among up to `BATCH` candidates. The list is overwritten."""
+        cdef double[BATCH] scores
+        cdef Py_ssize_t at, size = 0
+        for at in range(count):
+            rows[size] = rows[at]
+            size += is_allowed(&self.allowed, query, rows[at])
+        self.scorer.score(job, thread, query, rows, size, scores)
+        self.take(job, thread, query, rows, scores, scores, size)
         self.refresh(job, thread, query)
-        self.release(query)
 
-    cdef void refresh(self, Job job, int thread, Py_ssize_t query) noexcept nogil:
-        """Lower a held query's limit now. Otherwise it lags behind what has been offered."""
+    cdef void offer_tied(
+        self, Job job, int thread, Py_ssize_t query, const int32_t* rows, Py_ssize_t start,
+        Py_ssize_t stop, double lower, double upper,
+    ) noexcept nogil:
+        """Offer ``rows[start:stop]``, which ascend and share their bounds, as far as they matter.
+
+        NULL stands for all rows. `upper` is NaN if a score may be.
+        """
+        cdef int64_t[BATCH] listed
+        cdef double[BATCH] scores
+        cdef Py_ssize_t at, size
+        if start >= stop or not lower <= self.limits[query]:
+            return
+        if rows and self.allowed.is_everything:
+            if self.take_whole(thread, query, rows + start, stop - start, lower, upper):
+                return
+        while start < stop and self.wants(query, rows[start] if rows else start, lower):
+            size = 0
+            for at in range(start, min(start + BATCH, stop)):
+                listed[size], scores[size] = rows[at] if rows else at, lower
+                size += is_allowed(&self.allowed, query, listed[size])
+            if lower != upper:
+                self.scorer.score(job, thread, query, listed, size, scores)
+            self.take(job, thread, query, listed, scores, scores, size)
+            self.refresh(job, thread, query)
+            start += BATCH
+            if start < stop and job.should_stop(thread):
+                return

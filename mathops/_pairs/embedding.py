@@ -1,4 +1,4 @@
-"""Turns a metric into coordinates for the tree, and the margins within which they measure it.
+"""Turns a metric into coordinates for the tree and the screen, and says how well they measure it.
 
 The margins rest on the manual's accuracy bounds, which hold for every distance returned.
 """
@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.sampling import spread_over
-from mathops._base.validation import FLOAT64, arithmetic_type
+from mathops._base.validation import FLOAT64
 from mathops._distance.cpu import dense_rows
 from mathops._distance.cpu.products import row_products
 from mathops._distance.cpu.spec import KernelSpec, direct_spec
@@ -22,8 +22,6 @@ from mathops._distance.rows import Rows
 from mathops._pairs.scoring import TOLERANCES
 
 from .ruler import Ruler
-from .tree.kd_tree import MOST_COLUMNS, MOST_ROWS, Tree
-from .tree.tree_build import build_tree
 
 # The coordinates of one side's rows, given `workers`.
 Placement: TypeAlias = Callable[[Rows, int | None], NDArray[Any]]
@@ -36,7 +34,7 @@ SAFE_EXPONENT = 200  # gaps that are typically this close to 1 have squares well
 
 
 class Embedding(NamedTuple):
-    """The arguments of `build_tree` for a metric. It depends on the candidates alone."""
+    """Coordinates whose gaps, times `scale`, have a p-norm that the ruler relates to the metric."""
 
     place: Placement
     ruler: Ruler
@@ -45,38 +43,38 @@ class Embedding(NamedTuple):
     scale: NDArray[Any] | None = None
     half_box: NDArray[Any] | None = None
 
-    def build(self, rows: Rows, workers: int | None) -> Tree:
-        coordinates, originals = self.place(rows, workers), None if self.keeps_rows else rows.data
-        return build_tree(coordinates, self.p, self.scale, self.half_box, originals, workers)
 
-    def sort(self, queries: NDArray[Any], workers: int | None) -> Tree:
-        """Group the coordinates of queries into packets, which are the leaves of a tree."""
-        return build_tree(queries, scale=self.scale, workers=workers)
+def is_embeddable(metric: Any, itemsize: int) -> bool:
+    """Tell from the metric and the arithmetic's size alone. The rows may still allow none."""
+    if isinstance(metric, CallableMetric) or itemsize > 8:
+        return False
+    return metric.definition.core in _EMBEDDERS and metric.p >= 1 and not metric.epsilon
+
+
+def has_embedding(pairs: Pairs) -> bool:
+    is_dense = not (pairs.a.is_sparse or pairs.b.is_sparse)
+    return is_dense and pairs.b.width > 0 and is_embeddable(pairs.metric, pairs.arithmetic.itemsize)
 
 
 def embed(pairs: Pairs) -> Embedding | None:
-    """Return None if no tree can bound the metric on these rows."""
-    if (
-        isinstance(pairs.metric, CallableMetric)
-        or pairs.b.is_sparse
-        or pairs.arithmetic.itemsize > 8
-    ):
-        return None
-    if not (0 < pairs.b.width <= MOST_COLUMNS and 0 < pairs.count_b <= MOST_ROWS):
-        return None
-    embedder = _EMBEDDERS.get(pairs.metric.definition.core)
-    return None if embedder is None else embedder(pairs)
+    """Return the one that the candidates keep, or None if no norm bounds the metric on them."""
+    embedder = functools.partial(_EMBEDDERS[pairs.metric.definition.core], pairs)
+    return pairs.b.cached(("embedding", pairs.arithmetic, pairs.result_type), embedder)
+
+
+def sample_of(rows: Rows, place: Placement) -> NDArray[Any]:
+    """Return the coordinates of some finite rows, enough to tell their middle and their scale."""
+    sample = place(rows.take(spread_over(len(rows), SAMPLE_ROWS)), 1)
+    return sample[np.isfinite(sample).all(axis=1)]
 
 
 def _p_norm(pairs: Pairs) -> Embedding | None:
-    """The tree holds the rows as they are, so that its errors are relative to each gap."""
+    """The coordinates are the rows as they are, so that their errors are relative to each gap."""
     dtype, width = pairs.arithmetic, pairs.b.width
     spec = direct_spec(pairs.metric, dtype, width)
-    if not spec.p >= 1 or spec.epsilon:
-        return None
     p = math.inf if spec.core == "largest" else spec.p
     scale = np.ones(width) if spec.weights is None else spec.weights.astype(float) ** (1 / p)
-    unit = _unit(_sample(pairs.b, dtype), scale)
+    unit = _unit(sample_of(pairs.b, functools.partial(_prepare, spec, None, dtype)), scale)
     with np.errstate(over="ignore", under="ignore"):
         tree_scale = scale * unit
         half_box = None if spec.half_box is None else spec.half_box.astype(dtype)
@@ -87,11 +85,11 @@ def _p_norm(pairs: Pairs) -> Embedding | None:
     ratio = width ** (1 / rough_p - 1 / p)  # the two norms differ by at most this factor
     error = 2 * _tolerance(pairs)
     if spec.core in FORMULA_CORES:  # each term rounds a few times, and the sum once a column
-        error = (width + 16) * float(np.finfo(_ranked_type(pairs)).eps)
+        error = min(error, (width + 16) * float(np.finfo(pairs.result_type).eps))
     ruler = Ruler(
         "squared length" if pairs.metric.definition.is_squared else "length",
         rough_p,
-        _ranked_type(pairs),
+        pairs.result_type,
         least=unit * min(ratio, 1) * (1 - error),
         most=unit * max(ratio, 1) * (1 + error),
         # Nearer rows have no column whose gap overflows.
@@ -123,7 +121,7 @@ def _angle(pairs: Pairs) -> Embedding:
     ruler = Ruler(
         "half squared length",
         2,
-        _ranked_type(pairs),
+        pairs.result_type,
         least=1 - tolerance,
         most=1 + tolerance,
         pad=4 * tolerance,
@@ -134,7 +132,7 @@ def _angle(pairs: Pairs) -> Embedding:
 
 def _haversine(pairs: Pairs) -> Embedding:
     """The distance is the arc between unit vectors, computed in float64 and then rounded."""
-    dtype = _ranked_type(pairs)
+    dtype = pairs.result_type
     rounding = 4 * float(np.finfo(dtype).eps)
     pad = 2 * TOLERANCES[8] + rounding / 4  # each coordinate is rounded to `dtype`
     ruler = Ruler("arc", 2, dtype, least=1 - rounding, most=1 + rounding, pad=pad)
@@ -154,25 +152,24 @@ def _prepare(
 
 
 def _mahalanobis(pairs: Pairs) -> Embedding | None:
-    """Whitened rows are off by some roundings of their own distance from the centre."""
-    dtype, width = pairs.arithmetic, pairs.b.width
+    """Rows are whitened in float64, and are off by roundings of their distance from a centre."""
+    width, info = pairs.b.width, np.finfo(pairs.arithmetic)
     matrix, scale = pairs.metric.matrix.astype(float), pairs.metric.matrix_scale.astype(float)
-    sample = _sample(pairs.b, dtype)
+    sample = sample_of(pairs.b, _as_float64)
     if not (len(sample) and np.isfinite(matrix).all()):
         return None
     values, vectors = np.linalg.eigh(matrix)
     condition = values[-1] / values[0] if values[0] > values[-1] * 1e-15 else math.inf
-    error = 4 * _tolerance(pairs) * condition
+    error = 4 * max(TOLERANCES[info.dtype.itemsize] * condition, _tolerance(pairs))
     if error > LARGEST_ERROR:
         return None
     # Centring, the factor and the product each round, for both rows. The candidate is no farther
     # from the centre than the query is, plus their distance.
-    per_length = 2 * (width + 4) * math.sqrt(width * condition) * float(np.finfo(dtype).eps)
-    info = np.finfo(dtype)
+    per_length = 2 * (width + 4) * math.sqrt(width * condition) * float(np.finfo(float).eps)
     ruler = Ruler(
         "length",
         2,
-        _ranked_type(pairs),
+        pairs.result_type,
         least=1 - error - per_length,
         most=1 + error + per_length,
         pad=width**2 * float(info.tiny),
@@ -181,14 +178,14 @@ def _mahalanobis(pairs: Pairs) -> Embedding | None:
         odd_distance=0,
     )
     centre = np.sort(sample, axis=0)[len(sample) // 2]
-    factor = np.ascontiguousarray((vectors * np.sqrt(values)).T * scale, dtype)
+    factor = np.ascontiguousarray((vectors * np.sqrt(values)).T * scale)
     return Embedding(functools.partial(_whiten, centre, factor), ruler, False)
 
 
 def _whiten(
     centre: NDArray[Any], factor: NDArray[Any], rows: Rows, workers: int | None
 ) -> NDArray[Any]:
-    data = dense_rows.converted(rows, factor.dtype, workers).data
+    data = _as_float64(rows, workers)
     with np.errstate(over="ignore", invalid="ignore"):
         whitened = row_products(data - centre, factor, workers)
     if np.isnan(whitened).any():  # only a row's own NaN may stand for distances of NaN
@@ -196,17 +193,12 @@ def _whiten(
     return whitened
 
 
-def _sample(rows: Rows, dtype: np.dtype[Any]) -> NDArray[Any]:
-    sample = rows.data[spread_over(len(rows), SAMPLE_ROWS)].astype(dtype)
-    return sample[np.isfinite(sample).all(axis=1)]
-
-
-def _ranked_type(pairs: Pairs) -> np.dtype[Any]:
-    return arithmetic_type(pairs.result_type)
+def _as_float64(rows: Rows, workers: int | None) -> NDArray[Any]:
+    return dense_rows.as_rows(rows.data, FLOAT64, workers)
 
 
 def _tolerance(pairs: Pairs) -> float:
-    return TOLERANCES[_ranked_type(pairs).itemsize]
+    return TOLERANCES[pairs.result_type.itemsize]
 
 
 _EMBEDDERS: dict[str, Callable[[Pairs], Embedding | None]] = {

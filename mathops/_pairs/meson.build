@@ -6,6 +6,7 @@ cython_sources = [
   'inverted/list_scan.pyx',
   'inverted/ranked_rows.pyx',
   'inverted/strangers.pyx',
+  'renumbering.pyx',
   'ruler.pyx',
   'screen/screen_cells.pyx',
   'screen/screen_points.pyx',

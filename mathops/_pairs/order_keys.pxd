@@ -63,9 +63,12 @@ cdef inline int64_t key_at_rank(int64_t* keys, Py_ssize_t count, Py_ssize_t rank
 
 cdef inline bint insert_in_order(
     floating* distances, Py_ssize_t* rows, Py_ssize_t size, Py_ssize_t k, floating distance,
-    Py_ssize_t row,
+    Py_ssize_t row, Py_ssize_t no_row,
 ) noexcept nogil:
-    """Put a row among the `size` earlier ones that are kept, of at most k. Tell if it stays."""
+    """Put a row among the `size` earlier ones that are kept, of at most k. Tell if it stays.
+
+    Beside a NaN stands `no_row`.
+    """
     cdef Py_ssize_t at = min(size, k - 1)
     cdef bint is_number = distance == distance  # if so, it comes before a NaN
     if size >= k and (distances[at] <= distance or not is_number):
@@ -73,5 +76,5 @@ cdef inline bint insert_in_order(
     while at and is_number and not distances[at - 1] <= distance:
         distances[at], rows[at] = distances[at - 1], rows[at - 1]
         at -= 1
-    distances[at], rows[at] = distance, row
+    distances[at], rows[at] = distance, row if is_number else no_row
     return True

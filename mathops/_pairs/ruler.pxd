@@ -1,4 +1,4 @@
-from libc.math cimport INFINITY, M_PI, sin, sqrt
+from libc.math cimport INFINITY, M_PI, asin, sin, sqrt
 
 from mathops._simd.tree_api cimport ROUGH_FLOOR, NormFormula
 
@@ -10,9 +10,10 @@ cdef enum Form:
 cdef class Ruler:
     cdef Form form
     cdef bint sums_squares
-    cdef double least, most, pad, pad_per_length
-    cdef double smallest_normal, horizon, odd_distance
-    cdef bint has_formula
+    cdef double least, most, pad
+    cdef readonly double pad_per_length
+    cdef double smallest_normal, largest, horizon, odd_distance
+    cdef readonly bint has_formula
     cdef NormFormula formula
     cdef object weights, half_box  # the arrays behind `formula`
 
@@ -25,12 +26,20 @@ cdef inline double length_of(Ruler ruler, double distance) noexcept nogil:
     return sqrt(distance if ruler.form == SQUARED_LENGTH else 2 * distance)
 
 
+cdef inline double distance_at(Ruler ruler, double length) noexcept nogil:
+    if ruler.form == LENGTH:
+        return length
+    if ruler.form == ARC:
+        return 2 * asin(min(length / 2, 1.0))
+    return length * length if ruler.form == SQUARED_LENGTH else length * length / 2
+
+
 cdef inline double pad_at(Ruler ruler, double query_length) noexcept nogil:
     return ruler.pad + ruler.pad_per_length * query_length
 
 
 cdef inline double reach_length(Ruler ruler, double distance, double query_length) noexcept nogil:
-    """Bound the tree's norm, and so the largest gap, of any pair returned as within `distance`.
+    """Bound the norm, and so the largest gap, of any pair returned as within `distance`.
 
     The bound is infinite if an odd row may be among those.
     """
@@ -40,6 +49,23 @@ cdef inline double reach_length(Ruler ruler, double distance, double query_lengt
     if not length + query_length < ruler.horizon:
         return INFINITY
     return length * ruler.most + pad_at(ruler, query_length) + 2 * ROUGH_FLOOR
+
+
+cdef inline double lowest_distance(Ruler ruler, double norm, double query_length) noexcept nogil:
+    """Bound the distance returned for a pair of at least this norm. It inverts the above."""
+    cdef double length = (norm - pad_at(ruler, query_length) - 2 * ROUGH_FLOOR) / ruler.most
+    length = min(length, ruler.horizon - query_length) * (1 - 2.0**-48)
+    cdef double distance = min(distance_at(ruler, length), ruler.largest) if length > 0 else 0
+    return distance if distance > ruler.smallest_normal else 0
+
+
+cdef inline double highest_distance(Ruler ruler, double norm, double query_length) noexcept nogil:
+    """Bound the distance that is returned for a pair of at most this norm."""
+    cdef double length = (norm + pad_at(ruler, query_length)) / ruler.least * (1 + 2.0**-48)
+    if not length + query_length < (2 if ruler.form == ARC else ruler.horizon):
+        return INFINITY
+    cdef double distance = max(distance_at(ruler, length), ruler.smallest_normal)
+    return distance if distance < ruler.largest else INFINITY
 
 
 cdef inline double lowest_square() noexcept nogil:

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 class Ruler:
+    pad_per_length: float
+    has_formula: bool
     def __init__(
         self,
         form: str,
@@ -24,4 +26,3 @@ class Ruler:
         takes_root: bool = False,
         lowest_sum: float = 0.0,
     ) -> None: ...
-    def bounds(self, distance: float, query_length: float = 0.0) -> tuple[float, float]: ...

@@ -1,4 +1,4 @@
-"""Relates the distances that a search returns to the rough sums of a tree."""
+"""Relates the distances that a search returns to the norms between an embedding's coordinates."""
 
 import numpy as np
 
@@ -13,11 +13,11 @@ FORMS = {
 
 
 cdef class Ruler:
-    """The margins within which a tree measures a metric, all roundings included.
+    """The margins within which coordinates measure a metric, all roundings included.
 
     A distance of type `dtype` is a `form` of some length L. Unless L is below the type's normal
     numbers, or L plus the length of the query's own coordinates is beyond `horizon`, the
-    tree's `p`-norm of the pair is between ``least * L - pad`` and ``most * L + pad``. The pad
+    `p`-norm of the pair is between ``least * L - pad`` and ``most * L + pad``. The pad
     grows by `pad_per_length` with the query's length.
 
     A row with a NaN coordinate is at a distance of NaN from all. One with an infinite coordinate
@@ -31,6 +31,7 @@ cdef class Ruler:
         self.form, self.sums_squares = FORMS[form], p == 2
         self.least, self.most, self.pad, self.pad_per_length = least, most, pad, pad_per_length
         self.smallest_normal, self.odd_distance = np.finfo(dtype).tiny, odd_distance
+        self.largest = np.finfo(dtype).max
         self.horizon = min(horizon, 2.0**1000 / most)  # sums stay finite
 
     def use_formula(self, weights=None, half_box=None, bint takes_root=False, double lowest_sum=0):
@@ -42,10 +43,6 @@ cdef class Ruler:
         self.formula = NormFormula(
             address_of(weights), address_of(half_box), takes_root, lowest_sum
         )
-
-    def bounds(self, double distance, double query_length=0):
-        """Return the rough sums up to which pairs surely are, and may be, within a distance."""
-        return sure_reach(self, distance, query_length), reach(self, distance, query_length)
 
 
 cdef const void* address_of(values) except? NULL:

@@ -1,25 +1,35 @@
-"""What a nominator is asked."""
+"""What the engine is asked: which pairs, and for what kind of consumer."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 from mathops._base.progress import Report
 from mathops._distance.pairs import Pairs
 
-FEWER_NEIGHBORS = "ask for fewer neighbours, or pass fewer queries at once"
-SMALLER_GRAPHS = "use a smaller radius, kneighbors, or fewer queries at once"
+
+class Labels(NamedTuple):
+    """A query does not get the candidates that have its label. No label is negative."""
+
+    of_queries: NDArray[np.int64]
+    of_candidates: NDArray[np.int64] | None = None  # by default, each one's number
 
 
 class Search(NamedTuple):
     """The rows of A are the queries, and those of B the candidates. Neither set is empty.
 
-    The pairs are completed, and their result type is not float16. `report` must be told of all
-    of them, skipped or not.
+    The pairs are completed, and their result type is not float16. With an `own_offset`, query i is
+    candidate ``i + own_offset``, and does not get it. `labels` take the place of that filter.
     """
 
     pairs: Pairs
-    own_offset: int | None  # query i does not get candidate i + own_offset
-    workers: int | None
-    report: Report
+    own_offset: int | None = None
+    workers: int | None = None
+    report: Report = None
+    radii: NDArray[np.float64] | None = None  # by query, and broadcast if they are all the same
+    labels: Labels | None = None
 
     @property
     def pair_count(self) -> int:
@@ -34,6 +44,48 @@ class Search(NamedTuple):
         """Keep only `count` queries, from `start`."""
         if start == 0 and count >= self.pairs.count_a:
             return self
-        pairs = self.pairs.with_sides(self.pairs.a.slice(start, count), self.pairs.b)
-        own_offset = None if self.own_offset is None else self.own_offset + start
-        return self._replace(pairs=pairs, own_offset=own_offset)
+        kept, labels = slice(start, start + count), self.labels
+        return self._replace(
+            pairs=self.pairs.with_sides(self.pairs.a.slice(start, count), self.pairs.b),
+            own_offset=None if self.own_offset is None else self.own_offset + start,
+            radii=None if self.radii is None else self.radii[kept],
+            labels=labels and labels._replace(of_queries=labels.of_queries[kept]),
+        )
+
+    def take(self, queries: NDArray[np.intp]) -> "Search":
+        """Keep only the listed queries, and report no progress."""
+        pairs = self.pairs.with_sides(self.pairs.a.take(queries, self.workers), self.pairs.b)
+        radii = None if self.radii is None else self.radii[queries]
+        return Search(pairs, None, self.workers, None, radii, self.labels_of(queries))
+
+    def labels_of(self, queries: NDArray[np.intp]) -> Labels | None:
+        """Return the filter of some queries, whichever way it is given."""
+        if self.labels is not None:
+            return self.labels._replace(of_queries=self.labels.of_queries[queries])
+        if self.own_offset is not None:
+            return Labels(np.add(queries, self.own_offset, dtype=np.int64))
+        return None
+
+
+class Setup(NamedTuple):
+    """What a consumer is made from."""
+
+    search: Search
+    threads: int = 1
+    is_mirrored: bool = False  # each pair comes once, from either end, and stands for both
+    has_loose_bounds: bool = False
+
+
+class Need(NamedTuple):
+    """A kind of consumer. Besides the search itself, some are made for samples of its queries."""
+
+    make_consumer: Callable[[Setup], Any]
+    neighbors: int = 0  # the limits fall to the distance of so many; with 0 they stay the radii
+    may_mirror: bool = False  # see `Setup`
+    needs_scores: bool = True  # or else any value within the accuracy bounds will do
+    rounds: float = 1  # the job costs as much as so many such searches of one index
+    is_lasting: bool = False  # what is built will serve later searches, and so costs this nothing
+
+    def mirrors(self, search: Search) -> bool:
+        has_one_radius = search.radii is not None and search.radii.strides == (0,)
+        return self.may_mirror and search.is_symmetric and has_one_radius

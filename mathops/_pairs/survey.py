@@ -1,80 +1,109 @@
-"""Small samples of a search, which tell how to run it. No result depends on them."""
+"""The one sample of a search, which tells how to run it. No result depends on it."""
 
+import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.sampling import spread_over
-from mathops._distance.cpu.plan import uses_tiles
 from mathops._distance.cpu.store import store
-from mathops._pairs.search import Search
+from mathops._distance.pairs import Pairs
+from mathops._distance.rows import Rows
 
-from .scoring import ALONE_NANOSECONDS, Margin, row_loop_nanoseconds, scoring_nanoseconds
+from .search import Search
 
-SAMPLE = 16, 512  # queries and candidates: about 0.3 ms
-MOST_RECORDS = 25  # of that many in random order, 7 are nearer than all before them
-FEWEST_TIED = 0.04  # of the candidates; scoring fewer alone costs less than the row loop does
-TIES_SAMPLED_ONE_IN = 4  # candidates; ties that end within so many cost little
+QUERIES, CANDIDATES = 16, 512
+# Radii can differ by query and show little in a few, so a large search by radius takes more.
+MANY_QUERIES, MANY_PAIRS = 256, 2**26
+NEAREST = 8  # of a query's sampled distances; those of 16 queries tell a dimension within a tenth
 
 
-def sampled_distances(
-    search: Search, query_count: int, candidate_count: int
-) -> tuple[NDArray[np.intp], NDArray[Any]]:
-    """Return some queries' numbers, and their distances to some candidates, in order."""
-    pairs = search.pairs
-    queries = spread_over(pairs.count_a, query_count, shift=0.5)
-    candidates = spread_over(pairs.count_b, candidate_count)
-    sample = pairs.with_sides(pairs.a.take(queries), pairs.b.take(candidates))
+def sample_numbers(count: int, size: int) -> NDArray[np.intp]:
+    """The first row is often a placeholder, so it is no likelier to be picked than any other."""
+    return spread_over(count, size, shift=0.5)
+
+
+def distances_of(pairs: Pairs, a: Rows, b: Rows, workers: int | None) -> NDArray[Any]:
+    sample = pairs.with_sides(a, b)
     distances = np.empty(sample.shape, pairs.result_type)
-    store(sample, distances, search.workers, None)
-    return queries, distances
+    store(sample, distances, workers, None)
+    return distances
 
 
-def sample_in_order(search: Search) -> NDArray[Any] | None:
-    """Return None for so few queries that nothing a sample could show would be worth curing."""
-    return sampled_distances(search, *SAMPLE)[1] if uses_tiles(search.pairs) else None
+def as_lengths(pairs: Pairs, distances: NDArray[Any]) -> NDArray[np.float64]:
+    """Take the root of a distance that is a square, so that it grows as a length does."""
+    definition = pairs.metric.definition
+    is_square = definition.is_squared or definition.value == "angle"
+    return np.sqrt(distances, dtype=np.float64) if is_square else distances.astype(np.float64)
 
 
-def come_ever_nearer(sample: NDArray[Any] | None) -> bool:
-    """Tell whether the candidates' order would make most of them the nearest for a while."""
-    if sample is None:
-        return False
-    records = sample[:, 1:] < np.fmin.accumulate(sample, axis=1)[:, :-1]
-    return bool(records.sum(axis=1).mean() > MOST_RECORDS)
+class Survey:
+    """The distances from some queries to some candidates, computed when they are first needed.
 
-
-def are_tied(search: Search, sample: NDArray[Any] | None, margin: Margin | None, k: int) -> bool:
-    """Tell whether scoring all pairs together beats scoring alone those too near a k-th to tell."""
-    if sample is None:
-        return False
-    count, together = search.pairs.count_b, scoring_nanoseconds(search.pairs, sample)
-    most = (together - row_loop_nanoseconds(search.pairs)) / (together + ALONE_NANOSECONDS)
-    most = max(most, FEWEST_TIED) if margin is not None else FEWEST_TIED
-    if _tied_share(sample, margin, k * sample.shape[1] // count + 2) < most:
-        return False
-    if count // TIES_SAMPLED_ONE_IN > sample.shape[1]:  # that one may have missed the nearest
-        _, sample = sampled_distances(search, len(sample), count // TIES_SAMPLED_ONE_IN)
-    return _tied_share(sample, margin, k) >= most
-
-
-def _tied_share(distances: NDArray[Any], margin: Margin | None, rank: int) -> float:
-    """Return a typical query's. A few with far more, such as outliers, are given up one by one."""
-    rank = min(rank, distances.shape[1] - 1)
-    last = np.partition(distances, rank, axis=1)[:, rank, np.newaxis]
-    with np.errstate(all="ignore"):
-        is_tied = np.abs(distances - last) <= 2 * (margin or Margin()).at(np.abs(last))
-    return float(np.median(is_tied.mean(axis=1)))
-
-
-def lacks_structure(search: Search, near_share: float) -> bool:
-    """Tell whether most queries' near candidates lie beyond this share of the typical distance.
-
-    Normal rows have a share of 0.4 in seven columns, and of 0.5 in ten.
+    What it tells of the queries is a median over them, so that odd ones decide nothing.
     """
-    distances = np.sort(sampled_distances(search, *SAMPLE)[1], axis=1)
-    definition, count = search.pairs.metric.definition, distances.shape[1]
-    share = near_share**2 if definition.is_squared or definition.value == "angle" else near_share
-    near = distances[:, min(1, count - 1)]  # the nearest may be the query itself
-    with np.errstate(under="ignore"):
-        return bool((near > share * distances[:, count // 2]).mean() > 0.5)
+
+    def __init__(self, search: Search, neighbors: int) -> None:
+        self.search, self.neighbors = search, neighbors
+
+    @functools.cached_property
+    def queries(self) -> NDArray[np.intp]:
+        takes_many = not self.neighbors and self.search.pair_count >= MANY_PAIRS
+        # Another shift keeps a set's sampled queries from being its sampled candidates.
+        return spread_over(self.search.pairs.count_a, MANY_QUERIES if takes_many else QUERIES, 0.8)
+
+    @functools.cached_property
+    def candidates(self) -> NDArray[np.intp]:
+        return sample_numbers(self.search.pairs.count_b, CANDIDATES)
+
+    @functools.cached_property
+    def candidate_rows(self) -> Rows:
+        return self.search.pairs.b.take(self.candidates)
+
+    @functools.cached_property
+    def distances(self) -> NDArray[Any]:
+        """The candidates are in their order. A pair that the filter leaves out is NaN."""
+        search = self.search
+        queries = search.pairs.a.take(self.queries)
+        distances = distances_of(search.pairs, queries, self.candidate_rows, search.workers)
+        if (labels := search.labels_of(self.queries)) is not None:
+            own, others = labels
+            others = self.candidates if others is None else others[self.candidates]
+            distances[own[:, np.newaxis] == others] = np.nan
+        return distances
+
+    def counts_within_radii(self) -> NDArray[np.intp]:
+        """Count each sampled query's sampled candidates that are within its radius."""
+        assert self.search.radii is not None
+        return (self.distances <= self.search.radii[self.queries, np.newaxis]).sum(axis=1)
+
+    def rows_within(self, factor: float) -> float:
+        """Estimate the candidates within so many times a typical query's last limit."""
+        lengths, limits, dimension = self._profile
+        reaches, nearest = factor * limits, min(NEAREST, lengths.shape[1])
+        counted = (lengths <= reaches[:, np.newaxis]).sum(axis=1)
+        with np.errstate(all="ignore"):  # too few to count, so they follow the power law
+            inferred = nearest * (reaches / lengths[:, nearest - 1]) ** dimension
+        counts = np.where(counted >= nearest, counted, np.fmin(inferred, nearest))
+        return float(np.median(counts)) * self.search.pairs.count_b / lengths.shape[1]
+
+    @functools.cached_property
+    def _profile(self) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
+        """Return the sorted lengths, each query's last limit, and the rows' local dimension.
+
+        Near a query, the rows within a length grow as its power to that dimension.
+        """
+        search, pairs = self.search, self.search.pairs
+        lengths = as_lengths(pairs, np.sort(self.distances, axis=1))
+        nearest, limits = lengths[:, :NEAREST], np.full(len(lengths), np.inf)
+        with np.errstate(all="ignore"):
+            logs = np.log(nearest[:, -1:] / nearest).sum(axis=1)
+            dimension = (nearest.shape[1] - 1) / np.median(np.fmax(logs, 0))
+            dimension = float(np.fmax(np.fmin(dimension, pairs.b.width), 1))
+            if rank := self.neighbors * lengths.shape[1] / pairs.count_b:
+                known = min(max(round(rank), NEAREST), lengths.shape[1])
+                limits = lengths[:, known - 1] * (rank / known) ** (1 / dimension)
+        if search.radii is not None:
+            limits = np.fmin(limits, as_lengths(pairs, search.radii[self.queries]))
+        return lengths, limits, dimension

@@ -56,8 +56,8 @@ template <class T> constexpr Size kPanelLanes = kPanelBytes / sizeof(T);
 
 // Multiply `Queries` queries from `first_query` by two vectors of lanes from `first_lane`.
 template <class T, int Queries>
-MATHOPS_INLINE void screen_tile(const T* panel, Size depth, Size first_lane, const T* queries,
-                                Size first_query, ScreenHits* found) {
+MATHOPS_INLINE void panel_tile(const T* panel, Size depth, Size first_lane, const T* queries,
+                                Size first_query, PanelHits* found) {
     using V = Vec<T>;
     constexpr int lanes = kLanes<V>;
     panel += first_lane;
@@ -65,9 +65,9 @@ MATHOPS_INLINE void screen_tile(const T* panel, Size depth, Size first_lane, con
     V sums[Queries][2];
     MATHOPS_UNROLL
     for (int q = 0; q < Queries; ++q) {
-        sums[q][0] = sums[q][1] = splat<V>(queries[depth * kScreenQueries + q]);
+        sums[q][0] = sums[q][1] = splat<V>(queries[depth * kPanelQueries + q]);
     }
-    for (Size line = 0; line < depth; ++line, panel += kPanelLanes<T>, queries += kScreenQueries) {
+    for (Size line = 0; line < depth; ++line, panel += kPanelLanes<T>, queries += kPanelQueries) {
         const V left = load(panel), right = load(panel + lanes);
         MATHOPS_UNROLL
         for (int q = 0; q < Queries; ++q) {
@@ -95,14 +95,14 @@ MATHOPS_INLINE void screen_tile(const T* panel, Size depth, Size first_lane, con
 }
 
 template <class T, int Queries>
-Size screen_by(const T* panels, Size depth, Size panel, Size stop, const T* queries,
-               Size query_count, ScreenHits* found) {
+Size find_hits_by(const T* panels, Size depth, Size panel, Size stop, const T* queries,
+                  Size query_count, PanelHits* found) {
     found->count = 0;
     for (; panel < stop; ++panel) {
         const T* lines = panels + panel * depth * kPanelLanes<T>;
         for (Size query = 0; query < query_count; query += Queries) {
             for (Size at = 0; at < kPanelLanes<T>; at += 2 * kLanes<Vec<T>>) {
-                screen_tile<T, Queries>(lines, depth, at, queries, query, found);
+                panel_tile<T, Queries>(lines, depth, at, queries, query, found);
             }
         }
         if (found->count) break;
@@ -111,9 +111,9 @@ Size screen_by(const T* panels, Size depth, Size panel, Size stop, const T* quer
 }
 
 template <class T>
-Size screen(const void* panels, Size depth, Size panel, Size stop, const void* queries,
-            Size query_count, ScreenHits* found) {
-    const auto loop = query_count == 1 ? screen_by<T, 1> : screen_by<T, kRegisters / 4>;
+Size find_hits(const void* panels, Size depth, Size panel, Size stop, const void* queries,
+               Size query_count, PanelHits* found) {
+    const auto loop = query_count == 1 ? find_hits_by<T, 1> : find_hits_by<T, kRegisters / 4>;
     return loop(static_cast<const T*>(panels), depth, panel, stop, static_cast<const T*>(queries),
                 query_count, found);
 }
@@ -170,7 +170,8 @@ void find_cells(const double* values, Size count, Cells range, int64_t* cells) {
 }
 
 template <class T>
-constexpr TypedClusterFunctions kTyped = {smallest<T>, largest_size<T>, add_and_sum<T>, screen<T>};
+constexpr TypedClusterFunctions kTyped = {smallest<T>, largest_size<T>, add_and_sum<T>,
+                                          find_hits<T>};
 
 }  // namespace
 

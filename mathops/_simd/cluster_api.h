@@ -5,19 +5,19 @@
 
 namespace mathops {
 
-// A screen holds vectors in panels. Each line of a panel has one column of all its vectors.
+// Brute force holds the vectors in panels. Each line of a panel has one column of all its vectors.
 constexpr Size kPanelBytes = 128;
-constexpr Size kScreenQueries = 8;
+constexpr Size kPanelQueries = 8;
 
 // A query whose product with the vector in a lane of a panel is not positive.
-struct ScreenHit {
+struct PanelHit {
     int32_t query, lane;
     double product;
 };
 
-struct ScreenHits {
+struct PanelHits {
     Size count;
-    ScreenHit hits[kScreenQueries * kPanelBytes / sizeof(float)];
+    PanelHit hits[kPanelQueries * kPanelBytes / sizeof(float)];
 };
 
 // Pointers are to float in one table, and to double in the other.
@@ -27,9 +27,9 @@ struct TypedClusterFunctions {
     // Add each value to its own total, and return the sum of the values.
     double (*add_and_sum)(const void* values, Size count, double* totals);
     // Find the first of panels [panel, stop) that has hits, or return `stop`. `queries` has
-    // depth + 1 lines of kScreenQueries values, and each product starts from the last line.
-    Size (*screen)(const void* panels, Size depth, Size panel, Size stop, const void* queries,
-                   Size query_count, ScreenHits*);
+    // depth + 1 lines of kPanelQueries values, and each product starts from the last line.
+    Size (*find_hits)(const void* panels, Size depth, Size panel, Size stop, const void* queries,
+                      Size query_count, PanelHits*);
 };
 
 // For each of some rows, the longest edge that it still wants and the component that it is in.

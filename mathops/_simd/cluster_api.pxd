@@ -7,22 +7,22 @@ from mathops._simd.targets cimport Target
 
 cdef extern from "_simd/cluster_api.h" namespace "mathops" nogil:
     enum:
-        kPanelBytes, kScreenQueries
+        kPanelBytes, kPanelQueries
 
-    struct ScreenHit:
+    struct PanelHit:
         int32_t query, lane
         double product
 
-    struct ScreenHits:
+    struct PanelHits:
         Py_ssize_t count
-        ScreenHit* hits
+        PanelHit* hits
 
     struct TypedClusterFunctions:
         double (*smallest)(const void*, Py_ssize_t) noexcept nogil
         double (*largest_size)(const void*, Py_ssize_t) noexcept nogil
         double (*add_and_sum)(const void*, Py_ssize_t, double*) noexcept nogil
-        Py_ssize_t (*screen)(const void*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const void*,
-                             Py_ssize_t, ScreenHits*) noexcept nogil
+        Py_ssize_t (*find_hits)(const void*, Py_ssize_t, Py_ssize_t, Py_ssize_t, const void*,
+                                Py_ssize_t, PanelHits*) noexcept nogil
 
     struct EdgeEnds:
         const double* limits

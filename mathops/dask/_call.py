@@ -16,9 +16,9 @@ from mathops._distance.labels import match_columns, read_unit
 from mathops._distance.pairs import Pairs, read_pairs, read_values
 from mathops._distance.parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
 from mathops._distance.tables import read_tables
+from mathops._pairs import costs
 
 from . import _distance_tasks as tasks
-from . import _sizes
 from ._graph import Graph, Ref, as_dask, as_sliceable, from_memory, with_rows
 from ._sizes import block_rows, chunk_bytes, row_bytes, split_chunks
 
@@ -60,15 +60,7 @@ class Call:
 
     @property
     def pair_nanoseconds(self) -> float:
-        size = self.a.shape[1] * self.dtype.itemsize
-        if isinstance(self.metric, CallableMetric):
-            compiled = _sizes.PER_SPARSE_PAIR + _sizes.PER_COMPILED_PAIR_AND_BYTE * size
-            return compiled if self.metric.is_compiled else _sizes.PER_PYTHON_PAIR
-        if self.is_sparse:
-            return _sizes.PER_SPARSE_PAIR
-        if self.metric.packed_bits is not None or self.metric.definition.reads_truth:
-            size = (self.metric.packed_bits or self.a.shape[1]) // 8
-        return _sizes.PER_PAIR + _sizes.PER_PAIR_AND_BYTE * size
+        return costs.brute_pair(self.metric, self.a.shape[1], self.dtype.itemsize, self.is_sparse)
 
     def start(self, *options: Any) -> Graph:
         """Begin the graph, given the function's own options, and set `graph` and `arguments`."""

@@ -7,15 +7,14 @@ from dask.sizeof import sizeof
 
 from mathops._distance.pairs import Pairs
 from mathops._neighbors.run import prepare_candidates
-from mathops._pairs.choose import is_indexed
 
 from ._distance_tasks import Arguments
 
 
 class Candidates:
-    """The rows from `first` on and, if `is_indexed`, their tree, cells, lists or slices.
+    """The rows from `first` on and, if `is_indexed`, whatever index serves them best.
 
-    Only the rows travel. Each process that needs the index makes it again, once.
+    Only the rows travel. Each process that needs the index makes it, once.
     """
 
     def __init__(self, call: Arguments, matrix: Any, first: int, is_indexed: bool = False) -> None:
@@ -34,11 +33,6 @@ class Candidates:
     def rows(self) -> range:
         return range(self.first, self.first + self.matrix.shape[0])
 
-    def cut(self, rows: range) -> Any:
-        if rows == self.rows:
-            return self.matrix
-        return self.matrix[rows.start - self.first : rows.stop - self.first]
-
     def pairs_with(self, queries: Any) -> Pairs:
         pairs = self.call.pairs(queries, self.matrix)
         # Large integers among the queries change how a test of equality reads the candidates.
@@ -46,22 +40,9 @@ class Candidates:
             return pairs
         with self._lock:
             if self._prepared is None:
-                self._prepare()
-        assert self._prepared is not None
+                self._prepared = self.call.pairs(self.matrix, self.matrix)
+                prepare_candidates(self._prepared, self.call.workers)
         if pairs.arithmetic != self._prepared.arithmetic:
             return pairs
         kept = self._prepared.b.borrowed()
         return pairs.with_sides(kept if queries is self.matrix else pairs.a, kept)
-
-    def _prepare(self) -> bool:
-        """Make the index, and tell whether there is one."""
-        pairs = self.call.pairs(self.matrix, self.matrix)
-        search = prepare_candidates(pairs, self.call.workers)
-        self._prepared = pairs
-        return search is not None and is_indexed(search)
-
-
-def indexed_candidates(call: Arguments, matrix: Any, first: int) -> Candidates:
-    """Give the rows an index, if one would beat computing all their pairs."""
-    candidates = Candidates(call, matrix, first, is_indexed=True)
-    return candidates if candidates._prepare() else Candidates(call, matrix, first)

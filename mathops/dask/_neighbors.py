@@ -79,7 +79,7 @@ def kneighbors(
     puts_own_first = bool(include_self) and k > 0
     others = k - puts_own_first
     most_rows = chunk_bytes() // (max(k, 1) * (call.dtype.itemsize + np.dtype(np.intp).itemsize))
-    graph, layout = call.start(k, puts_own_first), plan_search(call, k, most_rows, is_mutual=True)
+    graph, layout = call.start(k, puts_own_first), plan_search(call, k, most_rows)
     goals = [tasks.Nearest(others, skips_own=XB is None)] * len(layout.bands)
     bands = [
         graph.add(tasks.finish_nearest, found, len(call.b))
@@ -88,7 +88,7 @@ def kneighbors(
     if puts_own_first:
         queries = graph.blocks(with_rows(call.a, layout.bands))
         bands = [
-            graph.add(tasks.put_own_first, call.arguments, found, own, rows.start, len(call.b))
+            graph.add(tasks.with_own_first, call.arguments, found, own, rows.start, len(call.b))
             for found, own, rows in zip(bands, queries, ranges_of(layout.bands), strict=True)
         ]
 
@@ -152,7 +152,7 @@ def radius_neighbors(
         radius = as_dask(radius, "radius", as_real_array)
         check_radii_shape(radius.shape, len(call.a))
     graph, most_rows = call.start(radius, skips_own), max(*call.a.chunks[0], MOST_JOINED_QUERIES)
-    layout = plan_search(call, TYPICAL_NEIGHBORS, most_rows, is_mutual=has_one_radius)
+    layout = plan_search(call, TYPICAL_NEIGHBORS, most_rows)
     if has_one_radius:
         goals = [tasks.Within(radius, skips_own)] * len(layout.bands)
     else:

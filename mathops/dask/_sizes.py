@@ -19,8 +19,6 @@ AMPLE_TASKS = 2048  # a few for each core of a large cluster; beyond that, tasks
 FEWEST_BAND_ROWS = 128  # fewer do not repay packing the rows that they meet
 SPARSE_ROW_ENTRIES = 1024  # a guess, as a lazy block does not tell how many it stores
 
-PER_PAIR, PER_PAIR_AND_BYTE = 0.3, 0.005
-PER_SPARSE_PAIR, PER_PYTHON_PAIR, PER_COMPILED_PAIR_AND_BYTE = 10, 2000, 0.2
 PER_STORED_PAIR = 2  # to write a distance to fresh memory
 
 

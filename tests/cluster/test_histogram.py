@@ -1,5 +1,3 @@
-import types
-
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -9,37 +7,17 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from mathops import cdist, distance_histogram, pdist, rowdist
-from mathops._cluster import histogram
 from mathops._distance.metrics import METRICS
-from mathops._pairs import choose
-from mathops._pairs.brute import producer as blocks
-from mathops._pairs.tree import producer as choice
 
 
 def counted(distances, edges):
     return np.histogram(distances[~np.isnan(distances)].astype(float), np.asarray(edges, float))[0]
 
 
-@pytest.fixture
-def trees(monkeypatch):
-    """Collect whether each call used the tree."""
-    used = []
-
-    def get_ready(*args):
-        ready = choice.get_ready(*args)
-        used.append(ready is not None)
-        return ready
-
-    monkeypatch.setattr(histogram, "get_ready", get_ready)
-    return used
-
-
-@pytest.fixture(params=["blocks", "tree"])
-def way(request, monkeypatch, trees):
-    is_tree = request.param == "tree"
-    monkeypatch.setattr(choice, "blocks_nanoseconds", lambda *_: 1e12 if is_tree else 0)
-    yield
-    assert set(trees) == {is_tree}
+@pytest.fixture(params=["brute force", "tree"])
+def way(request, only):
+    only(request.param)
+    return request.param
 
 
 EDGES = {
@@ -97,7 +75,7 @@ def test_odd_rows(rng, way, last):
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("scale", [1, 2.0**-70, 2.0**62])  # float32 squares then leave the range
 @pytest.mark.parametrize("params", [{}, {"metric": "chebyshev"}, {"w": [1, 2, 0.5]}])
-def test_edges_that_are_distances(rng, target, way, trees, params, scale, dtype):
+def test_edges_that_are_distances(rng, target, way, params, scale, dtype):
     X = (rng.random((333, 3)) * scale).astype(dtype)
     X[-1] = X[0]
     i, j = np.triu_indices(len(X), 1)
@@ -105,7 +83,7 @@ def test_edges_that_are_distances(rng, target, way, trees, params, scale, dtype)
     edges = np.sort(paired)[:9000:450]
     found = distance_histogram(X, bins=edges, **params)
     # pdist rescales rows that are far from 1, and so may differ in the last bit.
-    assert_array_equal(found, counted(paired if trees[0] else pdist(X, **params), edges))
+    assert_array_equal(found, counted(paired if way == "tree" else pdist(X, **params), edges))
 
 
 def test_infinite_distance_is_in_a_bin_that_ends_there():
@@ -146,31 +124,36 @@ def test_longdouble(rng, last):
     assert_array_equal(distance_histogram(X, bins=edges), counted(pdist(X), edges))
 
 
-def test_tree_is_taken_only_for_near_pairs(rng, trees):
+def test_the_tree_is_taken_where_it_skips_pairs_or_takes_them_whole(rng, chosen):
     X = rng.random((8000, 3))
-    assert distance_histogram(X, bins=[0, 2]) == 8000 * 7999 // 2
+    assert distance_histogram(X, bins=np.linspace(0, 2, 101)).sum() == 8000 * 7999 // 2
     assert distance_histogram(X, bins=[0, 0.02]) > 0
-    assert trees == [False, True]
+    assert distance_histogram(X, bins=[0, 2]) == 8000 * 7999 // 2
+    assert chosen == ["BruteForce", "KdTree", "KdTree"]
+
+
+@pytest.mark.parametrize("is_copied", [False, True])
+def test_a_clump_is_counted_whole(rng, only, is_copied):
+    """Its pairs could not be visited within any test's time."""
+    only("tree")
+    count = 2 * 10**6
+    X = np.zeros((count, 2), "f4") if is_copied else rng.random((count, 2), "f4")
+    assert distance_histogram(X, bins=[0, 2, 3]).tolist() == [count * (count - 1) // 2, 0]
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-def test_few_near_pairs_are_left_to_a_radius_search(rng, monkeypatch, progress_bars, dtype):
-    searches = []
-
-    def within(search, radii):
-        searches.append(search)
-        return blocks.within(search, radii)
-
-    monkeypatch.setattr(histogram, "FEWEST_SEARCHED_PAIRS", 0)
-    monkeypatch.setattr(choose, "NOMINATORS", [types.SimpleNamespace(within=within)])
+@pytest.mark.parametrize("way", ["screen", "inverted index", "bit slices"])
+def test_the_other_producers(rng, target, only, eager_threads, progress_bars, way, dtype):
+    only(way)
     X = (rng.random((500, 80)) < 0.05).astype(dtype)
     X[:9] = X[9:18]
-    S, edges = sp.csr_array(X), [0, 1, 1.5, 3**0.5 + 1e-3]
-    assert_array_equal(distance_histogram(S, bins=edges, progress=True), counted(pdist(X), edges))
-    assert_array_equal(distance_histogram(X[:99], X, bins=edges), counted(cdist(X[:99], X), edges))
+    metric, edges = ("hamming", [0, 0.03, 0.07]) if way == "bit slices" else (None, [0, 1, 2, 2.5])
+    rows = sp.csr_array(X) if way == "inverted index" else X
+    counts = distance_histogram(rows, bins=edges, metric=metric, workers=3, progress=True)
+    assert_array_equal(counts, counted(pdist(X, metric), edges))
+    counts = distance_histogram(rows[:99], rows, bins=edges, metric=metric)
+    assert_array_equal(counts, counted(cdist(X[:99], X, metric), edges))
     assert progress_bars == [(124750, 124750)]
-    assert distance_histogram(S, bins=[0, 9]) == 124750
-    assert len(searches) == 2
 
 
 def test_no_pairs():

@@ -7,23 +7,25 @@ import scipy.spatial.distance as sd
 from naive_linkage import CENTRE_METHODS, METHODS, assert_greedy
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
+from ways import PRODUCERS
 
 from mathops import linkage, pdist
-from mathops._cluster import centres, matrices, single, single_by_tree
+from mathops._cluster import centres, matrices, single, single_by_searches
 
 WAYS = {
-    "single": ["blocks", "tree", "stored", "function"],
+    "single": ["all pairs", "searches", "tree", "stored", "function"],
     **dict.fromkeys(["complete", "average", "weighted"], ("rows", "square", "condensed")),
-    **dict.fromkeys(CENTRE_METHODS, ("screen", "tree", "sparse", "square", "condensed")),
+    **dict.fromkeys(CENTRE_METHODS, ("brute force", "tree", "sparse", "square", "condensed")),
 }
 KINDS = {
     "rows": "SquareClusters",
     "square": "SquareClusters",
     "condensed": "CondensedClusters",
-    "screen": "ScreenedCentroids",
+    "brute force": "BruteForceCentroids",
     "tree": "TreeCentroids",
     "sparse": "SparseCentroids",
 }
+STEPS = {"tree": "tree", "searches": "join_listed", "function": "grow_from_one_row"}
 every_way = pytest.mark.parametrize(
     "method, way", [(method, way) for method in METHODS for way in WAYS[method]]
 )
@@ -47,20 +49,20 @@ def used(monkeypatch):
         spy(module, "agglomerate", lambda args, _: args[0])
     for name in ("RowEdges", "ComponentEdges", "grow_from_one_row"):
         spy(single, name, lambda *_, name=name: name)
+    spy(single_by_searches, "join_listed", lambda *_: "join_listed")
     spy(single, "span_by_tree", lambda _, merges: "no tree" if merges is None else "tree")
     return found
 
 
 @pytest.fixture
-def link(monkeypatch, used):
+def link(monkeypatch, only, used):
     """Link rows in one particular way, and check that it was taken."""
 
     def link(X, method, way, **options):
-        cost = np.inf if way == "tree" else -np.inf
-        monkeypatch.setattr(single_by_tree, "FEWEST_ROWS", 0)
-        monkeypatch.setattr(single_by_tree, "blocks_nanoseconds", lambda _: cost)
+        if method == "single":
+            only({"tree": "tree", "searches": "brute force"}.get(way, "all pairs"))
         monkeypatch.setattr(centres, "FEWEST_TREE_ROWS", 0 if way == "tree" else np.inf)
-        monkeypatch.setattr(centres, "SCREEN_NANOSECONDS", (1e9, 1e9))
+        monkeypatch.setattr(centres, "BRUTE_FORCE_NANOSECONDS", (1e9, 1e9))
         for name in ("CENTRE_BYTES", "SMALL_MATRIX", "DENSE_SPEEDUP"):
             monkeypatch.setattr(centres, name, 0)
         if way in ("stored", "square", "condensed"):
@@ -73,7 +75,7 @@ def link(monkeypatch, used):
         used.clear()
         tree = linkage(X, method, **options)
         if method == "single":
-            assert {"tree": "tree", "function": "grow_from_one_row"}.get(way, "RowEdges") in used
+            assert STEPS.get(way, "RowEdges") in used
         else:
             assert type(used[0]).__name__ == KINDS[way]
         return tree
@@ -160,7 +162,7 @@ def test_other_types(rng, link, method, way, dtype):
 
 
 @pytest.mark.parametrize("method", CENTRE_METHODS)
-@pytest.mark.parametrize("way", ["screen", "tree", "sparse"])
+@pytest.mark.parametrize("way", ["brute force", "tree", "sparse"])
 def test_weights(rng, link, method, way):
     X, w = rng.standard_normal((80, 4)), np.array([1e6, 0, 2e6, 0.5e6])
     assert_same_tree(link(X, method, way, w=w), hierarchy.linkage(X * np.sqrt(w), method))
@@ -186,7 +188,7 @@ def test_searches_are_linear_in_the_rows(used, method, data):
         assert_allclose(tree[:, 2], hierarchy.linkage(X, method)[:, 2], rtol=1e-9)
 
 
-@pytest.mark.parametrize("way", ["screen", "tree", "sparse", "square", "condensed"])
+@pytest.mark.parametrize("way", ["brute force", "tree", "sparse", "square", "condensed"])
 def test_chain_that_defeats_the_rounds(link, way):
     X = np.cumsum(1 + np.arange(3000) / 3000)[:, None] ** 1.01
     assert_same_tree(link(X, "ward", way), hierarchy.linkage(X, "ward"), 1e-9)
@@ -221,15 +223,15 @@ def test_a_wide_sparse_centre_meets_short_rows(rng, link, method, year):
 
 
 class TestChoices:
-    def test_screen_widens_only_when_float32_is_too_coarse(self, rng, link, used):
+    def test_brute_force_widens_only_when_float32_is_too_coarse(self, rng, link, used):
         X = rng.standard_normal((1500, 20))
-        link(X, "ward", "screen")
+        link(X, "ward", "brute force")
         assert not used[0].is_wide
         X[::2] += 1e5
-        assert_same_tree(link(X, "ward", "screen"), hierarchy.linkage(X, "ward"))
+        assert_same_tree(link(X, "ward", "brute force"), hierarchy.linkage(X, "ward"))
         assert used[0].is_wide
 
-    def test_screen_widens_before_it_has_searched_for_every_row(self, rng, link, monkeypatch):
+    def test_brute_force_widens_before_it_has_searched_for_every_row(self, rng, link, monkeypatch):
         X, were_wide, merge = rng.standard_normal((1500, 20)), [], centres.agglomerate
 
         def note_and_merge(clusters, report):
@@ -238,17 +240,17 @@ class TestChoices:
 
         monkeypatch.setattr(centres, "agglomerate", note_and_merge)
         X[7, 0] = 1e30
-        assert_same_tree(link(X, "ward", "screen"), hierarchy.linkage(X, "ward"))
+        assert_same_tree(link(X, "ward", "brute force"), hierarchy.linkage(X, "ward"))
         assert were_wide == [True]
 
-    @pytest.mark.parametrize("width, kind", [(2, "TreeCentroids"), (12, "ScreenedCentroids")])
+    @pytest.mark.parametrize("width, kind", [(2, "TreeCentroids"), (12, "BruteForceCentroids")])
     def test_ward_takes_the_tree_where_it_prunes(self, rng, used, width, kind):
         X = rng.random((6000, width))
         heights = linkage(X, "ward")[:, 2]
         assert type(used[0]).__name__ == kind
         assert_allclose((heights**2).sum() / 2, X.var(axis=0).sum() * len(X))
 
-    @pytest.mark.parametrize("width, step", [(3, "tree"), (12, "no tree")])
+    @pytest.mark.parametrize("width, step", [(3, "tree"), (12, "RowEdges")])
     def test_single_takes_the_tree_where_it_prunes(self, rng, used, width, step):
         X = rng.random((3000, width))
         assert_same_tree(linkage(X), hierarchy.linkage(X))
@@ -257,11 +259,39 @@ class TestChoices:
     def test_single_passes_until_few_components_are_left(self, rng, link, used, monkeypatch):
         X = 30 * rng.standard_normal((60, 5)).repeat(20, axis=0) + rng.standard_normal((1200, 5))
         X = rng.permutation(X)
-        assert_same_tree(link(X, "single", "blocks"), hierarchy.linkage(X))
-        assert used == ["no tree", "RowEdges", "ComponentEdges"]
+        assert_same_tree(link(X, "single", "all pairs"), hierarchy.linkage(X))
+        assert used == ["RowEdges", "ComponentEdges"]
         monkeypatch.setattr(single, "CELLS_PER_ROW", 0)
-        assert_same_tree(link(X, "single", "blocks"), hierarchy.linkage(X))
+        assert_same_tree(link(X, "single", "all pairs"), hierarchy.linkage(X))
         assert used.count("RowEdges") > 2
+
+    @pytest.mark.parametrize("way", PRODUCERS)
+    def test_single_by_each_producer(self, rng, only, used, chosen, way):
+        """Many clusters take several rounds. The copies are set aside, and merge first."""
+        only(way)
+        X = rng.random((150, 300)).repeat(20, axis=0) < 0.03
+        X = rng.permutation(X ^ (rng.random(X.shape) < 0.004))[:, : 64 if way == "tree" else None]
+        X[:400] = X[0]
+        rows = {"inverted index": sp.csr_array(X * 1.0), "bit slices": X}.get(way, X * 1.0)
+        metric = "hamming" if way == "bit slices" else "minkowski"
+        params = {"p": 3} if way == "tree" else {}
+        tree, right = (
+            linkage(rows, metric=metric, **params),
+            hierarchy.single(sd.pdist(X * 1.0, metric, **params)),
+        )
+        assert_allclose(hierarchy.cophenet(tree), hierarchy.cophenet(right), 1e-12)
+        assert "join_listed" in used
+        assert len(chosen) > 1
+
+    def test_single_by_searches_goes_on_outside_each_component(self, rng, used, chosen):
+        X = (4 * rng.standard_normal((30, 48))).repeat(500, axis=0) + rng.standard_normal(
+            (15_000, 48)
+        )
+        tree = linkage(X)
+        assert chosen[0] == "Screen"
+        assert used.count("join_listed") > 2
+        assert set(used) == {"join_listed"}
+        assert_same_tree(tree, linkage(pdist(X)))
 
     @pytest.mark.parametrize("odd", [1e-200, 1e200])
     def test_single_leaves_the_tree_when_its_squares_leave_the_range(self, rng, used, odd):

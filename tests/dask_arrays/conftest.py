@@ -8,6 +8,4 @@ def short_tasks(monkeypatch):
     monkeypatch.setattr(sizes, "TASK_NANOSECONDS", 1)
     monkeypatch.setattr(sizes, "AMPLE_TASKS", 12)
     monkeypatch.setattr(sizes, "FEWEST_BAND_ROWS", 2)
-    monkeypatch.setattr(search, "TILE_NANOSECONDS_PER_NEIGHBOR", 0)
     monkeypatch.setattr(search, "FEWEST_INDEXED_QUERIES", 0)
-    monkeypatch.setattr(search, "FEWEST_SHARE_ROWS", 100)

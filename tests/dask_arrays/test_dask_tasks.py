@@ -9,6 +9,8 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 import mathops
+from mathops._pairs import set_aside
+from mathops._pairs.copies import find_copies
 
 dask = pytest.importorskip("dask")
 da = pytest.importorskip("dask.array")
@@ -85,7 +87,7 @@ def test_pdist_computes_thin_chunks_in_thicker_bands(rng, monkeypatch, chunk_siz
 
 @pytest.fixture
 def ways(monkeypatch):
-    """Count the searches that served both sides, or had an index, and the indexes that are made."""
+    """Count the searches that had an index, and the indexes that are made."""
     counts = collections.Counter()
 
     def spy(owner, name, describe):
@@ -97,8 +99,6 @@ def ways(monkeypatch):
 
         monkeypatch.setattr(owner, name, counted)
 
-    spy(tasks, "find_nearest_across", lambda *_: "both ways")
-    spy(tasks, "_search_share", lambda *_: "share")
     spy(tasks, "search", lambda *args: "indexed" if args[-1].is_indexed else "plain")
     spy(candidates, "prepare_candidates", lambda *_: "prepared")
     with dask.config.set(scheduler="synchronous"):
@@ -150,20 +150,19 @@ ROWS = {
 
 
 @pytest.mark.parametrize("make", ROWS.values(), ids=ROWS)
-def test_tiles_serve_both_their_bands(short_tasks, eager_threads, ways, rng, make):
+def test_bands_of_one_set(short_tasks, eager_threads, ways, rng, make):
     X, options = make(rng)
     check_searches(X, -1, **options)
-    assert ways["both ways"] > 0
+    assert ways["indexed"] > ways["prepared"]
 
 
 @pytest.mark.parametrize("chunk_size", ["128MiB", "16KiB"])
-def test_the_searches_that_have_no_tiles(short_tasks, ways, rng, chunk_size):
+def test_two_sets_and_a_function(short_tasks, rng, chunk_size):
     X = rng.integers(0, 4, (150, 20))
     with dask.config.set({"array.chunk-size": chunk_size}):
         check_searches(X, 40, X[:3])
         check_searches(X, 40, X[::-1] + 0.5)
         check_searches(X[:40], 7, metric=lambda u, v: abs(u[0] - v[1]))
-    assert ways["both ways"] == 0
 
 
 def test_small_chunks_of_points_share_one_tree(short_tasks, ways, rng):
@@ -173,12 +172,25 @@ def test_small_chunks_of_points_share_one_tree(short_tasks, ways, rng):
     assert ways == {"prepared": 1, "indexed": 12}
 
 
-def test_tiles_use_an_index_where_a_block_has_one(short_tasks, ways, rng):
+def test_each_block_has_its_own_producer(short_tasks, ways, chosen, rng):
     flat = rng.random((2500, 2)) @ rng.random((2, 16))
     X = np.vstack([flat, rng.random((2500, 16))])
     with dask.config.set({"array.chunk-size": flat.nbytes}):
         check_searches(X, 500)
-    assert min(ways[way] for way in ["share", "indexed", "both ways"]) > 0
+    assert {"NearestByTree", "BruteForce"} <= set(chosen)
+
+
+def test_a_block_sets_its_dirty_rows_aside_once(short_tasks, ways, monkeypatch, rng):
+    X, sizes = rng.standard_normal((3000, 20)), []
+    X[::10], X[1::10, 0], X[2::10, 0] = 0, 1e30, np.nan
+    monkeypatch.setattr(
+        set_aside,
+        "find_copies",
+        lambda rows, workers: sizes.append(len(rows)) or find_copies(rows, workers),
+    )
+    found = dask.compute(*lazy.kneighbors(da.from_array(X, (1000, -1)), k=4))
+    assert sizes.count(len(X)) == 1 < ways["indexed"]
+    assert_array_equal(found, mathops.kneighbors(X, k=4))
 
 
 def test_posting_lists_serve_sparse_and_dense_queries(short_tasks, ways, rng):
@@ -192,12 +204,8 @@ def test_posting_lists_serve_sparse_and_dense_queries(short_tasks, ways, rng):
 def test_an_index_is_made_again_instead_of_being_sent(rng):
     X = rng.random((6000, 2))
     call = lazy._distance_tasks.Arguments(None, {}, X.dtype, 1)
-    sent = pickle.dumps(candidates.indexed_candidates(call, X, 0))
+    block = candidates.Candidates(call, X, 0, is_indexed=True)
+    block.pairs_with(X[:9])
+    sent = pickle.dumps(block)
     assert len(sent) < 1.1 * X.nbytes
     assert pickle.loads(sent).pairs_with(X[:9]).b.made
-
-
-def test_parts_of_two_kinds_are_not_joined():
-    found = np.zeros((2, 1)), np.zeros((2, 1), np.intp)
-    with pytest.raises(RuntimeError, match="compute the result again"):
-        tasks.join_parts(tasks.Nearest(1, True), tasks.Part(found, True), tasks.Part(found, False))

@@ -25,13 +25,14 @@ WORDS = sp.random_array((N, 9000), density=0.001, format="csr", rng=rng)
 MASK = WORDS[:, :N]
 BITS = np.packbits(rng.random((N, 1024), "f4") < 0.02, axis=1)
 TABLE = np.column_stack([POINTS[:900], rng.integers(4, size=900)])
+DIRTY = np.vstack([BLOBS[:2000], BLOBS[:200] * 1e30, BLOBS[:200] * 0, BLOBS[:200] * np.inf])
 TEXT = rng.integers(10**4, size=40_000).astype(str)
 
 # The rows, a radius and the options.
 SEARCHES = {
     "tree": (POINTS, 0.05, {}),
     "screen": (BLOBS, 3.0, {}),
-    "postings": (WORDS, 0.7, {"metric": "cosine"}),
+    "inverted": (WORDS, 0.7, {"metric": "cosine"}),
     "bits": (BITS, 0.85, {"metric": "jaccard", "packed_bits": 1024}),
     "gower": (TABLE, 0.05, {"metric": "gower", "categorical": np.arange(4) == 3}),
     "compiled": (POINTS[:25], 0.1, {"metric": scipy.LowLevelCallable(first_gap)}),
@@ -75,6 +76,9 @@ CALLS = {
     ),
     "single by tree": call(mathops.linkage, POINTS),
     "single": call(mathops.linkage, BLOBS[:1500]),
+    "single by searches": call(mathops.linkage, BLOBS),
+    "leaf order": call(mathops.linkage, BLOBS[:700], "ward", None, True),
+    "set aside": call(mathops.kneighbors, DIRTY, k=4),
     "average": call(mathops.linkage, BLOBS[:700], "average"),
     "ward by tree": call(mathops.linkage, POINTS, "ward"),
     "median by tree": call(mathops.linkage, POINTS, "median"),

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import mathops
-from mathops._base import cgroups, threads, validation
+from mathops._base import cgroups, memory, threads
 
 
 @pytest.mark.parametrize(
@@ -45,9 +45,9 @@ def test_a_quota_limits_the_threads(monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has control groups")
 def test_what_exceeds_a_containers_memory_is_refused(monkeypatch):
     monkeypatch.setattr(cgroups, "memory", lambda: 0)
-    swap = validation.total_memory()
+    swap = memory.total_memory()
     monkeypatch.setattr(cgroups, "memory", lambda: 2**30)
-    assert validation.total_memory() == 2**30 + swap
+    assert memory.total_memory() == 2**30 + swap
     X = np.zeros((math.isqrt((2**30 + swap) // 4) + 2, 1))
     for call in mathops.pdist, lambda X: mathops.linkage(X, "average"):
         with pytest.raises(MemoryError, match="GB, which cannot be allocated"):

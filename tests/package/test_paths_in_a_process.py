@@ -11,7 +11,6 @@ from path_calls import CALLS, SEARCHES, query
 from test_process import IS_SANITIZED, on_linux, run_python
 
 from mathops import NeighborIndex
-from mathops._pairs import choose
 
 
 def run_with_calls(code, **environment):
@@ -20,15 +19,20 @@ def run_with_calls(code, **environment):
     return run_python(start + textwrap.dedent(code), **environment)
 
 
-@pytest.mark.parametrize("name", ["tree", "screen", "postings", "bits"])
-def test_the_searches_take_their_paths(monkeypatch, name):
-    nominator, taken = getattr(choose, name), []
-    nearest = nominator.nearest
-    monkeypatch.setattr(nominator, "nearest", lambda *x: taken.append(nearest(*x)) or taken[-1])
-    for call in CALLS[name], CALLS[f"{name} index"]:
-        taken.clear()
-        call(None)
-        assert taken[-1]
+@pytest.mark.parametrize(
+    "name, producer",
+    [
+        ("tree", "NearestByTree"),
+        ("screen", "Screen"),
+        ("inverted", "InvertedIndex"),
+        ("bits", "BitSlices"),
+    ],
+)
+def test_the_searches_take_their_paths(chosen, name, producer):
+    CALLS[name](None)
+    assert chosen[0] == producer
+    CALLS[f"{name} index"](None)
+    assert chosen[-2] == producer
 
 
 def test_calls_from_many_threads():

@@ -8,23 +8,24 @@ import draw
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from suited import case_for
+from ways import PRODUCERS, unless_inapplicable
 
 from mathops import distance_histogram, linkage, silhouette_samples
-from mathops._cluster import centres, histogram, matrices, silhouette, single, single_by_tree
+from mathops._cluster import centres, matrices, silhouette, single, single_by_searches
 from mathops._distance.metrics import METRICS
-from mathops._pairs.tree import producer as choice
 
 CENTRE_METHODS = ["centroid", "median", "ward"]
 MATRIX_METHODS = ["complete", "average", "weighted"]
 # Each way's methods, and a call that gives something only if the way is taken.
 WAYS = {
-    "blocks": (["single"], single, "Feed"),
-    "single by tree": (["single"], single, "span_by_tree"),
+    "all pairs": (["single"], single, "Feed"),
+    "fused tree": (["single"], single, "span_by_tree"),
     "stored": (["single"], single, "RowEdges"),
     "rows": (MATRIX_METHODS, matrices, "MatrixTally"),
     "square": (MATRIX_METHODS + CENTRE_METHODS, matrices, "SquareClusters"),
     "condensed": (MATRIX_METHODS + CENTRE_METHODS, matrices, "CondensedClusters"),
-    "screen": (CENTRE_METHODS, centres, "ScreenedCentroids"),
+    "brute force": (CENTRE_METHODS, centres, "BruteForceCentroids"),
     "tree": (CENTRE_METHODS, centres, "TreeCentroids"),
     "sparse": (CENTRE_METHODS, centres, "SparseCentroids"),
 }
@@ -84,7 +85,7 @@ def check_dendrogram(tree, method, exact, slack):
 def draw_for_linkage(rng, way, method):
     n, d = draw.size(rng, 2, 150), draw.size(rng, 1, 35)
     metrics, options = list(METRICS), {"is_sparse": way == "sparse" or rng.random() < 0.2}
-    if way in ("tree", "single by tree"):
+    if way in ("tree", "fused tree"):
         n, d = draw.size(rng, 2, 300), draw.size(rng, 1, 5)
         metrics = [*draw.P_NORMS, "cosine", "haversine"]
     if method in CENTRE_METHODS:
@@ -105,14 +106,13 @@ def all_distances(case):
 
 
 @pytest.mark.parametrize("way", WAYS)
-def test_linkage(way, target, fast_forms, monkeypatch, rng):
+def test_linkage(way, target, only, fast_forms, monkeypatch, rng):
     methods, *step = WAYS[way]
     used = spy_on(monkeypatch, *step)
-    is_tree = way in ("tree", "single by tree")
-    monkeypatch.setattr(single_by_tree, "FEWEST_ROWS", 0 if is_tree else np.inf)
-    monkeypatch.setattr(single_by_tree, "blocks_nanoseconds", lambda _: np.inf)
-    monkeypatch.setattr(centres, "FEWEST_TREE_ROWS", 0 if is_tree else np.inf)
-    monkeypatch.setattr(centres, "SCREEN_NANOSECONDS", (1e9, 1e9))
+    if way in ("all pairs", "fused tree"):
+        only(way)
+    monkeypatch.setattr(centres, "FEWEST_TREE_ROWS", 0 if way == "tree" else np.inf)
+    monkeypatch.setattr(centres, "BRUTE_FORCE_NANOSECONDS", (1e9, 1e9))
     for name in ("CENTRE_BYTES", "SMALL_MATRIX", "DENSE_SPEEDUP"):
         monkeypatch.setattr(centres, name, 0)
     served = 0
@@ -215,25 +215,45 @@ def check_counts(counts, edges, case, exact):
         assert (counts.cumsum() >= limits if is_sure else counts.cumsum() <= limits).all()
 
 
-@pytest.mark.parametrize("way", ["blocks", "tree"])
-def test_histograms(way, target, fast_forms, monkeypatch, rng):
-    trees = spy_on(monkeypatch, histogram, "get_ready")
-    monkeypatch.setattr(choice, "blocks_nanoseconds", lambda *_: 1e12 if way == "tree" else 0)
-    monkeypatch.setattr(histogram, "FEWEST_SEARCHED_PAIRS", 0)
-    metrics = [*draw.P_NORMS, "cosine", "haversine"] if way == "tree" else list(METRICS)
+@pytest.mark.parametrize("way", PRODUCERS)
+def test_histograms(way, target, only, fast_forms, rng):
+    only(way)
     served = 0
     for _ in range(MOST_DRAWS):
         m, n = draw.pick(rng, [0, draw.size(rng, 1, 40)]), draw.size(rng, 2, 200)
-        d, is_sparse = draw.size(rng, 1, 5 if way == "tree" else 30), rng.random() < 0.3
-        case = draw.case(rng, m + n, d, draw.pick(rng, metrics), is_sparse=is_sparse)
+        case = case_for(way, rng, m + n)
         sets = [case.X[:m], case.X[m:]] if m else [case.X]
         exact = case.exact(sets[0], sets[-1])
         exact = exact.ravel() if m else exact[np.triu_indices(n, 1)]
         edges, held = draw_edges(rng, exact), [case.held(rng, X) for X in sets]
-        trees.clear()
-        counts = distance_histogram(*held, bins=edges, workers=draw.workers(rng), **case.options)
-        check_counts(counts, edges, case, exact)
-        served += any(trees) == (way == "tree")
+        with unless_inapplicable():
+            counts = distance_histogram(
+                *held, bins=edges, workers=draw.workers(rng), **case.options
+            )
+            check_counts(counts, edges, case, exact)
+            served += 1
         if served == 2 * CASES:
+            return
+    pytest.fail(f"only {served} cases took the way")
+
+
+@pytest.mark.parametrize("way", PRODUCERS)
+def test_single_linkage_by_searches(way, only, fast_forms, monkeypatch, rng):
+    only(way)
+    monkeypatch.setattr(single, "span_by_tree", lambda *_: None)
+    used = spy_on(monkeypatch, single_by_searches, "join_listed")
+    served = 0
+    for _ in range(MOST_DRAWS):
+        case = case_for(way, rng, draw.size(rng, 2, 200), is_tame=True)
+        exact, y = all_distances(case), case.held(rng, case.X)
+        if not is_in_range(case, exact) or y.shape[0] == y.shape[1]:
+            continue
+        used.clear()
+        with unless_inapplicable():
+            tree = linkage(y, workers=1, **case.options)
+            check_dendrogram(tree, "single", exact, lambda d, case=case: 10 * case.error_bound(d))
+            assert_array_equal(linkage(y, workers=3, **case.options), tree)
+            served += any(used)
+        if served == CASES:
             return
     pytest.fail(f"only {served} cases took the way")

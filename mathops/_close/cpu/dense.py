@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.memory import allocate_result
 from mathops._base.threads import thread_count
-from mathops._base.validation import allocate_result
 from mathops._close.operands import Misses, Operands, unravel
 from mathops._close.step_types import (
     FLOAT32_LARGEST,

@@ -12,8 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.byte_passes import are_equal_integers
+from mathops._base.memory import allocate_result
 from mathops._base.threads import thread_count
-from mathops._base.validation import allocate_result, is_sparse
+from mathops._base.validation import is_sparse
 from mathops._close.operands import Misses, Operands, unravel
 from mathops._grouping import arrays
 from mathops._grouping.choose import take

@@ -3,10 +3,10 @@ from typing import final
 import numpy as np
 from numpy.typing import NDArray
 
-from .tally import Tally
+from mathops._pairs.consumer import Consumer
+from mathops._pairs.search import Setup
 
 @final
-class Histogram(Tally):
-    def __init__(self, edges: NDArray[np.float64], pair_count: float, threads: int) -> None: ...
-    def add(self, distances: NDArray[np.float64]) -> None: ...
+class Histogram(Consumer):
+    def __init__(self, setup: Setup, edges: NDArray[np.float64]) -> None: ...
     def counts(self) -> NDArray[np.int64]: ...

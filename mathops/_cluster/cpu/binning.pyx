@@ -8,8 +8,8 @@ from libc.math cimport INFINITY, NAN, nextafter
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
 
-from mathops._base.runtime cimport CACHE_LINE, target
-from mathops._cluster.cpu.tally cimport Tally
+from mathops._base.runtime cimport CACHE_LINE, Job, target
+from mathops._pairs.consumer cimport Consumer
 from mathops._simd.cluster_api cimport Cells, cluster_loops
 
 cdef enum:
@@ -29,7 +29,7 @@ cdef inline int64_t bits_of(double x) noexcept nogil:
 
 
 @cython.final
-cdef class Histogram(Tally):
+cdef class Histogram(Consumer):
     """A distance's slot is the number of edges that it reaches. The outer two are no bins.
 
     Positive floats are ordered like their bits, so the leading bits number cells that are
@@ -42,12 +42,16 @@ cdef class Histogram(Tally):
     cdef const int32_t[::1] slots  # by cell
     cdef int64_t[:, :, ::1] counters  # by thread, slot and copy
 
-    def __init__(self, edges, double pair_count, int threads):
-        self.reach = edges.max()
+    def __init__(self, setup, edges):
+        Consumer.__init__(self, setup)
+        self.has_fixed_limits = self.ignores_rows = True
+        with np.errstate(all="ignore"):
+            self.widest_whole = np.fmax.reduce(np.diff(edges), initial=0)
+        cdef double last_edge = edges.max(), pair_count = setup.search.pair_count
         # The last bin is closed. Nothing reaches a NaN, and it sorts last.
-        end = nextafter(self.reach, INFINITY) if self.reach < INFINITY else NAN
+        end = nextafter(last_edge, INFINITY) if last_edge < INFINITY else NAN
         self.edges = edges = np.append(edges[:len(edges) - 1], end)
-        self.counters = np.zeros((threads, len(edges) + CACHE_LINE, COPIES), np.int64)
+        self.counters = np.zeros((self.threads, len(edges) + CACHE_LINE, COPIES), np.int64)
 
         inner = edges[(edges > 0) & (edges < DBL_MAX / 2)]
         cdef double high = inner.max() if len(inner) else 1
@@ -61,15 +65,37 @@ cdef class Histogram(Tally):
         last = np.append(edges.searchsorted(starts, "left"), len(edges))
         self.slots = np.where(first == last, first, ~first).astype(np.int32)
 
-    cdef void take(
-        self, int thread, Py_ssize_t i, Py_ssize_t j, const double* distances, Py_ssize_t count
+    cdef bint take(
+        self, Job job, int thread, Py_ssize_t query, const int64_t* rows, const double* lower,
+        const double* upper, Py_ssize_t count,
     ) noexcept nogil:
         cdef int64_t cells[RUN]
-        cdef Py_ssize_t start, stop = 0
-        while stop < count:
+        cdef Py_ssize_t at, start, stop = 0
+        cdef double distance
+        while lower == upper and stop < count:
             start, stop = stop, min(stop + RUN, count)
-            cluster_loops(target()).find_cells(distances + start, stop - start, self.cells, cells)
-            self.count_run(cells, distances + start, stop - start, &self.counters[thread, 0, 0])
+            cluster_loops(target()).find_cells(lower + start, stop - start, self.cells, cells)
+            self.count_run(cells, lower + start, stop - start, &self.counters[thread, 0, 0])
+        for at in range(stop, count):
+            if not self.take_whole(thread, query, NULL, 1, lower[at], upper[at]):
+                self.scorer.score(job, thread, query, rows + at, 1, &distance)
+                self.take_whole(thread, query, NULL, 1, distance, distance)
+        return False
+
+    cdef bint take_whole(
+        self, int thread, Py_ssize_t query, const int32_t* rows, Py_ssize_t count, double lower,
+        double upper,
+    ) noexcept nogil:
+        cdef Py_ssize_t slot = self.slot_of(lower)
+        if not (lower <= upper and slot == self.slot_of(upper)):
+            return False
+        self.counters[thread, slot, 0] += count
+        return True
+
+    cdef inline Py_ssize_t slot_of(self, double distance) noexcept nogil:
+        cdef int64_t cell = (max(bits_of(distance), 0) >> self.cells.shift) - self.cells.first
+        cell = min(max(cell, 0), self.cells.last)
+        return self.settle(self.slots[cell], &cell, &distance, 0)
 
     cdef inline void count_run(
         self, const int64_t* cells, const double* distances, Py_ssize_t count, int64_t* counters
@@ -112,11 +138,6 @@ cdef class Histogram(Tally):
             is_reached = distance >= self.edges[middle]
             low, high = middle + 1 if is_reached else low, high if is_reached else middle
         return low
-
-    def add(self, const double[::1] distances):
-        if len(distances):
-            with nogil:
-                self.take(0, 0, 0, &distances[0], distances.shape[0])
 
     def counts(self):
         return np.asarray(self.counters)[:, 1:len(self.edges)].sum(axis=(0, 2))

@@ -17,6 +17,6 @@ class Centroids(Clusters):
     ) -> None: ...
 
 @final
-class ScreenedCentroids(Centroids):
+class BruteForceCentroids(Centroids):
     @property
     def is_wide(self) -> bool: ...

@@ -17,7 +17,7 @@ from mathops._cluster.cpu.merging cimport (
     REBUILD, SEARCH, Clusters, Merge, Nearest, lightness, may_choose, offer,
 )
 from mathops._simd.cluster_api cimport (
-    ScreenHit, ScreenHits, kPanelBytes, kScreenQueries, typed,
+    PanelHit, PanelHits, kPanelBytes, kPanelQueries, typed,
 )
 
 from mathops._base.sampling import spread_over
@@ -71,7 +71,7 @@ cdef class Centroids(Clusters):
 
 
 @cython.final
-cdef class ScreenedCentroids(Centroids):
+cdef class BruteForceCentroids(Centroids):
     """Searches all pairs by a matrix product in float32, which leaves few to be scored.
 
     b may beat a's best so far only if |a|^2 + |b|^2 - 2 a.b <= best (l_a + l_b), for their
@@ -195,7 +195,7 @@ cdef class ScreenedCentroids(Centroids):
             self.fill_panels()
         self.query_count, self.parts = query_count, 1
         self.block_queries = min(
-            round_up(query_count // tasks + 1, kScreenQueries), BLOCK_QUERIES
+            round_up(query_count // tasks + 1, kPanelQueries), BLOCK_QUERIES
         )
         if query_count <= BLOCK_QUERIES:
             self.block_queries = BLOCK_QUERIES
@@ -218,25 +218,25 @@ cdef class ScreenedCentroids(Centroids):
     cdef void search(self, Py_ssize_t item, int thread) noexcept nogil:
         cdef Py_ssize_t part = item % self.parts, first = item // self.parts * self.block_queries
         cdef Py_ssize_t count = min(self.block_queries, self.query_count - first)
-        cdef Py_ssize_t group_size = kScreenQueries * (self.lines + 1)
+        cdef Py_ssize_t group_size = kPanelQueries * (self.lines + 1)
         cdef Py_ssize_t staged = self.staging + thread * BLOCK_QUERIES * (self.lines + 1)
         cdef Py_ssize_t run = max(RUN_BYTES // (self.lines * kPanelBytes), 1)
         cdef Py_ssize_t start, stop = self.panel_count * part // self.parts
         cdef Py_ssize_t end = self.panel_count * (part + 1) // self.parts, k, place, group
         cdef Nearest best[BLOCK_QUERIES]
-        for k in range(round_up(count, kScreenQueries)):
-            place = staged + k // kScreenQueries * group_size + k % kScreenQueries
+        for k in range(round_up(count, kPanelQueries)):
+            place = staged + k // kPanelQueries * group_size + k % kPanelQueries
             if k < count:
                 best[k] = self.first_guess(self.queries[first + k])
                 self.stage(place, self.queries[first + k], best[k].cost)
             else:
-                self.put(place + self.lines * kScreenQueries, INFINITY)
+                self.put(place + self.lines * kPanelQueries, INFINITY)
         while stop < end and not (count > 1 and self.should_stop(thread)):
             start, stop = stop, min(stop + run, end)
-            for group in range(ceil_div(count, kScreenQueries)):
-                k = group * kScreenQueries
+            for group in range(ceil_div(count, kPanelQueries)):
+                k = group * kPanelQueries
                 self.search_panels(
-                    staged + group * group_size, first + k, min(count - k, kScreenQueries),
+                    staged + group * group_size, first + k, min(count - k, kPanelQueries),
                     &best[k], start, stop,
                 )
         for k in range(count):
@@ -262,28 +262,28 @@ cdef class ScreenedCentroids(Centroids):
     cdef void stage(self, Py_ssize_t place, Py_ssize_t cluster, double cost) noexcept nogil:
         cdef Py_ssize_t own = self.place_of(self.slot_of[cluster]), k
         for k in range(self.depth):
-            self.put(place + k * kScreenQueries, -2 * self.get(own + k * self.lanes))
-        self.put(place + self.depth * kScreenQueries, 1)
+            self.put(place + k * kPanelQueries, -2 * self.get(own + k * self.lanes))
+        self.put(place + self.depth * kPanelQueries, 1)
         self.stage_limit(place, cluster, cost)
 
     cdef void stage_limit(self, Py_ssize_t place, Py_ssize_t cluster, double cost) noexcept nogil:
         cdef Py_ssize_t own = self.place_of(self.slot_of[cluster]) + self.depth * self.lanes
         cdef double limit = cost * ldexp(1, -2 * SCALED_EXPONENT) * (1 + self.slack)
-        place += (self.depth + 1) * kScreenQueries
+        place += (self.depth + 1) * kPanelQueries
         self.put(place, -limit)
-        self.put(place + kScreenQueries, self.get(own) - limit * self.get(own + self.lanes))
+        self.put(place + kPanelQueries, self.get(own) - limit * self.get(own + self.lanes))
 
     cdef void search_panels(
         self, Py_ssize_t staged, Py_ssize_t first, Py_ssize_t count, Nearest* best,
         Py_ssize_t panel, Py_ssize_t stop,
     ) noexcept nogil:
-        cdef ScreenHits found
-        cdef ScreenHit hit
-        cdef double limits[kScreenQueries]  # that the products were made with
+        cdef PanelHits found
+        cdef PanelHit hit
+        cdef double limits[kPanelQueries]  # that the products were made with
         cdef double gap, grow = ldexp(1, 2 * SCALED_EXPONENT)
         cdef Py_ssize_t k, cluster, other, scored = 0
         while True:
-            panel = typed(self.loops, kPanelBytes // self.lanes).screen(
+            panel = typed(self.loops, kPanelBytes // self.lanes).find_hits(
                 self.address(0), self.lines, panel, stop, self.address(staged), count, &found
             )
             if panel >= stop:

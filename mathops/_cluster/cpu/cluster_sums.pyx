@@ -32,7 +32,7 @@ cdef class ClusterSums(Tally):
 
     def __init__(self, starts, cuts, Py_ssize_t wave_bands, int threads):
         count = starts[len(starts) - 1]
-        self.needs_finite, self.reach = True, INFINITY
+        self.needs_finite = True
         self.starts, self.cuts = starts, cuts
         self.cluster_of = np.arange(len(starts) - 1, dtype=np.intp).repeat(np.diff(starts))
         self.band_of = np.arange(len(cuts) - 1, dtype=np.intp).repeat(np.diff(cuts))

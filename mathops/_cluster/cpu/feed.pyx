@@ -3,13 +3,14 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY, isfinite
+from libc.math cimport isfinite
 
 from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, target
 from mathops._cluster.cpu.tally cimport Tally
 from mathops._cluster.cpu.triangle cimport stored_place
 from mathops._distance.cpu.engine cimport Block, Source, Workspace
 from mathops._distance.cpu.scheduler cimport APART, Sink
+from mathops._pairs.brute.widening cimport widen
 from mathops._simd.cluster_api cimport cluster_loops
 
 from mathops._cluster.types import NotFinite
@@ -17,9 +18,6 @@ from mathops._cluster.types import NotFinite
 cdef enum:
     STORED_RUN = 1024  # stored distances that are widened at a time
     STORED_BAND = 16  # rows of a task
-    # Selecting the pairs within reach pays if it leaves one in this many, or fewer.
-    SELECTED_SHARE = 3
-    UNSELECTED_ROWS = 32  # before it is tried again
 
 
 cdef Py_ssize_t first_not_finite(const double* values, Py_ssize_t count) noexcept nogil:
@@ -45,14 +43,12 @@ cdef class Feed(Sink):
     cdef Tally tally
     cdef const Py_ssize_t[::1] cuts
     cdef double[:, ::1] widened
-    cdef Py_ssize_t[:, ::1] unselected  # rows that each thread is still to take whole
     cdef list faults
 
     def __init__(self, Source source, Tally tally, int threads, report):
         self.attach(source, threads, report)
         self.tally, self.faults = tally, []
         self.widened = np.empty((threads, source.block_columns + CACHE_LINE))
-        self.unselected = np.zeros((threads, CACHE_LINE), np.intp)
 
     def run_pairs(self, bint is_triangle):
         self.cut(APART, is_triangle, 1)
@@ -75,51 +71,21 @@ cdef class Feed(Sink):
     cdef void take(
         self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j, Py_ssize_t count
     ) noexcept nogil:
-        cdef bint selects = self.tally.reach < INFINITY and not self.unselected[w.thread, 0]
-        cdef const double* distances = &self.widened[w.thread, 0]
-        cdef Py_ssize_t k
-        w.findings.selected = w.selected if selects else NULL
-        w.findings.bound = max(self.tally.reach, 0)
         self.source.finish(self, w, position, i, 0, j, 1, count, w.values)
         if self.stopped.load():  # perhaps with distances left out
             return
-        if selects:
-            if w.findings.selected_count * SELECTED_SHARE > count:
-                self.unselected[w.thread, 0] = UNSELECTED_ROWS
-            count = w.findings.selected_count
-            for k in range(count):
-                self.widened[w.thread, k] = self.value_at(w, w.selected[k])
-        elif self.source.kernel.itemsize == sizeof(float) and self.tally.take_floats(
+        if self.source.kernel.itemsize == sizeof(float) and self.tally.take_floats(
             w.thread, i, j, <const float*>w.values, count
         ):
             return
-        else:
-            self.unselected[w.thread, 0] -= self.unselected[w.thread, 0] > 0
-            distances = self.widen(w, count)
-        k = first_not_finite(distances, count) if self.tally.needs_finite else -1
+        cdef const double* distances = widen(self.source, w, count, &self.widened[w.thread, 0])
+        cdef Py_ssize_t k = first_not_finite(distances, count) if self.tally.needs_finite else -1
         if k < 0:
             self.tally.take(w.thread, i, j, distances, count)
         else:
             self.stop()
             with gil:
                 self.faults.append((i, j + k, distances[k]))
-
-    cdef inline double value_at(self, Workspace* w, Py_ssize_t k) noexcept nogil:
-        if self.source.kernel.itemsize == sizeof(float):
-            return (<const float*>w.values)[k]
-        if self.source.kernel.itemsize == sizeof(double):
-            return (<const double*>w.values)[k]
-        return <double>(<const long double*>w.values)[k]
-
-    cdef inline const double* widen(self, Workspace* w, Py_ssize_t count) noexcept nogil:
-        cdef double* widened = &self.widened[w.thread, 0]
-        if self.source.kernel.itemsize == sizeof(double):
-            return <const double*>w.values
-        if self.source.kernel.itemsize == sizeof(float):
-            cluster_loops(target()).widen(<const float*>w.values, count, widened)
-        else:
-            self.source.kernel.functions.convert(w.values, count, sizeof(double), widened, 1)
-        return widened
 
 
 @cython.final

@@ -5,7 +5,8 @@ cimport cython
 cdef class Forest:
     cdef Py_ssize_t[::1] parents, first, second
     cdef double[::1] lengths
-    cdef Py_ssize_t count, edge_count
+    cdef readonly Py_ssize_t count
+    cdef Py_ssize_t edge_count
 
     cdef bint join(self, Py_ssize_t i, Py_ssize_t j, double length) noexcept nogil
 

@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 @final
 class Forest:
+    count: int
     def __init__(self, count: int) -> None: ...
     @property
     def component_count(self) -> int: ...

@@ -1,5 +1,11 @@
 from typing import final
 
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._distance.cpu.scorer import Scorer
+
 from .forest import Forest
 from .tally import Tally
 
@@ -13,3 +19,13 @@ class RowEdges(EdgeTally):
 @final
 class ComponentEdges(EdgeTally):
     def grow_forest(self) -> None: ...
+
+LISTED_EDGES: int
+
+def join_listed(
+    forest: Forest,
+    lengths: NDArray[np.float64],
+    targets: NDArray[np.intp],
+    floors: NDArray[np.float64],
+) -> NDArray[np.float64]: ...
+def grow_from_one_row(forest: Forest, scorer: Scorer, report: Report) -> None: ...

@@ -8,15 +8,18 @@ between every two. Equal edges are ranked by their rows, so threads change nothi
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t, int64_t
 from libcpp.atomic cimport memory_order
 
-from mathops._base.runtime cimport ceil_div, target
+from mathops._base.runtime cimport Job, ceil_div, target
 from mathops._cluster.cpu.forest cimport Forest, find_root
 from mathops._cluster.cpu.locks cimport Locks, lock, unlock
 from mathops._cluster.cpu.tally cimport Tally
+from mathops._distance.cpu.scorer cimport Scorer
 from mathops._simd.cluster_api cimport EdgeEnds, cluster_loops
+
+from mathops._cluster.types import NotFinite
 
 
 cdef extern from "<atomic>" namespace "std" nogil:
@@ -26,6 +29,8 @@ cdef extern from "<atomic>" namespace "std" nogil:
 cdef enum:
     KEPT_EDGES = 8  # for each row; a pass then leaves no component smaller than this
     SELECTED_RUN = 256  # pairs that are selected by the same limit
+
+LISTED_EDGES = KEPT_EDGES
 
 
 cdef inline bint is_shorter(
@@ -56,7 +61,7 @@ cdef class EdgeTally(Tally):
 
     def __init__(self, Forest forest):
         self.forest, self.components = forest, forest.components().astype(np.int64, copy=False)
-        self.needs_finite, self.reach = not forest.edge_count, INFINITY
+        self.needs_finite = not forest.edge_count
 
 
 @cython.final
@@ -114,35 +119,45 @@ cdef class RowEdges(EdgeTally):
         unlock(&self.locks, row)
 
     def grow_forest(self):
-        """Join each component by its shortest kept edge, while no other edge can be shorter."""
-        cdef Forest forest = self.forest
-        cdef Py_ssize_t[::1] parents = forest.parents
-        cdef Py_ssize_t[::1] used = np.zeros(forest.count, np.intp)  # edges that now lie within
-        cdef Py_ssize_t[::1] chosen = np.empty(forest.count, np.intp)
-        cdef double[::1] shortest = np.empty(forest.count)
-        cdef Py_ssize_t row, root, before = -1
-        with nogil:
-            while forest.edge_count > before:
-                before = forest.edge_count
-                chosen[:], shortest[:] = -1, INFINITY
-                for row in range(forest.count):
-                    root = find_root(parents, row)
-                    while self.has_edge(row, used[row]) and (
-                        find_root(parents, self.targets[row, used[row]]) == root
-                    ):
-                        used[row] += 1
-                    if not self.has_edge(row, used[row]):
-                        if self.limits[row] < shortest[root]:
-                            chosen[root], shortest[root] = -1, self.limits[row]
-                    elif self.lengths[row, used[row]] <= shortest[root]:
-                        chosen[root], shortest[root] = row, self.lengths[row, used[row]]
-                for root in range(forest.count):
-                    row = chosen[root]
-                    if row >= 0:
-                        forest.join(row, self.targets[row, used[row]], shortest[root])
+        join_listed(self.forest, self.lengths, self.targets, self.limits)
 
-    cdef inline bint has_edge(self, Py_ssize_t row, Py_ssize_t k) noexcept nogil:
-        return k < KEPT_EDGES and self.targets[row, k] >= 0
+
+def join_listed(
+    Forest forest, const double[:, ::1] lengths, const int64_t[:, ::1] targets,
+    const double[::1] floors,
+):
+    """Join each component by its shortest listed edge, while no other edge can be shorter.
+
+    A row's edges that lead out of its component ascend, and its unlisted ones are not below its
+    floor. Return the length of each row's first that still leads out, or infinity.
+    """
+    cdef Py_ssize_t[::1] parents = forest.parents
+    cdef Py_ssize_t[::1] used = np.zeros(forest.count, np.intp)  # edges that now lie within
+    cdef Py_ssize_t[::1] chosen = np.empty(forest.count, np.intp)
+    cdef double[::1] shortest = np.empty(forest.count), outward = np.empty(forest.count)
+    cdef Py_ssize_t row, root, before = -1, width = targets.shape[1]
+    with nogil:
+        while forest.edge_count > before:
+            before = forest.edge_count
+            chosen[:], shortest[:], outward[:] = -1, INFINITY, INFINITY
+            for row in range(forest.count):
+                root = find_root(parents, row)
+                while used[row] < width and (
+                    not 0 <= targets[row, used[row]] < forest.count
+                    or find_root(parents, targets[row, used[row]]) == root
+                ):
+                    used[row] += 1
+                if used[row] < width:
+                    outward[row] = lengths[row, used[row]]
+                    if outward[row] <= shortest[root]:
+                        chosen[root], shortest[root] = row, outward[row]
+                elif floors[row] < shortest[root]:
+                    chosen[root], shortest[root] = -1, floors[row]
+            for root in range(forest.count):
+                row = chosen[root]
+                if row >= 0:
+                    forest.join(row, targets[row, used[row]], shortest[root])
+    return outward.base
 
 
 @cython.final
@@ -195,3 +210,46 @@ cdef class ComponentEdges(EdgeTally):
                         nearest = k
                 a, outside[nearest] = outside[nearest], outside[left - 1]
                 self.forest.join(pairs[a] // rows, pairs[a] % rows, shortest[a])
+
+
+@cython.final
+cdef class Prim(Job):
+    """Takes each distance exactly once. The tasks run in order, and each adds the nearest row."""
+
+    cdef Forest forest
+    cdef Scorer scorer
+    cdef int64_t newest
+    cdef int64_t[::1] outside, anchors  # the latter is each row's nearest in the tree
+    cdef double[::1] shortest
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t left = self.forest.count - 1 - task, k, nearest = 0
+        cdef int64_t row, later
+        cdef double length = 0
+        for k in range(left):
+            row = self.outside[k]
+            later = max(row, self.newest)  # as pdist would call a function
+            self.scorer.score(self, thread, min(row, self.newest), &later, 1, &length)
+            if self.should_stop(thread):
+                return
+            if not isfinite(length):
+                self.stop()
+                with gil:
+                    self.error = NotFinite(self.newest, row, length)
+                return
+            if length < self.shortest[row]:
+                self.shortest[row], self.anchors[row] = length, self.newest
+            if self.shortest[row] < self.shortest[self.outside[nearest]]:
+                nearest = k
+        self.newest, self.outside[nearest] = self.outside[nearest], self.outside[left - 1]
+        self.forest.join(self.anchors[self.newest], self.newest, self.shortest[self.newest])
+        self.units_done.fetch_add(left)
+
+
+def grow_from_one_row(Forest forest, Scorer scorer, report):
+    cdef Prim job = Prim()
+    job.forest, job.scorer, job.report = forest, scorer, report
+    job.outside = np.arange(1, forest.count, dtype=np.int64)
+    job.anchors = np.zeros(forest.count, np.int64)
+    job.shortest = np.full(forest.count, INFINITY)
+    job.execute(forest.count - 1, 1)

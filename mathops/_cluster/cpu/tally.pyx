@@ -1,7 +1,6 @@
-"""What takes rows of distances as float64, whether they are computed or stored."""
+"""What takes all distances as rows of float64, computed or stored, where no pair can be skipped."""
 
 cimport cython
-from libc.math cimport INFINITY
 from libc.string cimport memcpy
 
 from mathops._cluster.cpu.triangle cimport stored_place
@@ -10,8 +9,7 @@ from mathops._cluster.cpu.triangle cimport stored_place
 cdef class Tally:
     """A subclass defines `take`, which several threads call at once.
 
-    With `needs_finite`, a NaN or an infinity ends the pass instead. Distances beyond `reach` do
-    not matter: the tally must then ignore `i` and `j`, as it may be given only the others.
+    With `needs_finite`, a NaN or an infinity ends the pass instead.
     """
 
     cdef void take(
@@ -36,7 +34,7 @@ cdef class MatrixTally(Tally):
     cdef Py_ssize_t count
 
     def __init__(self, matrix, Py_ssize_t count):
-        self.needs_finite, self.reach = True, INFINITY
+        self.needs_finite = True
         self.count, self.is_condensed = count, matrix.ndim == 1
         self.is_wide = matrix.itemsize == sizeof(double)
         if self.is_wide:

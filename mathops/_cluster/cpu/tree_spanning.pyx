@@ -10,16 +10,15 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 from libcpp cimport bool as cpp_bool
-from libcpp.atomic cimport atomic
 from libcpp.pair cimport pair
 
 from mathops._base.runtime cimport Job, ceil_div, clamp
 from mathops._cluster.cpu.forest cimport Forest, find_root
 from mathops._cluster.cpu.locks cimport Locks, lock, unlock
-from mathops._pairs.tree.kd_tree cimport COPIES, Node, Tree, coordinate
+from mathops._pairs.tree.kd_tree cimport Node, Tree, coordinate
 from mathops._pairs.tree.walk cimport (
     Walk, descend, is_at_leaf, load_packet, next_leaf, resume, start_walk,
 )
@@ -42,8 +41,6 @@ cdef enum:
 cdef double ROUNDING = 2.0**-44, LEAST = 2.0**-900
 cdef double KEY_ROUNDING = 2.0**-20  # a key has given its last bits to a position
 cdef double LONGEST = 2.0**1020  # the tree's scale keeps all lengths below this
-# Nanoseconds for a packet, as a constant and per column.
-cdef double FORK_COST = 10, FORK_COLUMN_COST = 3, POINT_COST = 4, POINT_COLUMN_COST = 0.8
 
 
 cdef struct Edge:
@@ -72,18 +69,11 @@ cdef class TreeSpanning(Job):
     cdef Edge[::1] shortest
     cdef Py_ssize_t largest  # has no need to find its own edge, which is the costliest
     cdef Locks locks
-    cdef atomic[int64_t] nanoseconds
 
     def __init__(self, Tree tree):
         self.tree = tree
         self.listed = np.empty((tree.row_count, LISTED), np.int32)
         self.floors = np.empty(tree.row_count)
-
-    def probe(self, leaves):
-        """Estimate the nanoseconds that listing the neighbours of these leaves takes."""
-        self.leaves = leaves
-        self.run_stage(LIST, 1)
-        return self.nanoseconds.load()
 
     def span(self, leaves, int threads, report):
         """Return a `Forest` of positions, given all leaves in their order."""
@@ -140,9 +130,9 @@ cdef class TreeSpanning(Job):
                 return
 
     cdef inline Span distinct(self, Py_ssize_t leaf) noexcept nogil:
-        """The first of many copies stands for them all."""
+        """The first of many coincident points stands for them all."""
         cdef Node node = self.tree.nodes[leaf]
-        return Span(node.start, node.start + 1 if node.children == COPIES else node.stop)
+        return Span(node.start, node.start + 1 if node.children < 0 else node.stop)
 
     cdef inline double length_of(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef const Space* space = &self.tree.space
@@ -171,7 +161,7 @@ cdef class TreeSpanning(Job):
         cdef Lanes keys[SLOTS]
         cdef uint64_t mask = (<uint64_t>1 << bit_length(self.tree.row_count)) - 1
         cdef Shortlist shortlist = Shortlist(&keys[0], SLOTS, SLOTS, mask, 1, 0, LEAST)
-        cdef Py_ssize_t lane, slot, points = 0, width = self.tree.space.width
+        cdef Py_ssize_t lane, slot
         cdef Span span
         for slot in range(SLOTS):
             for lane in range(PACKET_SIZE):
@@ -181,14 +171,8 @@ cdef class TreeSpanning(Job):
         while next_leaf(walk, self.tree):
             span = self.distinct(walk.node)
             walk.loops.offer(&self.tree.space, &walk.packet, walk.lanes, span, &shortlist)
-            points += span.stop - span.start
         for lane in range(count):
             self.keep_list(start + lane, keys, lane, mask, walk.packet.limits.of[lane])
-        if self.forest is None:
-            self.nanoseconds.fetch_add(<int64_t>(
-                walk.forks * (FORK_COST + FORK_COLUMN_COST * width)
-                + points * (POINT_COST + POINT_COLUMN_COST * width)
-            ))
 
     cdef inline void keep_list(
         self, Py_ssize_t point, const Lanes* keys, Py_ssize_t lane, uint64_t mask, double limit
@@ -242,7 +226,7 @@ cdef class TreeSpanning(Job):
         cdef Node leaf
         for k in range(self.leaves.shape[0]):
             leaf = self.tree.nodes[self.leaves[k]]
-            for point in range(leaf.start + 1, leaf.stop if leaf.children == COPIES else 0):
+            for point in range(leaf.start + 1, leaf.stop if leaf.children < 0 else 0):
                 self.forest.join(leaf.start, point, 0)
 
     cdef Py_ssize_t renumber(self, Py_ssize_t count) noexcept nogil:

@@ -20,11 +20,6 @@ BUCKETS = 2**13  # about one for each entry of a sample of usual rows
 MOST_MERGED = 0.004  # of all pairs: a merge costs some hundred times what any other pair does
 
 
-def share_of_parallel_pairs(a: Rows, b: Rows, weights: Any, cosine: float) -> float:
-    """Estimate how many pairs have at least this cosine through their heavy columns alone."""
-    return _sample(a.data, b.data, weights, 2, cosine)[1]
-
-
 def find_heavy(a: Rows, b: Rows, weights: Any, p: float, cosine: float) -> NDArray[Any] | None:
     """Return the heavy columns in order, if too many pairs have this cosine under a p-norm."""
     columns, share = _sample(a.data, b.data, weights, p, cosine)

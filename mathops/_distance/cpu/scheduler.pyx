@@ -132,7 +132,7 @@ cdef class Sink(Job):
                 if self.report is not None:
                     self.units_done.fetch_add(pairs)
                 w.unpolled_cost += pairs * self.source.pair_cost
-                if w.unpolled_cost > POLL_NANOSECONDS:
+                if w.unpolled_cost > POLL_NANOSECONDS or self.stopped.load():
                     w.unpolled_cost = 0
                     if self.should_stop(w.thread):
                         return

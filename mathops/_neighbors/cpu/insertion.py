@@ -1,9 +1,10 @@
-"""Searches that compute every pair as the scorer does, and keep each query's nearest in order.
+"""Brute force fused with the k nearest: it scores every pair, and keeps each query's in order.
 
 With no bounds to keep and nothing to score again, that is fastest among few candidates, and
 where many tie.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,57 +12,64 @@ from numpy.typing import NDArray
 
 from mathops._distance.cpu.dense_source import NARROW_DEPTH
 from mathops._distance.cpu.store import make_source, threads_for
-from mathops._distance.pairs import Pairs
-from mathops._distance.parameters import CallableMetric
-from mathops._pairs.scoring import row_loop_nanoseconds, scoring_nanoseconds
-from mathops._pairs.search import Search
-from mathops._pairs.survey import come_ever_nearer, sample_in_order
+from mathops._pairs import costs
+from mathops._pairs.brute.producer import BruteForce
+from mathops._pairs.brute.ties import come_ever_nearer, row_loop_cost, scoring_cost
 
 from .insertion_sink import insert_nearest
 
 MOST_NEIGHBORS = 64  # beyond, moving the others aside for each costs more than selecting does
 FEWEST_QUERIES = 16  # vectors run along them
-INSERTION_NANOSECONDS = 60  # for each neighbour, with its rivals
-# Nanoseconds that the blocks take to select, and that insertion saves.
-PER_NEIGHBOR, PER_QUERY, SETTING_UP = 140, 350, 200_000
 SAMPLED_FROM = 2**21  # pairs times neighbours; even in the worst order, fewer take about 2 ms
 
 
-def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> bool:
-    pairs, k = search.pairs, indices.shape[1]
-    per_pair = (PER_NEIGHBOR * k + PER_QUERY + SETTING_UP / pairs.count_a) / pairs.count_b
-    if not _applies(pairs, k) or row_loop_nanoseconds(pairs) > per_pair:
-        return False
-    sample = sample_in_order(search) if search.pair_count * max(k, 8) >= SAMPLED_FROM else None
-    if scoring_nanoseconds(pairs, sample) > per_pair or come_ever_nearer(sample):
-        return False
-    return insert(search, distances, indices, pairs.a.width <= NARROW_DEPTH)
+class Insertion(BruteForce):
+    is_fused = True
+    has_exact_tiles = False  # as far as is known, as small integers do
 
+    def applies(self) -> bool:
+        """The distances must come in the result's type."""
+        pairs = self.pairs
+        if pairs.a.is_sparse or pairs.b.is_sparse:
+            return False
+        definition = pairs.metric.definition
+        is_widened = definition.needs_float64 or definition.planner == "counts"
+        return (
+            pairs.result_type
+            == (np.float64 if is_widened else pairs.arithmetic)
+            == pairs.arithmetic
+        )
 
-def within(search: Search, radii: NDArray[Any]) -> None:
-    return None
+    def least_cost(self) -> float:
+        """It differs from brute force only in selecting, so it is looked at where that leads."""
+        pairs, k = self.pairs, self.need.neighbors
+        if k > MOST_NEIGHBORS or pairs.count_a < min(pairs.count_b, FEWEST_QUERIES):
+            return math.inf
+        selecting = costs.selection(k, pairs.count_b) - k * costs.INSERT_NEIGHBOR
+        return self.brute_cost() - pairs.count_a * selecting
 
+    def run_cost(self) -> float:
+        pairs, k, count = self.pairs, self.need.neighbors, self.search.pair_count
+        saved = costs.CONSUMER_SETUP + pairs.count_a * (
+            costs.SELECT_QUERY + k * costs.INSERTION_SAVES
+        )
+        if count * row_loop_cost(pairs) < saved:
+            sample = self.survey.distances if count * max(k, 8) >= SAMPLED_FROM else None
+            is_faster = count * scoring_cost(pairs, sample) < saved
+            if is_faster and (sample is None or not come_ever_nearer(sample)):
+                return self.least_cost()
+        if not self.is_tied or self.needs_shuffle:
+            return math.inf
+        self.has_exact_tiles = self._tiles[1] is None
+        return self.least_cost()
 
-def insert(
-    search: Search, distances: NDArray[Any], indices: NDArray[np.intp], tries_tiles: bool
-) -> bool:
-    """Fill the results, or return False if insertion does not serve such a search."""
-    pairs = search.pairs
-    if not _applies(pairs, indices.shape[1]):
-        return False
-    swapped = pairs.with_sides(pairs.b, pairs.a)
-    source = make_source(swapped, search.workers) if tries_tiles else None
-    if source is None or not source.is_reproducible:
-        source = make_source(swapped, search.workers, is_reproducible=True)
-    if not source.dtype == pairs.result_type == distances.dtype or source.dtype.itemsize > 8:
-        return False
-    work = search.pair_count + indices.size * INSERTION_NANOSECONDS / source.pair_cost
-    threads = threads_for(source, work, search.workers)
-    insert_nearest(source, search.own_offset, distances, indices, threads, search.report)
-    return True
-
-
-def _applies(pairs: Pairs, k: int) -> bool:
-    if isinstance(pairs.metric, CallableMetric) or pairs.a.is_sparse or pairs.b.is_sparse:
-        return False
-    return k <= MOST_NEIGHBORS and pairs.count_a >= min(pairs.count_b, FEWEST_QUERIES)
+    def fill(self, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
+        search, pairs = self.search, self.pairs
+        swapped = pairs.with_sides(pairs.b, pairs.a)
+        tries_tiles = pairs.a.width <= NARROW_DEPTH or self.has_exact_tiles
+        source = make_source(swapped, search.workers) if tries_tiles else None
+        if source is None or not source.is_reproducible or source.dtype != distances.dtype:
+            source = make_source(swapped, search.workers, is_reproducible=True)
+        work = search.pair_count + indices.size * costs.INSERT_NEIGHBOR / source.pair_cost
+        threads = threads_for(source, work, search.workers)
+        insert_nearest(source, search.own_offset, distances, indices, threads, search.report)

@@ -10,6 +10,7 @@ from libc.math cimport INFINITY
 from mathops._base.runtime cimport TASKS_PER_THREAD, ceil_div, round_up
 from mathops._distance.cpu.engine cimport Block, Source, Workspace
 from mathops._distance.cpu.scheduler cimport Sink
+from mathops._neighbors.cpu.entries cimport Entries, entries_of
 from mathops._pairs.order_keys cimport insert_in_order
 
 
@@ -25,12 +26,9 @@ cdef class InsertionSink(Sink):
     query's *reach* is the largest distance that can still enter its result.
     """
 
-    cdef Py_ssize_t task_queries, own_offset
-    cdef Py_ssize_t[:, ::1] indices
-    cdef float[:, ::1] narrow_distances
-    cdef double[:, ::1] wide_distances
-    cdef float[::1] narrow_reaches
-    cdef double[::1] wide_reaches
+    cdef Py_ssize_t task_queries, own_offset, k
+    cdef Entries result
+    cdef unsigned char[::1] reaches  # in the distances' type
 
     cdef Block region_of(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t start = task * self.task_queries
@@ -41,22 +39,19 @@ cdef class InsertionSink(Sink):
         self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j, Py_ssize_t count
     ) noexcept nogil:
         if self.source.kernel.itemsize == sizeof(float):
-            insert_row(
-                self, &self.narrow_distances[0, 0], &self.narrow_reaches[0], w, position, i, j,
-                count,
-            )
+            insert_row(self, <float*>&self.reaches[0], w, position, i, j, count)
         else:
-            insert_row(
-                self, &self.wide_distances[0, 0], &self.wide_reaches[0], w, position, i, j, count
-            )
+            insert_row(self, <double*>&self.reaches[0], w, position, i, j, count)
 
 
 cdef inline void insert_row(
-    InsertionSink sink, floating* distances, floating* reaches, Workspace* w, Py_ssize_t position,
-    Py_ssize_t row, Py_ssize_t first, Py_ssize_t count,
+    InsertionSink sink, floating* reaches, Workspace* w, Py_ssize_t position, Py_ssize_t row,
+    Py_ssize_t first, Py_ssize_t count,
 ) noexcept nogil:
+    cdef floating* distances = <floating*>sink.result.distances
+    cdef Py_ssize_t* indices = <Py_ssize_t*>sink.result.indices
     cdef const floating* values = <floating*>w.values
-    cdef Py_ssize_t n, query, own, size, k = sink.indices.shape[1]
+    cdef Py_ssize_t n, query, own, size, start, k = sink.k
     if row == 0:
         for query in range(first, first + count):
             reaches[query] = INFINITY
@@ -67,10 +62,12 @@ cdef inline void insert_row(
         query = first + w.selected[n]
         own = query + sink.own_offset
         size = row - (0 <= own < row)
+        start = query * sink.result.row_step
         if row != own and insert_in_order(
-            distances + query * k, &sink.indices[query, 0], size, k, values[query - first], row
+            distances + start, indices + start, size, k, values[query - first], row,
+            sink.source.count_a,
         ) and size + 1 >= k:
-            reaches[query] = reach_below(distances[query * k + k - 1])
+            reaches[query] = reach_below(distances[start + k - 1])
 
 
 cdef inline floating reach_below(floating distance) noexcept nogil:
@@ -82,12 +79,12 @@ cdef inline floating reach_below(floating distance) noexcept nogil:
 def insert_nearest(Source source, own_offset, distances, indices, int threads, report):
     """Fill the results, from a source that gives the scorer's distances in the results' type."""
     cdef InsertionSink sink = InsertionSink()
+    if source.dtype != distances.dtype:
+        raise TypeError(f"a source of {source.dtype} cannot fill distances of {distances.dtype}")
     sink.attach(source, threads, report)
-    sink.indices, sink.own_offset = indices, source.count_a if own_offset is None else own_offset
-    if source.kernel.itemsize == sizeof(float):
-        sink.narrow_distances, sink.narrow_reaches = distances, np.empty(len(indices), np.float32)
-    else:
-        sink.wide_distances, sink.wide_reaches = distances, np.empty(len(indices))
+    sink.result, sink.k = entries_of(distances, indices), indices.shape[1]
+    sink.own_offset = source.count_a if own_offset is None else own_offset
+    sink.reaches = np.empty(len(distances), distances.dtype).view(np.uint8)
     cdef Py_ssize_t queries = max(
         sink.pairs_per_task(<double>source.count_a * source.count_b) // source.count_a,
         min(source.block_columns, source.count_b // (TASKS_PER_THREAD * threads)),

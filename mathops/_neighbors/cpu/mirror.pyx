@@ -7,10 +7,10 @@ step is atomic, and each row's entries arrive in order.
 import numpy as np
 
 cimport cython
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int64_t
 
 from mathops._base.runtime cimport Job
-from mathops._sparse_input.csr cimport index_t
+from mathops._neighbors.cpu.entries cimport Entries, distance_at, entries_of, index_at, put
 
 cdef enum:
     ENTRIES_PER_CURSOR = 4  # at least, so that the cursors add little to the graph's memory
@@ -25,55 +25,27 @@ def part_count(entries, row_count, threads):
 cdef class Mirror(Job):
     cdef const int64_t[::1] indptr, starts, first_rows
     cdef int64_t[:, ::1] cursors
-    cdef int32_t[::1] narrow_indices
-    cdef int64_t[::1] wide_indices
-    cdef float[::1] narrow_distances
-    cdef double[::1] wide_distances
-    cdef bint has_wide_indices, has_wide_distances, writes
+    cdef Entries graph
+    cdef bint writes
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef int64_t row
+        cdef Entries graph = self.graph  # a copy, which the stores below cannot change
+        cdef int64_t* cursors = &self.cursors[task, 0]
+        cdef int64_t row, at, other
         for row in range(self.first_rows[task], self.first_rows[task + 1]):
-            if self.starts[row] == self.indptr[row + 1]:
-                continue
-            if self.has_wide_indices:
-                mirror_row(self, row, &self.wide_indices[0], &self.cursors[task, 0])
-            else:
-                mirror_row(self, row, &self.narrow_indices[0], &self.cursors[task, 0])
-            if self.should_stop(thread):
+            for at in range(self.starts[row], self.indptr[row + 1]):
+                other = index_at(&graph, at)
+                if self.writes:
+                    put(&graph, cursors[other], distance_at(&graph, at), row)
+                cursors[other] += 1
+            if self.starts[row] < self.indptr[row + 1] and self.should_stop(thread):
                 return
-
-
-cdef inline void mirror_row(
-    Mirror job, int64_t row, index_t* indices, int64_t* cursors
-) noexcept nogil:
-    cdef int64_t at, place
-    for at in range(job.starts[row], job.indptr[row + 1]):
-        place = cursors[indices[at]]
-        cursors[indices[at]] = place + 1
-        if not job.writes:
-            continue
-        indices[place] = <index_t>row
-        if job.has_wide_distances:
-            job.wide_distances[place] = job.wide_distances[at]
-        else:
-            job.narrow_distances[place] = job.narrow_distances[at]
 
 
 def mirror(graph, starts, int threads):
     """Each row has its entries above the diagonal from its start on, and room for the rest."""
     cdef Mirror job = Mirror()
-    job.indptr, job.starts = graph.indptr, starts
-    job.has_wide_indices = graph.indices.itemsize == sizeof(int64_t)
-    if job.has_wide_indices:
-        job.wide_indices = graph.indices
-    else:
-        job.narrow_indices = graph.indices
-    job.has_wide_distances = graph.data.itemsize == sizeof(double)
-    if job.has_wide_distances:
-        job.wide_distances = graph.data
-    else:
-        job.narrow_distances = graph.data
+    job.indptr, job.starts, job.graph = graph.indptr, starts, entries_of(graph.data, graph.indices)
 
     entries, count = len(graph.data) // 2, len(starts)
     parts = part_count(entries, count, threads)

@@ -1,6 +1,6 @@
-"""Selects each query's k nearest, by distance and then by row.
+"""Keeps each query's k nearest, by distance and then by row.
 
-A query has a list of nominees, somewhat longer than k. When it is full, the k-th smallest upper
+A query has a list of rivals, somewhat longer than k. When it is full, the k-th smallest upper
 bound becomes the query's limit, and those that are sure to be farther are dropped. Only if too
 many are left, as among ties, are they scored before the end. From then on, if the bounds are
 tight, so is each new one that may tie with the k-th. A query with too many of those, such as an
@@ -10,15 +10,15 @@ outlier that is equally far from all, may be given up.
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 from libcpp.algorithm cimport sort
 from libcpp.atomic cimport atomic, memory_order_release
 
 from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, round_up, target
-from mathops._distance.cpu.scorer cimport Scorer
+from mathops._neighbors.cpu.entries cimport Entries, entries_of, put
 from mathops._pairs.order_keys cimport distance_of, key_at_rank, key_of
-from mathops._pairs.consumer cimport Selector
+from mathops._pairs.consumer cimport Consumer
 from mathops._simd.select_api cimport SelectFunctions, select_loops
 
 
@@ -32,7 +32,7 @@ cdef enum:
     SPINS_PER_YIELD = 256  # a lock is held for a microsecond, unless its holder has lost its core
 
 
-cdef struct Nominee:  # the bounds are keys, and equal once it is scored
+cdef struct Rival:  # the bounds are keys, and equal once it is scored
     int64_t lower, upper, row
 
 
@@ -41,60 +41,62 @@ cdef struct Query:
     int64_t size, is_held
 
 
-cdef Py_ssize_t capacity_for(Py_ssize_t k, Py_ssize_t spare) noexcept:
-    """A longer list is pruned less often, but its limit lags, and more are nominated."""
-    return k + k // 2 + 4 + spare
+cdef Py_ssize_t capacity_for(Py_ssize_t k, bint has_loose_bounds) noexcept:
+    """A longer list is pruned less often, but its limit lags, and more are offered."""
+    return k + k // 2 + 4 + (k if has_loose_bounds else 0)
 
 
-def bytes_per_query(Py_ssize_t k, Py_ssize_t spare=0):
-    return capacity_for(k, spare) * sizeof(Nominee) + sizeof(Query) + 3 * sizeof(double)
+def bytes_per_query(Py_ssize_t k, bint has_loose_bounds):
+    return capacity_for(k, has_loose_bounds) * sizeof(Rival) + sizeof(Query) + 3 * sizeof(double)
 
 
-cdef inline bint comes_before(const Nominee& first, const Nominee& second) noexcept nogil:
+cdef inline bint comes_before(const Rival& first, const Rival& second) noexcept nogil:
     return (first.lower < second.lower) | ((first.lower == second.lower) & (first.row < second.row))
 
 
 @cython.final
-cdef class NearestSelector(Selector):
-    """For the scorer's queries. A nominator with loose bounds asks for `spare` room."""
+cdef class NearestConsumer(Consumer):
+    """A distance of NaN, or one beyond a query's radius, is no neighbour."""
 
     cdef const SelectFunctions* loops
     cdef Py_ssize_t k, capacity, queries_per_task
-    cdef public int64_t most_ties  # that are scored for a query before it is given up
-    cdef int64_t[::1] tie_counts
+    cdef bint has_tight_bounds
+    cdef public int64_t most_scored  # for a query before the end, beyond which it is given up
+    cdef int64_t[::1] scored_counts
     cdef int64_t[:, ::1] query_fields
-    cdef int64_t[:, :, ::1] nominee_fields
+    cdef int64_t[:, :, ::1] rival_fields
     cdef int64_t[:, ::1] scratch_keys  # by thread, like the next
     cdef double[:, ::1] scratch_scores
-    cdef float[:, ::1] narrow_distances
-    cdef double[:, ::1] wide_distances
-    cdef Py_ssize_t[:, ::1] indices
-    cdef bint is_narrow, has_tight_bounds
+    cdef Entries result
 
-    def __init__(self, Scorer scorer, Py_ssize_t k, own_offset, int threads, Py_ssize_t spare=0):
-        count = scorer.source.count_a
-        self.set_up(scorer, own_offset, threads)
-        self.loops = select_loops(target())
-        self.k, self.capacity, self.has_tight_bounds = k, capacity_for(k, spare), spare == 0
-        self.limits, self.query_fields = np.empty(count), np.empty((count, 4), np.int64)
-        self.most_ties, self.tie_counts = INT64_MAX, np.empty(count, np.int64)
-        self.nominee_fields = np.empty((count, self.capacity, 3), np.int64)
-        shape = threads, round_up(self.capacity, CACHE_LINE)  # no two threads share a line
+    def __init__(self, setup, Py_ssize_t k):
+        Consumer.__init__(self, setup)
+        count = self.limits.shape[0]
+        self.loops, self.has_tight_bounds = select_loops(target()), not setup.has_loose_bounds
+        self.k, self.capacity = k, capacity_for(k, setup.has_loose_bounds)
+        self.most_scored, self.scored_counts = INT64_MAX, np.empty(count, np.int64)
+        self.query_fields = np.empty((count, 4), np.int64)
+        self.rival_fields = np.empty((count, self.capacity, 3), np.int64)
+        shape = self.threads, round_up(self.capacity, CACHE_LINE)  # no two threads share a line
         self.scratch_keys, self.scratch_scores = np.empty(shape, np.int64), np.empty(shape)
-        self.clear()
+        self.start_from_limits()
 
     def clear(self):
-        """Forget all that has been offered."""
+        """Forget all that has been taken, and the radii."""
+        self.limits[:] = INFINITY
+        self.start_from_limits()
+
+    cdef void start_from_limits(self) noexcept:
         cdef Py_ssize_t query
         for query in range(self.limits.shape[0]):
-            self.limits[query], self.tie_counts[query] = INFINITY, 0
-            self.state_of(query)[0] = Query(INT64_MAX, INT64_MAX, 0, False)
+            self.state_of(query)[0] = Query(key_of(self.limits[query]), INT64_MAX, 0, False)
+            self.scored_counts[query] = 0
 
     cdef inline Query* state_of(self, Py_ssize_t query) noexcept nogil:
         return <Query*>&self.query_fields[query, 0]
 
-    cdef inline Nominee* nominees_of(self, Py_ssize_t query) noexcept nogil:
-        return <Nominee*>&self.nominee_fields[query, 0, 0]
+    cdef inline Rival* rivals_of(self, Py_ssize_t query) noexcept nogil:
+        return <Rival*>&self.rival_fields[query, 0, 0]
 
     cdef void expect(self, Py_ssize_t query) noexcept nogil:
         prefetch(self.state_of(query))
@@ -110,33 +112,43 @@ cdef class NearestSelector(Selector):
     cdef void release(self, Py_ssize_t query) noexcept nogil:
         (<atomic[int64_t]*>&self.state_of(query).is_held).store(False, memory_order_release)
 
-    cdef bint offer(
+    cdef bint wants(self, Py_ssize_t query, int64_t row, double lower) noexcept nogil:
+        cdef Query* state = self.state_of(query)
+        cdef int64_t key = key_of(lower)
+        return key < state.last_key or (key == state.last_key and row <= state.last_row)
+
+    cdef bint take(
+        self, Job job, int thread, Py_ssize_t query, const int64_t* rows, const double* lower,
+        const double* upper, Py_ssize_t count,
+    ) noexcept nogil:
+        cdef double limit = self.limits[query]
+        cdef Py_ssize_t at
+        for at in range(count):
+            if self.wants(query, rows[at], lower[at]):
+                self.add(job, thread, query, rows[at], lower[at], upper[at])
+        return self.limits[query] < limit
+
+    cdef inline void add(
         self, Job job, int thread, Py_ssize_t query, int64_t row, double lower, double upper
     ) noexcept nogil:
         cdef Query* state = self.state_of(query)
-        cdef int64_t key = key_of(lower)
-        if key > state.last_key or (key == state.last_key and row > state.last_row):
-            return False
-        if self.is_own(query, row):
-            return False
-        cdef bint may_tie = key < key_of(upper) and state.last_key <= key_of(upper)
+        cdef Rival* rivals = self.rivals_of(query)
+        cdef bint may_tie = lower < upper and state.last_key <= key_of(upper)
         if may_tie and state.last_row != INT64_MAX and self.has_tight_bounds:
-            self.tie_counts[query] += 1
-            if self.tie_counts[query] > self.most_ties:
-                state.last_key, state.size, self.limits[query] = INT64_MIN, 0, 0
-                return True
+            if self.gives_up(query, 1):
+                return
             self.scorer.score(job, thread, query, &row, 1, &upper)
-            return self.offer(job, thread, query, row, upper, upper)
-        self.nominees_of(query)[state.size] = Nominee(key, key_of(upper), row)
+            lower = upper
+            if not self.wants(query, row, lower):
+                return
+        rivals[state.size] = Rival(key_of(lower), key_of(upper), row)
         state.size += 1
         if self.k == 1 and key_of(upper) < state.last_key:  # its limit takes no selection
-            if key_of(upper) < self.nominees_of(query)[0].lower and state.size == 2:
-                self.nominees_of(query)[0], state.size = self.nominees_of(query)[1], 1
+            if key_of(upper) < rivals[0].lower and state.size == 2:
+                rivals[0], state.size = rivals[1], 1
             state.last_key, state.last_row, self.limits[query] = key_of(upper), INT64_MAX, upper
-        if state.size < self.capacity:
-            return self.k == 1
-        self.refresh(job, thread, query)
-        return True
+        if state.size == self.capacity:
+            self.refresh(job, thread, query)
 
     cdef void refresh(self, Job job, int thread, Py_ssize_t query) noexcept nogil:
         cdef Query* state = self.state_of(query)
@@ -144,10 +156,18 @@ cdef class NearestSelector(Selector):
             return
         self.drop_far(thread, query)
         if state.size > (self.k + self.capacity) // 2:
-            self.score(job, thread, query)
+            if self.gives_up(query, self.score(job, thread, query)):
+                return
             self.keep_first(thread, query)
-        if state.last_key != INT64_MAX:
-            self.limits[query] = distance_of(state.last_key)
+        self.limits[query] = distance_of(state.last_key)
+
+    cdef inline bint gives_up(self, Py_ssize_t query, Py_ssize_t scored) noexcept nogil:
+        self.scored_counts[query] += scored
+        if self.scored_counts[query] <= self.most_scored:
+            return False
+        self.state_of(query).last_key, self.state_of(query).size = INT64_MIN, 0
+        self.limits[query] = 0
+        return True
 
     cdef inline int64_t select(
         self, int64_t* keys, Py_ssize_t count, Py_ssize_t rank
@@ -157,65 +177,65 @@ cdef class NearestSelector(Selector):
         return key_at_rank(keys, count, rank)
 
     cdef void drop_far(self, int thread, Py_ssize_t query) noexcept nogil:
-        """Drop the nominees that k others are sure to be nearer than."""
+        """Drop the rivals that k others are sure to be nearer than."""
         cdef Query* state = self.state_of(query)
-        cdef Nominee* nominees = self.nominees_of(query)
+        cdef Rival* rivals = self.rivals_of(query)
         cdef int64_t* keys = &self.scratch_keys[thread, 0]
         cdef Py_ssize_t at, kept = 0, size = state.size
         for at in range(size):
-            keys[at] = nominees[at].upper
-        cdef int64_t limit = self.select(keys, size, self.k - 1)
+            keys[at] = rivals[at].upper
+        cdef int64_t limit = min(self.select(keys, size, self.k - 1), state.last_key)
         for at in range(size):
-            nominees[kept] = nominees[at]
-            kept += nominees[at].lower <= limit
+            rivals[kept] = rivals[at]
+            kept += rivals[at].lower <= limit
         state.size = kept
         if limit < state.last_key:
             state.last_key, state.last_row = limit, INT64_MAX
 
-    cdef void score(self, Job job, int thread, Py_ssize_t query) noexcept nogil:
-        cdef Nominee* nominees = self.nominees_of(query)
+    cdef Py_ssize_t score(self, Job job, int thread, Py_ssize_t query) noexcept nogil:
+        """Score the rivals that have only bounds, and count them."""
+        cdef Rival* rivals = self.rivals_of(query)
         cdef int64_t* rows = &self.scratch_keys[thread, 0]
         cdef double* scores = &self.scratch_scores[thread, 0]
         cdef Py_ssize_t at, count = 0, size = self.state_of(query).size
         for at in range(size):
-            rows[count] = nominees[at].row
-            count += nominees[at].lower != nominees[at].upper
+            rows[count] = rivals[at].row
+            count += rivals[at].lower != rivals[at].upper
         self.scorer.score(job, thread, query, rows, count, scores)
         count = 0
         for at in range(size):
-            if nominees[at].lower != nominees[at].upper:
-                nominees[at].lower = nominees[at].upper = key_of(scores[count])
+            if rivals[at].lower != rivals[at].upper:
+                rivals[at].lower = rivals[at].upper = key_of(scores[count])
                 count += 1
+        return count
 
     cdef void keep_first(self, int thread, Py_ssize_t query) noexcept nogil:
-        """Keep exactly k of the nominees, which are all scored."""
+        """Keep at most k of the rivals, which are all scored."""
         cdef Query* state = self.state_of(query)
-        cdef Nominee* nominees = self.nominees_of(query)
+        cdef Rival* rivals = self.rivals_of(query)
         cdef int64_t* rows = &self.scratch_keys[thread, 0]
         cdef Py_ssize_t at, nearer = 0, tied = 0, kept = 0
         self.drop_far(thread, query)
-        cdef Nominee last = Nominee(state.last_key, state.last_key, 0)
+        if state.size < self.k:  # the others have turned out to be beyond its radius
+            return
+        cdef Rival last = Rival(state.last_key, state.last_key, 0)
         for at in range(state.size):
-            rows[tied] = nominees[at].row
-            tied += nominees[at].lower == last.lower
-            nearer += nominees[at].lower < last.lower
+            rows[tied] = rivals[at].row
+            tied += rivals[at].lower == last.lower
+            nearer += rivals[at].lower < last.lower
         last.row = state.last_row = self.select(rows, tied, self.k - 1 - nearer)
         for at in range(state.size):
-            nominees[kept] = nominees[at]
-            kept += not comes_before(last, nominees[at])
+            rivals[kept] = rivals[at]
+            kept += not comes_before(last, rivals[at])
         state.size = kept
 
     def given_up(self):
-        """List the queries whose results `fill` leaves as they are."""
-        return np.flatnonzero(np.asarray(self.tie_counts) > self.most_ties)
+        """List the queries for which `fill` finds nothing, as they are to be searched again."""
+        return np.flatnonzero(np.asarray(self.scored_counts) > self.most_scored)
 
     def fill(self, distances, indices):
-        """Write the result, once every query has been offered k candidates or more."""
-        self.is_narrow, self.indices = distances.itemsize == sizeof(float), indices
-        if self.is_narrow:
-            self.narrow_distances = distances
-        else:
-            self.wide_distances = distances
+        """Write the result. Places that stay empty get NaN, and the number of candidates."""
+        self.result = entries_of(distances, indices)
         self.queries_per_task = ceil_div(
             min(NEIGHBORS_PER_TASK, ceil_div(indices.size, self.threads)), self.k
         )
@@ -223,27 +243,27 @@ cdef class NearestSelector(Selector):
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t query, start = task * self.queries_per_task
-        for query in range(start, min(start + self.queries_per_task, self.indices.shape[0])):
+        for query in range(start, min(start + self.queries_per_task, self.limits.shape[0])):
             if self.state_of(query).size > self.k:
                 self.drop_far(thread, query)
             self.score(self, thread, query)
             self.write_in_order(query)
 
     cdef void write_in_order(self, Py_ssize_t query) noexcept nogil:
-        cdef Nominee* nominees = self.nominees_of(query)
-        cdef Py_ssize_t at, other, place, size = self.state_of(query).size
+        cdef Rival* rivals = self.rivals_of(query)
+        cdef Query* state = self.state_of(query)
+        cdef Py_ssize_t at, other, place, found = 0, size = state.size
+        cdef Py_ssize_t first = query * self.result.row_step
         if size > MOST_RANKED:
-            sort(nominees, nominees + size, comes_before)
+            sort(rivals, rivals + size, comes_before)
         for at in range(size):
             place = at
             if size <= MOST_RANKED:
                 place = 0
                 for other in range(size):
-                    place += comes_before(nominees[other], nominees[at])
-            if place >= self.k:
-                continue
-            self.indices[query, place] = nominees[at].row
-            if self.is_narrow:
-                self.narrow_distances[query, place] = <float>distance_of(nominees[at].lower)
-            else:
-                self.wide_distances[query, place] = distance_of(nominees[at].lower)
+                    place += comes_before(rivals[other], rivals[at])
+            if place < self.k and rivals[at].lower <= state.last_key:
+                put(&self.result, first + place, distance_of(rivals[at].lower), rivals[at].row)
+                found += 1
+        for place in range(found, self.k):
+            put(&self.result, first + place, NAN, self.scorer.source.count_b)

@@ -1,6 +1,7 @@
-"""The short way from one plain query to a tree that an index keeps.
+"""The short way from one plain query to the tree or the inverted index that an index keeps.
 
-A walk takes a few microseconds, and the general path's checks and choices a hundred.
+Planning a search takes several times as long as running it for one row. So a plan is made for a
+row of placeholders, and each query is written over those.
 """
 
 import functools
@@ -9,85 +10,157 @@ import numpy as np
 
 cimport numpy as cnp
 
+from mathops._base.validation import is_sparse
+from mathops._distance.cpu.overlaps import row_totals
+from mathops._distance.cpu.sparse_plan import LARGEST_SQUARED_NORM
 from mathops._distance.rows import Rows
-from mathops._distance.values import check_latitudes
+from mathops._pairs.inverted.producer import InvertedIndex
 from mathops._pairs.scoring import make_scorer
-from mathops._pairs.search import Search
+from mathops._pairs.search import Search, Setup
+from mathops._pairs.survey import Survey
+from mathops._pairs.tree.producer import KdTree
+from mathops._sparse_input.read import read_rows
+from mathops._sparse_input.types import Compressed
 
-from mathops._pairs.tree.producer import index_key
+from .nearest import need_of
 from .tree_nearest import Nearest
 
 cnp.import_array()
 
+# Beyond these, the general path adds little to the search itself.
 cdef enum:
-    LARGEST_K = 128  # beyond this, the general path adds little to the search itself
+    LARGEST_K = 128
+    MOST_ENTRIES = 512
 
 
-def one_query_search(pairs):
-    """Return None unless the candidates keep a tree, in the type of the result."""
-    index = pairs.b.made.get(index_key(pairs))
-    return OneQuery(pairs, index) if index and pairs.arithmetic == pairs.result_type else None
-
-
-cdef class Desk:
-    """A job and its arrays, which take as long to make as to use. It serves one call at a time."""
-
-    cdef cnp.ndarray query, distances, indices
-    cdef object fill
-
-    def __init__(self, pairs, index, k):
-        self.query = np.empty((1, pairs.b.width), pairs.result_type)
-        self.distances = np.empty((1, k), pairs.result_type)
-        self.indices = np.empty((1, k), np.intp)
-        scorer = functools.partial(_scorer, pairs, self.query)
-        job = Nearest(index.tree, index.embedding.ruler, scorer, None, self.distances, self.indices)
-        self.fill = job.fill
-
-
-def _scorer(pairs, query, threads):
-    pairs = pairs.with_sides(Rows(query), pairs.b.borrowed())
-    return make_scorer(Search(pairs, None, 1, None), threads)
+def one_query_search(kept, pairs):
+    """Return None unless the `KeptRows`, whose completed pairs these are, keep such an index."""
+    search = Search(pairs)
+    for kind, plan_type in (KdTree, TreePlan), (InvertedIndex, ListsPlan):
+        producer = kind(search, need_of(1), Survey(search, 1))
+        if producer.is_built and pairs.arithmetic == pairs.result_type:
+            return OneQuery(functools.partial(plan_type, producer, kept), pairs.count_b)
+    return None
 
 
 cdef class OneQuery:
     """Finds the neighbours of a query that needs nothing but a cast to the rows' type."""
 
-    cdef object pairs, index
-    cdef Py_ssize_t width, largest_k
-    cdef bint has_latitude, is_placed
-    cdef list free_desks
+    cdef object make_plan
+    cdef Py_ssize_t largest_k
+    cdef list free_plans
 
-    def __init__(self, pairs, index):
-        self.pairs, self.index, self.free_desks = pairs, index, []
-        self.width, self.largest_k = pairs.b.width, min(<Py_ssize_t>LARGEST_K, pairs.count_b)
-        self.has_latitude = pairs.metric.definition.has_latitude
-        self.is_placed = pairs.metric.definition.is_p_norm and pairs.metric.half_box is None
+    def __init__(self, make_plan, Py_ssize_t count):
+        self.make_plan, self.largest_k, self.free_plans = make_plan, min(count, LARGEST_K), []
 
     def nearest(self, queries, k):
-        """Return None for whatever is not one plain query, errors included."""
-        if not (cnp.PyArray_CheckExact(queries) and type(k) is int and 0 < k <= self.largest_k):
+        """Return None for whatever is not one plain query."""
+        if not (type(k) is int and 0 < k <= self.largest_k):
             return None
-        cdef cnp.ndarray given = queries
-        if given.ndim != 2 or given.shape[0] != 1 or given.shape[1] != self.width:
-            return None
-        if given.descr.kind not in b"biuf":
-            return None
-        cdef Desk desk
+        cdef Plan plan
         try:
-            desk = self.free_desks.pop()  # without a GIL, the list could empty after a check
+            plan = self.free_plans.pop()  # without a GIL, the list could empty after a check
         except IndexError:
-            desk = None
-        if desk is None or desk.indices.shape[1] != k:
-            desk = Desk(self.pairs, self.index, k)
-        if given.descr is desk.query.descr:
-            cnp.PyArray_CopyInto(desk.query, given)
+            plan = None
+        if plan is None or plan.indices.shape[1] != k:
+            plan = self.make_plan(k)
+        found = None
+        if plan.search(queries):
+            found = cnp.PyArray_Copy(plan.distances), cnp.PyArray_Copy(plan.indices)
+        self.free_plans.append(plan)
+        return found
+
+
+cdef class Plan:
+    """A search and its arrays. It serves one call at a time."""
+
+    cdef cnp.ndarray distances, indices
+    cdef object pairs, check
+    cdef bint checks_own_type
+
+    def __init__(self, producer, kept, k):
+        self.pairs, self.check = producer.pairs, kept.check_query
+        self.checks_own_type = kept.needs_check(kept.dtype)
+        self.distances = np.empty((1, k), self.pairs.result_type)
+        self.indices = np.empty((1, k), np.intp)
+
+    cdef bint search(self, queries) except -1:
+        """Fill the arrays, or return False."""
+
+
+cdef class TreePlan(Plan):
+    cdef cnp.ndarray query
+    cdef object fill, place
+
+    def __init__(self, tree, kept, k):
+        Plan.__init__(self, tree, kept, k)
+        pairs, embedding = self.pairs, tree.embedding
+        self.query = query = np.empty((1, pairs.b.width), pairs.result_type)
+        is_placed = pairs.metric.definition.is_p_norm and pairs.metric.half_box is None
+        self.place = None if is_placed else embedding.place
+        scorer = functools.partial(_scorer_of, pairs, query)
+        self.fill = Nearest(
+            tree.index, embedding.ruler, scorer, None, self.distances, self.indices
+        ).fill
+
+    cdef bint search(self, queries) except -1:
+        if not cnp.PyArray_CheckExact(queries):
+            return False
+        cdef cnp.ndarray given = queries
+        if not cnp.PyArray_SAMESHAPE(given, self.query) or given.descr.kind not in b"biuf":
+            return False
+        if self.checks_own_type or given.descr is not self.query.descr:
+            self.check(given)
+        if given.descr is self.query.descr:
+            cnp.PyArray_CopyInto(self.query, given)
         else:
             with np.errstate(over="ignore", under="ignore"):
-                cnp.PyArray_CopyInto(desk.query, given)
-        if self.has_latitude:
-            check_latitudes(desk.query, "XA")
-        place = None if self.is_placed else self.index.embedding.place
-        desk.fill(desk.query if place is None else place(Rows(desk.query), 1), 1, None)
-        found = cnp.PyArray_Copy(desk.distances), cnp.PyArray_Copy(desk.indices)
-        self.free_desks.append(desk)
-        return found
+                cnp.PyArray_CopyInto(self.query, given)
+        self.fill(self.query if self.place is None else self.place(Rows(self.query), 1), 1, None)
+        return True
+
+
+def _scorer_of(pairs, query, threads):
+    pairs = pairs.with_sides(Rows(query), pairs.b.borrowed())
+    return make_scorer(Search(pairs, workers=1), threads)
+
+
+cdef class ListsPlan(Plan):
+    cdef object query, consumer, scan
+
+    def __init__(self, lists, kept, k):
+        Plan.__init__(self, lists, kept, k)
+        width = self.pairs.b.width
+        room = min(<Py_ssize_t>MOST_ENTRIES, width)
+        indptr = np.array([0, room], np.int64)
+        placeholders = Rows(Compressed(np.ones(room), np.arange(room), indptr, (1, width)))
+        pairs = self.pairs.with_sides(placeholders, self.pairs.b.borrowed())
+        self.consumer = need_of(k).make_consumer(Setup(Search(pairs, workers=1)))
+        self.query = self.consumer.scorer.source.overlapped[0]
+        self.scan = lists.make_scan(self.consumer)
+
+    cdef bint search(self, queries) except -1:
+        """It also declines a query whose size is zero, out of range or NaN."""
+        if not (is_sparse(queries) and queries.shape == self.query.data.shape):
+            return False
+        if queries.dtype.kind not in "biuf":
+            return False
+        query = read_rows(queries, "XA", 1)
+        if len(query.data) > MOST_ENTRIES:
+            return False
+        self.check(query)
+        query = Rows(query).narrowed(self.pairs.result_type).data
+        held, count = self.query.data, len(query.data)
+        reads_truth = self.pairs.metric.definition.reads_truth
+        held.data[:count] = query.data != 0 if reads_truth else query.data
+        held.indices[:count], held.indptr[1] = query.indices, count
+        (size,), (total,) = row_totals(
+            self.consumer.scorer.source.kernel, "truth" if reads_truth else "product", held, 1
+        )
+        if np.isnan(total) or not 1 / LARGEST_SQUARED_NORM < size < LARGEST_SQUARED_NORM:
+            return False
+        self.query.stats[0] = size
+        self.consumer.clear()
+        self.scan.feed(None)
+        self.consumer.fill(self.distances, self.indices)
+        return True

@@ -1,6 +1,6 @@
 """Searches that compute each query's distances to all candidates, and then sort or mask them.
 
-That is the way for what the selectors do not take, a Python function or long double, and the
+That is the way for what the consumers do not take, a Python function or long double, and the
 fastest way where most candidates are neighbours.
 """
 
@@ -18,51 +18,55 @@ from mathops._distance.cpu.store_sink import store_all_pairs
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import CallableMetric
 from mathops._grouping.radix import order_of
+from mathops._pairs import costs
 from mathops._pairs.search import Search
 from mathops._sparse_input.types import Compressed
+
+from .graph_size import index_type, needing_graph
 
 PAIRS_PER_SECTION = 2**20  # with their keys, about 40 MB: work enough for all threads
 # From this share of the candidates on, sorting them all costs no more than selecting first.
 SORTED_SHARE = 1 / 4
 FEWEST_SORTED = 64  # neighbours; fewer are ordered without a sort
-MOST_SELECTED = 2**17  # the selector sorts a query's neighbours on one thread, with no Ctrl-C
-SORT_NANOSECONDS = 15  # for each distance
+MOST_SELECTED = 2**17  # the consumer sorts a query's neighbours on one thread, with no Ctrl-C
 CONVERTED_VALUES = 2**20  # of candidates at a time, which are then still in cache
 
 
-def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> bool:
+def is_needed(pairs: Pairs) -> bool:
+    is_function = isinstance(pairs.metric, CallableMetric)
+    return is_function or pairs.arithmetic.itemsize > 8 or _converts_in_pieces(pairs)
+
+
+def suits(pairs: Pairs, k: int) -> bool:
+    is_large = k > min(max(pairs.count_b * SORTED_SHARE, FEWEST_SORTED), MOST_SELECTED)
+    return is_large or is_needed(pairs)
+
+
+def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
     k = indices.shape[1]
-    is_large = k > min(max(search.pairs.count_b * SORTED_SHARE, FEWEST_SORTED), MOST_SELECTED)
-    if not (is_large or _needs_whole_rows(search.pairs)):
-        return False
     for start, matrix, is_candidate in _sections(search):
         if k < matrix.shape[1] * SORTED_SHARE:  # one more, in case a query's own row is among them
             last = np.partition(matrix, k, axis=1)[:, k, np.newaxis]
             is_candidate &= ~(matrix > last)
         rows = slice(start, start + len(matrix))
         _sort_candidates(matrix, is_candidate, distances[rows], indices[rows], search.workers)
-    return True
 
 
-def within(search: Search, radii: NDArray[Any]) -> Compressed | None:
-    if not _needs_whole_rows(search.pairs):
-        return None
-    data, columns, counts = [], [], [np.zeros(1, np.int64)]
+def within(search: Search, radii: NDArray[Any]) -> Compressed:
+    """The graph's arrays grow in place, where the system can do so, and are never held twice."""
+    shape, dtype = (search.pairs.count_a, search.pairs.count_b), search.pairs.result_type
+    data, indices = np.empty(0, dtype), np.empty(0, index_type(search.pair_count))
+    indptr = np.zeros(shape[0] + 1, np.int64)
     for start, matrix, is_candidate in _sections(search):
         is_candidate &= matrix <= radii[start : start + len(matrix), np.newaxis]
-        data.append(matrix[is_candidate])
-        columns.append(np.flatnonzero(is_candidate) % matrix.shape[1])
-        counts.append(is_candidate.sum(axis=1))
-    indptr, shape = np.cumsum(np.concatenate(counts)), (search.pairs.count_a, search.pairs.count_b)
-    return Compressed(np.concatenate(data), np.concatenate(columns), indptr, shape)
-
-
-def _needs_whole_rows(pairs: Pairs) -> bool:
-    return (
-        isinstance(pairs.metric, CallableMetric)
-        or pairs.arithmetic.itemsize > 8
-        or _converts_in_pieces(pairs)
-    )
+        ends = indptr[start] + np.cumsum(is_candidate.sum(axis=1))
+        indptr[start + 1 : start + 1 + len(ends)] = ends
+        with needing_graph(int(ends[-1]), dtype):
+            data.resize(ends[-1], refcheck=False)
+            indices.resize(ends[-1], refcheck=False)
+        data[indptr[start] :] = matrix[is_candidate]
+        indices[indptr[start] :] = np.flatnonzero(is_candidate) % shape[1]
+    return Compressed(data, indices, indptr, shape)
 
 
 def _converts_in_pieces(pairs: Pairs) -> bool:
@@ -125,7 +129,7 @@ def _sort_candidates(
     if values.itemsize > 8:
         order = np.lexsort((values, np.arange(count).repeat(np.diff(offsets))))
     else:
-        threads = thread_count(workers, len(values) * SORT_NANOSECONDS)
+        threads = thread_count(workers, len(values) * costs.SORT_PAIR)
         order = order_of(values, offsets, threads)[:, 1]
     if len(order) > indices.size:
         order = order[offsets[:-1, np.newaxis] + np.arange(indices.shape[1])]
@@ -133,3 +137,5 @@ def _sort_candidates(
     values.take(order, out=distances, mode="clip")  # the default mode would buffer the result
     firsts = np.arange(count)[:, np.newaxis] * width
     np.subtract(order if places is None else places[order], firsts, out=indices)
+    if np.isnan(distances[:, -1]).any():
+        indices[np.isnan(distances)] = width

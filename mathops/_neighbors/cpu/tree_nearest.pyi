@@ -8,10 +8,9 @@ from mathops._base.progress import Report
 from mathops._distance.cpu.scorer import Scorer
 from mathops._pairs.ruler import Ruler
 from mathops._pairs.tree.kd_tree import Tree
-from mathops._pairs.tree.tree_search import TreeSearch
 
 @final
-class Nearest(TreeSearch):
+class Nearest:
     def __init__(
         self,
         tree: Tree,

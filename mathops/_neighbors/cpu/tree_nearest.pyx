@@ -14,8 +14,9 @@ from libcpp cimport bool as cpp_bool
 from libcpp.algorithm cimport nth_element, sort
 
 from mathops._base.runtime cimport round_up
+from mathops._neighbors.cpu.entries cimport Entries, entries_of, prefetch_entries, put
 from mathops._pairs.prefetching cimport prefetch_range
-from mathops._pairs.tree.kd_tree cimport COPIES, Node, make_room
+from mathops._pairs.tree.kd_tree cimport COINCIDENT, COPIES, Node, make_room
 from mathops._pairs.ruler cimport Ruler, lowest_square, pad_at, reach, reach_length
 from mathops._pairs.tree.tree_search cimport (
     RUN,
@@ -63,19 +64,12 @@ cdef inline uint64_t order_of(double distance) noexcept nogil:
 @cython.final
 cdef class Nearest(TreeSearch):
     cdef Py_ssize_t k, wanted  # the second includes the query's own row
-    cdef bint is_narrow
-    cdef float[:, ::1] narrow_distances
-    cdef double[:, ::1] wide_distances
-    cdef Py_ssize_t[:, ::1] indices
+    cdef Entries result
 
     def __init__(self, tree, ruler, make_scorer, own_offset, distances, indices):
+        """The caller keeps the two arrays alive."""
         TreeSearch.__init__(self, tree, ruler, make_scorer, own_offset)
-        self.indices, self.is_narrow = indices, distances.itemsize == 4
-        if self.is_narrow:
-            self.narrow_distances = distances
-        else:
-            self.wide_distances = distances
-        self.k = self.indices.shape[1]
+        self.result, self.k = entries_of(distances, indices), indices.shape[1]
         self.wanted = self.k + self.skips_own
 
     def fill(self, queries, int threads, report):
@@ -105,27 +99,22 @@ cdef class Nearest(TreeSearch):
             if not (settled >> lane & 1 or self.stopped.load()):
                 self.search_alone(s, lane, farthest[lane] if is_listed else INFINITY)
 
-    cdef bint prepare(self, Searcher* s, Py_ssize_t nominees) noexcept nogil:
-        """Make room for a shortlist, and to take so many nominees at once."""
+    cdef bint prepare(self, Searcher* s, Py_ssize_t rows) noexcept nogil:
+        """Make room for a shortlist, and to take so many rows at once."""
         cdef Py_ssize_t kept = self.k + 1
         if self.k <= LARGEST_SORTED_K:
             s.slots = max(s.slots, round_up(self.wanted + 1, SLOT_GROUP))
         else:
             kept += self.k // 2 + RUN
         if make_room(s.best, kept) and make_room(s.keys, s.slots):
-            return self.reserve(s, max(nominees, s.slots))
+            return self.reserve(s, max(rows, s.slots))
         self.fail_for_memory()
         return False
 
     cdef void prefetch_results(self, Searcher* s) noexcept nogil:
-        cdef Py_ssize_t lane, query
-        for lane in range(0 if self.is_probe else s.walk.packet.count):
-            query = s.queries[lane]
-            prefetch_range(&self.indices[query, 0], self.k * sizeof(Py_ssize_t))
-            if self.is_narrow:
-                prefetch_range(&self.narrow_distances[query, 0], self.k * sizeof(float))
-            else:
-                prefetch_range(&self.wide_distances[query, 0], self.k * sizeof(double))
+        cdef Py_ssize_t lane
+        for lane in range(s.walk.packet.count):
+            prefetch_entries(&self.result, s.queries[lane] * self.result.row_step, self.k)
 
     cdef Shortlist make_shortlists(self, Searcher* s) noexcept nogil:
         cdef Packet* packet = &s.walk.packet
@@ -147,7 +136,8 @@ cdef class Nearest(TreeSearch):
         )
         start_walk(&s.walk, self.tree, LEAF_SIZE)
         while next_leaf(&s.walk, self.tree):
-            span = self.useful_span(self.tree.nodes[s.walk.node])
+            # Coincident rows that matter fill the list, and so send their query to walk alone.
+            span = self.useful_span(self.tree.nodes[s.walk.node], s.slots)
             if packet.count == 1:  # no other query has brought these into the cache
                 self.prefetch_leaf(span)
             s.walk.loops.offer(&self.tree.space, packet, s.walk.lanes, span, &shortlist)
@@ -156,7 +146,6 @@ cdef class Nearest(TreeSearch):
             leaves += 1
             if leaves % LEAVES_PER_LOOK == 0:
                 close_hopeless_lanes(&shortlist, packet)
-        s.forks += s.walk.forks
         return shortlist
 
     cdef inline void prefetch_leaf(self, Span span) noexcept nogil:
@@ -167,11 +156,12 @@ cdef class Nearest(TreeSearch):
             prefetch_range(points + c * self.tree.space.stride * itemsize, count * itemsize)
         prefetch_range(&self.tree.rows[span.start], count * sizeof(int32_t))
 
-    cdef inline Span useful_span(self, Node leaf) noexcept nogil:
+    cdef inline Span useful_span(self, Node leaf, Py_ssize_t most_coincident) noexcept nogil:
         """Of many copies, only those with the lowest row numbers can be neighbours."""
-        if leaf.children == COPIES and leaf.stop - leaf.start > self.wanted:
-            return Span(leaf.start, leaf.start + self.wanted)
-        return Span(leaf.start, leaf.stop)
+        cdef Py_ssize_t count = leaf.stop - leaf.start
+        if leaf.children < 0:
+            count = min(count, self.wanted if leaf.children == COPIES else most_coincident)
+        return Span(leaf.start, leaf.start + count)
 
     cdef bint settle(
         self, Searcher* s, Py_ssize_t lane, const Shortlist* shortlist, double* farthest
@@ -202,8 +192,9 @@ cdef class Nearest(TreeSearch):
     cdef void search_alone(self, Searcher* s, Py_ssize_t lane, double farthest) noexcept nogil:
         """Serve one lane as lane 0, which must have been served."""
         cdef Packet* packet = &s.walk.packet
-        cdef Py_ssize_t c, count
+        cdef Py_ssize_t c, count, step
         cdef Span span, part
+        cdef bint is_coincident
         cdef cpp_bool is_sure
         if not self.prepare(s, RUN):
             return
@@ -225,9 +216,12 @@ cdef class Nearest(TreeSearch):
         cdef double* limit = &packet.limits.of[0]
         limit[0] = limit_of(self.ruler, farthest, length)
         while next_leaf(&s.walk, self.tree):
-            span = self.useful_span(self.tree.nodes[s.walk.node])
-            while span.start < span.stop:
-                part = Span(span.start, min(span.start + RUN, span.stop))
+            span = self.useful_span(self.tree.nodes[s.walk.node], self.tree.row_count)
+            is_coincident = self.tree.nodes[s.walk.node].children == COINCIDENT
+            step = min(self.wanted, <Py_ssize_t>RUN) if is_coincident else RUN
+            while span.start < span.stop and not (is_coincident and self.has_ended(s, span.start)):
+                part = Span(span.start, min(span.start + step, span.stop))
+                step = min(2 * step, <Py_ssize_t>RUN)
                 count = s.walk.loops.scan(
                     &self.tree.space, packet, 0, &part, 1, 0, s.positions.data(), &is_sure
                 )
@@ -238,10 +232,14 @@ cdef class Nearest(TreeSearch):
                 if must_stop(self, s, part.stop - part.start):
                     return
                 span.start = part.stop
-        s.forks += s.walk.forks
         if limit[0] == INFINITY:
             self.search_odd_rows(s)
         self.write(s, 0)
+
+    cdef inline bint has_ended(self, Searcher* s, Py_ssize_t position) noexcept nogil:
+        """Tell whether k rows at a distance of 0 come before this one, and so before any later."""
+        cdef Neighbor* last = &s.best[self.k - 1]
+        return s.best_count >= self.k and last.first == 0 and last.second < s.row_at[position]
 
     cdef void search_odd_rows(self, Searcher* s) noexcept nogil:
         cdef Py_ssize_t i, count, start = self.tree.regular_count
@@ -281,7 +279,7 @@ cdef class Nearest(TreeSearch):
         self.write(s, 0)
 
     cdef double keep(self, Searcher* s, Py_ssize_t count) noexcept nogil:
-        """Add scored nominees to the best. Return a distance that the k-th does not exceed.
+        """Add scored rows to the best. Return a distance that the k-th does not exceed.
 
         Until there are k, that is a NaN whose bits are above all others.
         """
@@ -308,20 +306,18 @@ cdef class Nearest(TreeSearch):
 
     cdef void write(self, Searcher* s, Py_ssize_t lane) noexcept nogil:
         cdef Neighbor* best = s.best.data()
-        cdef Py_ssize_t i, query = s.queries[lane]
-        if self.is_probe or s.best_count < self.k:  # the second only after a stop
+        cdef Entries result = self.result  # a copy, which the stores below cannot change
+        cdef Py_ssize_t i, first = s.queries[lane] * result.row_step
+        if s.best_count < self.k:  # only after a stop
             return
         if self.k > LARGEST_SORTED_K:
             nth_element(best, best + self.k - 1, best + s.best_count)
             sort(best, best + self.k)
         for i in range(self.k):
-            self.indices[query, i] = best[i].second
-        if self.is_narrow:
-            for i in range(self.k):
-                self.narrow_distances[query, i] = <float>value_of(best[i].first)
-        else:
-            for i in range(self.k):
-                self.wide_distances[query, i] = value_of(best[i].first)
+            put(
+                &result, first + i, value_of(best[i].first),
+                self.tree.row_count if best[i].first == NAN_BITS else best[i].second,
+            )
 
 
 cdef inline Infinities infinities_of(const Packet* packet, Py_ssize_t width) noexcept nogil:

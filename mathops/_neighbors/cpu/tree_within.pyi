@@ -8,23 +8,22 @@ from mathops._base.progress import Report
 from mathops._distance.cpu.scorer import Scorer
 from mathops._pairs.ruler import Ruler
 from mathops._pairs.tree.kd_tree import Tree
-from mathops._pairs.tree.tree_search import TreeSearch
 
 @final
-class Within(TreeSearch):
+class Within:
     def __init__(
         self,
         tree: Tree,
         ruler: Ruler,
         make_scorer: Callable[[int], Scorer],
         own_offset: int | None,
-        radii: NDArray[np.float64],
+        radii: NDArray[np.float64] | None,
     ) -> None: ...
     @property
     def entry_count(self) -> int: ...
     def count(
-        self, queries: Tree | NDArray[Any], most_entries: int, threads: int, report: Report
-    ) -> NDArray[np.int64] | None: ...
+        self, queries: Tree | NDArray[Any], most_entries: int, threads: int
+    ) -> NDArray[np.int64]: ...
     def fill(
         self,
         queries: Tree | NDArray[Any],

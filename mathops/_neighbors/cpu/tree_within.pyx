@@ -8,13 +8,13 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport INT64_MAX, int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 from libc.string cimport memset
 from libcpp cimport bool as cpp_bool
 from libcpp.atomic cimport atomic
 
 from mathops._base.runtime cimport prefetch
-from mathops._pairs.prefetching cimport prefetch_range
+from mathops._neighbors.cpu.entries cimport Entries, entries_of, prefetch_entries, put
 from mathops._pairs.tree.kd_tree cimport Node, make_room
 from mathops._pairs.ruler cimport lowest_square, reach, reach_length, sure_reach
 from mathops._pairs.tree.tree_search cimport (
@@ -23,7 +23,7 @@ from mathops._pairs.tree.tree_search cimport (
     must_stop,
     own_row,
 )
-from mathops._pairs.tree.walk cimport next_leaf, start_walk, walk_loops
+from mathops._pairs.tree.walk cimport measure_packet, next_leaf, start_walk, walk_loops
 from mathops._simd.keys_api cimport bit_length
 from mathops._simd.tree_api cimport (
     LARGEST_SIZE,
@@ -40,15 +40,6 @@ from mathops._simd.tree_api cimport (
     count_bits,
 )
 
-ctypedef fused distance_type:
-    float
-    double
-
-ctypedef fused index_type:
-    int32_t
-    int64_t
-
-
 cdef enum:
     LEAF_SIZE = 96  # a packet shares the scan of a leaf, so large ones save more than they cost
     LONGEST_RANKED = 160  # longer rows are sorted faster by digits than by comparing all pairs
@@ -56,7 +47,6 @@ cdef enum:
     # average, and while its values stay in the cache.
     FEWEST_SHARING_LANES = 3
     MOST_COPIED = 1 << 16
-    CREDIT_PER_ENTRY = 4  # nanoseconds; the blocks have to store, deal out and sort each
     DIGIT_BITS = 8
     DIGIT_COUNT = 1 << DIGIT_BITS
 
@@ -65,46 +55,33 @@ cdef enum:
 cdef class Within(TreeSearch):
     cdef const double[:] radii
     cdef int64_t[::1] indptr  # while counting, entry i + 1 is the count of query i
-    cdef bint is_counting, has_narrow_data, has_narrow_indices
+    cdef bint is_counting
     cdef RoughGap inner_gap  # for packets that are far from the faces of a periodic box
     cdef int64_t most_entries
     cdef atomic[int64_t] entries
     cdef atomic[int] is_inconsistent
-    cdef float[::1] narrow_data
-    cdef double[::1] wide_data
-    cdef int32_t[::1] narrow_indices
-    cdef int64_t[::1] wide_indices
+    cdef Entries result
 
     def __init__(self, tree, ruler, make_scorer, own_offset, radii):
         """`radii` has a float64 for each query, which the distances' own type holds exactly."""
         TreeSearch.__init__(self, tree, ruler, make_scorer, own_offset)
-        self.radii, self.is_counting, self.most_entries = radii, True, INT64_MAX
+        self.radii, self.is_counting = radii, True
         self.inner_gap = PLAIN_GAP if (tree.scale == 1).all() else SCALED_GAP
 
     @property
     def entry_count(self):
-        """The neighbours that the last count or probe found."""
+        """The neighbours that `count` found."""
         return self.entries.load()
 
-    def count(self, queries, int64_t most_entries, int threads, report):
-        """Return the result's ``indptr``, or None as soon as it has over `most_entries`."""
+    def count(self, queries, int64_t most_entries, int threads):
+        """Return the result's ``indptr``. It stops, and means nothing, beyond `most_entries`."""
         indptr = np.zeros(self.radii.shape[0] + 1, np.int64)
         self.indptr, self.most_entries = indptr, most_entries
-        self.entries.store(0)
-        self.search(queries, threads, report)
-        return None if self.entries.load() > most_entries else np.cumsum(indptr, out=indptr)
+        self.search(queries, threads, None)
+        return np.cumsum(indptr, out=indptr)
 
     def fill(self, queries, data, indices, int threads, report):
-        self.is_counting = False
-        self.has_narrow_data, self.has_narrow_indices = data.itemsize == 4, indices.itemsize == 4
-        if self.has_narrow_data:
-            self.narrow_data = data
-        else:
-            self.wide_data = data
-        if self.has_narrow_indices:
-            self.narrow_indices = indices
-        else:
-            self.wide_indices = indices
+        self.is_counting, self.result = False, entries_of(data, indices)
         self.search(queries, threads, report)
         if self.is_inconsistent.load():
             raise RuntimeError("the neighbours changed during the search; were the rows changed?")
@@ -114,7 +91,7 @@ cdef class Within(TreeSearch):
         cdef double[2 * MOST_TREE_COLUMNS] box
         cdef double limit = self.set_limits(s, True)
         cdef Py_ssize_t lane, count, found = 0
-        for lane in range(0 if self.is_probe else packet.count):
+        for lane in range(packet.count):
             prefetch(&self.indptr[s.queries[lane] + 1])
         measure_packet(packet, self.tree.space.width, box)
         start_walk(&s.walk, self.tree, min(PACKET_SIZE * (packet.count + 1), LEAF_SIZE))
@@ -174,7 +151,6 @@ cdef class Within(TreeSearch):
             openings += count_bits(s.walk.lanes)
             if must_stop(self, s, 1):
                 return 0
-        s.forks += s.walk.forks
         s.space, s.row_at = self.tree.space, &self.tree.rows[0]
         if not (make_room(s.own_spans, count + 1) and self.reserve(s, rows)):
             self.fail_for_memory()
@@ -206,14 +182,7 @@ cdef class Within(TreeSearch):
     cdef void prefetch_row(self, Py_ssize_t query) noexcept nogil:
         cdef int64_t start = self.indptr[query]
         cdef int64_t count = min(self.indptr[query + 1] - start, <int64_t>LONGEST_RANKED)
-        if not count:
-            return
-        if self.has_narrow_data:
-            prefetch_range(&self.narrow_data[start], count * sizeof(float))
-        else:
-            prefetch_range(&self.wide_data[start], count * sizeof(double))
-        if self.has_narrow_indices:
-            prefetch_range(&self.narrow_indices[start], count * sizeof(int32_t))
+        prefetch_entries(&self.result, start, count)
 
     cdef Py_ssize_t find(self, Searcher* s, Py_ssize_t lane, Py_ssize_t span_count) noexcept nogil:
         """Count a lane's neighbours. Unless only counting, leave their rows and distances."""
@@ -266,15 +235,14 @@ cdef class Within(TreeSearch):
         return keep_within(s, count, stop, self.radii[s.queries[lane]])
 
     cdef void add_entries(self, int64_t count) noexcept nogil:
-        if self.is_probe:
-            self.credit.fetch_add(count * CREDIT_PER_ENTRY)
         if self.is_counting and not self.stopped.load():
             if self.entries.fetch_add(count) + count > self.most_entries:
                 self.stop()
 
     cdef void record(self, Searcher* s, Py_ssize_t lane, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t query = s.queries[lane]
-        if self.is_probe or self.stopped.load():
+        cdef Py_ssize_t i, query = s.queries[lane]
+        cdef Entries result = self.result  # a copy, which the stores below cannot change
+        if self.stopped.load():
             return
         if self.is_counting:
             self.indptr[query + 1] = count
@@ -285,14 +253,9 @@ cdef class Within(TreeSearch):
             self.stop()
         elif not self.rank_rows(s, count):
             self.fail_for_memory()
-        elif self.has_narrow_data and self.has_narrow_indices:
-            write_row(s, count, self.narrow_data, self.narrow_indices, start)
-        elif self.has_narrow_data:
-            write_row(s, count, self.narrow_data, self.wide_indices, start)
-        elif self.has_narrow_indices:
-            write_row(s, count, self.wide_data, self.narrow_indices, start)
         else:
-            write_row(s, count, self.wide_data, self.wide_indices, start)
+            for i in range(count):
+                put(&result, start + s.ranks[i], s.distances[i], s.rows[i])
 
     cdef bint rank_rows(self, Searcher* s, Py_ssize_t count) noexcept nogil:
         """Find each neighbour's place in the order of the row numbers."""
@@ -316,36 +279,15 @@ cdef class Within(TreeSearch):
         return True
 
 
-cdef inline void measure_packet(const Packet* packet, Py_ssize_t width, double* box) noexcept nogil:
-    cdef Py_ssize_t c, lane
-    cdef double low, high
-    for c in range(width):
-        low = high = packet.coordinates[c].of[0]
-        for lane in range(1, packet.count):
-            low = min(low, packet.coordinates[c].of[lane])
-            high = max(high, packet.coordinates[c].of[lane])
-        box[2 * c], box[2 * c + 1] = low, high
-
-
 cdef inline Py_ssize_t keep_within(
     Searcher* s, Py_ssize_t start, Py_ssize_t stop, double radius
 ) noexcept nogil:
-    """Drop the nominees from `start` on that are beyond the radius, and return the new stop."""
+    """Drop the rows from `start` on that are beyond the radius, and return the new stop."""
     cdef Py_ssize_t i, kept = start
     for i in range(start, stop):
         s.rows[kept], s.distances[kept] = s.rows[i], s.distances[i]
         kept += s.distances[i] <= radius
     return kept
-
-
-cdef inline void write_row(
-    const Searcher* s, Py_ssize_t count, distance_type[::1] data, index_type[::1] indices,
-    int64_t start,
-) noexcept nogil:
-    cdef Py_ssize_t i, at
-    for i in range(count):
-        at = start + s.ranks[i]
-        data[at], indices[at] = <distance_type>s.distances[i], s.rows[i]
 
 
 cdef void sort_by_digit(

@@ -1,19 +1,11 @@
-from typing import Any, final
+from typing import final
 
-from numpy.typing import NDArray
-
-from mathops._distance.cpu.scorer import Scorer
-from mathops._pairs.consumer import Selector
+from mathops._pairs.consumer import Consumer
+from mathops._pairs.search import Setup
 from mathops._sparse_input.types import Compressed
 
 @final
-class WithinSelector(Selector):
-    def __init__(
-        self,
-        scorer: Scorer,
-        radii: NDArray[Any],
-        own_offset: int | None,
-        threads: int,
-        is_mirrored: bool = ...,
-    ) -> None: ...
+class WithinConsumer(Consumer):
+    def __init__(self, setup: Setup) -> None: ...
+    def entry_count(self) -> int: ...
     def graph(self) -> Compressed: ...

@@ -1,4 +1,4 @@
-"""Selects the candidates within each query's radius, in little more memory than the graph.
+"""Keeps the candidates within each query's radius, in little more memory than the graph.
 
 During the search each thread logs only which pairs belong, in 4 to 8 bytes each. The logs are
 dealt out to the graph's rows and freed, and only then are the distances scored into place. If the
@@ -14,14 +14,13 @@ from libcpp.algorithm cimport sort
 from libcpp.atomic cimport atomic
 
 from mathops._base.runtime cimport TASKS_PER_THREAD, Job, ceil_div, first_row_from
-from mathops._distance.cpu.scorer cimport Scorer
-from mathops._pairs.consumer cimport Selector
+from mathops._neighbors.cpu.entries cimport Entries, entries_of, put_distance, put_index
+from mathops._pairs.consumer cimport Consumer
 from mathops._simd.keys_api cimport bit_length
 from mathops._sparse_input.csr cimport index_t
 
-from mathops._base.validation import allocate_result, total_memory
+from mathops._neighbors.cpu.graph_size import index_type, most_entries
 from mathops._neighbors.cpu.mirror import mirror, part_count
-from mathops._pairs.search import SMALLER_GRAPHS
 from mathops._sparse_input.types import Compressed
 
 cdef enum:
@@ -33,7 +32,6 @@ cdef enum:
     FEWEST_IN_WINDOW = 24  # entries of a query, on average, which repay a call of the scorer
     SCORED_AT_ONCE = 256  # enough to repay a call and a look at the clock
     WORD_BITS = 64
-    UNCHECKED_PAGES = 4096  # 260 MB; only beyond that is the machine's memory looked up
 
 
 # A word is a candidate's number, or the complement of the query's that the following belong to.
@@ -46,8 +44,8 @@ cdef struct Page:
 
 cdef struct Log:  # a thread's, in one cache line
     Page* page
-    int64_t query
-    int64_t padding[6]
+    int64_t query, unbooked
+    int64_t padding[5]
 
 
 cdef enum Stage:
@@ -55,13 +53,13 @@ cdef enum Stage:
 
 
 @cython.final
-cdef class WithinSelector(Selector):
-    """If `is_mirrored`, a pair is offered from one end only, and stands for its mirror too."""
+cdef class WithinConsumer(Consumer):
+    """It stops the search once the graph cannot fit."""
 
     cdef Log* logs
-    cdef atomic[int64_t] page_count
-    cdef int64_t most_pages
-    cdef object dtype
+    cdef atomic[int64_t] booked_entries  # of the full pages
+    cdef int64_t most_entries
+    cdef bint is_full
     cdef Stage stage
     cdef Py_ssize_t task_entries, window_rows
     cdef uintptr_t[::1] pages
@@ -69,22 +67,15 @@ cdef class WithinSelector(Selector):
     cdef int64_t[::1] cursors, indptr
     cdef int64_t[::1] starts  # of each row's logged entries, which come after its mirrored ones
     cdef int64_t[:, ::1] mirrored_counts  # for each task
-    cdef int32_t[::1] narrow_indices
-    cdef int64_t[::1] wide_indices
-    cdef float[::1] narrow_distances
-    cdef double[::1] wide_distances
-    cdef bint has_wide_indices, has_wide_distances
+    cdef Entries result
 
-    def __init__(self, Scorer scorer, radii, own_offset, int threads, bint is_mirrored=False):
-        self.set_up(scorer, own_offset, threads)
-        self.limits, self.dtype = radii.astype(np.float64), radii.dtype
-        self.is_mirrored = is_mirrored
-        self.logs = <Log*>PyMem_RawCalloc(threads, sizeof(Log))
+    def __init__(self, setup):
+        Consumer.__init__(self, setup)
+        self.has_fixed_limits = True
+        self.most_entries = most_entries(self.search.pair_count, self.search.pairs.result_type)
+        self.logs = <Log*>PyMem_RawCalloc(self.threads, sizeof(Log))
         if self.logs == NULL:
-            raise MemoryError(f"cannot allocate the logs of {threads} threads")
-        self.most_pages = UNCHECKED_PAGES
-        if <double>scorer.source.count_a * scorer.source.count_b > UNCHECKED_PAGES * PAGE_WORDS / 2:
-            self.most_pages = total_memory() // 2 // sizeof(Page)  # the graph needs as much again
+            raise MemoryError(f"cannot allocate the logs of {self.threads} threads")
 
     def __dealloc__(self):
         if self.logs != NULL:
@@ -100,22 +91,27 @@ cdef class WithinSelector(Selector):
                 self.logs[thread].page = page.before
                 PyMem_RawFree(page)
 
-    cdef bint offer(
-        self, Job job, int thread, Py_ssize_t query, int64_t row, double lower, double upper
+    cdef bint take(
+        self, Job job, int thread, Py_ssize_t query, const int64_t* rows, const double* lower,
+        const double* upper, Py_ssize_t count,
     ) noexcept nogil:
-        if not lower <= self.limits[query] or self.is_own(query, row):
-            return False
-        if upper > self.limits[query]:
-            self.scorer.score(job, thread, query, &row, 1, &upper)
-        if not upper <= self.limits[query]:
-            return False
-        if self.is_mirrored and row < query:
-            query, row = row, query
-        if not self.log(thread, query, row):
-            job.fail_for_memory()
+        cdef double distance, radius = self.limits[query]
+        cdef Py_ssize_t at
+        cdef bint is_swapped
+        for at in range(count):
+            distance = upper[at]
+            if lower[at] <= radius < distance:
+                self.scorer.score(job, thread, query, &rows[at], 1, &distance)
+            is_swapped = self.is_mirrored and rows[at] < query
+            if distance <= radius and not self.log(
+                thread, rows[at] if is_swapped else query, query if is_swapped else rows[at]
+            ):
+                self.is_full = True
+                job.stop()
+                break
         return False
 
-    cdef bint log(self, int thread, int64_t query, int64_t row) noexcept nogil:
+    cdef inline bint log(self, int thread, int64_t query, int64_t row) noexcept nogil:
         cdef Log* log = &self.logs[thread]
         cdef Page* page = log.page
         cdef int64_t first_query = query & ~<int64_t>INT32_MAX
@@ -126,7 +122,9 @@ cdef class WithinSelector(Selector):
             or page.first_query != first_query
             or page.first_row != first_row
         ):
-            if self.page_count.fetch_add(1) >= self.most_pages:
+            self.booked_entries.fetch_add(log.unbooked)
+            log.unbooked = 0
+            if self.booked_entries.load() > self.most_entries:
                 return False
             page = <Page*>PyMem_RawMalloc(sizeof(Page))
             if page == NULL:
@@ -139,33 +137,33 @@ cdef class WithinSelector(Selector):
             page.size += 1
         page.words[page.size] = <int32_t>(row - first_row)
         page.size += 1
+        log.unbooked += 1 + self.is_mirrored
         return True
 
+    def entry_count(self):
+        unbooked = sum([self.logs[thread].unbooked for thread in range(self.threads)])
+        return self.booked_entries.load() + unbooked
+
     def graph(self):
-        """Return what has been selected, with each row's indices ascending."""
-        shape = self.scorer.source.count_a, self.scorer.source.count_b
+        """Return what has been taken, with each row's indices ascending."""
+        if self.is_full:
+            raise MemoryError
+        pairs = self.search.pairs
+        shape, size = (pairs.count_a, pairs.count_b), self.entry_count()
         self.list_pages()
         self.cursors = cursors = np.zeros(shape[0], np.int64)
         self.run_stage(COUNT, self.pages.shape[0])
-        mirrored = self.count_mirrored(cursors.sum()) if self.is_mirrored else 0
+        mirrored = self.count_mirrored(size // 2) if self.is_mirrored else 0
         self.indptr = indptr = np.concatenate([[0], np.cumsum(cursors + mirrored)])
         self.starts = cursors[:] = starts = indptr[:shape[0]] + mirrored
 
-        size = int(indptr[shape[0]])
-        self.has_wide_indices = max(size, *shape) > INT32_MAX
-        if self.has_wide_indices:
-            self.wide_indices = indices = allocate_result((size,), np.dtype("i8"), SMALLER_GRAPHS)
-        else:
-            self.narrow_indices = indices = allocate_result((size,), np.dtype("i4"), SMALLER_GRAPHS)
+        indices = np.empty(size, index_type(size, *shape))
+        self.result = entries_of(np.empty(0), indices)
         self.run_stage(DEAL, self.pages.shape[0])
         self.free_pages()
 
-        distances = allocate_result((size,), self.dtype, SMALLER_GRAPHS)
-        self.has_wide_distances = distances.itemsize == sizeof(double)
-        if self.has_wide_distances:
-            self.wide_distances = distances
-        else:
-            self.narrow_distances = distances
+        distances = np.empty(size, pairs.result_type)
+        self.result = entries_of(distances, indices)
         if size * WORD_BITS >= shape[1]:
             self.marks = np.zeros((self.threads, ceil_div(shape[1], WORD_BITS)), np.uint64)
         band = min(BAND_QUERIES * size // shape[0], size // (TASKS_PER_THREAD * self.threads))
@@ -216,10 +214,10 @@ cdef class WithinSelector(Selector):
         cdef Py_ssize_t last = first_row_from(&self.indptr[0], count, work + self.task_entries)
         if self.indptr[first] == self.indptr[last]:
             return
-        if self.has_wide_indices:
-            finish_rows(self, thread, first, last, &self.wide_indices[0])
+        if self.result.index_size == sizeof(int32_t):
+            finish_rows(self, thread, first, last, <int32_t*>self.result.indices)
         else:
-            finish_rows(self, thread, first, last, &self.narrow_indices[0])
+            finish_rows(self, thread, first, last, <int64_t*>self.result.indices)
 
     cdef void deal(self, const Page* page) noexcept nogil:
         """Move each row's cursor past its entries, and in the stage DEAL write them."""
@@ -231,10 +229,7 @@ cdef class WithinSelector(Selector):
                 stop += 1
             place = (<atomic[int64_t]*>&self.cursors[query]).fetch_add(stop - start) - start
             for at in range(start, stop if self.stage == DEAL else 0):
-                if self.has_wide_indices:
-                    self.wide_indices[place + at] = page.first_row + page.words[at]
-                else:
-                    self.narrow_indices[place + at] = page.words[at]
+                put_index(&self.result, place + at, page.first_row + page.words[at])
             start = stop
 
     cdef void count_rows(self, Py_ssize_t part, int thread) noexcept nogil:
@@ -265,47 +260,44 @@ cdef void sort_by_marking(index_t* indices, int64_t count, uint64_t[::1] marks) 
 
 
 cdef void finish_rows(
-    WithinSelector selector, int thread, Py_ssize_t first, Py_ssize_t last, index_t* indices
+    WithinConsumer consumer, int thread, Py_ssize_t first, Py_ssize_t last, index_t* indices
 ) noexcept nogil:
     """Sort the candidates of some queries, and write their distances."""
-    cdef int64_t query, start, count, window, count_b = selector.scorer.source.count_b
+    cdef int64_t query, start, count, window, count_b = consumer.scorer.source.count_b
     for query in range(first, last):
-        start = selector.cursors[query] = selector.starts[query]
-        count = selector.indptr[query + 1] - start
+        start = consumer.cursors[query] = consumer.starts[query]
+        count = consumer.indptr[query + 1] - start
         if count * WORD_BITS < count_b:
             sort(indices + start, indices + start + count)
         else:
-            sort_by_marking(indices + start, count, selector.marks[thread])
-        if count > SCORED_AT_ONCE and selector.should_stop(thread):
+            sort_by_marking(indices + start, count, consumer.marks[thread])
+        if count > SCORED_AT_ONCE and consumer.should_stop(thread):
             return
-    for window in range(1, ceil_div(count_b, selector.window_rows) + 1):
+    for window in range(1, ceil_div(count_b, consumer.window_rows) + 1):
         for query in range(first, last):
-            if not score_before(selector, thread, query, window * selector.window_rows, indices):
+            if not score_before(consumer, thread, query, window * consumer.window_rows, indices):
                 return
-        if selector.should_stop(thread):
+        if consumer.should_stop(thread):
             return
 
 
 cdef bint score_before(
-    WithinSelector selector, int thread, Py_ssize_t query, int64_t end, const index_t* indices
+    WithinConsumer consumer, int thread, Py_ssize_t query, int64_t end, const index_t* indices
 ) noexcept nogil:
     """Move a query's cursor on to the candidate `end`, scoring. Return False if stopped."""
     cdef int64_t[SCORED_AT_ONCE] rows
     cdef double[SCORED_AT_ONCE] scores
-    cdef int64_t k, most, size = SCORED_AT_ONCE, at = selector.cursors[query]
+    cdef int64_t k, most, size = SCORED_AT_ONCE, at = consumer.cursors[query]
     while size == SCORED_AT_ONCE:
-        size, most = 0, min(selector.indptr[query + 1] - at, <int64_t>SCORED_AT_ONCE)
+        size, most = 0, min(consumer.indptr[query + 1] - at, <int64_t>SCORED_AT_ONCE)
         while size < most and indices[at + size] < end:
             rows[size] = indices[at + size]
             size += 1
-        selector.scorer.score(selector, thread, query, rows, size, scores)
+        consumer.scorer.score(consumer, thread, query, rows, size, scores)
         for k in range(size):
-            if selector.has_wide_distances:
-                selector.wide_distances[at + k] = scores[k]
-            else:
-                selector.narrow_distances[at + k] = <float>scores[k]
+            put_distance(&consumer.result, at + k, scores[k])
         at += size
-        if size == SCORED_AT_ONCE and selector.should_stop(thread):
+        if size == SCORED_AT_ONCE and consumer.should_stop(thread):
             return False
-    selector.cursors[query] = at
+    consumer.cursors[query] = at
     return True

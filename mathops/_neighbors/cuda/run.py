@@ -15,7 +15,7 @@ from mathops._distance.cuda.run import FROM_HOST
 from mathops._distance.cuda.run import read_inputs as read_inputs
 from mathops._distance.pairs import Pairs
 from mathops._distance.run import complete
-from mathops._pairs.search import FEWER_NEIGHBORS
+from mathops._neighbors.types import FEWER_NEIGHBORS
 
 from .selection import NO_OWN_ROW, selector_for
 

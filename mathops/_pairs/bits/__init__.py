@@ -1,4 +1,4 @@
-"""The nominator for rows of bits, under Jaccard, Dice and Hamming.
+"""Bit slices, for rows of bits, under Jaccard, Dice and Hamming.
 
 Each of those distances follows from two rows' bit counts and the bits that they have in common.
 The candidates are sorted by count and *sliced*: a block of 512 has one cache line for each column.

@@ -7,7 +7,7 @@ from libc.float cimport FLT_EPSILON
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
 from mathops._base.runtime cimport TASKS_PER_THREAD, Job, ceil_div, clamp, round_up, target
-from mathops._pairs.consumer cimport Selector
+from mathops._pairs.consumer cimport Consumer
 from mathops._simd.bits_api cimport (
     BitFunctions, Tally, bit_loops, first_set_bit, kAddedAtOnce, kLineRows, kLineWords,
 )
@@ -39,7 +39,7 @@ cdef struct Query:
 cdef class BitScan(Job):
     """A task is a group of queries with like counts."""
 
-    cdef Selector selector
+    cdef Consumer consumer
     cdef const BitFunctions* loops
     cdef Formula formula
     cdef double bit_count
@@ -74,7 +74,7 @@ cdef class BitScan(Job):
         cdef Py_ssize_t word, size = 0
         cdef uint64_t bits
         query.number, query.listed = self.query_numbers[at], listed
-        query.first = at + 1 if self.selector.is_mirrored else 0
+        query.first = at + 1 if self.consumer.is_mirrored else 0
         for word in range(self.query_words.shape[1]):
             bits = self.query_words[query.number, word]
             while bits:
@@ -101,7 +101,7 @@ cdef class BitScan(Job):
 
     cdef void follow_limit(self, Query* query) noexcept nogil:
         """Solve `distance` for the common bits, at a limit that allows for its rounding."""
-        cdef double limit = self.selector.limits[query.number] * (1 + 2 * FLT_EPSILON)
+        cdef double limit = self.consumer.limits[query.number] * (1 + 2 * FLT_EPSILON)
         query.offset = SLACK
         if not limit < 1:
             query.slope = 0
@@ -117,7 +117,7 @@ cdef class BitScan(Job):
             value = differing / (differing + common) if differing else 0
         else:
             value = differing / (self.bit_count if self.formula == HAMMING else both_counts)
-        return <float>value if self.selector.scorer.rounds_to_float else value
+        return <float>value if self.consumer.rounds_to_float else value
 
     cdef inline void meet(self, int thread, Query* query, Py_ssize_t block) noexcept nogil:
         cdef Tally tally
@@ -157,26 +157,26 @@ cdef class BitScan(Job):
                 if common < query.slope * both_counts - query.offset:
                     continue
                 distance = self.distance(common, both_counts)
-                if self.selector.offer(
+                if self.consumer.offer(
                     self, thread, query.number, self.rows[position], distance, distance
                 ):
                     self.follow_limit(query)
 
 
-def nominate_bits(queries, slices, str value, bit_count, Selector selector, report):
-    """Offer the selector every pair that it may need.
+def offer_bits(queries, slices, str value, bit_count, Consumer consumer, report):
+    """Offer the consumer every pair that it may need.
 
     `queries` are rows of words with their counts. `value` is one of `FORMULAS`.
     """
     cdef BitScan job = BitScan()
     cdef Py_ssize_t count = len(queries), longest = int(queries.stats.max()) + kAddedAtOnce
-    job.selector, job.report, job.loops = selector, report, bit_loops(target())
+    job.consumer, job.report, job.loops = consumer, report, bit_loops(target())
     job.formula, job.bit_count = FORMULAS[value], bit_count
     job.lines, job.rows, job.counts = slices
     job.query_words = queries.data.view(np.uint64)
-    job.query_numbers = slices.rows if selector.is_mirrored else order_by_count(queries.stats)
+    job.query_numbers = slices.rows if consumer.is_mirrored else order_by_count(queries.stats)
     job.group_size = clamp(
-        ceil_div(count, TASKS_PER_THREAD * selector.threads), 1, min(GROUP_LINES // longest, GROUP)
+        ceil_div(count, TASKS_PER_THREAD * consumer.threads), 1, min(GROUP_LINES // longest, GROUP)
     )
-    job.lists = np.empty((selector.threads, job.group_size * longest), np.uint16)
-    job.execute(ceil_div(count, job.group_size), selector.threads)
+    job.lists = np.empty((consumer.threads, job.group_size * longest), np.uint16)
+    job.execute(ceil_div(count, job.group_size), consumer.threads)

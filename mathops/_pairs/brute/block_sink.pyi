@@ -3,15 +3,15 @@ from numpy.typing import NDArray
 
 from mathops._base.progress import Report
 from mathops._distance.cpu.engine import Source
-from mathops._pairs.consumer import Selector
-from mathops._pairs.scoring import Margin
+from mathops._pairs.consumer import Consumer
 
-def nominate_blocks(
+from .margins import Margin
+
+def offer_blocks(
     source: Source,
     margin: Margin | None,
-    selector: Selector,
+    consumer: Consumer,
     is_triangle: bool,
     numbers: NDArray[np.intp] | None,
     report: Report,
-    is_across: bool = False,
 ) -> None: ...

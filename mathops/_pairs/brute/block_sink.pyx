@@ -1,4 +1,4 @@
-"""The sink that nominates the near pairs of each block."""
+"""The sink that offers a consumer the near pairs of each block."""
 
 import numpy as np
 
@@ -6,143 +6,167 @@ cimport cython
 from cython cimport floating
 from libc.float cimport FLT_EPSILON, FLT_MAX, FLT_MIN
 from libc.math cimport INFINITY, fabs
+from libc.stdint cimport int64_t
 
+from mathops._base.runtime cimport CACHE_LINE
 from mathops._distance.cpu.engine cimport Source, Workspace
 from mathops._distance.cpu.scheduler cimport APART, Sink
 from mathops._pairs.brute.margins cimport (
     Bounds, bounds_of, farthest_within, highest_score, lowest_score,
 )
-from mathops._pairs.consumer cimport Selector
-
+from mathops._pairs.brute.widening cimport widen
+from mathops._pairs.consumer cimport BATCH, Consumer, is_allowed
 
 cdef enum:
-    FIRST_PIECE = 32  # candidates: two vectors, and enough to give the usual k a limit
+    # Under fixed limits, selecting pays if it leaves one pair in this many, or fewer.
+    SELECTED_SHARE = 3
+    UNSELECTED_ROWS = 32  # before it is tried again
 
 
 @cython.final
 cdef class BlockSink(Sink):
-    """A row's *reach* is the largest distance of the source's that its selector may need."""
+    """A query's *reach* is the largest distance of the source's that the consumer may need."""
 
-    cdef Selector selector
-    cdef bint is_exact, rounds_to_float, offers_to_both, is_shuffled
-    cdef Py_ssize_t split  # where B starts, if A and B are two parts of the selector's one set
+    cdef Consumer consumer
+    cdef bint is_exact, rounds, offers_to_both, is_shuffled, may_offer_all
     cdef Bounds bounds
     cdef const Py_ssize_t[::1] numbers
     cdef float[::1] narrow_reaches
     cdef double[::1] wide_reaches
+    # By thread:
+    cdef int64_t[:, ::1] rows
+    cdef double[:, ::1] lower, upper
+    cdef Py_ssize_t[:, ::1] unselected  # rows that it is still to offer whole
 
-    cdef inline double reach_for(self, double limit) noexcept nogil:
+    cdef inline double reach_for(self, Py_ssize_t query) noexcept nogil:
+        cdef double limit = self.consumer.limits[query]
         if not self.is_exact:
             return farthest_within(&self.bounds, limit)
-        if self.rounds_to_float and self.source.kernel.itemsize == sizeof(double):
+        if self.rounds:
             return limit + fabs(limit) * FLT_EPSILON + FLT_MIN if limit < FLT_MAX else INFINITY
         return limit
 
-    cdef inline bint offer(
-        self, int thread, Py_ssize_t query, Py_ssize_t row, double distance
-    ) noexcept nogil:
-        cdef double lower, upper
+    cdef inline void bound(self, double distance, double* lower, double* upper) noexcept nogil:
         if self.is_exact or distance != distance:
-            lower = upper = <float>distance if self.rounds_to_float else distance
+            lower[0] = upper[0] = <float>distance if self.rounds else distance
         else:
-            lower = lowest_score(&self.bounds, distance)
-            upper = highest_score(&self.bounds, distance)
-        return self.selector.offer(self, thread, query, row, lower, upper)
+            lower[0] = lowest_score(&self.bounds, distance)
+            upper[0] = highest_score(&self.bounds, distance)
+
+    cdef inline Py_ssize_t number_of(self, Py_ssize_t position) noexcept nogil:
+        return self.numbers[position] if self.is_shuffled else position
 
     cdef void take(
-        self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j,
-        Py_ssize_t count,
+        self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j, Py_ssize_t count
     ) noexcept nogil:
-        if self.source.kernel.itemsize == sizeof(float):
-            nominate_in_pieces(self, &self.narrow_reaches[0], w, position, i, j, count)
+        if self.source.kernel.itemsize > <Py_ssize_t>sizeof(double) or self.unselected[w.thread, 0]:
+            self.offer_all(w, position, i, j, count)
+        elif self.source.kernel.itemsize == sizeof(float):
+            offer_in_pieces(self, &self.narrow_reaches[0], w, position, i, j, count)
         else:
-            nominate_in_pieces(self, &self.wide_reaches[0], w, position, i, j, count)
+            offer_in_pieces(self, &self.wide_reaches[0], w, position, i, j, count)
+
+    cdef void offer_all(
+        self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j, Py_ssize_t count
+    ) noexcept nogil:
+        cdef int64_t* rows = &self.rows[w.thread, 0]
+        cdef Py_ssize_t at, size = count
+        self.unselected[w.thread, 0] -= self.unselected[w.thread, 0] > 0
+        w.findings.selected = NULL
+        self.source.finish(self, w, position, i, 0, j, 1, count, w.values)
+        cdef double* values = widen(self.source, w, count, &self.lower[w.thread, 0])
+        for at in range(count if self.rounds else 0):
+            values[at] = <float>values[at]
+        if not (self.consumer.ignores_rows and self.consumer.allowed.is_everything):
+            size = 0
+            for at in range(count):
+                rows[size], values[size] = j + at, values[at]
+                size += is_allowed(&self.consumer.allowed, i, j + at)
+        if not self.stopped.load():  # which may have left distances out
+            self.consumer.hold(i)
+            self.consumer.take(self, w.thread, i, rows, values, values, size)
+            self.consumer.release(i)
 
 
-cdef inline void nominate_in_pieces(
+cdef inline void offer_in_pieces(
     BlockSink sink, floating* reaches, Workspace* w, Py_ssize_t position, Py_ssize_t i,
     Py_ssize_t j, Py_ssize_t count,
 ) noexcept nogil:
     """A query with no limit yet would select its whole block, so it takes that in pieces."""
-    cdef Py_ssize_t done = 0, size = FIRST_PIECE if reaches[i] == INFINITY else count
+    cdef Py_ssize_t done = 0, size = count
+    if reaches[i] == INFINITY and not sink.consumer.has_fixed_limits:
+        size = BATCH
     while done < count:
         size = min(size, count - done)
-        nominate_row(sink, reaches, w, position + done, i, j + done, size)
+        w.findings.selected, w.findings.bound = w.selected, reaches[i]
+        w.findings.column_bounds = reaches + j + done if sink.offers_to_both else NULL
+        sink.source.finish(sink, w, position + done, i, 0, j + done, 1, size, w.values)
+        if w.findings.selected_count and not sink.stopped.load():
+            offer_selected(sink, reaches, w, i, j + done)
         done += size
         size = 2 * done
+    if sink.may_offer_all and w.findings.selected_count * SELECTED_SHARE > count:
+        sink.unselected[w.thread, 0] = UNSELECTED_ROWS
 
 
-cdef inline void nominate_row(
-    BlockSink sink, floating* reaches, Workspace* w, Py_ssize_t position, Py_ssize_t i,
-    Py_ssize_t j, Py_ssize_t count,
+cdef inline void offer_selected(
+    BlockSink sink, floating* reaches, Workspace* w, Py_ssize_t i, Py_ssize_t j
 ) noexcept nogil:
     cdef const floating* values = <floating*>w.values
-    cdef Py_ssize_t n, at, row, query = i
-    cdef bint is_held = False
-    w.findings.bound = reaches[i]
-    w.findings.column_bounds = reaches + sink.split + j if sink.offers_to_both else NULL
-    sink.source.finish(sink, w, position, i, 0, j, 1, count, w.values)
-    if w.findings.selected_count == 0:
-        return
-    j += sink.split
-    for n in range(w.findings.selected_count if sink.offers_to_both else 0):
-        at = j + w.selected[n]
-        sink.selector.expect(sink.numbers[at] if sink.is_shuffled else at)
-    if sink.is_shuffled and (sink.is_triangle or sink.split):
-        query = sink.numbers[i]
-
+    cdef int64_t* rows = &sink.rows[w.thread, 0]
+    cdef double* lower = &sink.lower[w.thread, 0]
+    cdef double* upper = lower if sink.is_exact else &sink.upper[w.thread, 0]
+    cdef Py_ssize_t n, at, row, size = 0, query = sink.number_of(i) if sink.is_triangle else i
     for n in range(w.findings.selected_count):
         at = w.selected[n]
-        if values[at] > reaches[i]:
-            continue
-        if not is_held:
-            sink.selector.hold(query)
-            is_held = True
-        row = sink.numbers[j + at] if sink.is_shuffled else j + at
-        if sink.offer(w.thread, query, row, values[at]):
-            reaches[i] = <floating>sink.reach_for(sink.selector.limits[query])
-    if is_held:
-        sink.selector.release(query)
+        rows[size] = row = sink.number_of(j + at)
+        if sink.offers_to_both:
+            sink.consumer.expect(row)
+        if values[at] <= reaches[i] and is_allowed(&sink.consumer.allowed, query, row):
+            sink.bound(values[at], &lower[size], &upper[size])
+            size += 1
+    if size:
+        sink.consumer.hold(query)
+        if sink.consumer.take(sink, w.thread, query, rows, lower, upper, size):
+            reaches[i] = <floating>sink.reach_for(query)
+        sink.consumer.release(query)
 
     for n in range(w.findings.selected_count if sink.offers_to_both else 0):
         at = w.selected[n]
-        if values[at] > reaches[j + at]:
-            continue
-        row = sink.numbers[j + at] if sink.is_shuffled else j + at
-        sink.selector.hold(row)
-        if sink.offer(w.thread, row, query, values[at]):
-            reaches[j + at] = <floating>sink.reach_for(sink.selector.limits[row])
-        sink.selector.release(row)
+        if values[at] <= reaches[j + at]:
+            row = sink.number_of(j + at)
+            sink.bound(values[at], lower, upper)
+            sink.consumer.hold(row)
+            if sink.consumer.offer(sink, w.thread, row, query, lower[0], upper[0]):
+                reaches[j + at] = <floating>sink.reach_for(row)
+            sink.consumer.release(row)
 
 
-def nominate_blocks(
-    Source source, margin, Selector selector, bint is_triangle, numbers, report,
-    bint is_across=False,
-):
-    """Offer the selector every pair that it may need.
+def offer_blocks(Source source, margin, Consumer consumer, bint is_triangle, numbers, report):
+    """Offer the consumer every pair that it may need.
 
-    `margin` is None if the source's distances are the scorer's. If the source's rows of B are
-    shuffled, `numbers` says which candidate each is. In a triangle, A is B. With `is_across`,
-    the selector's one set is A and then B, and each pair is offered to both its rows.
+    `margin` is None if the source's distances stand for the scorer's. If the source's rows of B are
+    shuffled, `numbers` says which candidate each is. In a triangle, A is B.
     """
     cdef BlockSink sink = BlockSink()
-    cdef Py_ssize_t query
-    sink.attach(source, selector.threads, report)
+    cdef Py_ssize_t at
+    sink.attach(source, consumer.threads, report)
     sink.cut(APART, is_triangle, 1)
-    for thread in range(sink.threads):
-        sink.workspaces.of[thread].findings.selected = sink.workspaces.of[thread].selected
-    sink.selector, sink.split = selector, source.count_a if is_across else 0
-    sink.offers_to_both = is_across or (is_triangle and not selector.is_mirrored)
-    sink.rounds_to_float = selector.scorer.rounds_to_float
+    sink.consumer, sink.offers_to_both = consumer, is_triangle and not consumer.is_mirrored
+    sink.rounds = consumer.rounds_to_float and source.kernel.itemsize != sizeof(float)
     sink.is_exact, sink.is_shuffled = margin is None, numbers is not None
+    sink.may_offer_all = sink.is_exact and consumer.has_fixed_limits
+    sink.numbers = numbers
     if not sink.is_exact:
-        sink.bounds = bounds_of(margin, sink.rounds_to_float)
-    if sink.is_shuffled:
-        sink.numbers = numbers
+        sink.bounds = bounds_of(margin, consumer.rounds_to_float)
 
-    sink.wide_reaches = reaches = np.empty(len(selector.limits))
-    for query in range(len(reaches)):
-        sink.wide_reaches[query] = sink.reach_for(selector.limits[query])
+    shape = sink.threads, source.block_columns + CACHE_LINE  # no two threads share a line
+    sink.rows, sink.lower, sink.upper = np.empty(shape, np.int64), np.empty(shape), np.empty(shape)
+    sink.unselected = np.zeros((sink.threads, CACHE_LINE), np.intp)
+    sink.wide_reaches = reaches = np.empty(source.count_a)
+    for at in range(source.count_a):
+        sink.wide_reaches[at] = sink.reach_for(sink.number_of(at) if is_triangle else at)
     if source.kernel.itemsize == sizeof(float):
-        sink.narrow_reaches = reaches.astype(np.float32)
+        with np.errstate(over="ignore", under="ignore"):
+            sink.narrow_reaches = reaches.astype(np.float32)
     sink.execute(sink.task_count, sink.threads)

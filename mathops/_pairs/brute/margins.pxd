@@ -1,4 +1,4 @@
-# Bounds on the scorer's distance, from one that is within the `Margin` of scoring.py.
+# Bounds on the scorer's distance, from one that is within the `Margin` of margins.py.
 from libc.float cimport DBL_MAX, FLT_EPSILON, FLT_MAX
 from libc.math cimport INFINITY, sqrt
 

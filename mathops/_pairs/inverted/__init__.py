@@ -1,4 +1,4 @@
-"""The nominator for sparse rows under cosine, Euclidean and Jaccard distances.
+"""An inverted index, for sparse rows under cosine, Euclidean and Jaccard distances.
 
 Each of those follows from two rows' *sizes*, which are their squared norms, and their cosine. The
 candidates are scaled to length 1, rounded to 16 bits, and listed by column. A query adds up its

@@ -1,7 +1,7 @@
 from typing import final
 
 from mathops._base.progress import Report
-from mathops._pairs.consumer import Selector
+from mathops._pairs.consumer import Consumer
 
 from .lists import Lists
 from .ranked_rows import Ranker
@@ -11,7 +11,5 @@ LONGEST_ROW: int
 
 @final
 class ListScan:
-    def __init__(
-        self, ranker: Ranker, lists: Lists, formula: str, k: int | None, selector: Selector
-    ) -> None: ...
-    def nominate(self, report: Report) -> None: ...
+    def __init__(self, ranker: Ranker, lists: Lists, formula: str, consumer: Consumer) -> None: ...
+    def feed(self, report: Report) -> None: ...

@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport fabs
+from libc.math cimport NAN, fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 from libcpp.algorithm cimport lower_bound
@@ -12,7 +12,7 @@ from mathops._base.runtime cimport (
     CACHE_LINE, TASKS_PER_THREAD, ceil_div, clamp, prefetch, round_up, target,
 )
 from mathops._pairs.prefetching cimport prefetch_range
-from mathops._pairs.consumer cimport Selector
+from mathops._pairs.consumer cimport BATCH, Consumer
 from mathops._pairs.inverted.geometry cimport (
     COSINE, EUCLIDEAN, JACCARD, SQUARED, Bounds, Geometry, bounds_of, least_cosine,
 )
@@ -37,7 +37,6 @@ cdef enum:
 cdef enum:
     ROWS_PER_CLEARED_ENTRY = 256  # a query with fewer entries in its lists clears up after itself
     HEAD = 256  # entries, as many as the loops look ahead
-    BATCH = 32  # rows that are scored at once
     MOST_QUERIES_PER_TASK = 256
     # What scoring a pair costs, in entries that could be added up instead.
     SCORING_COST = 40
@@ -54,10 +53,7 @@ cdef struct Query:
 
 @cython.final
 cdef class ListScan(StrangerJob):
-    """Offers the selector every pair of the ranker's rows that it may need.
-
-    `k` is None within a radius. Otherwise more than `k` candidates must be regular.
-    """
+    """Offers the consumer every pair of the ranker's rows that it may need."""
 
     cdef Ranker ranker
     cdef const PostingFunctions* loops
@@ -69,27 +65,26 @@ cdef class ListScan(StrangerJob):
     cdef uint32_t[:, ::1] sums  # and after those, the thread's base
     cdef Py_ssize_t query_count, queries_per_task
 
-    def __init__(self, Ranker ranker, lists, str formula, k, Selector selector):
+    def __init__(self, Ranker ranker, lists, str formula, Consumer consumer):
         cdef Py_ssize_t count = len(lists.sizes)
         least_size, largest_size = lists.size_range
         self.geometry = Geometry(
-            FORMULAS[formula], selector.scorer.rounds_to_float, least_size, largest_size
+            FORMULAS[formula], consumer.rounds_to_float, least_size, largest_size
         )
-        self.ranker, self.selector, self.loops = ranker, selector, posting_loops(target())
+        self.ranker, self.consumer, self.loops = ranker, consumer, posting_loops(target())
         self.rows, self.postings = lists.postings.indices, lists.postings.data
         self.sizes, self.keys, self.order = lists.sizes, lists.keys, lists.order
         self.extremes = lists.extremes
-        self.wanted = (count if k is None else k) + 1  # one may be the query itself
-        self.terms = term_scratch(ranker, selector.threads)
-        self.sums = np.zeros((selector.threads, round_up(count + 1, CACHE_LINE)), np.uint32)
+        self.terms = term_scratch(ranker, consumer.threads)
+        self.sums = np.zeros((consumer.threads, round_up(count + 1, CACHE_LINE)), np.uint32)
         self.query_count = ranker.sizes.shape[0]
         self.queries_per_task = clamp(
-            self.query_count // (TASKS_PER_THREAD * selector.threads), 1, MOST_QUERIES_PER_TASK
+            self.query_count // (TASKS_PER_THREAD * consumer.threads), 1, MOST_QUERIES_PER_TASK
         )
 
-    def nominate(self, report):
+    def feed(self, report):
         self.report = report
-        self.execute(ceil_div(self.query_count, self.queries_per_task), self.selector.threads)
+        self.execute(ceil_div(self.query_count, self.queries_per_task), self.consumer.threads)
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t number, count = self.sizes.shape[0], start = task * self.queries_per_task
@@ -103,34 +98,25 @@ cdef class ListScan(StrangerJob):
             if self.should_stop(thread):
                 return
             query.visit.query, query.visit.size = number, self.ranker.sizes[number]
-            query.visit.first = number + 1 if self.selector.is_mirrored else 0
+            query.visit.first = number + 1 if self.consumer.is_mirrored else 0
             kind = self.ranker.kind_of(number)
             if kind == REGULAR:
                 self.serve(&query)
             elif kind != VOID:
-                self.nominate_range(&query.visit, query.visit.first, count)
-            elif self.wanted <= count:  # all tie, and no radius holds them
-                self.nominate_range(&query.visit, 0, self.wanted)
+                self.consumer.offer_tied(
+                    self, thread, number, NULL, query.visit.first, count, 0, NAN
+                )
         self.sums[thread, count] = query.visit.base
         self.units_done.fetch_add((stop - start) * count)
 
-    cdef void nominate_range(self, const Visit* visit, int64_t start, int64_t stop) noexcept nogil:
-        cdef int64_t[BATCH] rows
-        cdef Py_ssize_t k, size
-        while start < stop and not self.should_stop(visit.thread):
-            size = min(stop - start, <int64_t>BATCH)
-            for k in range(size):
-                rows[k] = start + k
-            self.selector.nominate(self, visit.thread, visit.query, rows, size)
-            start += size
-
     cdef void serve(self, Query* query) noexcept nogil:
         cdef Visit* visit = &query.visit
+        cdef int64_t row
         cdef Py_ssize_t k, entries = self.read_query(query)
         cdef Py_ssize_t prefix = self.cheap_prefix(query, entries) if query.least > 0 else -1
         if prefix >= 0:
             query.count = prefix
-            self.nominate_prefix(query)
+            self.offer_prefix(query)
         else:
             self.add_lists(query)
             self.offer_sums(query)
@@ -139,7 +125,8 @@ cdef class ListScan(StrangerJob):
         self.clear(query)
         for k in range(self.extremes.shape[0]):
             if self.extremes[k] >= visit.first:
-                self.selector.nominate(self, visit.thread, visit.query, &self.extremes[k], 1)
+                row = self.extremes[k]
+                self.consumer.offer_listed(self, visit.thread, visit.query, &row, 1)
 
     cdef Py_ssize_t read_query(self, Query* query) noexcept nogil:
         """Find the query's lists, and estimate the entries that it is to meet in them."""
@@ -166,7 +153,7 @@ cdef class ListScan(StrangerJob):
             term.start = lower_bound(rows + term.start, rows + term.stop, first) - rows
 
     cdef inline void follow_limit(self, Query* query) noexcept nogil:
-        cdef double limit = self.selector.limits[query.visit.query]
+        cdef double limit = self.consumer.limits[query.visit.query]
         query.least = least_cosine(&self.geometry, query.visit.size, limit) - query.slack
 
     cdef void add_lists(self, Query* query) noexcept nogil:
@@ -227,7 +214,7 @@ cdef class ListScan(StrangerJob):
         if size != size:
             return False
         cdef Bounds bounds = bounds_of(&self.geometry, visit.size, size, cosine, query.slack)
-        return self.selector.offer(self, visit.thread, visit.query, row, bounds.lower, bounds.upper)
+        return self.consumer.offer(self, visit.thread, visit.query, row, bounds.lower, bounds.upper)
 
     cdef Py_ssize_t cheap_prefix(self, Query* query, Py_ssize_t entries) noexcept nogil:
         """Count the lists that can bring up a needed row.
@@ -250,7 +237,7 @@ cdef class ListScan(StrangerJob):
                 return -1
         return query.count
 
-    cdef void nominate_prefix(self, Query* query) noexcept nogil:
+    cdef void offer_prefix(self, Query* query) noexcept nogil:
         cdef const Posting* postings = <const Posting*>&self.postings[0]
         cdef Visit* visit = &query.visit
         cdef int64_t[BATCH] rows
@@ -265,9 +252,9 @@ cdef class ListScan(StrangerJob):
                 rows[size], visit.sums[self.rows[at]] = self.rows[at], visit.base
                 size += 1
                 if size == BATCH:
-                    self.selector.nominate(self, visit.thread, visit.query, rows, size)
+                    self.consumer.offer_listed(self, visit.thread, visit.query, rows, size)
                     size = 0
-        self.selector.nominate(self, visit.thread, visit.query, rows, size)
+        self.consumer.offer_listed(self, visit.thread, visit.query, rows, size)
 
     cdef void clear(self, Query* query) noexcept nogil:
         """Leave every sum below the base."""

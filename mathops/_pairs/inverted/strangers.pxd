@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint32_t
 
 from mathops._base.runtime cimport Job
-from mathops._pairs.consumer cimport Selector
+from mathops._pairs.consumer cimport Consumer
 from mathops._pairs.inverted.geometry cimport Geometry
 
 
@@ -16,18 +16,17 @@ cdef struct Visit:
 
 
 cdef class StrangerJob(Job):
-    cdef Selector selector
+    cdef Consumer consumer
     cdef Geometry geometry
     cdef const double[::1] keys
     cdef const int64_t[::1] order
-    cdef Py_ssize_t wanted
 
     cdef void offer_strangers(self, const Visit* visit) noexcept nogil
     cdef double distance_at(self, const Visit* visit, Py_ssize_t position) noexcept nogil
     cdef Py_ssize_t end_of_tie(
         self, const Visit* visit, Py_ssize_t start, double distance
     ) noexcept nogil
-    cdef Py_ssize_t offer_tie(
+    cdef void offer_tie(
         self, const Visit* visit, Py_ssize_t start, Py_ssize_t stop, double distance
     ) noexcept nogil
     cdef bint offer_stranger(self, const Visit* visit, int64_t row, double distance) noexcept nogil

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
 from mathops._grouping.radix import order_of
+from mathops._pairs import costs
 
 from .points import Points
 from .screen_cells import Cells, find_homes
@@ -13,29 +14,31 @@ from .screen_cells import Cells, find_homes
 # More rounds, or more rows to learn from, leave under 5% fewer pairs on cell-like data.
 ROUNDS, SAMPLE_PER_CELL = 4, 24
 SORT_NANOSECONDS = 10  # for each point
-CENTRE_NANOSECONDS = 0.03  # for each column of a point and a centre
 
 
-def make_cells(points: Points, count: int, workers: int | None) -> Cells:
-    centres = _centres(points, count, workers)
-    order, homes = order_by_home(points, centres, workers)
-    offsets = homes.searchsorted(np.arange(len(centres) + 1))
-    work = points.coordinates.size * (2 + len(centres) * CENTRE_NANOSECONDS)
-    return Cells(*points, centres, order, offsets, thread_count(workers, work))
+def make_cells(
+    points: Points, centres: NDArray[np.float32], homes: NDArray[np.intp], workers: int | None
+) -> Cells:
+    order = order_by_home(homes, workers)
+    offsets = homes[order].searchsorted(np.arange(len(centres) + 2))
+    work = points.coordinates.size * (costs.SCREEN_VALUE + len(centres) * costs.CENTRE_VALUE)
+    threads = thread_count(workers, work)
+    return Cells(points.coordinates, points.errors, centres, order, offsets, threads)
 
 
-def order_by_home(
-    points: Points, centres: NDArray[np.float32], workers: int | None
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Sort the points by their nearest centre, with the odd ones last, and number those."""
+def homes_of(points: Points, centres: NDArray[np.float32], workers: int | None) -> NDArray[np.intp]:
+    """Number each point's nearest centre. The next two numbers are for odd points and void ones."""
     homes = _nearest_centres(points.coordinates, centres, workers)
-    homes[np.isinf(points.errors)] = len(centres)
+    homes[np.isinf(points.errors)], homes[np.isnan(points.errors)] = len(centres), len(centres) + 1
+    return homes
+
+
+def order_by_home(homes: NDArray[np.intp], workers: int | None) -> NDArray[np.int64]:
     threads = thread_count(workers, len(homes) * SORT_NANOSECONDS)
-    order = np.ascontiguousarray(order_of(homes, np.array([0, len(homes)]), threads)[:, 1])
-    return order, homes[order]
+    return np.ascontiguousarray(order_of(homes, np.array([0, len(homes)]), threads)[:, 1])
 
 
-def _centres(points: Points, count: int, workers: int | None) -> NDArray[np.float32]:
+def find_centres(points: Points, count: int, workers: int | None) -> NDArray[np.float32]:
     sample = points.coordinates[spread_over(len(points.errors), SAMPLE_PER_CELL * count)]
     centres = sample[spread_over(len(sample), count)]
     for _ in range(ROUNDS):
@@ -51,5 +54,5 @@ def _centres(points: Points, count: int, workers: int | None) -> NDArray[np.floa
 def _nearest_centres(
     coordinates: NDArray[np.float32], centres: NDArray[np.float32], workers: int | None
 ) -> NDArray[np.intp]:
-    work = coordinates.size * len(centres) * CENTRE_NANOSECONDS
+    work = coordinates.size * len(centres) * costs.CENTRE_VALUE
     return find_homes(coordinates, centres, thread_count(workers, work))

@@ -13,7 +13,7 @@ class Cells:
     depth: int
     word_count: int
     centres: NDArray[np.float32]
-    odd_rows: NDArray[np.int64]
+    odd_rows: NDArray[np.int32]
     def __init__(
         self,
         coordinates: NDArray[np.float32],

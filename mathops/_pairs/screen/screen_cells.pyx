@@ -24,7 +24,7 @@ def lanes_and_products(Py_ssize_t depth):
 
 
 cdef class Cells(Job):
-    """Cell j has the points ``order[offsets[j] : offsets[j + 1]]``. The rest of `order` is odd."""
+    """Cell j has the points ``order[offsets[j] : offsets[j + 1]]``. The next run is odd."""
 
     def __init__(self, coordinates, errors, centres, order, offsets, int threads):
         self.loops = screen_loops(target())
@@ -34,7 +34,7 @@ cdef class Cells(Job):
         self.rounding = (self.depth + 8) * 2.0**-23
         self.centres = self.centre_rows = centres
         self.centre_columns = _padded_columns(centres)
-        self.odd_rows = order[offsets[self.count]:].copy()
+        self.odd_rows = order[offsets[self.count]:offsets[self.count + 1]].astype(np.int32)
 
         width = self.loops.panel_width
         first_panels = np.concatenate([[0], np.cumsum((np.diff(offsets) + width - 1) // width)])
@@ -97,7 +97,7 @@ cdef class Cells(Job):
     cdef void encode(self, Py_ssize_t cell, int thread) noexcept nogil:
         cdef Py_ssize_t width = self.loops.panel_width, first = self.first_panels[cell] * width
         cdef Py_ssize_t size = self.offsets[cell + 1] - self.offsets[cell]
-        cdef Py_ssize_t at, row
+        cdef Py_ssize_t at, row = 0
         cdef int32_t* words = &self.scratch_words[thread, 0]
         cdef Code code
         for at in range(round_up(size, width)):
@@ -109,7 +109,7 @@ cdef class Cells(Job):
                 code.error += self.errors[row]
                 self.largest_errors[cell] = max(self.largest_errors[cell], self.errors[row])
             else:
-                code.squared_norm = NAN
+                self.rows[first + at], code.squared_norm = row, NAN
             self.loops.place(
                 code, words, self.word_count, &self.panels[(first + at) // width, 0, 0], at % width
             )

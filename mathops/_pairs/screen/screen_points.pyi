@@ -3,9 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-def embed(
+def round_points(
     rows: NDArray[Any],
-    normalises: bool,
     centre: NDArray[np.float64],
     factors: NDArray[np.float64],
     coordinates: NDArray[np.float32],

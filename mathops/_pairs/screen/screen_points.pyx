@@ -1,10 +1,10 @@
-"""Rows of any type as float32 points, each with a bound on how far rounding has moved it."""
+"""Coordinates as float32 points, each with a bound on how far rounding has moved it."""
 
 import numpy as np
 
 cimport cython
 cimport numpy as cnp
-from libc.math cimport INFINITY, fabs, sqrt
+from libc.math cimport INFINITY, NAN, sqrt
 
 from mathops._base.runtime cimport CACHE_LINE, RangeJob, ceil_div, round_up, target
 from mathops._simd.convert_api cimport LANE_DOUBLE, Tile, convert_loops, tile_of
@@ -26,23 +26,9 @@ cdef inline double squared_norm(const double* values, Py_ssize_t count) noexcept
     return (sums[0] + sums[1]) + (sums[2] + sums[3])
 
 
-cdef inline double inverse_length(double* values, Py_ssize_t count) noexcept nogil:
-    """Return 1 / |values|, after scaling them if their squares would leave the range."""
-    cdef double largest = 0, total = squared_norm(values, count)
-    cdef Py_ssize_t k
-    if not 2.0**-900 < total < 2.0**900:
-        for k in range(count):
-            largest = max(largest, fabs(values[k]))
-        for k in range(count):
-            values[k] /= largest
-        total = squared_norm(values, count)
-    return 1 / sqrt(total)
-
-
 @cython.final
-cdef class Embedder(RangeJob):
+cdef class Rounding(RangeJob):
     cdef Tile rows
-    cdef bint normalises
     cdef const double[::1] centre, factors
     cdef double[:, ::1] scratch  # by thread
     cdef float[:, ::1] coordinates
@@ -51,36 +37,32 @@ cdef class Embedder(RangeJob):
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t i, k, depth = self.rows.columns
         cdef double* values = &self.scratch[thread, 0]
-        cdef double scale = 1, length
-        # A unit vector is off by the roundings of its length, in float64.
-        cdef double floor = 2.0**-55 + self.normalises * (depth + 8) * 2.0**-52 * self.factors[0]
+        cdef double length
         cdef Tile row = self.rows
         row.rows = 1
         for i in range(task * self.task_size, min((task + 1) * self.task_size, self.size)):
             row.data = self.rows.data + i * row.row_stride
             convert_loops(target()).convert(&row, LANE_DOUBLE, values)
-            if self.normalises:
-                scale = inverse_length(values, depth)
             for k in range(depth):
-                values[k] = (values[k] * scale - self.centre[k]) * self.factors[k]
+                values[k] = (values[k] - self.centre[k]) * self.factors[k]
             length = sqrt(squared_norm(values, depth))
             if length < horizon():
-                self.errors[i] = <float>(2.0**-23 * length + 2 * floor)
+                self.errors[i] = <float>(2.0**-23 * length + 2.0**-54)
                 for k in range(depth):
                     self.coordinates[i, k] = <float>values[k]
             else:
-                self.errors[i] = INFINITY
+                self.errors[i] = INFINITY if length == length else NAN
                 self.coordinates[i, :] = 0
 
 
-def embed(cnp.ndarray rows, bint normalises, centre, factors, coordinates, errors, int threads):
-    """Write ``(rows - centre) * factors``, with each row at length 1 first if it `normalises`.
+def round_points(cnp.ndarray rows, centre, factors, coordinates, errors, int threads):
+    """Write ``(rows - centre) * factors``.
 
-    An *odd* row, which lands beyond the horizon or is not finite, gets zeros and an infinite error.
+    A row that lands beyond the horizon gets zeros and an infinite error; one with a NaN, a NaN.
     """
-    cdef Embedder job = Embedder()
+    cdef Rounding job = Rounding()
     cdef Py_ssize_t rows_per_task = ceil_div(VALUES_PER_TASK, rows.shape[1])
-    job.rows, job.normalises, job.centre, job.factors = tile_of(rows), normalises, centre, factors
+    job.rows, job.centre, job.factors = tile_of(rows), centre, factors
     job.coordinates, job.errors = coordinates, errors
     job.scratch = np.empty((threads, round_up(rows.shape[1], CACHE_LINE)))
     job.cut(rows.shape[0], threads, rows_per_task, rows_per_task)

@@ -1,24 +1,20 @@
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report
-from mathops._pairs.consumer import Selector
+from mathops._pairs.consumer import Consumer
+from mathops._pairs.producer import Meter
 
-from .points import Embedding, Points
+from .points import Frame, Points
 from .screen_cells import Cells
-
-class Effort(NamedTuple):
-    visits: int
-    pairs: int
-    hits: int
 
 def scan_cells(
     cells: Cells,
-    embedding: Embedding,
+    frame: Frame,
     queries: Points,
+    homes: NDArray[np.intp],
     order: NDArray[np.int64],
-    selector: Selector,
+    consumer: Consumer,
+    meter: Meter | None,
     report: Report,
-) -> Effort: ...
+) -> None: ...

@@ -1,36 +1,29 @@
-"""Takes queries through the cells, and offers the selector what the screen cannot rule out."""
-
-from collections import namedtuple
+"""Takes queries through the cells, and offers the consumer what the screen cannot rule out."""
 
 import numpy as np
 
 cimport cython
 from libc.float cimport FLT_MAX
-from libc.math cimport INFINITY, sqrt
+from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libc.string cimport memcpy
-from libcpp.algorithm cimport sort
+from libcpp.algorithm cimport sort, upper_bound
 
 from mathops._base.runtime cimport CACHE_LINE, TASKS_PER_THREAD, Job, ceil_div, clamp, round_up
-from mathops._pairs.brute.margins cimport (
-    Bounds, bounds_of, farthest_within, highest_score, lowest_score,
-)
+from mathops._pairs.consumer cimport MIXED, Consumer, is_allowed, label_of_query
+from mathops._pairs.meter cimport Meter, charge, meter_of
 from mathops._pairs.order_keys cimport key_of
-from mathops._pairs.consumer cimport Selector
+from mathops._pairs.ruler cimport Ruler, highest_distance, lowest_distance, reach_length
 from mathops._pairs.screen.screen_cells cimport (
     CENTRE_PADDING, POINTS_AT_ONCE, Cells, place_of_least,
 )
 from mathops._pairs.screen.screen_points cimport horizon
 from mathops._simd.screen_api cimport PANEL_ERROR, Code, Hit, kMostHits, kScreenedQueries
 
-# Cells visited by a query, pairs screened, and pairs that passed.
-Effort = namedtuple("Effort", "visits pairs hits")
-
 cdef enum:
     MOST_BAND_QUERIES = 256  # each cell is read once for a band; its bounds stay in cache
     FEWEST_BAND_QUERIES = 16
     CELL_BITS = 20  # a cell's number shares a sort key with its distance
-    ODD_ROWS_AT_ONCE = 256  # enough to repay a look at the clock
     CALLS_PER_POLL = 32  # of the screen, each a microsecond or more
 
 # Covers the roundings of a reach, its square and a root, in float32.
@@ -43,7 +36,7 @@ cdef struct Band:  # a thread's queries, by their place in the band
     int64_t queries[MOST_BAND_QUERIES]
     int64_t homes[MOST_BAND_QUERIES]
     float reaches[MOST_BAND_QUERIES]  # no candidate whose point is farther can matter
-    int64_t visits, pairs, hits, calls
+    int64_t calls
 
 
 cdef struct Strip:  # those of them that are screened together
@@ -58,39 +51,39 @@ cdef class Scan(Job):
     """A task is a band of queries against every `part_count`-th cell."""
 
     cdef Cells cells
-    cdef Selector selector
-    cdef Bounds bounds
+    cdef Consumer consumer
+    cdef Meter meter
+    cdef Ruler ruler
     cdef double unit
-    cdef bint is_squared
     cdef const float[:, ::1] coordinates
     cdef const float[::1] errors
-    cdef const int64_t[::1] order, odd_rows
-    cdef Py_ssize_t band_size, part_count
+    cdef const double[::1] lengths
+    cdef const Py_ssize_t[::1] homes
+    cdef const int64_t[::1] order
+    cdef const int32_t[::1] odd_rows
+    cdef int64_t[::1] cell_labels
+    cdef Py_ssize_t band_size, part_count, candidate_count
     # By thread:
     cdef float[:, :, ::1] gaps  # a lower bound from each query's point to each cell's
     cdef float[:, ::1] nearness
-    cdef int64_t[:, ::1] cell_keys, efforts
+    cdef int64_t[:, ::1] cell_keys
     cdef int32_t[:, :, ::1] words
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t part = task % self.part_count
         cdef Py_ssize_t at, start = task // self.part_count * self.band_size
         cdef Band band
-        band.thread, band.size = thread, 0
-        band.visits = band.pairs = band.hits = band.calls = 0
+        band.thread, band.size, band.calls = thread, 0, 0
         for at in range(start, min(start + self.band_size, self.order.shape[0])):
             if self.errors[self.order[at]] < INFINITY:
                 band.queries[band.size] = self.order[at]
                 band.size += 1
-            elif part == 0:
-                self.nominate_all(&band, self.order[at])
+            elif part == 0 and self.errors[self.order[at]] == INFINITY:
+                self.serve_odd(thread, self.order[at])
             if part == 0:
-                self.units_done.fetch_add(self.selector.scorer.source.count_b)
+                self.units_done.fetch_add(self.candidate_count)
         if band.size:
             self.search(&band, part)
-        self.efforts[thread, 0] += band.visits
-        self.efforts[thread, 1] += band.pairs
-        self.efforts[thread, 2] += band.hits
 
     cdef void search(self, Band* band, Py_ssize_t part) noexcept nogil:
         cdef Py_ssize_t at, cell
@@ -106,7 +99,7 @@ cdef class Scan(Job):
             if cell % self.part_count == part:
                 self.visit(band, cell, 0, False)
         for at in range(band.size if part == 0 and self.odd_rows.shape[0] else 0):
-            self.nominate_odd_rows(band, at)
+            self.offer_odd_rows(band.thread, band.queries[at])
 
     cdef void bound_cells(self, Band* band) noexcept nogil:
         """Fill the band's homes, reaches and gaps, and sort the cells by their distance from it."""
@@ -147,12 +140,20 @@ cdef class Scan(Job):
         return home
 
     cdef inline float reach_of(self, Py_ssize_t query) noexcept nogil:
-        cdef double reach = farthest_within(&self.bounds, self.selector.limits[query]) / self.unit
-        reach = (sqrt(reach) if self.is_squared else reach) + self.errors[query]
+        cdef double reach = reach_length(
+            self.ruler, self.consumer.limits[query], self.lengths[query]
+        ) / self.unit + self.errors[query]
         return <float>(reach * (1 + REACH_ROUNDING)) if reach < FLT_MAX / 2 else INFINITY
 
-    cdef inline double distance_at(self, double length) noexcept nogil:
-        return self.unit * (length * length if self.is_squared else length)
+    cdef inline bint may_need(self, Band* band, Py_ssize_t at, Py_ssize_t cell) noexcept nogil:
+        """Mirrored, a pair falls to the row in the earlier cell."""
+        cdef Py_ssize_t query = band.queries[at]
+        return not (
+            self.gaps[band.thread, at, cell] > band.reaches[at]
+            or (self.consumer.is_mirrored and cell < self.homes[query])
+            or self.cell_labels[cell] == label_of_query(&self.consumer.allowed, query) != MIXED
+            or charge(&self.meter, query, 0, 0, 0)
+        )
 
     cdef void visit(
         self, Band* band, Py_ssize_t cell, Py_ssize_t first, bint is_home
@@ -164,7 +165,7 @@ cdef class Scan(Job):
         for at in range(first, band.size):
             if is_home and band.homes[at] != cell:
                 break
-            if self.gaps[band.thread, at, cell] > band.reaches[at]:
+            if not self.may_need(band, at, cell):
                 continue
             if is_home or band.homes[at] != cell:
                 strip.places[strip.size] = at
@@ -179,10 +180,9 @@ cdef class Scan(Job):
         cdef Hit hits[kMostHits]
         cdef Py_ssize_t panel = self.cells.first_panels[cell]
         cdef Py_ssize_t r, n, count, query, stop = self.cells.first_panels[cell + 1]
-        band.visits += strip.size
-        band.pairs += strip.size * (stop - panel) * self.cells.loops.panel_width
         for r in range(strip.size):
             query = band.queries[strip.places[r]]
+            charge(&self.meter, query, 1, (stop - panel) * self.cells.loops.panel_width, 0)
             strip.codes[r] = self.cells.loops.encode(
                 &self.coordinates[query, 0], &self.cells.centre_rows[cell, 0], self.cells.depth,
                 &self.words[band.thread, r, 0],
@@ -195,9 +195,8 @@ cdef class Scan(Job):
                 strip.codes, strip.reaches, &self.words[band.thread, 0, 0], self.words.shape[2],
                 strip.size, &self.cells.panels[0, 0, 0], self.cells.word_count, &panel, stop, hits,
             )
-            band.hits += count
             for n in range(count):
-                self.offer(band, strip, hits[n])
+                self.offer(band, strip, cell, hits[n])
 
     cdef inline bint is_interrupted(self, Band* band) noexcept nogil:
         band.calls += 1
@@ -208,10 +207,16 @@ cdef class Scan(Job):
     cdef inline void set_reach(self, Band* band, Strip* strip, Py_ssize_t r) noexcept nogil:
         strip.reaches[r] = band.reaches[strip.places[r]] + strip.codes[r].error
 
-    cdef inline void offer(self, Band* band, Strip* strip, Hit hit) noexcept nogil:
+    cdef inline void offer(self, Band* band, Strip* strip, Py_ssize_t cell, Hit hit) noexcept nogil:
         cdef Py_ssize_t width = self.cells.loops.panel_width, at = strip.places[hit.query]
-        cdef Py_ssize_t query = band.queries[at], row = self.cells.rows[hit.position]
+        cdef Py_ssize_t query = band.queries[at]
+        cdef int64_t row = self.cells.rows[hit.position]
         cdef float other_error
+        charge(&self.meter, query, 0, 0, 1)
+        if not is_allowed(&self.consumer.allowed, query, row):
+            return
+        if self.consumer.is_mirrored and row <= query and cell == self.homes[query]:
+            return
         memcpy(
             &other_error,
             &self.cells.panels[hit.position // width, <int>PANEL_ERROR, hit.position % width],
@@ -221,59 +226,73 @@ cdef class Scan(Job):
         if length > strip.reaches[hit.query] + other_error:  # its reach has shrunk meanwhile
             return
         cdef double error = <double>strip.codes[hit.query].error + self.errors[query] + other_error
-        cdef double lower = lowest_score(&self.bounds, self.distance_at(max(length - error, 0.0)))
-        cdef double upper = highest_score(&self.bounds, self.distance_at(length + error))
+        cdef double size = self.lengths[query]
+        cdef double lower = lowest_distance(self.ruler, self.unit * (length - error), size)
+        cdef double upper = highest_distance(self.ruler, self.unit * (length + error), size)
         if self.part_count > 1:
-            self.selector.hold(query)
-        if self.selector.offer(self, band.thread, query, row, lower, upper):
+            self.consumer.hold(query)
+        if self.consumer.take(self, band.thread, query, &row, &lower, &upper, 1):
             band.reaches[at] = self.reach_of(query)
             self.set_reach(band, strip, hit.query)
         if self.part_count > 1:
-            self.selector.release(query)
+            self.consumer.release(query)
 
-    cdef void nominate_odd_rows(self, Band* band, Py_ssize_t at) noexcept nogil:
+    cdef void offer_odd_rows(self, int thread, Py_ssize_t query) noexcept nogil:
         """They matter only to a query that may reach the horizon, or has too few neighbours."""
-        cdef Py_ssize_t k, query = band.queries[at]
+        cdef Py_ssize_t k, count = self.odd_rows.shape[0]
         cdef double square = 0
         for k in range(self.cells.depth):
             square += <double>self.coordinates[query, k] * self.coordinates[query, k]
-        self.selector.nominate(self, band.thread, query, NULL, 0)  # which refreshes its limit
+        self.consumer.hold(query)
+        self.consumer.refresh(self, thread, query)
         if not sqrt(square) + self.reach_of(query) < horizon() / 2:
-            band.hits += self.odd_rows.shape[0]
-            self.selector.nominate(
-                self, band.thread, query, &self.odd_rows[0], self.odd_rows.shape[0]
-            )
+            if not charge(&self.meter, query, 0, 0, count):
+                self.consumer.offer_tied(self, thread, query, &self.odd_rows[0], 0, count, 0, NAN)
+        self.consumer.release(query)
 
-    cdef void nominate_all(self, Band* band, Py_ssize_t query) noexcept nogil:
-        cdef int64_t[ODD_ROWS_AT_ONCE] rows
-        cdef Py_ssize_t k, size, start = 0, count = self.selector.scorer.source.count_b
-        band.hits += count
-        while start < count and not self.should_stop(band.thread):
-            size = min(count - start, <Py_ssize_t>ODD_ROWS_AT_ONCE)
-            for k in range(size):
-                rows[k] = start + k
-            self.selector.nominate(self, band.thread, query, rows, size)
-            start += size
+    cdef void serve_odd(self, int thread, Py_ssize_t query) noexcept nogil:
+        """Mirrored, an odd query has been met by all but the later odd rows."""
+        cdef Py_ssize_t start = 0, stop = self.candidate_count
+        cdef const int32_t* rows = NULL
+        if self.consumer.is_mirrored:
+            rows, stop = &self.odd_rows[0], self.odd_rows.shape[0]
+            start = upper_bound(rows, rows + stop, <int32_t>query) - rows
+        if not charge(&self.meter, query, 0, 0, stop - start):
+            self.consumer.offer_tied(self, thread, query, rows, start, stop, 0, NAN)
+
+    cdef int label_cells(self) except -1:
+        cdef Py_ssize_t cell, start, at, width = self.cells.loops.panel_width
+        cdef const int64_t* labels = self.consumer.allowed.labels
+        self.cell_labels = np.full(self.cells.count, MIXED, np.int64)
+        for cell in range(self.cells.count if labels else 0):
+            start = self.cells.first_panels[cell] * width
+            for at in range(start, self.cells.first_panels[cell + 1] * width):
+                self.cell_labels[cell] = labels[self.cells.rows[at]]
+                if labels[self.cells.rows[at]] != labels[self.cells.rows[start]]:
+                    self.cell_labels[cell] = MIXED
+                    break
+        return 0
 
 
-def scan_cells(Cells cells, embedding, queries, order, Selector selector, report):
-    """Offer the selector every pair that it may need. Neighbours in `order` should be near."""
+def scan_cells(Cells cells, frame, queries, homes, order, Consumer consumer, meter, report):
+    """Offer the consumer every pair that it may need. Neighbours in `order` should be near."""
     cdef Scan job = Scan()
-    cdef int threads = selector.threads
+    cdef int threads = consumer.threads
     cdef Py_ssize_t tasks = 1 if threads == 1 else TASKS_PER_THREAD * threads
-    job.cells, job.selector, job.report, job.odd_rows = cells, selector, report, cells.odd_rows
-    job.bounds = bounds_of(embedding.margin, selector.scorer.rounds_to_float)
-    job.unit, job.is_squared = embedding.unit, embedding.is_squared
-    job.coordinates, job.errors, job.order = queries.coordinates, queries.errors, order
+    job.cells, job.consumer, job.report, job.odd_rows = cells, consumer, report, cells.odd_rows
+    job.ruler, job.unit, job.meter = frame.embedding.ruler, frame.unit, meter_of(meter)
+    job.coordinates, job.errors, job.lengths = queries
+    job.homes, job.order, job.candidate_count = homes, order, consumer.scorer.source.count_b
+    job.label_cells()
     job.band_size = clamp(len(order) // tasks, FEWEST_BAND_QUERIES, MOST_BAND_QUERIES)
+    if meter is not None:  # its counts must not depend on the threads
+        job.band_size = kScreenedQueries
     cdef Py_ssize_t bands = ceil_div(len(order), job.band_size)
-    job.part_count = min(ceil_div(threads, bands), cells.count)
+    job.part_count = min(ceil_div(threads, bands), cells.count) if meter is None else 1
 
     job.gaps = np.empty((threads, job.band_size, cells.padded_count), np.float32)
     job.nearness = np.empty((threads, cells.padded_count), np.float32)
     job.cell_keys = np.empty((threads, cells.padded_count), np.int64)
     stride = round_up(2 * cells.word_count + CENTRE_PADDING, CACHE_LINE) + CENTRE_PADDING
     job.words = np.empty((threads, kScreenedQueries, stride), np.int32)
-    job.efforts = efforts = np.zeros((threads, len(Effort._fields)), np.int64)
     job.execute(bands * job.part_count, threads)
-    return Effort(*efforts.sum(axis=0).tolist())

@@ -25,12 +25,13 @@ cdef extern from * nogil:
 cdef enum:
     LEAF = 0
     COPIES = -1  # a leaf of any size, whose rows are all the same
+    COINCIDENT = -2  # likewise, but only their coordinates are, as for parallel rows
     MOST_DEPTH = 96
 
 
 cdef struct Node:
     int32_t start, stop  # its positions
-    int32_t children  # LEAF, COPIES, or the first of two adjacent nodes, which come after this one
+    int32_t children  # a kind of leaf, or the first of two adjacent nodes, which follow this one
 
 
 cdef class Tree:

@@ -1,5 +1,4 @@
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
-from libcpp.atomic cimport atomic
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
@@ -29,11 +28,12 @@ cdef struct Searcher:
     const WalkFunctions* scoring_loops  # the walk's may be for another norm
     Py_ssize_t[PACKET_SIZE] queries  # the row number of each lane
     int thread
-    int64_t forks, scanned, scored, unpolled
+    Py_ssize_t position  # of the first lane, among the queries
+    int64_t unpolled
     # What positions refer to: the tree, or a copy of the part of it that is near the packet.
     Space space
     const int32_t* row_at
-    # The rows nominated for one query.
+    # The rows listed for one query.
     vector[int32_t] positions, rows
     vector[double] distances
     # For the nearest.
@@ -61,13 +61,7 @@ cdef class TreeSearch(Job):
     cdef Tree query_tree
     cdef const double[:, :] loose
     cdef object loose_array  # which `loose` views
-    cdef const Py_ssize_t[::1] loose_numbers  # None if they count from 0
     cdef Py_ssize_t query_count, task_size
-    # A probe only counts its work, and ends once that is above the budget plus the credit
-    # for what its results would cost the blocks.
-    cdef bint is_probe
-    cdef double budget
-    cdef atomic[int64_t] nanoseconds, credit
 
     cdef int search(self, queries, int threads, report) except -1
     cdef void serve(self, Searcher* s) noexcept nogil
@@ -80,7 +74,6 @@ cdef class TreeSearch(Job):
         self, Searcher* s, Py_ssize_t lane, Py_ssize_t start, Py_ssize_t count
     ) noexcept nogil
     cdef double query_length(self, Searcher* s, Py_ssize_t lane) noexcept nogil
-    cdef bint check_in(self, Searcher* s) noexcept nogil
 
 
 cdef inline Py_ssize_t own_row(TreeSearch job, Searcher* s, Py_ssize_t lane) noexcept nogil:
@@ -89,6 +82,8 @@ cdef inline Py_ssize_t own_row(TreeSearch job, Searcher* s, Py_ssize_t lane) noe
 
 cdef inline bint must_stop(TreeSearch job, Searcher* s, Py_ssize_t scanned) noexcept nogil:
     """Count rows that were looked at, and now and then check whether to go on."""
-    s.scanned += scanned
     s.unpolled += scanned
-    return s.unpolled >= 16 * RUN and job.check_in(s)
+    if s.unpolled < 16 * RUN:
+        return False
+    s.unpolled = 0
+    return job.should_stop(s.thread)

@@ -1,4 +1,4 @@
-"""What the searches share: cutting the queries into packets, and scoring the rows nominated."""
+"""What the searches share: cutting the queries into packets, and scoring the rows found."""
 
 import numpy as np
 
@@ -15,18 +15,6 @@ cdef enum:
     # Queries differ in cost by orders of magnitude, so tasks are many. But each has to allocate.
     TASKS_PER_THREAD = 16
     LARGEST_TASK = 2048
-    FORMULA_SCANS = 6  # the formula, and keeping the result, take as long as scanning so many rows
-
-# Nanoseconds on one core for a query that walks alone, as a constant and per column. In a packet
-# each step is cheaper and there are more steps, which about cancels where the choice is close.
-cdef double FORK_COST = 8, FORK_COLUMN_COST = 1
-cdef double SCAN_COST = 0.6, SCAN_COLUMN_COST = 0.2
-cdef double SCORE_COST = 15, SCORE_COLUMN_COST = 0.5
-
-
-def scan_nanoseconds(Py_ssize_t rows, Py_ssize_t width):
-    """Return what a probe counts for a query that rules out no row."""
-    return rows * (SCAN_COST + SCAN_COLUMN_COST * width)
 
 
 cdef class TreeSearch(Job):
@@ -39,7 +27,6 @@ cdef class TreeSearch(Job):
     def __init__(self, Tree tree, Ruler ruler, make_scorer, own_offset):
         self.tree, self.ruler, self.make_scorer = tree, ruler, make_scorer
         self.skips_own, self.own_offset = own_offset is not None, own_offset or 0
-        self.loose_numbers = None
 
     cdef int search(self, queries, int threads, report) except -1:
         """Serve all queries. They are a `Tree`, or an array of coordinates that walk alone."""
@@ -52,36 +39,27 @@ cdef class TreeSearch(Job):
         self.report, self.units_reported = report, 0
         self.units_done.store(0)
         self.task_size = clamp(self.query_count // (threads * TASKS_PER_THREAD), 1, LARGEST_TASK)
-        if self.query_count == 1 and self.ruler.has_formula:
+        if self.query_count == 1 and self.ruler.has_formula and self.scorer is None:
             # Making a scorer takes longer than one query, which seldom needs it.
-            self.scorer, self.lacks_scorer = None, False
+            self.lacks_scorer = False
             self.execute(1, 1)
             if not self.lacks_scorer:
                 return 0
         self.scorer = self.make_scorer(threads)
-        return self.execute(ceil_div(self.query_count, self.task_size), threads)
-
-    def probe(self, coordinates, numbers, double budget, int threads):
-        """Estimate the nanoseconds that these queries take, or return None if over the budget."""
-        self.is_probe, self.loose_numbers, self.budget = True, numbers, budget
-        self.nanoseconds.store(0)
-        self.credit.store(0)
-        try:
-            self.search(coordinates, threads, None)
-        finally:
-            self.is_probe, self.loose_numbers = False, None
-        return None if self.stopped.load() else self.nanoseconds.load()
+        self.execute(ceil_div(self.query_count, self.task_size), threads)
+        self.scorer = None  # it holds what it has read of these queries
+        return 0
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Searcher s
         cdef Py_ssize_t at = task * self.task_size, c
         cdef Py_ssize_t stop = min(at + self.task_size, self.query_count), count = stop - at
         cdef double value, least_distance
-        s.thread, s.slots = thread, 0
-        s.forks = s.scanned = s.scored = s.unpolled = 0
+        s.thread, s.slots, s.unpolled = thread, 0, 0
         s.space, s.row_at = self.tree.space, &self.tree.rows[0]
         s.walk.loops = s.scoring_loops = walk_loops(self.tree, self.tree.norm, self.tree.gap)
         while at < stop and not self.stopped.load():
+            s.position = at
             at += self.load(&s, at, stop)
             least_distance = -1
             for c in range(self.tree.space.width):
@@ -92,8 +70,7 @@ cdef class TreeSearch(Job):
                 self.serve(&s)
             else:
                 self.serve_odd(&s, least_distance)
-        if not self.check_in(&s):
-            self.units_done.fetch_add(count * self.tree.row_count)
+        self.units_done.fetch_add(count * self.tree.row_count)
 
     cdef void serve(self, Searcher* s) noexcept nogil:
         pass
@@ -111,7 +88,7 @@ cdef class TreeSearch(Job):
             for lane in range(count):
                 s.queries[lane] = self.query_tree.rows[at + lane]
             return count
-        s.queries[0] = at if self.loose_numbers is None else self.loose_numbers[at]
+        s.queries[0] = at
         s.walk.packet.count = 1
         for lane in range(PACKET_SIZE):
             s.walk.packet.limits.of[lane] = -1 if lane else INFINITY
@@ -121,7 +98,7 @@ cdef class TreeSearch(Job):
         return 1
 
     cdef bint reserve(self, Searcher* s, Py_ssize_t count) noexcept nogil:
-        """Make room for so many nominees."""
+        """Make room for so many rows."""
         count += TREE_PADDING
         if make_room(s.positions, count) and make_room(s.rows, count):
             if make_room(s.distances, count):
@@ -143,12 +120,11 @@ cdef class TreeSearch(Job):
         return kept
 
     cdef void score(self, Searcher* s, Py_ssize_t lane, Py_ssize_t count) noexcept nogil:
-        """Fill in the distances of nominees that are regular rows."""
+        """Fill in the distances of listed rows that are regular."""
         cdef Py_ssize_t i
         if not self.ruler.has_formula:
             self.score_rows(s, lane, 0, count)
             return
-        s.scanned += FORMULA_SCANS * count
         if self.ruler.form == ARC:
             s.scoring_loops.score_arcs(
                 &s.space, &s.walk.packet, lane, s.positions.data(), count, s.distances.data()
@@ -164,7 +140,7 @@ cdef class TreeSearch(Job):
     cdef void score_rows(
         self, Searcher* s, Py_ssize_t lane, Py_ssize_t start, Py_ssize_t count
     ) noexcept nogil:
-        """Fill in the distances of any nominees, by their row numbers."""
+        """Fill in the distances of any listed rows, by their row numbers."""
         cdef int64_t[RUN] rows
         cdef Py_ssize_t i, size, stop = start + count
         if self.scorer is None:
@@ -176,9 +152,8 @@ cdef class TreeSearch(Job):
             for i in range(size):
                 rows[i] = s.rows[start + i]
             self.scorer.score(self, s.thread, s.queries[lane], rows, size, &s.distances[start])
-            s.scored += size
             start += size
-            if size == RUN and self.check_in(s):
+            if size == RUN and self.should_stop(s.thread):
                 return
 
     cdef double query_length(self, Searcher* s, Py_ssize_t lane) noexcept nogil:
@@ -188,18 +163,3 @@ cdef class TreeSearch(Job):
         for c in range(self.tree.space.width if self.ruler.pad_per_length else 0):
             length += fabs(s.walk.packet.coordinates[c].of[lane])
         return length
-
-    cdef bint check_in(self, Searcher* s) noexcept nogil:
-        """Book the work done, and tell whether to stop."""
-        cdef Py_ssize_t width = self.tree.space.width
-        cdef int64_t cost
-        if self.is_probe:
-            cost = <int64_t>(
-                s.forks * (FORK_COST + FORK_COLUMN_COST * width)
-                + s.scanned * (SCAN_COST + SCAN_COLUMN_COST * width)
-                + s.scored * (SCORE_COST + SCORE_COLUMN_COST * width)
-            )
-            if self.nanoseconds.fetch_add(cost) + cost > self.budget + self.credit.load():
-                self.stop()
-        s.forks = s.scanned = s.scored = s.unpolled = 0
-        return self.should_stop(s.thread)

@@ -6,13 +6,13 @@ A split keeps the order within both halves, so row numbers ascend within every l
 import numpy as np
 
 from libc.math cimport INFINITY, nextafter, nextafterf
-from libc.stdint cimport uint64_t
 from libc.string cimport memcmp, memset
 from libcpp.algorithm cimport nth_element
 
 from mathops._base.runtime cimport ceil_div, target
-from mathops._pairs.tree.kd_tree cimport COPIES, LEAF, MOST_DEPTH, coordinate, make_room
-from mathops._simd.keys_api cimport mix_bits
+from mathops._pairs.tree.kd_tree cimport (
+    COINCIDENT, COPIES, LEAF, MOST_DEPTH, coordinate, make_room,
+)
 from mathops._simd.targets cimport FLOAT32, FLOAT64
 from mathops._simd.tree_api cimport MARK_BITS, TREE_PADDING, tree_build_loops
 
@@ -24,6 +24,7 @@ cdef enum:
     MOST_LOPSIDED = 3
     MEDIAN_SAMPLE = 15
     HALVING_DEPTH = MOST_DEPTH - 32  # from here on nodes are just halved, which bounds the depth
+    PEELED_SHARE = 64  # among coincident rows, copies of a smaller share get no leaf of their own
     DEEPEST_SAMPLE = 24
     POLLED_SIZE = 1 << 14
 
@@ -84,10 +85,10 @@ cdef class Splitter(Job):
             )
         else:
             marked = count if self.originals is None else self.mark_by_original(whole, marks)
-            if marked == count:
-                tree.nodes[node].children = COPIES
+            if marked == count or marked <= count // PEELED_SHARE + 1:
+                tree.nodes[node].children = COPIES if marked == count else COINCIDENT
                 return
-        if depth >= HALVING_DEPTH or marked == 0:
+        if depth >= HALVING_DEPTH:
             if self.is_sample:
                 return
             marked = count // 2
@@ -145,24 +146,14 @@ cdef class Splitter(Job):
         return Cut(column, min(pivot, high))
 
     cdef Py_ssize_t mark_by_original(self, Node node, uint16_t* marks) noexcept nogil:
-        """Mark some of the distinct rows, with all their copies, and return how many that is.
-
-        It is all of them only if they are all the same, and none if two hashes collide.
-        """
+        """Mark the copies of the middle row, and count them."""
         cdef Py_ssize_t size = self.originals.shape[1], count = node.stop - node.start
         cdef Py_ssize_t i, marked = 0
         cdef const int32_t* rows = &self.rows[node.start]
-        cdef const unsigned char* first = &self.originals[rows[0], 0]
-        for i in range(1, count):
-            if memcmp(first, &self.originals[rows[i], 0], size):
-                break
-        else:
-            return count
-        cdef uint64_t differing = hash_of(first, size) ^ hash_of(&self.originals[rows[i], 0], size)
-        cdef uint64_t bit = differing & (~differing + 1)
+        cdef const unsigned char* middle = &self.originals[rows[count // 2], 0]
         memset(marks, 0, ceil_div(count, MARK_BITS) * sizeof(uint16_t))
         for i in range(count):
-            if hash_of(&self.originals[rows[i], 0], size) & bit:
+            if not memcmp(middle, &self.originals[rows[i], 0], size):
                 marks[i // MARK_BITS] |= 1 << i % MARK_BITS
                 marked += 1
         return marked
@@ -175,11 +166,3 @@ cdef inline bint add_nodes(Subtree* tree, Py_ssize_t count, Py_ssize_t width) no
         and make_room(tree.cuts, tree.node_count)
         and make_room(tree.boxes, 2 * width * tree.node_count)
     )
-
-
-cdef inline uint64_t hash_of(const unsigned char* row, Py_ssize_t size) noexcept nogil:
-    cdef uint64_t mixed = 0
-    cdef Py_ssize_t i
-    for i in range(size):
-        mixed = mix_bits(mixed + row[i] + 1)
-    return mixed ^ mixed >> 32

@@ -62,6 +62,17 @@ cdef inline void load_packet(
             packet.coordinates[c].of[lane] = coordinate(&space, real, c, start + lane)
 
 
+cdef inline void measure_packet(const Packet* packet, Py_ssize_t width, double* box) noexcept nogil:
+    cdef Py_ssize_t c, lane
+    cdef double low, high
+    for c in range(width):
+        low = high = packet.coordinates[c].of[0]
+        for lane in range(1, packet.count):
+            low = min(low, packet.coordinates[c].of[lane])
+            high = max(high, packet.coordinates[c].of[lane])
+        box[2 * c], box[2 * c + 1] = low, high
+
+
 cdef inline void start_walk(Walk* walk, Tree tree, Py_ssize_t leaf_size) noexcept nogil:
     cdef Py_ssize_t lane
     walk.loops, walk.leaf_size, walk.forks = walk_loops(tree, tree.norm, tree.gap), leaf_size, 0

@@ -1,38 +1,20 @@
-"""The nominator for bits, against a sort of every pair's distance."""
+"""The bit slices, against a sort of every pair's distance."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from search_checks import check_search
+from ways import DOES_NOT_APPLY
 
 from mathops import NeighborIndex, cdist, kneighbors, radius_neighbors
-from mathops._pairs import choose
-from mathops._pairs.bits import producer as nominator
 from mathops._pairs.bits.bit_slices import slice_rows
-from mathops._pairs.brute import producer as blocks
 
 METRICS = ["jaccard", "dice", "hamming"]
 
 
 @pytest.fixture
-def scans(monkeypatch):
-    """Collect the number of queries in each scan."""
-    seen, scan = [], nominator.nominate_bits
-
-    def record(queries, *others):
-        seen.append(len(queries))
-        scan(queries, *others)
-
-    monkeypatch.setattr(nominator, "nominate_bits", record)
-    return seen
-
-
-@pytest.fixture
-def forced(monkeypatch, scans):
-    monkeypatch.setattr(choose, "NOMINATORS", [nominator])
-    monkeypatch.setattr(nominator, "FEWEST_CANDIDATES", 1)
-    monkeypatch.setattr(nominator, "BLOCKS_PER_PAIR", 1e9)
-    return scans
+def forced(only):
+    only("bit slices")
 
 
 def families(rng, count, width, density):
@@ -66,7 +48,6 @@ def test_against_all_pairs(target, forced, rng, metric, count, width, density):
     matrix = cdist(bits, bits, metric, dtype=dtype)
     check_search(packed, None, 5, matrix, metric=metric, dtype=dtype, packed_bits=width)
     check_search(bits[:20], bits, 12, matrix[:20], metric=metric, dtype=dtype)
-    assert forced == [count, count, 20, 20]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
@@ -78,35 +59,36 @@ def test_every_distance_as_a_radius(forced, rng, metric, dtype):
     for limits in radii, np.nextafter(radii * dtype(1 - 1e-13), dtype(0)):
         graph = radius_neighbors(bits, bits, radius=limits, metric=metric, dtype=dtype)
         assert_array_equal(graph.indices, np.nonzero(matrix <= limits[:, None])[1])
-    assert len(forced) == 2
 
 
-def test_threads_sections_and_progress(forced, eager_threads, progress_bars, monkeypatch, rng):
+def test_threads_sections_and_progress(forced, eager_threads, progress_bars, small_sections, rng):
     bits = families(rng, 1500, 40, 0.2).astype(np.float32)
-    monkeypatch.setattr(blocks, "SMALL_SCRATCH", 0)
     matrix = cdist(bits, bits, "dice")
     check_search(bits, None, 30, matrix, metric="dice", workers=3, progress=True)
-    assert len(forced) > 2
+    assert len(small_sections) > 1
     assert progress_bars == [(1500**2, 1500**2)] * 2
 
 
 def test_what_is_not_plain_bits_is_declined(forced, rng):
     values = rng.integers(3, size=(40, 9))
-    check_search(values, None, 3, metric="hamming")
-    check_search(values / 2, None, 3, metric="dice")
-    check_search(values > 0, None, 3, metric="jaccard", w=rng.random(9))
-    check_search(values > 0, None, 3, metric="yule")
-    assert forced == []
+    for X, options in [
+        (values, {"metric": "hamming"}),
+        (values / 2, {"metric": "dice"}),
+        (values > 0, {"metric": "jaccard", "w": rng.random(9)}),
+        (values > 0, {"metric": "yule"}),
+    ]:
+        with pytest.raises(ValueError, match=DOES_NOT_APPLY):
+            kneighbors(X, k=3, workers=1, **options)
 
 
-def test_the_choice(scans, rng):
+def test_the_choice(chosen, rng):
     options = {"metric": "tanimoto", "packed_bits": 1024}
     packed = np.packbits(rng.random((5000, 1024)) < 0.03, axis=1)
     kneighbors(packed[:1], packed, k=3, **options)
     radius_neighbors(packed[:300], packed, radius=1, **options)
-    assert scans == []
     expected = kneighbors(packed[:500], packed, k=3, **options)
     radius_neighbors(packed, radius=0.3, **options)
+    assert chosen == ["BruteForce"] * 2 + ["BitSlices"] * 2
     found = NeighborIndex(packed, **options).kneighbors(packed[:1], k=3)
-    assert scans == [500, 5000, 1]
+    assert chosen[-1] == "BitSlices"
     assert_array_equal(found, [part[:1] for part in expected])

@@ -4,41 +4,20 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from reference import HARD_KINDS, hard_rows, params_for
-from search_checks import check_search, paired_matrix
+from search_checks import check_search, paired_matrix, probe, read_search
 
 from mathops import NeighborIndex, kneighbors, radius_neighbors
-from mathops._distance.pairs import read_pairs
-from mathops._pairs import choose
-from mathops._pairs.screen import producer as nominator
-from mathops._pairs.screen.points import choose_embedding
+from mathops._pairs.embedding import embed
+from mathops._pairs.screen.points import Frame, choose_frame
+from mathops._pairs.screen.producer import Screen
 
 FLOATS = [np.float32, np.float64]
 METRICS = ["euclidean", "sqeuclidean", "seuclidean", "cosine", "correlation", "mahalanobis"]
 
 
 @pytest.fixture
-def efforts(monkeypatch):
-    """Offer searches to the screen alone, and record each scan's queries and effort."""
-    seen, scan = [], nominator.scan_cells
-
-    def record(cells, embedding, queries, order, selector, report):
-        seen.append((len(order), scan(cells, embedding, queries, order, selector, report)))
-        return seen[-1][1]
-
-    monkeypatch.setattr(nominator, "scan_cells", record)
-    monkeypatch.setattr(choose, "NOMINATORS", [nominator])
-    return seen
-
-
-@pytest.fixture
-def forced(monkeypatch, efforts):
-    """Screen any search, in many small cells."""
-    for name in ("FEWEST_CANDIDATES", "FEWEST_QUERIES", "AMPLE_QUERIES", "CANDIDATES_PER_NEIGHBOR"):
-        monkeypatch.setattr(nominator, name, 0)
-    monkeypatch.setattr(nominator, "ROWS_PER_CELL", 30)
-    monkeypatch.setattr(nominator, "QUERIES_PER_CELL", 1)
-    monkeypatch.setattr(nominator, "_repays", lambda *_: True)
-    return efforts
+def forced(only):
+    only("screen")
 
 
 def blobs(rng, n, d, dtype=np.float64, spread=0.3):
@@ -54,22 +33,23 @@ def test_every_metric(target, forced, eager_threads, rng, metric, dtype):
     params = params_for(metric, rng, 19, weighted=dtype is np.float32)
     check_search(X, None, 5, metric=metric, workers=3, **params)
     check_search(X[:11] * 1.01, X, 60, metric=metric, workers=4, **params)
-    assert [count for count, _ in forced] == [190, 190, 11, 11]
 
 
 @pytest.mark.parametrize("d", [8, 9, 15, 16, 17, 33, 64, 131])
 def test_widths(target, forced, rng, d):
     check_search(blobs(rng, 147, d, np.float32), None, 3)
-    assert len(forced) == 2
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("kind", HARD_KINDS)
 def test_hard_data(target, forced, rng, kind, dtype):
     X = hard_rows(kind, rng, 100, 12, dtype)
-    for metric in ("euclidean", "sqeuclidean", "cosine"):
-        check_search(X, None, 4, metric=metric)
-    assert len(forced) >= 2  # at the ends of float64's range, only cosine can be embedded
+    check_search(X, None, 4, metric="cosine")
+    if choose_frame(embed(pairs := read_search(X).pairs), pairs.b) is None:
+        assert dtype is np.float64  # at the ends of its range
+    else:
+        check_search(X, None, 4)
+        check_search(X, None, 4, metric="sqeuclidean")
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "mahalanobis"])
@@ -79,7 +59,6 @@ def test_odd_rows(forced, eager_threads, rng, metric, k):
     X[3, 1], X[20:26], X[40], X[41, 0], X[50:53] = np.nan, 0, 1e300, np.inf, -9999
     X[60:65] *= np.array([[1e11], [1e12], [3e12], [1e13], [1e-300]])
     check_search(X, None, k, metric=metric, workers=3, **params_for(metric, rng, 10))
-    assert len(forced) == 2
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float16, bool])
@@ -89,16 +68,16 @@ def test_any_type_and_a_radius_for_each_query(forced, progress_bars, rng, dtype)
     radii = np.sort(squares, axis=1)[np.arange(150), rng.integers(0, 20, 150)]
     graph = radius_neighbors(X, X, radius=radii, metric="sqeuclidean", progress=True)
     assert_array_equal(graph.indices, np.nonzero(squares <= radii[:, np.newaxis])[1])
-    assert (len(forced), progress_bars) == (1, [(150**2, 150**2)])
+    assert progress_bars == [(150**2, 150**2)]
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("kind", [*HARD_KINDS, "one huge column", "outliers", "whole"])
 @pytest.mark.parametrize("d", [8, 50, 700])
-def test_bounds_hold(target, forced, monkeypatch, rng, kind, d, dtype):
+def test_bounds_hold(target, only, rng, kind, d, dtype):
     """Each pair is a radius. A lower bound above it loses the pair, and an upper bound below it
     lets the pair into the next smaller radius."""
-    monkeypatch.setattr(nominator, "ROWS_PER_CELL", 6)
+    only("finest screen")
     X = hard_rows(kind, rng, 36, d, dtype)
     if kind == "one huge column":
         X[:, 0] *= 1e6
@@ -108,11 +87,11 @@ def test_bounds_hold(target, forced, monkeypatch, rng, kind, d, dtype):
         X = np.sign(X)
     elif kind in ("huge", "tiny", "mixed scales") and dtype is np.float64:
         X = hard_rows(kind, rng, 36, d, np.float32).astype(dtype) ** 3
-    pairs = read_pairs("matrix", {"X": X}, "euclidean", {}, None, None)
-    embedding = choose_embedding(pairs, None)
-    points = embedding.points(pairs, pairs.a, None)
+    pairs = read_search(X).pairs
+    frame = choose_frame(embed(pairs), pairs.b)
+    points = frame.points(pairs.a, None)
     is_regular = np.isfinite(points.errors)
-    exact = (X.astype(np.longdouble) - embedding.centre) * embedding.factors
+    exact = (X.astype(np.longdouble) - frame.centre) * frame.factors
     moved = np.linalg.norm(points.coordinates - exact, axis=1)
     assert (moved[is_regular] <= points.errors[is_regular]).all()
 
@@ -122,7 +101,6 @@ def test_bounds_hold(target, forced, monkeypatch, rng, kind, d, dtype):
         is_within = matrix.repeat(len(X), axis=0) <= radii[:, np.newaxis]
         assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
         assert_array_equal(graph.indices, np.nonzero(is_within)[1])
-    assert len(forced) == 2
 
 
 @pytest.mark.parametrize("d", [63, 64, 65, 200])
@@ -131,45 +109,39 @@ def test_rows_on_a_line_give_the_largest_sums_of_bytes(target, forced, rng, d, c
     X = np.zeros((70, d), np.float32)
     X[:, columns] = rng.standard_normal((70, 1))
     check_search(X, None, 30)
-    assert len(forced) == 2
 
 
-def test_it_skips_most_pairs_of_clustered_rows(efforts, rng):
+def test_it_skips_most_pairs_of_clustered_rows(only, chosen, rng):
     X = blobs(rng, 12_000, 48, np.float32)
     found = kneighbors(X, k=5)
-    queries, effort = efforts[-1]
-    assert queries == len(X)
-    assert effort.pairs < 0.2 * len(X) ** 2
-    choose.NOMINATORS.clear()
+    assert chosen == ["Screen"]
+    assert probe(Screen, X)[:, 1].mean() < 0.2 * len(X)
+    only("brute force")
     assert_array_equal(found, kneighbors(X, k=5))
 
 
-def test_it_declines_where_its_bounds_are_useless(target, efforts, rng):
-    X = rng.integers(0, 2, (8000, 1)) + 1e-12 * rng.standard_normal((8000, 24))
-    kneighbors(X, k=5)
-    first, rest = nominator.FIRST_QUERIES, nominator.SAMPLE_QUERIES - nominator.FIRST_QUERIES
-    assert [count for count, _ in efforts] in ([first], [first, rest])  # by the vectors' width
+def test_a_probe_drops_it_where_its_bounds_are_useless(target, chosen, monkeypatch, rng):
+    meters, run = [], Screen.run
+    monkeypatch.setattr(Screen, "run", lambda self, *x: meters.append(x[1]) or run(self, *x))
+    kneighbors(rng.integers(0, 2, (12_000, 1)) + 1e-12 * rng.standard_normal((12_000, 24)), k=5)
+    (meter,) = meters
+    assert (meter.counts @ meter.costs > meter.budget).all()
+    assert chosen == ["BruteForce"]
 
 
-def test_its_sample_ends_once_the_budget_is_spent(efforts, monkeypatch, rng):
-    monkeypatch.setattr(nominator, "_blocks_per_query", lambda *_: 1)
-    kneighbors(blobs(rng, 8000, 24, np.float32), k=5)
-    assert [count for count, _ in efforts] == [nominator.FIRST_QUERIES]
+def test_a_set_is_made_points_once(monkeypatch, small_sections, chosen, rng):
+    counts, points = [], Frame.points
+    monkeypatch.setattr(Frame, "points", lambda *x: counts.append(len(x[1])) or points(*x))
+    kneighbors(blobs(rng, 12_000, 48, np.float32), k=15)
+    assert chosen == ["Screen"]
+    assert len(small_sections) > 1
+    assert counts[0] == 12_000 > 100 > sum(counts[1:])  # the rest are the probe's
 
 
-def test_it_is_not_built_for_a_few_thousand_rows_without_structure(efforts, rng):
-    A, B = rng.standard_normal((2, 4200, 24), np.float32)
-    kneighbors(A, B, k=1)
-    assert not efforts
-    kneighbors(*np.split(blobs(rng, 8400, 24, np.float32), 2), k=1)
-    assert efforts
-
-
-def test_an_index_keeps_its_cells(efforts, eager_threads, monkeypatch, rng):
+def test_an_index_keeps_its_cells(chosen, eager_threads, monkeypatch, rng):
     X = blobs(rng, 9000, 70, np.float32)
     expected = kneighbors(X[:3] + 1, X, k=4, metric="cosine")
-    assert not efforts
     index = NeighborIndex(X, "cosine")
-    monkeypatch.setattr(nominator, "make_cells", None)
+    monkeypatch.setattr(Screen, "build", None)
     assert_array_equal(index.kneighbors(X[:3] + 1, k=4, workers=3), expected)
-    assert efforts[-1][0] == 3
+    assert (chosen[0], chosen[-1]) == ("BruteForce", "Screen")

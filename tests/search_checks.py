@@ -5,6 +5,11 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 from mathops import kneighbors, radius_neighbors, rowdist
+from mathops._distance.pairs import read_sets
+from mathops._distance.run import complete
+from mathops._neighbors.cpu.nearest import need_of
+from mathops._pairs.search import Search
+from mathops._pairs.survey import Survey
 
 
 def paired_matrix(A, B, **options):
@@ -44,3 +49,36 @@ def check_search(A, B, k, matrix=None, **options):
     assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
     assert_array_equal(graph.indices, np.nonzero(is_within)[1])
     assert_array_equal(graph.data, matrix[is_within])
+
+
+def check_sample(A, B, k, rng, **options):
+    """Search all queries, which are the candidates if None, and compare a sample of them."""
+    queries = B if A is None else A
+    own = np.sort(rng.choice(queries.shape[0], 150, replace=False))
+    matrix = paired_matrix(queries[own], B, **options)
+    if A is None:
+        matrix[np.arange(len(own)), own] = np.nan
+    sets = [B] if A is None else [A, B]
+    expected = neighbors_at(matrix, np.argsort(matrix, axis=1, kind="stable")[:, :k])
+    assert_array_equal([part[own] for part in kneighbors(*sets, k=k, **options)], expected)
+
+    radius = np.sort(expected[0][:, -1])[len(own) // 3]
+    graph = radius_neighbors(*sets, radius=radius, **options)[own]
+    assert_array_equal(graph.tocoo().coords, np.nonzero(matrix <= radius))
+    assert_array_equal(graph.data, matrix[matrix <= radius])
+
+
+def read_search(A, B=None, metric=None, workers=None, **params):
+    """Return what the engine gets from ``kneighbors(A, B, ...)``."""
+    inputs = {"XA": A} if B is None else {"XA": A, "XB": B}
+    pairs = read_sets("matrix", inputs, metric, params, None, workers, is_search=True)
+    return Search(complete(pairs, workers), 0 if B is None else None, workers)
+
+
+def probe(producer, X, k=5, labels=None, **options):
+    """Count the visits, the pairs and the hits of each of 200 rows' search for its nearest."""
+    search = read_search(X, **options)._replace(labels=labels)
+    running = producer(search, need_of(k), Survey(search, k))
+    running.cost = running.brute_cost()
+    assert running.index is not None
+    return running.probe(200).counts

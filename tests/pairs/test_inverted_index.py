@@ -1,4 +1,4 @@
-"""The nominator for sparse rows, against a sort of every pair's distance."""
+"""The inverted index, against a sort of every pair's distance."""
 
 import tracemalloc
 
@@ -7,11 +7,9 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 from search_checks import check_search, paired_matrix
+from ways import DOES_NOT_APPLY
 
 from mathops import NeighborIndex, kneighbors, radius_neighbors
-from mathops._pairs import choose
-from mathops._pairs.brute import producer as blocks
-from mathops._pairs.inverted import producer as nominator
 
 METRICS = ["cosine", "euclidean", "sqeuclidean", "jaccard"]
 FLOATS = [np.float32, np.float64]
@@ -24,24 +22,8 @@ VALUES = {
 
 
 @pytest.fixture
-def scans(monkeypatch):
-    """Collect each scan's k, which is None within a radius."""
-    seen, scan = [], nominator.ListScan
-
-    def record(ranker, lists, formula, k, *others):
-        seen.append(k)
-        return scan(ranker, lists, formula, k, *others)
-
-    monkeypatch.setattr(nominator, "ListScan", record)
-    return seen
-
-
-@pytest.fixture
-def forced(monkeypatch, scans):
-    monkeypatch.setattr(choose, "NOMINATORS", [nominator])
-    monkeypatch.setattr(nominator, "BLOCKS_PER_PAIR", 1e9)
-    monkeypatch.setattr(nominator, "MOST_PARALLEL", 1)
-    return scans
+def forced(only):
+    only("inverted index")
 
 
 def words(rng, count, width, length, values="positive", dtype=np.float64):
@@ -60,7 +42,6 @@ def test_against_all_pairs(forced, rng, metric, values, dtype):
         X = words(rng, 150, width, length, values, dtype)
         check_search(X, None, k, metric=metric)
         check_search(X[:40], X[30:], k, metric=metric)
-    assert forced == [4, None] * 2 + [9, None] * 2 + [1, None] * 2
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -78,19 +59,17 @@ def test_radii_that_fall_on_a_distance(forced, rng, metric, values, dtype):
         for limits in radii, np.nextafter(radii * dtype(short), dtype(0)):
             graph = radius_neighbors(Q, X, radius=limits, metric=metric)
             assert_array_equal(graph.indices, np.nonzero(matrix <= limits[:, None])[1])
-    assert len(forced) == 6
 
 
 @pytest.mark.parametrize("radius", [0, 0.05, 0.3])
 @pytest.mark.parametrize("metric", METRICS)
-def test_a_join_is_that_of_the_blocks(forced, monkeypatch, rng, metric, radius):
+def test_a_join_is_that_of_brute_force(forced, only, rng, metric, radius):
     X = words(rng, 2000, 300, 12)
     X = X[np.diff(X.indptr) > 2]
     X.data *= rng.choice([1, 1, 1, 1.25], X.nnz)
     graph = radius_neighbors(X, radius=radius, metric=metric)
-    monkeypatch.setattr(choose, "NOMINATORS", [])
+    only("brute force")
     expected = radius_neighbors(X, radius=radius, metric=metric)
-    assert forced == [None]
     assert expected.nnz > 0
     for part in "indptr", "indices", "data":
         assert_array_equal(getattr(graph, part), getattr(expected, part))
@@ -106,7 +85,6 @@ def test_odd_rows(forced, rng, metric, dtype):
         X.data[X.indptr[row] : X.indptr[row + 1]][: rng.integers(1, 7)] = value
     check_search(X, None, 5, metric=metric)
     check_search(X, X[::2], 20, metric=metric)
-    assert forced == [5, None, 20, None]
     check_search(X, None, 119, metric=metric)  # too few may be regular
     matrix = paired_matrix(X, X, metric=metric)
     graph = radius_neighbors(X, X, radius=np.inf, metric=metric)
@@ -121,7 +99,6 @@ def test_strangers_whose_norms_differ_in_the_last_bits(forced, rng, metric, dtyp
     X = sp.csr_array((data.ravel().astype(dtype), np.arange(600), np.arange(0, 601, 2)))
     for k in 1, 6, 70:
         check_search(X, None, k, metric=metric)
-    assert len(forced) == 6
 
 
 def test_weights_and_dense_queries(forced, rng):
@@ -130,33 +107,31 @@ def test_weights_and_dense_queries(forced, rng):
     check_search(X, None, 4, metric="seuclidean", V=w + 0.1)
     queries = rng.standard_normal((2, 400))
     check_search(queries, X, 4, paired_matrix(sp.csr_array(queries), X))
-    assert forced == [4, None] * 3
-    check_search(X, None, 4, metric="jaccard", w=w)
-    check_search(X, None, 4, metric="euclidean", w=w * 1e-200)
-    assert len(forced) == 6
+    for options in {"metric": "jaccard", "w": w}, {"w": w * 1e-200}:
+        with pytest.raises(ValueError, match=DOES_NOT_APPLY):
+            kneighbors(X, k=4, **options)
 
 
-def test_threads_sections_and_progress(forced, eager_threads, progress_bars, monkeypatch, rng):
+def test_threads_sections_and_progress(forced, eager_threads, progress_bars, small_sections, rng):
     X = words(rng, 400, 900, 5)
     matrix = paired_matrix(X, X, metric="cosine")
-    monkeypatch.setattr(blocks, "SMALL_SCRATCH", 0)
     check_search(X, None, 7, matrix, metric="cosine", workers=3, progress=True)
-    assert len(forced) > 2
+    assert len(small_sections) > 1
     assert progress_bars == [(400**2, 400**2)] * 2
 
 
-def test_the_choice(scans, rng):
+def test_the_choice(chosen, rng):
     X = words(rng, 4000, 10**5, 30)
     expected = kneighbors(X[:1], X, k=3, metric="cosine")
     years = sp.hstack([X, rng.integers(1990, 2025, (4000, 1))], format="csr")
     kneighbors(years[:500], years, k=3)
-    assert scans == []
+    assert chosen == ["BruteForce"] * 2
     assert_array_equal(NeighborIndex(X, "cosine").kneighbors(X[:1], k=3), expected)
     kneighbors(X, k=2, metric="cosine")
-    assert scans == [3, 2]
+    assert chosen[2:] == ["InvertedIndex"] * 2
 
 
-def test_many_rows_that_share_little(scans, rng):
+def test_many_rows_that_share_little(chosen, rng):
     """There are 4e10 pairs, and 1e12 columns."""
     count = 200_000
     columns = rng.choice(10**12, count // 2, replace=False).repeat(2)
@@ -168,9 +143,8 @@ def test_many_rows_that_share_little(scans, rng):
     assert_array_equal(graph.indices, np.arange(count) ^ 1)
     assert peak < 1000 * count
     assert_array_equal(kneighbors(X, k=3)[1][[0, 5, -1]], [[1, 2, 3], [4, 0, 1], [count - 2, 0, 1]])
-    assert set(scans) == {None, 3}
+    assert set(chosen) == {"InvertedIndex"}
 
 
 def test_long_lists_on_every_target(target, forced, rng):
     check_search(words(rng, 300, 40, 10, "signed"), None, 6, metric="cosine")
-    assert forced == [6, None]

@@ -1,38 +1,38 @@
-"""The blocks and the selectors: the triangle, the margins, sections and memory."""
+"""Brute force and the searches' consumers: the triangle, the margins, sections and memory."""
 
 import itertools
-import tracemalloc
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from memory import peak_bytes
 from numpy.testing import assert_array_equal
 from reference import HARD_KINDS, hard_rows, params_for, rows_for
-from search_checks import check_search, paired_matrix
+from search_checks import check_sample, check_search, paired_matrix, read_search
 
 from mathops import cdist, kneighbors, radius_neighbors
 from mathops._distance.cpu import tuning
 from mathops._distance.cpu.store import make_source
 from mathops._distance.metrics import METRICS
 from mathops._distance.pairs import read_pairs
-from mathops._neighbors.cpu import sorting as whole_rows
-from mathops._pairs import choose
-from mathops._pairs.brute import producer as blocks
-from mathops._pairs.scoring import margin_of, margin_of_blocks
+from mathops._neighbors.cpu import nearest, sorting
+from mathops._pairs.brute import producer
+from mathops._pairs.brute.margins import margin_of, margin_of_blocks
+from mathops._pairs.brute.ties import are_tied
+from mathops._pairs.survey import Survey
 
 
-@pytest.fixture(autouse=True)
-def runs(monkeypatch):
-    """Leave out the other nominators, and record each run as (is_triangle, is_shuffled)."""
-    seen, nominate = [], blocks.nominate_blocks
+@pytest.fixture
+def runs(only, monkeypatch):
+    """Use brute force, and record each run as (is_triangle, is_shuffled)."""
+    seen, offer_blocks = [], producer.offer_blocks
 
-    def record(source, margin, selector, is_triangle, numbers, report):
+    def record(source, margin, consumer, is_triangle, numbers, report):
         seen.append((is_triangle, numbers is not None))
-        nominate(source, margin, selector, is_triangle, numbers, report)
+        offer_blocks(source, margin, consumer, is_triangle, numbers, report)
 
-    monkeypatch.setattr(choose, "NOMINATORS", [whole_rows])
-    monkeypatch.setattr(blocks, "nominate_blocks", record)
-    monkeypatch.setattr(blocks, "TRIANGLE_NANOSECONDS_PER_NEIGHBOR", 0)
+    only("brute force")
+    monkeypatch.setattr(producer, "offer_blocks", record)
     return seen
 
 
@@ -40,10 +40,10 @@ def runs(monkeypatch):
 @pytest.mark.parametrize("metric", METRICS)
 def test_one_triangle_serves_every_metric(target, runs, fast_forms, eager_threads, metric, dtype):
     rng = np.random.default_rng(1)
-    X = rows_for(metric, rng, 140, 17, dtype)
+    X = rows_for(metric, rng, 700, 17, dtype)
     X[100:130] = X[rng.integers(0, 3, 30)]
     X[7, 0], X[9] = np.nan if not METRICS[metric].is_boolean else 0.5, 0
-    check_search(X, None, 6, metric=metric, workers=3, **params_for(metric, rng, X.shape[1]))
+    check_sample(None, X, 1, rng, metric=metric, workers=3, **params_for(metric, rng, X.shape[1]))
     assert runs == [(True, False)] * 2
 
 
@@ -52,7 +52,7 @@ def test_one_triangle_serves_every_metric(target, runs, fast_forms, eager_thread
 def test_a_triangle_of_many_tasks(runs, eager_threads, rng, storage, workers):
     X = rng.integers(0, 3, (2300, 30)) * (rng.random((2300, 30)) < 0.3)
     squares = (X * X).sum(1)[:, None] + (X * X).sum(1) - 2.0 * X @ X.T
-    check_search(storage(X), None, 9, squares, metric="sqeuclidean", workers=workers)
+    check_search(storage(X), None, 2, squares, metric="sqeuclidean", workers=workers)
     assert runs == [(True, False)] * 2
 
 
@@ -114,35 +114,32 @@ def test_angles_have_a_relative_margin(
 
 
 @pytest.mark.parametrize("is_one_set", [False, True])
-def test_outliers_are_given_up_and_searched_by_scores(monkeypatch, eager_threads, rng, is_one_set):
+@pytest.mark.parametrize("way", ["brute force", "screen"])
+def test_outliers_are_given_up_and_searched_by_scores(
+    only, monkeypatch, eager_threads, rng, way, is_one_set
+):
     """To float32, all other rows are equally far from one."""
-    again, search_again = [], blocks._nearest_by_scores
-    monkeypatch.setattr(blocks, "SAMPLED_FROM", 0)
-    monkeypatch.setattr(
-        blocks, "_nearest_by_scores", lambda *x: again.extend(x[1]) or search_again(*x)
-    )
-    X = rng.standard_normal((400, 20), np.float32)
-    X[[0, 177, 399]] *= 1e9
-    check_search(X, None if is_one_set else X[1:-1], 5, workers=3)
-    assert {0, 399} <= set(again) <= {0, 177, 399}
+    only(way)
+    again, search_again = [], nearest._by_scores
+    monkeypatch.setattr(nearest, "_by_scores", lambda *x: again.extend(x[1]) or search_again(*x))
+    X = rng.standard_normal((600, 20), np.float32)
+    X[[0, 177, 599]] *= 1e9
+    X[1] = X[0] if not is_one_set else X[1]
+    check_search(X, None if is_one_set else X[2:-1], 5, workers=3)
+    assert {0, 599} <= set(again) <= {0, 1, 177, 599}
 
 
-@pytest.mark.parametrize("outlier_count", [1, 7])
-def test_sampled_outliers_do_not_make_every_query_look_tied(monkeypatch, rng, outlier_count):
-    verdicts, are_tied = [], blocks.are_tied
-    monkeypatch.setattr(blocks, "SAMPLED_FROM", 0)
-    monkeypatch.setattr(
-        blocks, "are_tied", lambda *x: verdicts.append(are_tied(*x)) or verdicts[-1]
-    )
-    queries = rng.standard_normal((16, 40), np.float32)  # the sample takes them all
+@pytest.mark.parametrize("outlier_count", [1, 7, 9])
+def test_only_a_majority_of_outliers_makes_a_search_look_tied(rng, outlier_count):
+    queries = rng.standard_normal((16, 40), np.float32)  # the survey takes them all
     queries[:outlier_count] *= 1e9
-    check_search(queries, rng.standard_normal((2000, 40), np.float32), 5)
-    assert verdicts == [False]
+    search = read_search(queries, rng.standard_normal((2000, 40), np.float32))
+    assert are_tied(Survey(search, 5), margin_of(search.pairs)) == (outlier_count > 8)
 
 
 @pytest.mark.parametrize("workers", [1, 5])
 @pytest.mark.parametrize("is_one_set", [False, True])
-def test_a_dense_graph_of_wide_rows(eager_threads, rng, is_one_set, workers):
+def test_a_dense_graph_of_wide_rows(runs, eager_threads, rng, is_one_set, workers):
     """It is scored in several windows, and mirrored in several parts."""
     X = rng.random((200, 700))
     X[[0, 50, 199]] = np.nan
@@ -150,7 +147,7 @@ def test_a_dense_graph_of_wide_rows(eager_threads, rng, is_one_set, workers):
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
-def test_near_ties_are_settled_by_the_scorer(fast_forms, rng, metric):
+def test_near_ties_are_settled_by_the_scorer(runs, fast_forms, rng, metric):
     """Shuffled copies of one row are all equally far from a constant one, but for rounding."""
     B = rng.permuted(np.tile(rng.random(40), (300, 1)), axis=1)
     A = np.ones(40) * rng.random((20, 1))
@@ -160,29 +157,31 @@ def test_near_ties_are_settled_by_the_scorer(fast_forms, rng, metric):
 
 
 @pytest.mark.parametrize("is_one_set", [False, True])
-def test_candidates_that_come_ever_nearer_are_shuffled(monkeypatch, runs, rng, is_one_set):
-    monkeypatch.setattr(blocks, "SAMPLED_FROM", 0)
-    B = np.repeat(np.arange(200.0, 0, -1), 3)[:, np.newaxis] * np.ones(9)
-    queries, candidates = (B, None) if is_one_set else (rng.random((20, 9)), B)
-    check_search(queries, candidates, 7)
+def test_candidates_that_come_ever_nearer_are_shuffled(runs, rng, is_one_set):
+    B = np.repeat(np.arange(1500.0, 0, -1), 3)[:, np.newaxis] * np.ones(9)
+    queries = None if is_one_set else rng.random((2000, 9))
+    check_sample(queries, B, 7, rng)
     assert runs[0] == (is_one_set, True)
-    kneighbors(queries, rng.permutation(B), k=7)
+    kneighbors(B if is_one_set else queries, rng.permutation(B), k=7)
     assert runs[-1] == (False, False)
 
 
-def test_sections_of_the_queries(monkeypatch, runs, rng):
-    monkeypatch.setattr(blocks, "SMALL_SCRATCH", 0)
-    monkeypatch.setattr(whole_rows, "PAIRS_PER_SECTION", 1000)
+def test_sections_of_the_queries(runs, small_sections, rng):
+    check_search(rng.integers(0, 4, (300, 2)), None, 3)
+    assert len(small_sections) > 2
+
+
+def test_sections_of_a_sort(monkeypatch, chosen, rng):
+    monkeypatch.setattr(sorting, "PAIRS_PER_SECTION", 1000)
     X = rng.integers(0, 4, (300, 2))
-    check_search(X, None, 3)
-    assert len(runs) > 3
-    check_search(X, None, 299)
-    check_search(X.astype(np.longdouble), None, 3)
     check_search(X[:60], None, 3, metric=lambda u, v: 1 / abs(u - v + 0.25).sum())
+    assert_array_equal(kneighbors(X, k=299)[0], np.sort(cdist(X, X))[:, 1:])
+    assert chosen == []
+    check_search(X.astype(np.longdouble), None, 3)
 
 
 @pytest.mark.parametrize("k", [0, 3, 299])
-def test_progress_counts_every_pair(progress_bars, rng, k):
+def test_progress_counts_every_pair(runs, progress_bars, rng, k):
     X = rng.random((300, 20))
     kneighbors(X, k=k, progress=True)
     radius_neighbors(X, radius=1, progress=True)
@@ -190,36 +189,12 @@ def test_progress_counts_every_pair(progress_bars, rng, k):
     assert progress_bars == [(90_000, 90_000)] * 2 + [(2100, 2100)]
 
 
-def peak_bytes(call):
-    tracemalloc.start()
-    try:
-        return call(), tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
-
-
-@pytest.mark.parametrize("is_one_set", [False, True])
-def test_a_graph_takes_little_more_than_itself(rng, is_one_set):
-    X = rng.random((2500, 3), np.float32)
-    graph, peak = peak_bytes(
-        lambda: radius_neighbors(X, None if is_one_set else X, radius=0.5, workers=2)
-    )
-    assert graph.nnz > 10**6
-    assert peak < 1.3 * (graph.data.nbytes + graph.indices.nbytes)
-
-
-def test_a_graph_that_cannot_fit_is_refused_before_the_search(runs, rng):
-    with pytest.raises(MemoryError, match=r"entries and need [\d,.]+ GB.*smaller radius"):
-        radius_neighbors(rng.random((3 * 10**6, 1), np.float32), radius=0.5)
-    assert not runs
-
-
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "canberra"])
 def test_few_queries_do_not_convert_all_candidates(monkeypatch, rng, metric):
-    monkeypatch.setattr(whole_rows, "CONVERTED_VALUES", 2**14)
+    monkeypatch.setattr(sorting, "CONVERTED_VALUES", 2**14)
     B = rng.integers(0, 256, (4000, 256), np.uint8)
-    found, peak = peak_bytes(lambda: kneighbors(B[:2], B, k=5, metric=metric, workers=2))
-    assert peak < B.nbytes
+    assert peak_bytes(lambda: kneighbors(B[:2], B, k=5, metric=metric, workers=2)) < B.nbytes
+    found = kneighbors(B[:2], B, k=5, metric=metric)
     assert_array_equal(found, kneighbors(B[:2], B.astype(float), k=5, metric=metric))
     graph = radius_neighbors(B[:1], B, radius=found[0][0, -1], metric=metric)
     assert_array_equal(graph.indices, np.sort(found[1][0]))

@@ -1,25 +1,16 @@
-"""Searches by tree give the bits of a stable sort of all paired distances, as the blocks do."""
+"""Searches by tree give the bits of a stable sort of all paired distances, as brute force does."""
 
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from search_checks import check_search, paired_matrix
 
-from mathops import kneighbors, radius_neighbors
-from mathops._distance.pairs import read_pairs
-from mathops._distance.run import complete
-from mathops._neighbors.cpu import by_tree as tree
-from mathops._pairs import choose
-from mathops._pairs.embedding import embed
-from mathops._pairs.tree import producer as choice
+from mathops import distance_histogram, kneighbors, radius_neighbors
 
 
-@pytest.fixture
-def by_tree(monkeypatch):
-    """Make every search take the tree, and fail if one does not."""
-    monkeypatch.setattr(choice, "BLOCKS_PER_QUERY", 1e12)
-    monkeypatch.setattr(choose, "NOMINATORS", [tree])
-    monkeypatch.setattr(choose, "blocks", None)
+@pytest.fixture(params=["tree", "fused tree"])
+def by_tree(request, only):
+    only(request.param)
 
 
 def check(A, B=None, *, ks=(1, 6), **options):
@@ -196,45 +187,63 @@ def on_the_globe(rng, count):
         (lambda rng: rng.integers(0, 9, (2500, 3)), 1e-3, {"metric": "cosine"}),
     ],
 )
-def test_same_bits_as_the_blocks(make, radius, options, target, monkeypatch, request, rng):
+def test_same_bits_as_brute_force(by_tree, make, radius, options, target, only, rng):
     X = make(rng)
 
     def results():
         graph = radius_neighbors(X, radius=radius, **options)
         return *kneighbors(X, k=7, **options), graph.indptr, graph.indices, graph.data
 
-    monkeypatch.setattr(choose, "NOMINATORS", [])
-    of_blocks = results()
-    request.getfixturevalue("by_tree")
-    for ours, theirs in zip(results(), of_blocks, strict=True):
+    of_tree = results()
+    only("brute force")
+    for ours, theirs in zip(of_tree, results(), strict=True):
         assert_array_equal(ours, theirs, strict=True)
 
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("name", [*METRICS, "haversine"])
-def test_bounds_hold(name, dtype, rng):
-    """Each pair's rough sum is within the reach of its distance, and is sure of no smaller one."""
+def test_bounds_hold(by_tree, name, dtype, rng):
+    """Each pair is a radius. A bound on the wrong side loses it, or lets it into a smaller one."""
     options = METRICS.get(name, {"metric": name})
-    X = mixed_rows(rng, (10, 2 if name == "haversine" else 3), dtype)
-    X[:, 0] = np.clip(X[:, 0], -1.5, 1.5)
-    X = X.clip(-6, 6) if name == "haversine" else X
-    metric = options.get("metric")
-    params = {key: value for key, value in options.items() if key != "metric"}
-    pairs = complete(read_pairs("matrix", {"XA": X, "XB": X}, metric, params, None, 1), 1)
-    embedding = embed(pairs)
-    points = embedding.place(pairs.a, 1).astype(float)
-    with np.errstate(all="ignore"):
-        gaps = np.abs(points[:, np.newaxis] - points)
-        if embedding.half_box is not None:
-            walls = embedding.half_box - np.abs(points)
-            gaps = np.minimum(gaps, walls[:, np.newaxis] + walls)
-        gaps *= 1 if embedding.scale is None else embedding.scale
-        sums = gaps.max(axis=2) if embedding.p == np.inf else (gaps**embedding.p).sum(axis=2)
-        lengths = np.abs(points).sum(axis=1) * (name == "mahalanobis")
-    distances, is_regular = paired_matrix(X, X, **options), np.isfinite(points).all(axis=1)
-    assert is_regular.sum() > 30
-    for i, j in zip(*np.nonzero(np.outer(is_regular, is_regular)), strict=True):
-        assert sums[i, j] <= embedding.ruler.bounds(distances[i, j], lengths[i])[1]
-        if 0 < distances[i, j] < np.inf:
-            smaller = np.nextafter(distances[i, j], 0)
-            assert sums[i, j] > embedding.ruler.bounds(smaller, lengths[i])[0]
+    X = mixed_rows(rng, (8, 2 if name == "haversine" else 3), dtype)
+    X = np.clip(X, -1.5, 1.5) if name == "haversine" else X
+    matrix = paired_matrix(X, X, **options)
+    distances = np.nan_to_num(matrix.ravel(), posinf=np.inf)
+    for radii in distances, np.nextafter(distances, distances.dtype.type(0)):
+        graph = radius_neighbors(X.repeat(len(X), axis=0), X, radius=radii, **options)
+        is_within = matrix.repeat(len(X), axis=0) <= radii[:, np.newaxis]
+        assert_array_equal(graph.tocoo().coords, np.nonzero(is_within))
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("name", [*METRICS, "haversine"])
+def test_nodes_that_are_taken_whole(only, name, dtype, rng):
+    """The edges are distances themselves, and the values next to them."""
+    only("tree")
+    options = METRICS.get(name, {"metric": name})
+    X = mixed_rows(rng, (70, 2 if name == "haversine" else 3), dtype)
+    X[:200] = X[rng.integers(200, 204, 200)] + rng.normal(0, 1e-3, X[:200].shape) * (
+        abs(X[200:400]) < 1
+    )
+    X = np.clip(X, -1.5, 1.5) if name == "haversine" else X
+    distances = paired_matrix(X, X, **options)[np.triu_indices(len(X), 1)]
+    distances = distances[~np.isnan(distances)]
+    for _ in range(5):
+        edges = np.sort(rng.choice(distances[np.isfinite(distances)], 3))
+        edges = np.r_[
+            0, np.nextafter(edges, edges + rng.integers(2, size=3).astype(dtype)), np.inf
+        ].astype(float)
+        edges = np.sort(edges)[: rng.integers(3, 6)]
+        expected = ((edges[:-1, None] <= distances) & (distances < edges[1:, None])).sum(axis=1)
+        expected[-1] += (distances == edges[-1]).sum()
+        assert_array_equal(distance_histogram(X, bins=edges, **options), expected)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("metric", ["cosine", "correlation"])
+def test_parallel_rows(by_tree, metric, dtype, rng):
+    X = rng.lognormal(size=(500, 1)) * np.eye(3)[rng.integers(3, size=500)]
+    X[:100], X[100:200], X[200:230] = X[0], np.ceil(X[100:200]), rng.random((30, 3))
+    X = rng.permutation(X).astype(dtype)
+    check(X, ks=[1, 5, 330], metric=metric)
+    check(rng.random((20, 3)).astype(dtype), X, ks=[40], metric=metric)

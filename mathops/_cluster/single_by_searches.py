@@ -1,0 +1,63 @@
+"""Grows a minimum spanning tree from searches, which skip pairs as any search does.
+
+Each row lists its nearest, which settle most edges. It also has a *floor*, which no other edge from
+it to another component is below. In each later round, the rows whose floor is below the shortest
+edge known out of their component search for their nearest outside it.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report, share_of
+from mathops._neighbors.cpu.nearest import fill_nearest, need_of
+from mathops._pairs import costs
+from mathops._pairs.plan import Plan, plan_pairs
+from mathops._pairs.search import Labels
+
+from .cpu.forest import Forest
+from .cpu.spanning import join_listed
+
+# So many rows search first, and the edges that they find are limits for the others.
+SCOUTS_ONE_IN = 32
+MERGED_PER_ROUND = 4  # components that become one; two at the least
+
+
+def span_by_searches(plan: Plan, forest: Forest, report: Report) -> None:
+    """Given the plan for the lists, join all components, or stop once a pass would be cheaper."""
+    search, count = plan.producer.search, plan.producer.pairs.count_a
+    producer = plan.producer.for_queries(search._replace(report=share_of(report, 1 / 4)))
+    lengths, targets = _nearest(plan._replace(producer=producer))
+    floors = lengths[:, -1].copy()
+    pass_cost = search.pair_count / 2 * (producer.brute_pair_cost() + costs.EDGE_PAIR)
+    while True:
+        shortest = join_listed(forest, lengths, targets, floors)
+        if forest.component_count == 1:
+            return
+        labels = forest.components().astype(np.int64, copy=False)
+        outward = search._replace(labels=Labels(labels, labels))
+        bounds = np.full(forest.component_count, np.inf)
+        np.minimum.at(bounds, labels, shortest)
+        # The others will find the largest component, whose own search would cost the most.
+        is_open = np.isinf(shortest) & (labels != np.bincount(labels).argmax())
+        is_scout = np.arange(count) % SCOUTS_ONE_IN == 0
+        for is_next in is_open & is_scout, is_open & ~is_scout:
+            radii = bounds[labels]
+            if not len(queries := np.flatnonzero(is_next & ((floors < radii) | np.isinf(radii)))):
+                continue
+            plan = plan_pairs(outward._replace(radii=radii).take(queries), need_of(1))
+            rounds = math.log(2 * forest.component_count, MERGED_PER_ROUND)
+            if plan.producer.cost * rounds > pass_cost:
+                return
+            found, rows = _nearest(plan)
+            lengths[queries, :1], targets[queries, :1] = found, rows
+            floors[queries] = np.fmin(found[:, 0], radii[queries])
+            np.fmin.at(bounds, labels[queries], found[:, 0])
+
+
+def _nearest(plan: Plan) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+    shape = plan.producer.pairs.count_a, plan.producer.need.neighbors
+    lengths, targets = np.empty(shape), np.empty(shape, np.intp)
+    fill_nearest(plan, lengths, targets)
+    return lengths, targets

@@ -1,0 +1,95 @@
+"""Each query's k nearest."""
+
+import functools
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._pairs.brute.producer import ExactBruteForce
+from mathops._pairs.choose import PRODUCERS, Producers
+from mathops._pairs.copies import find_copies
+from mathops._pairs.plan import Plan, plan_pairs
+from mathops._pairs.search import Need, Search
+from mathops._pairs.tree.producer import KdTree
+
+from . import sorting
+from .by_tree import NearestByTree
+from .insertion import Insertion
+from .nearest_consumer import NearestConsumer, bytes_per_query
+
+# The fused loops know no filter but a query's own row, and start from no limit.
+FUSED: Producers = [*(NearestByTree if kind is KdTree else kind for kind in PRODUCERS), Insertion]
+
+SMALL_SCRATCH = 2**25  # bytes that are allowed whatever the input's size
+POINT_BYTES = 4, 48  # that the screen takes for a query's columns, and besides
+# A query that has had to score this share of the candidates alone is better off scoring them all.
+MOST_SCORED_SHARE, FEWEST_GIVEN_UP = 1 / 64, 256
+
+
+def need_of(k: int) -> Need:
+    return Need(functools.partial(NearestConsumer, k=k), neighbors=k)
+
+
+def find_nearest(
+    search: Search,
+    distances: NDArray[Any],
+    indices: NDArray[np.intp],
+    producers: Producers | None = None,
+) -> None:
+    """Fill the results, whose rows are contiguous and have a place for each neighbour.
+
+    Places that no candidate fills get NaN, and the number of candidates.
+    """
+    k, is_plain = indices.shape[1], search.labels is None and search.radii is None
+    if producers is None and is_plain and sorting.suits(search.pairs, k):
+        return sorting.nearest(search, distances, indices)
+    plan = plan_pairs(search, need_of(k), producers or (FUSED if is_plain else PRODUCERS))
+    fill_nearest(plan, distances, indices)
+
+
+def fill_nearest(plan: Plan, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
+    producer, k = plan.producer, indices.shape[1]
+    if isinstance(producer, NearestByTree | Insertion) and plan.groups is None:
+        return producer.fill(distances, indices)
+    step = _queries_at_once(plan, k, distances.nbytes + indices.nbytes)
+    for start in range(0, len(indices), step):
+        section, rows = plan.section(start, step), slice(start, start + step)
+        consumer = section.make_consumer()
+        consumer.most_scored = (
+            FEWEST_GIVEN_UP + 4 * k + int(MOST_SCORED_SHARE * producer.pairs.count_b)
+        )
+        section.feed(consumer)
+        consumer.fill(distances[rows], indices[rows])
+        given_up, search = consumer.given_up(), consumer.search
+        del consumer, section
+        if len(given_up):
+            distances[rows][given_up], indices[rows][given_up] = _by_scores(search, given_up, k)
+
+
+def _queries_at_once(plan: Plan, k: int, result_bytes: int) -> int:
+    """Keep the scratch and the index within twice the input plus the result."""
+    pairs, is_loose = plan.producer.pairs, plan.has_loose_bounds
+    room = 2 * (pairs.a.nbytes + (0 if pairs.b is pairs.a else pairs.b.nbytes)) + result_bytes
+    query_bytes = bytes_per_query(k, is_loose)
+    if is_loose and not pairs.a.is_sparse:
+        room -= pairs.b.nbytes // 3
+        query_bytes += POINT_BYTES[0] * pairs.a.width + POINT_BYTES[1]
+    return max(max(room, SMALL_SCRATCH) // query_bytes, 1)
+
+
+def _by_scores(
+    search: Search, queries: NDArray[np.intp], k: int
+) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Search again for queries with very many ties. Placeholders such as zeros are often equal."""
+    search, inverse = search.take(queries), slice(None)
+    if search.labels is None and search.radii is None:
+        _, first, inverse, _ = find_copies(search.pairs.a, search.workers)
+        search = search.take(first)
+    shape = search.pairs.count_a, k
+    distances, indices = np.empty(shape, search.pairs.result_type), np.empty(shape, np.intp)
+    plan = plan_pairs(search, need_of(k), [ExactBruteForce], sets_aside=False)
+    consumer = plan.make_consumer()
+    plan.feed(consumer)
+    consumer.fill(distances, indices)
+    return distances[inverse], indices[inverse]

@@ -1,0 +1,83 @@
+"""How far a distance of the engine's fast forms can be from the scorer's own."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._distance.cpu.dense_plan import DOT_GUARDS
+from mathops._distance.cpu.engine import Source
+from mathops._distance.pairs import Pairs
+from mathops._pairs.scoring import TOLERANCES
+
+# Both distances are within their bound of the true one. The third covers taking the bound at a
+# computed distance, and the roundings of this arithmetic.
+BOUNDS_APART = 3
+LARGEST_RELATIVE_MARGIN = 0.1  # up to here, that third does cover it
+LARGEST_SMALL_WHOLE = 2**12  # no row with a larger value passes is_small_and_whole in exact.hpp
+
+
+class Margin(NamedTuple):
+    """The scorer is within ``relative * d + of_root * sqrt(d) + absolute`` of a distance d."""
+
+    relative: float = 0
+    of_root: float = 0
+    absolute: float = 0
+
+    def at(self, distances: NDArray[Any]) -> NDArray[Any]:
+        return self.relative * distances + self.of_root * np.sqrt(distances) + self.absolute
+
+
+def margin_of(pairs: Pairs) -> Margin | None:
+    """Apply the accuracy page's bound for the metric. Return None if it has none."""
+    tolerance = TOLERANCES[pairs.result_type.itemsize]
+    apart, error = BOUNDS_APART * tolerance, pairs.metric.definition.error
+    floor = 4 * float(np.finfo(pairs.result_type).tiny)  # the bounds are for normal numbers
+    if error == "relative":  # the root multiplies a sum's error by 1 / p
+        return Margin(apart / min(abs(pairs.metric.p) or 1, 1), 0, floor)
+    if error == "angle":  # sqrt(true) < sqrt(d) + 2 tol
+        return Margin(0, apart, 3 * apart * tolerance)
+    if error == "absolute":
+        return Margin(0, 0, apart)
+    if error == "conditioned" and np.isfinite(pairs.metric.matrix).all():
+        return _conditioned_margin(pairs, apart, floor)
+    return None
+
+
+def margin_of_blocks(pairs: Pairs, source: Source) -> Margin | None:
+    """Tighten the margin of dense angles, which would leave near-duplicates in no order.
+
+    Below half the guard, the blocks and the scorer sum the same squared gaps between unit vectors,
+    only in another order. Above it, sqrt(d) is at most d / sqrt(guard / 2). The exception is a pair
+    of small whole rows in the direct form, since the scorer takes their cosine.
+    """
+    margin, metric = margin_of(pairs), pairs.metric
+    if margin is None or not margin.of_root or pairs.a.is_sparse or pairs.b.is_sparse:
+        return margin
+    is_plain = metric.definition.preparation == "unit" and metric.weights is None
+    is_direct, sides = source.kernel.spec.form.name == "direct", sorted([pairs.a, pairs.b], key=len)
+    if is_plain and is_direct and all(_has_small_whole_row(rows.data) for rows in sides):
+        return margin
+    relative = margin.of_root / math.sqrt(DOT_GUARDS[pairs.arithmetic.itemsize] / 2)
+    return Margin(relative, 0, 4 * float(np.finfo(pairs.result_type).tiny))
+
+
+def _has_small_whole_row(rows: NDArray[Any]) -> bool:
+    whole = rows[(rows == np.rint(rows)).all(axis=1) & rows.any(axis=1)]
+    return bool((np.abs(whole) <= LARGEST_SMALL_WHOLE).all(axis=1).any())
+
+
+def _conditioned_margin(pairs: Pairs, apart: float, floor: float) -> Margin | None:
+    """A quadratic form of g is off by at most `tol` times its matrix's trace times |g|^2."""
+    values = np.linalg.eigvalsh(pairs.metric.matrix.astype(np.float64))
+    rounding, apart = apart, BOUNDS_APART * TOLERANCES[pairs.arithmetic.itemsize]
+    if len(values) and apart * values[-1] < LARGEST_RELATIVE_MARGIN * values[0]:
+        return Margin(max(apart * values[-1] / values[0], rounding), 0, floor)
+    if pairs.a.is_sparse or pairs.b.is_sparse:
+        return None
+    ends = [end.reduce(rows) for rows in pairs.matrices for end in (np.fmin, np.fmax)]
+    with np.errstate(all="ignore"):
+        spans = np.ptp(np.array(ends, np.float64), axis=0) * pairs.metric.matrix_scale
+    absolute = math.sqrt(apart * len(values)) * math.hypot(*spans) + floor
+    return Margin(rounding, 0, absolute) if math.isfinite(absolute) else None

@@ -1,0 +1,147 @@
+"""The way into the engine: plans a search, and feeds a consumer its pairs."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .brute.producer import BruteForce
+from .choose import PRODUCERS, Producers, contenders
+from .consumer import Consumer
+from .producer import Kind, Producer
+from .renumbering import Renumbering, offer_infinite
+from .scoring import make_scorer
+from .search import Labels, Need, Search, Setup
+from .set_aside import Group, Groups, least_distances, sort_rows
+from .survey import Survey
+from .tree.producer import KdTree
+
+
+class Plan(NamedTuple):
+    """A search by one producer; or, with `groups`, one of each group of queries in each other."""
+
+    producer: Producer  # with `groups`, the one that would have been slow
+    producers: Producers
+    groups: tuple[Groups, Groups] | None = None
+
+    @property
+    def has_loose_bounds(self) -> bool:
+        return self.producer.has_loose_bounds or self.groups is not None
+
+    def make_consumer(self) -> Any:
+        search, need = self.producer.search, self.producer.need
+        setup = Setup(search, self.producer.threads(), need.mirrors(search), self.has_loose_bounds)
+        return need.make_consumer(setup)
+
+    def section(self, start: int, count: int) -> "Plan":
+        """Plan for only `count` queries, from `start`."""
+        search = self.producer.search.section(start, count)
+        if self.groups is None or search is self.producer.search:
+            return self._replace(producer=self.producer.for_queries(search))
+        return plan_pairs(search, self.producer.need, _unfused(self.producers))
+
+    def feed(self, consumer: Consumer) -> None:
+        if self.groups is None:
+            return self.producer.run(consumer)
+        queries, candidates = (
+            {k: g for k, g in side.items() if k < Kind.INFINITE} for side in self.groups
+        )
+        unreported = consumer.search.pair_count
+        for kind, group in queries.items():
+            if group.starts is not None:  # as queries, copies stay apart
+                group = group._replace(
+                    rows=consumer.search.pairs.a.take(group.numbers), starts=None
+                )
+            # Its own kind comes first, and may leave a query no use for the others.
+            for other in sorted(candidates, key=lambda other: other != kind):
+                if not (consumer.is_mirrored and other > kind):
+                    unreported -= self._feed_part(consumer, group, candidates[other], {kind, other})
+        if self.producer.need.neighbors:
+            _feed_infinite(consumer, *self.groups)
+        if consumer.search.report is not None:
+            consumer.search.report(unreported)
+
+    def _feed_part(
+        self, consumer: Consumer, queries: Group, candidates: Group, kinds: set[Kind]
+    ) -> int:
+        """Return the pairs that it has reported."""
+        search, need = consumer.search, self.producer.need
+        if len(kinds) > 1 and queries.lengths is not None and candidates.lengths is not None:
+            offer_infinite(consumer, queries.numbers)
+            least = least_distances(search.pairs, queries.lengths, candidates.lengths)
+            kept = np.flatnonzero(least <= consumer.limits_of(queries.numbers))
+            if not len(kept):
+                return 0
+            if len(kept) < len(queries.numbers):
+                queries = Group(queries.rows.take(kept), queries.numbers[kept])
+        part = _search_of(consumer, queries, candidates)
+        need = need._replace(may_mirror=consumer.is_mirrored, rounds=1)
+        producers = _unfused(self.producers) if kinds == {Kind.ORDINARY} else PRODUCERS
+        plan = plan_pairs(part, need, producers, sets_aside=kinds == {Kind.FAR})
+        setup = plan.producer.setup()
+        setup = setup._replace(threads=min(setup.threads, consumer.threads))
+        rows, starts = candidates.numbers.astype(np.int32), candidates.starts
+        skips_earlier = consumer.is_mirrored and kinds == {Kind.COPIED}
+        plan.feed(Renumbering(setup, consumer, queries.numbers, rows, starts, skips_earlier))
+        return part.pair_count
+
+
+def plan_pairs(
+    search: Search, need: Need, producers: Producers = PRODUCERS, sets_aside: bool = True
+) -> Plan:
+    """Choose among `producers`. A test that lists one gets that one, or an error."""
+    survey = Survey(search, need.neighbors)
+    for producer in contenders(search, need, survey, producers):
+        if sets_aside and (groups := sort_rows(survey, producer)):
+            return Plan(producer, producers, groups)
+    return Plan(producer, producers)
+
+
+def near_pairs(search: Search, need: Need, producers: Producers = PRODUCERS) -> Any:
+    """Return a consumer that has been fed."""
+    plan = plan_pairs(search, need, producers)
+    consumer = plan.make_consumer()
+    plan.feed(consumer)
+    return consumer
+
+
+def prepare(search: Search, need: Need, producers: Producers = PRODUCERS) -> None:
+    """Have a set keep whatever will serve later searches of it, by queries like its own rows."""
+    need = need._replace(is_lasting=True)
+    make_scorer(search, 1)
+    # A single query is far quicker in a tree than anywhere else, so one that prunes is kept too.
+    if KdTree in producers:
+        plan_pairs(search, need, [BruteForce, KdTree], sets_aside=False)
+    groups = plan_pairs(search, need, producers).groups
+    if groups and (ordinary := groups[1].get(Kind.ORDINARY)):
+        search = search._replace(pairs=search.pairs.with_sides(ordinary.rows, ordinary.rows))
+        make_scorer(search, 1)
+        plan_pairs(search, need, producers, sets_aside=False)
+
+
+def _unfused(producers: Producers) -> Producers:
+    """A fused producer feeds no consumer, but the class that it specialises does."""
+    return list({kind.__base__ if kind.is_fused else kind: None for kind in producers})
+
+
+def _search_of(consumer: Consumer, queries: Group, candidates: Group) -> Search:
+    """The whole consumer applies the filter. A part's own only lets its producer skip more."""
+    search, numbers = consumer.search, queries.numbers
+    radii, labels = consumer.limits_of(numbers), None
+    if consumer.is_mirrored:
+        radii = np.broadcast_to(radii[0], len(radii))
+    if search.labels and search.labels.of_candidates is not None and candidates.starts is None:
+        labels = Labels(
+            search.labels.of_queries[numbers], search.labels.of_candidates[candidates.numbers]
+        )
+    own_offset = search.own_offset if queries.rows is candidates.rows else None
+    pairs = search.pairs.with_sides(queries.rows, candidates.rows)
+    return Search(pairs, own_offset, search.workers, search.report, radii, labels)
+
+
+def _feed_infinite(consumer: Consumer, queries: Groups, candidates: Groups) -> None:
+    """Pairs with an infinite row come last, as only a query with no limit yet needs them."""
+    for kind, group in queries.items():
+        if kind == Kind.INFINITE:
+            offer_infinite(consumer, group.numbers, np.arange(consumer.search.pairs.count_b))
+        elif kind != Kind.VOID and Kind.INFINITE in candidates:
+            offer_infinite(consumer, group.numbers, candidates[Kind.INFINITE].numbers)

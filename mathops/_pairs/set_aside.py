@@ -1,0 +1,191 @@
+"""Sorts the rows of a search by kind, where copies or odd rows would slow its producer.
+
+One ordinary candidate is the *pivot*. A row's distance from it tells whether the row is void,
+infinite or far. By the triangle inequality, it also tells which far rows can matter to a query.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import CallableMetric
+from mathops._distance.rows import Rows
+from mathops._grouping.ranks import argsort
+
+from . import costs
+from .copies import find_copies
+from .producer import Kind, Producer
+from .search import Search
+from .survey import CANDIDATES, Survey, as_lengths, distances_of, sample_numbers
+
+# With fewer, even the worst rows cost little more than the look at them would.
+FEWEST_QUERIES, FEWEST_PAIRS = 16, 2**22
+SAMPLED_ONE_IN = 256  # rows of a large set, in which a smaller share of odd ones is felt
+FAR_FACTOR = 16  # times the typical distance from the pivot; a screen's bytes blur beyond
+FEWEST_COPIES = 32  # of one row; fewer tie for a query at less than its usual cost
+LENGTH_ERROR = 1e-3  # far above that of any p-norm
+
+
+class Pivot(NamedTuple):
+    row: Rows
+    far: float  # the length beyond which a row is far
+
+
+class Group(NamedTuple):
+    """The rows of one kind. Each stands for ``numbers[starts[j] : starts[j + 1]]``, if copied."""
+
+    rows: Rows
+    numbers: NDArray[np.intp]
+    lengths: NDArray[np.float64] | None = None  # of each number from the pivot, if they are known
+    starts: NDArray[np.intp] | None = None
+
+
+Groups = dict[Kind, Group]
+
+
+def sort_rows(survey: Survey, producer: Producer) -> tuple[Groups, Groups] | None:
+    """Return the groups of queries and of candidates, or None if it is cheaper to leave them."""
+    search, pairs = survey.search, survey.search.pairs
+    candidates = kept_groups(pairs.b)
+    queries = candidates if pairs.a is pairs.b else None
+    if _may_pay(search, producer):
+        if candidates is None and _sort_side(survey, producer, pairs.b):
+            candidates = kept_groups(pairs.b)
+        if pairs.a is pairs.b or _sort_side(survey, producer, pairs.a):
+            queries = kept_groups(pairs.a)
+    if queries is None and candidates is None:
+        return None
+    if not survey.neighbors and np.isinf(search.radii).any():  # which leaves nothing to skip
+        return None
+    return queries or _as_one_group(pairs.a), candidates or _as_one_group(pairs.b)
+
+
+def kept_groups(rows: Rows) -> Groups | None:
+    """Each group's rows are kept under a key of their own, where `Rows.borrowed` sees them."""
+    kept = rows.made.get("groups")
+    return kept and {kind: Group(rows.made["group", kind], *parts) for kind, *parts in kept}
+
+
+def least_distances(
+    pairs: Pairs, own: NDArray[np.float64], others: NDArray[np.float64]
+) -> NDArray[np.float64]:
+    """Bound each query's distances to a group from below, given their lengths."""
+    info = np.finfo(pairs.result_type)
+    floor, ceiling = as_lengths(pairs, np.array([info.tiny, info.max]))
+    with np.errstate(over="ignore", under="ignore"):
+        outside = np.minimum(own, ceiling) * (1 - LENGTH_ERROR) - others.max()
+        inside = min(others.min(), ceiling) * (1 - LENGTH_ERROR) - own
+        gaps = np.maximum(np.maximum(outside, inside) * (1 - LENGTH_ERROR) - 4 * floor, 0)
+        return gaps**2 if pairs.metric.definition.is_squared else gaps
+
+
+def _as_one_group(rows: Rows) -> Groups:
+    return {Kind.ORDINARY: Group(rows, np.arange(len(rows)))}
+
+
+def _may_pay(search: Search, producer: Producer) -> bool:
+    pairs = search.pairs
+    if isinstance(pairs.metric, CallableMetric) or pairs.arithmetic.itemsize > 8:
+        return False
+    is_large = pairs.count_a >= FEWEST_QUERIES and search.pair_count >= FEWEST_PAIRS
+    return is_large and bool(producer.slowed_by()) and pairs.count_b < 2**31
+
+
+def _sort_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
+    """Have one side keep its groups, if first a sample and then all its rows show that to pay."""
+    search, pairs = survey.search, survey.search.pairs
+    slow = producer.slowed_by() - ({Kind.COPIED} if rows is not pairs.b else set())
+    sorting = costs.SET_ASIDE_SHARE * producer.cost + costs.SET_ASIDE_BYTE * rows.nbytes
+    least_share = sorting / (costs.ODD_PAIR * search.pair_count)
+    if not slow:
+        return False
+
+    shares = rows.cached("shares of kinds", lambda: _sampled_shares(survey, rows))
+    if sum(shares[kind] for kind in slow) < least_share:
+        return False
+    kinds, lengths = _kinds_of(survey, rows, is_needed=shares[Kind.FAR :].any())
+    copies = None
+    if Kind.COPIED in slow and shares[Kind.COPIED]:
+        copies = find_copies(rows, search.workers)._replace(values=None)
+        is_copied = (copies.counts >= FEWEST_COPIES)[copies.inverse]
+        kinds[is_copied & (kinds <= Kind.FAR)] = Kind.COPIED
+    counts = np.bincount(kinds, minlength=len(Kind))
+    if sum(counts[kind] for kind in slow) < least_share * len(rows):
+        return False
+
+    rows.made["groups"] = kept = []
+    for kind in map(Kind, np.flatnonzero(counts)):
+        numbers = distinct = np.flatnonzero(kinds == kind)
+        starts = None
+        if kind == Kind.COPIED and copies is not None:
+            numbers = numbers[argsort(copies.inverse[numbers], search.workers)]
+            starts = np.flatnonzero(np.diff(copies.inverse[numbers], prepend=-1, append=-1))
+            distinct = numbers[starts[:-1]]
+        is_searched = kind < Kind.INFINITE
+        rows.made["group", kind] = rows.take(
+            distinct if is_searched else distinct[:0], search.workers
+        )
+        kept.append((kind, numbers, None if lengths is None else lengths[numbers], starts))
+    return True
+
+
+def _sampled_shares(survey: Survey, rows: Rows) -> NDArray[np.float64]:
+    """Estimate each kind's share of the rows. Any copy in the sample may be one of many."""
+    is_candidates, size = rows is survey.search.pairs.b, len(rows) // SAMPLED_ONE_IN
+    if is_candidates and size <= CANDIDATES:
+        sample = survey.candidate_rows
+    else:
+        sample = rows.take(sample_numbers(len(rows), max(size, CANDIDATES)))
+    kinds = _kinds_of(survey, sample)[0]
+    counts = np.bincount(kinds, minlength=len(Kind))
+    if is_candidates:
+        copies = find_copies(sample, 1)
+        counts[Kind.COPIED] = (copies.counts - 1)[kinds[copies.first] <= Kind.FAR].sum()
+    return counts / len(sample)
+
+
+def _kinds_of(
+    survey: Survey, rows: Rows, is_needed: bool = True
+) -> tuple[NDArray[np.int8], NDArray[np.float64] | None]:
+    """Tell the odd rows from the rest. Under a p-norm, also return each row's length."""
+    pairs, workers = survey.search.pairs, survey.search.workers
+    kinds = np.zeros(len(rows), np.int8)
+    pivot = pairs.b.cached("pivot", lambda: _find_pivot(survey)) if is_needed else None
+    if pivot is None:
+        return kinds, None
+    lengths = _lengths(pairs, pivot.row, rows, workers)
+    kinds[np.isnan(lengths)], kinds[lengths > pivot.far] = Kind.VOID, Kind.FAR
+    if len(overflowed := np.flatnonzero(np.isinf(lengths))):
+        kinds[overflowed[_has_infinity(rows.take(overflowed))]] = Kind.INFINITE
+    return kinds, lengths if pairs.metric.definition.is_p_norm else None
+
+
+def _find_pivot(survey: Survey) -> Pivot | None:
+    """Only under a p-norm or an angle does one distance tell so much of a row's others."""
+    pairs = survey.search.pairs
+    is_norm = pairs.metric.definition.is_p_norm and pairs.metric.p >= 1
+    if not (is_norm or pairs.metric.definition.value == "angle"):
+        return None
+    typical = np.sort(survey.distances, axis=0)[len(survey.distances) // 2]
+    row = survey.candidate_rows.take(np.argsort(typical)[:1])
+    lengths = _lengths(pairs, row, survey.candidate_rows, 1)
+    if not (lengths == 0).any():  # so the pivot itself is void or infinite
+        return None
+    positive = lengths[lengths > 0]
+    is_bounded = is_norm and len(positive)
+    return Pivot(
+        row, FAR_FACTOR * float(np.sort(positive)[len(positive) // 2]) if is_bounded else np.inf
+    )
+
+
+def _lengths(pairs: Pairs, pivot: Rows, rows: Rows, workers: int | None) -> NDArray[np.float64]:
+    paired = pairs._replace(layout="paired")
+    return as_lengths(pairs, distances_of(paired, pivot.borrowed(), rows, workers))
+
+
+def _has_infinity(rows: Rows) -> NDArray[Any]:
+    if not rows.is_sparse:
+        return np.isinf(rows.data).any(axis=1)
+    return np.diff(np.cumsum(np.append(0, np.isinf(rows.data.data)))[rows.data.indptr]) > 0

@@ -1,0 +1,169 @@
+"""Copies and odd rows, which are set aside in front of the producers."""
+
+import pickle
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_array_equal
+from search_checks import check_sample, read_search
+from ways import PRODUCERS
+
+from mathops import NeighborIndex, cdist, distance_histogram, kneighbors, radius_neighbors
+from mathops._distance.rows import Rows
+from mathops._neighbors.cpu.nearest import need_of
+from mathops._pairs.copies import find_copies
+from mathops._pairs.plan import plan_pairs
+from mathops._pairs.producer import Kind
+from mathops._sparse_input.read import read_rows
+
+COUNT = 2600  # just enough pairs to be looked at
+FILL = 9.96921e36
+
+
+def spoil(X, rng, kind):
+    rows, columns = rng.permutation(len(X)), rng.integers(X.shape[1], size=len(X))
+    if kind in ("copies", "all"):
+        X[rows[:300]], X[rows[300:340]], X[rows[340:350]] = X[rows[0]], 0, X[rows[340]]
+    if kind in ("fill", "all"):
+        X[rows[400:600], 0], X[rows[600:640]], X[rows[640:643], 1] = FILL, -FILL, FILL
+    if kind in ("sentinels", "all"):
+        X[rows[700:900], columns[:200]] = -9999
+    if kind in ("infinite", "all"):
+        X[rows[900:1100], columns[:200] % 3] = rng.choice([-np.inf, np.inf], 200)
+    if kind in ("void", "all"):
+        X[rows[1100:1300], columns[:200]] = np.nan
+    return X
+
+
+def dirty_case(way, rng, kind):
+    """Return rows that suit a producer, and their options."""
+    if way == "bit slices":
+        return spoil(rng.random((COUNT, 70)) < 0.1, rng, "copies"), {"metric": "jaccard"}
+    X = rng.standard_normal((COUNT, 24), "f4")
+    if way == "inverted index":
+        return sp.csr_array(spoil(X * (rng.random(X.shape) < 0.2), rng, kind)), {}
+    return spoil(X, rng, kind), {}
+
+
+def groups_of(X, B=None, producers=(PRODUCERS["brute force"],), **options):
+    groups = plan_pairs(read_search(X, B, **options), need_of(5), producers).groups
+    return groups and [
+        {kind: len(group.numbers) for kind, group in side.items()} for side in groups
+    ]
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock"])
+def test_each_kind_is_told(rng, metric, dtype):
+    X = spoil(rng.standard_normal((COUNT, 24)).astype(dtype), rng, "all")
+    counts = {Kind.COPIED: 380, Kind.FAR: 403, Kind.INFINITE: 200, Kind.VOID: 200}
+    counts[Kind.ORDINARY] = COUNT - sum(counts.values())
+    assert groups_of(X, metric=metric) == [counts, counts]
+
+
+def test_zeros_and_constants_are_void_under_an_angle(rng):
+    X = rng.standard_normal((COUNT, 24))
+    X[:200], X[200:300] = 0, np.arange(1, 101)[:, np.newaxis]
+    assert groups_of(X, metric="cosine")[0][Kind.VOID] == 200
+    assert groups_of(X, metric="correlation")[0][Kind.VOID] == 300
+
+
+def test_clean_rows_and_a_few_odd_ones_stay_together(rng):
+    X = rng.standard_normal((COUNT, 24))
+    assert groups_of(X) is None
+    X[0], X[1], X[10:20] = np.nan, FILL, X[10]
+    assert groups_of(X) is None
+
+
+def test_odd_queries_leave_clean_candidates_whole(rng):
+    A, B = rng.standard_normal((2, COUNT, 24))
+    A[:500] *= 255
+    assert groups_of(A, B) == [{Kind.ORDINARY: COUNT - 500, Kind.FAR: 500}, {Kind.ORDINARY: COUNT}]
+
+
+@pytest.mark.parametrize(
+    "way, kind",
+    [
+        *(
+            ("brute force", kind)
+            for kind in ["copies", "fill", "sentinels", "infinite", "void", "all"]
+        ),
+        *(("screen", kind) for kind in ["copies", "fill", "infinite", "all"]),
+        *(("inverted index", kind) for kind in ["copies", "all"]),
+        ("bit slices", "copies"),
+    ],
+)
+def test_searches_are_exact(only, chosen, eager_threads, rng, way, kind):
+    X, options = dirty_case(way, rng, kind)
+    only(way)
+    for queries, k in (None, 4), (X[:1800], 45):
+        chosen.clear()
+        check_sample(queries, X, k, rng, workers=3, **options)
+        assert len(chosen) > 2 or kind in ("infinite", "void")  # in several parts
+    assert groups_of(X, producers=[PRODUCERS[way]], **options)
+
+
+@pytest.mark.parametrize("metric", ["sqeuclidean", "chebyshev", "cosine", "canberra"])
+def test_other_metrics(rng, metric):
+    X = spoil(rng.standard_normal((COUNT, 24), "f4"), rng, "all")
+    check_sample(None, X, 6, rng, metric=metric)
+    assert groups_of(X, metric=metric)
+
+
+def test_a_query_with_too_few_finite_neighbours_gets_the_infinite_ones(rng):
+    X = rng.standard_normal((COUNT, 24))
+    X[:1100, 0], X[1100:1200] = np.inf, np.nan
+    only_these = rng.permutation(X)
+    check_sample(only_these, only_these[:, :], 4, rng)
+    B = np.vstack([X[:30], X[1200:1300], X[1100:1110]])
+    check_sample(np.tile(X[1200:], (25, 1)), B, 33, rng)
+
+
+@pytest.mark.parametrize("way", ["brute force", "screen", "inverted index", "bit slices"])
+def test_histograms_are_exact(only, eager_threads, rng, way):
+    X, options = dirty_case(way, rng, "all")
+    matrix = cdist(X, X, **options).astype(float)
+    pairs = matrix[np.triu_indices(COUNT, 1)]
+    values = np.unique(np.quantile(pairs[np.isfinite(pairs) & (pairs > 0)], [0.01, 0.05]))
+    apart = np.unique(pairs[pairs < 2 * values[-1]])
+    gaps = np.flatnonzero(np.diff(apart) > 1e-5 * apart[1:])  # no rounding crosses such a one
+    edges = [0, *((apart[at] + apart[at + 1]) / 2 for at in gaps[[0, len(gaps) // 20]])]
+    only(way)
+    assert_array_equal(
+        distance_histogram(X, bins=edges, workers=3, **options),
+        np.histogram(pairs[pairs <= edges[-1]], edges)[0],
+    )
+    assert_array_equal(
+        distance_histogram(X, X, bins=edges, **options),
+        np.histogram(matrix[matrix <= edges[-1]], edges)[0],
+    )
+
+
+def test_an_index_keeps_its_groups(monkeypatch, rng):
+    X = spoil(rng.standard_normal((COUNT, 24), "f4"), rng, "all")
+    index, expected = NeighborIndex(X), kneighbors(X, X, k=5)
+    size = index.nbytes
+    monkeypatch.setattr("mathops._pairs.set_aside.find_copies", None)
+    for count in 1, 40, COUNT:
+        assert_array_equal(index.kneighbors(X[:count], k=5), [x[:count] for x in expected])
+    assert X.nbytes * 1.5 < size == index.nbytes < 3 * X.nbytes
+    monkeypatch.undo()
+    assert_array_equal(pickle.loads(pickle.dumps(index)).kneighbors(k=5), kneighbors(X, k=5))
+
+
+def test_progress_counts_the_pairs_left_out(progress_bars, rng):
+    X = spoil(rng.standard_normal((COUNT, 24)), rng, "all")
+    kneighbors(X, k=2, progress=True)
+    radius_neighbors(X[:2000], X, radius=1, progress=True)
+    assert progress_bars == [(COUNT**2, COUNT**2), (2000 * COUNT, 2000 * COUNT)]
+
+
+def test_sparse_copies_are_equal_rows(rng):
+    X = rng.integers(-1, 2, (500, 5)) * 1.0
+    X[:100, 0] = 1e300  # which drowns the other columns in any sum
+    found = find_copies(Rows(read_rows(sp.csr_array(X), "X", 1)), 1)
+    assert_array_equal(X[found.first][found.inverse], X)
+    assert_array_equal(np.bincount(found.inverse), found.counts)
+    assert (np.diff(found.first) > 0).all()
+    assert len(np.unique(found.inverse[100:])) == len(np.unique(X[100:], axis=0))
