@@ -14,10 +14,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base import frames
+from mathops._base.memory import allocate_result
 from mathops._base.reader import as_array, as_real_array
 from mathops._base.validation import (
     FLOAT64,
-    allocate_result,
     arithmetic_type,
     float_result_type,
     is_sparse,

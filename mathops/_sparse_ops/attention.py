@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.memory import allocate_result
 from mathops._base.threads import thread_count
 from mathops._base.validation import (
-    allocate_result,
     arithmetic_type,
     float_result_type,
     require_real,
