@@ -79,6 +79,6 @@ def probe(producer, X, k=5, labels=None, **options):
     """Count the visits, the pairs and the hits of each of 200 rows' search for its nearest."""
     search = read_search(X, **options)._replace(labels=labels)
     running = producer(search, need_of(k), Survey(search, k))
-    running.cost = running.brute_cost()
+    running.cost = running.brute_cost
     assert running.index is not None
     return running.probe(200).counts

@@ -25,7 +25,10 @@ class Plan(NamedTuple):
 
     @property
     def has_loose_bounds(self) -> bool:
-        return self.producer.has_loose_bounds or self.groups is not None
+        if self.groups is None:
+            return self.producer.has_loose_bounds
+        task = self.producer.search, self.producer.need, self.producer.survey
+        return any(kind.has_loose_bounds and kind(*task).applies() for kind in PRODUCERS)
 
     def make_consumer(self) -> Any:
         search, need = self.producer.search, self.producer.need
@@ -51,8 +54,8 @@ class Plan(NamedTuple):
                 group = group._replace(
                     rows=consumer.search.pairs.a.take(group.numbers), starts=None
                 )
-            # Its own kind comes first, and may leave a query no use for the others.
-            for other in sorted(candidates, key=lambda other: other != kind):
+            # Its own kind and the small groups may leave a query no use for the ordinary rows.
+            for other in sorted(candidates, key=lambda other: (other != kind, -other)):
                 if not (consumer.is_mirrored and other > kind):
                     unreported -= self._feed_part(consumer, group, candidates[other], {kind, other})
         if self.producer.need.neighbors:

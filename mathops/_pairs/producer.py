@@ -8,6 +8,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.caching import cached_property
 from mathops._base.threads import thread_count
 
 from . import costs
@@ -100,7 +101,7 @@ class Producer:
         return self.key in self.pairs.b.made
 
     def threads(self) -> int:
-        return thread_count(self.search.workers, min(self.cost, self.brute_cost()))
+        return thread_count(self.search.workers, min(self.cost, self.brute_cost))
 
     def setup(self) -> Setup:
         return Setup(self.search, self.threads(), self.is_mirrored, self.has_loose_bounds)
@@ -118,6 +119,7 @@ class Producer:
         is_sparse = pairs.a.is_sparse or pairs.b.is_sparse
         return costs.brute_pair(pairs.metric, pairs.b.width, itemsize, is_sparse, costs.lanes())
 
+    @cached_property
     def brute_cost(self) -> float:
         """Estimate the search by brute force, the measure of all others."""
         pairs, computing = self.pairs, self.search.pair_count * self.brute_pair_cost()
@@ -165,7 +167,7 @@ class Producer:
     def probe(self, count: int) -> Meter:
         """Count the steps of so many queries. They do not depend on the threads."""
         sample = self.search.take(sample_numbers(self.pairs.count_a, count))
-        budget = PROBE_BUDGET * (1 + self.is_mirrored) * self.brute_cost() / self.pairs.count_a
+        budget = PROBE_BUDGET * (1 + self.is_mirrored) * self.brute_cost / self.pairs.count_a
         meter = Meter(np.zeros((sample.pairs.count_a, 3), np.int64), self.step_costs(), budget)
         twin = self.for_queries(sample)
         twin.run(self.need.make_consumer(twin.setup()), meter)

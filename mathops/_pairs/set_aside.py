@@ -113,6 +113,8 @@ def _sort_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
         kinds[is_copied & (kinds <= Kind.FAR)] = Kind.COPIED
     counts = np.bincount(kinds, minlength=len(Kind))
     if sum(counts[kind] for kind in slow) < least_share * len(rows):
+        if copies is not None:  # they are few of each row, which spares an index the next look
+            shares[Kind.COPIED] = counts[Kind.COPIED] / len(rows)
         return False
 
     rows.made["groups"] = kept = []

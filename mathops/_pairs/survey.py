@@ -1,11 +1,11 @@
 """The one sample of a search, which tells how to run it. No result depends on it."""
 
-import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.caching import cached_property
 from mathops._base.sampling import spread_over
 from mathops._distance.cpu.store import store
 from mathops._distance.pairs import Pairs
@@ -47,21 +47,21 @@ class Survey:
     def __init__(self, search: Search, neighbors: int) -> None:
         self.search, self.neighbors = search, neighbors
 
-    @functools.cached_property
+    @cached_property
     def queries(self) -> NDArray[np.intp]:
         takes_many = not self.neighbors and self.search.pair_count >= MANY_PAIRS
         # Another shift keeps a set's sampled queries from being its sampled candidates.
         return spread_over(self.search.pairs.count_a, MANY_QUERIES if takes_many else QUERIES, 0.8)
 
-    @functools.cached_property
+    @cached_property
     def candidates(self) -> NDArray[np.intp]:
         return sample_numbers(self.search.pairs.count_b, CANDIDATES)
 
-    @functools.cached_property
+    @cached_property
     def candidate_rows(self) -> Rows:
         return self.search.pairs.b.take(self.candidates)
 
-    @functools.cached_property
+    @cached_property
     def distances(self) -> NDArray[Any]:
         """The candidates are in their order. A pair that the filter leaves out is NaN."""
         search = self.search
@@ -88,7 +88,7 @@ class Survey:
         counts = np.where(counted >= nearest, counted, np.fmin(inferred, nearest))
         return float(np.median(counts)) * self.search.pairs.count_b / lengths.shape[1]
 
-    @functools.cached_property
+    @cached_property
     def _profile(self) -> tuple[NDArray[np.float64], NDArray[np.float64], float]:
         """Return the sorted lengths, each query's last limit, and the rows' local dimension.
 

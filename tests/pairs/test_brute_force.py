@@ -120,8 +120,8 @@ def test_outliers_are_given_up_and_searched_by_scores(
 ):
     """To float32, all other rows are equally far from one."""
     only(way)
-    again, search_again = [], nearest._by_scores
-    monkeypatch.setattr(nearest, "_by_scores", lambda *x: again.extend(x[1]) or search_again(*x))
+    again, search_again = [], nearest._search_again
+    monkeypatch.setattr(nearest, "_search_again", lambda *x: again.extend(x[1]) or search_again(*x))
     X = rng.standard_normal((600, 20), np.float32)
     X[[0, 177, 599]] *= 1e9
     X[1] = X[0] if not is_one_set else X[1]

@@ -46,7 +46,7 @@ class Insertion(BruteForce):
         if k > MOST_NEIGHBORS or pairs.count_a < min(pairs.count_b, FEWEST_QUERIES):
             return math.inf
         selecting = costs.selection(k, pairs.count_b) - k * costs.INSERT_NEIGHBOR
-        return self.brute_cost() - pairs.count_a * selecting
+        return self.brute_cost - pairs.count_a * selecting
 
     def run_cost(self) -> float:
         pairs, k, count = self.pairs, self.need.neighbors, self.search.pair_count

@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._pairs.brute.producer import ExactBruteForce
+from mathops._neighbors.types import Neighbors
+from mathops._pairs.brute.producer import BruteForce, ExactBruteForce
 from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.copies import find_copies
 from mathops._pairs.plan import Plan, plan_pairs
+from mathops._pairs.producer import Kind
 from mathops._pairs.search import Need, Search
 from mathops._pairs.tree.producer import KdTree
 
@@ -53,18 +55,23 @@ def fill_nearest(plan: Plan, distances: NDArray[Any], indices: NDArray[np.intp])
     if isinstance(producer, NearestByTree | Insertion) and plan.groups is None:
         return producer.fill(distances, indices)
     step = _queries_at_once(plan, k, distances.nbytes + indices.nbytes)
+    most_scored = FEWEST_GIVEN_UP + 4 * k + int(MOST_SCORED_SHARE * producer.pairs.count_b)
+    if plan.groups and Kind.FAR in plan.groups[1]:  # which tie for each other, but are soon done
+        most_scored += len(plan.groups[1][Kind.FAR].numbers)
     for start in range(0, len(indices), step):
         section, rows = plan.section(start, step), slice(start, start + step)
         consumer = section.make_consumer()
-        consumer.most_scored = (
-            FEWEST_GIVEN_UP + 4 * k + int(MOST_SCORED_SHARE * producer.pairs.count_b)
-        )
+        if not isinstance(producer, ExactBruteForce):
+            consumer.most_scored = most_scored
         section.feed(consumer)
         consumer.fill(distances[rows], indices[rows])
         given_up, search = consumer.given_up(), consumer.search
         del consumer, section
         if len(given_up):
-            distances[rows][given_up], indices[rows][given_up] = _by_scores(search, given_up, k)
+            # A cell of odd rows can tie for a query that has few ties among all the candidates.
+            is_last = plan.groups is not None or not producer.has_loose_bounds
+            found = _search_again(search, given_up, k, is_last)
+            distances[rows][given_up], indices[rows][given_up] = found
 
 
 def _queries_at_once(plan: Plan, k: int, result_bytes: int) -> int:
@@ -78,18 +85,15 @@ def _queries_at_once(plan: Plan, k: int, result_bytes: int) -> int:
     return max(max(room, SMALL_SCRATCH) // query_bytes, 1)
 
 
-def _by_scores(
-    search: Search, queries: NDArray[np.intp], k: int
-) -> tuple[NDArray[Any], NDArray[np.intp]]:
-    """Search again for queries with very many ties. Placeholders such as zeros are often equal."""
-    search, inverse = search.take(queries), slice(None)
+def _search_again(search: Search, queries: NDArray[np.intp], k: int, is_last: bool) -> Neighbors:
+    """Serve queries with very many ties. Placeholders such as zeros are often equal."""
+    search = search.take(queries)
+    inverse: Any = slice(None)
     if search.labels is None and search.radii is None:
         _, first, inverse, _ = find_copies(search.pairs.a, search.workers)
         search = search.take(first)
     shape = search.pairs.count_a, k
     distances, indices = np.empty(shape, search.pairs.result_type), np.empty(shape, np.intp)
-    plan = plan_pairs(search, need_of(k), [ExactBruteForce], sets_aside=False)
-    consumer = plan.make_consumer()
-    plan.feed(consumer)
-    consumer.fill(distances, indices)
+    producers = [ExactBruteForce if is_last else BruteForce]
+    fill_nearest(plan_pairs(search, need_of(k), producers, sets_aside=False), distances, indices)
     return distances[inverse], indices[inverse]

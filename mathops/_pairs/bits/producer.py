@@ -1,7 +1,6 @@
 """The bit slices as a producer."""
 
-import functools
-
+from mathops._base.caching import cached_property
 from mathops._base.threads import thread_count
 from mathops._distance.cpu.dense_plan import bits_of
 from mathops._distance.parameters import CallableMetric
@@ -56,7 +55,7 @@ class BitSlices(Producer):
         report = self.search.report
         offer_bits(self._words[0], self.index, self._formula, self._bit_count, consumer, report)
 
-    @functools.cached_property
+    @cached_property
     def _words(self) -> tuple[Rows, Rows] | None:
         """Both sides as words, with their counts of bits."""
         return bits_of(self.pairs, self.search.workers)

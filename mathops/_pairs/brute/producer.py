@@ -1,11 +1,11 @@
 """Brute force as a producer."""
 
-import functools
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.caching import cached_property
 from mathops._base.progress import share_of
 from mathops._distance.cpu.engine import Source
 from mathops._distance.cpu.plan import uses_tiles
@@ -29,10 +29,10 @@ class BruteForce(Producer):
         return True
 
     def slowed_by(self) -> set[Kind]:
-        return {Kind.FAR, Kind.INFINITE, Kind.VOID, *[Kind.COPIED] * bool(self.need.neighbors)}
+        return {Kind.COPIED, Kind.FAR, Kind.INFINITE, Kind.VOID}
 
     def run_cost(self) -> float:
-        return self.brute_cost()
+        return self.brute_cost
 
     def threads(self) -> int:
         source, pairs = self._tiles[0], self.pairs
@@ -62,21 +62,21 @@ class BruteForce(Producer):
     @property
     def sample(self) -> NDArray[Any] | None:
         """The survey's distances, unless nothing that they could show would be worth curing."""
-        is_large = self.brute_cost() >= costs.NEGLIGIBLE * costs.SAMPLE / 3
+        is_large = self.brute_cost >= costs.NEGLIGIBLE * costs.SAMPLE / 3
         is_named = not isinstance(self.pairs.metric, CallableMetric)
         is_useful = self.need.neighbors and is_named and is_large and uses_tiles(self.pairs)
         return self.survey.distances if is_useful else None
 
-    @functools.cached_property
+    @cached_property
     def needs_shuffle(self) -> bool:
         return self.sample is not None and come_ever_nearer(self.sample)
 
-    @functools.cached_property
+    @cached_property
     def is_tied(self) -> bool:
         """Whether so many pairs are too near a limit to tell that all had better be scored."""
         return self.sample is not None and are_tied(self.survey, self._tiles[1])
 
-    @functools.cached_property
+    @cached_property
     def _tiles(self) -> tuple[Source, Margin | None]:
         return self._plan_tiles(self.pairs)
 

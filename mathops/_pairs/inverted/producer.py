@@ -1,10 +1,9 @@
 """The inverted index as a producer."""
 
-import functools
-
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.caching import cached_property
 from mathops._base.threads import thread_count
 from mathops._distance.cpu.sparse_plan import goes_dense, longest_row, sparse_source
 from mathops._distance.parameters import CallableMetric
@@ -96,18 +95,18 @@ class InvertedIndex(Producer):
                 highest *= own * others > 0
         return float(np.median(((distances > 0) & (distances <= highest)).mean(axis=1)))
 
-    @functools.cached_property
+    @cached_property
     def _sides(self) -> tuple[Rows, Rows]:
         """The rows as the scorer has them, with their sizes as their statistics."""
         paired = self.pairs._replace(layout="paired")
         return sparse_source(paired, self.search.workers, True).overlapped
 
-    @functools.cached_property
+    @cached_property
     def _weights(self) -> NDArray[np.float64] | None:
         weights = self.pairs.metric.weights
         return None if weights is None else np.ascontiguousarray(weights, np.float64)
 
-    @functools.cached_property
+    @cached_property
     def _formula(self) -> str | None:
         """Name the metric's line in ``geometry.pxd``, if it has one."""
         metric = self.pairs.metric

@@ -1,11 +1,11 @@
 """The k-d tree as a producer."""
 
-import functools
 from collections.abc import Hashable
 from typing import Any
 
 from numpy.typing import NDArray
 
+from mathops._base.caching import cached_property
 from mathops._pairs import costs
 from mathops._pairs.consumer import Consumer
 from mathops._pairs.embedding import Embedding, embed, has_embedding
@@ -67,7 +67,7 @@ class KdTree(Producer):
         scan = TreeScan(self.index, self.embedding.ruler, consumer, meter)
         scan.feed(self.queries, self.search.report)
 
-    @functools.cached_property
+    @cached_property
     def queries(self) -> Tree | NDArray[Any]:
         """A tree of the queries, whose leaves are packets; or the coordinates of a few."""
         if self.pairs.a is self.pairs.b:
