@@ -6,6 +6,7 @@ from typing import Any
 from dask.sizeof import sizeof
 
 from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import CallableMetric
 from mathops._neighbors.run import prepare_candidates
 
 from ._distance_tasks import Arguments
@@ -35,8 +36,10 @@ class Candidates:
 
     def pairs_with(self, queries: Any) -> Pairs:
         pairs = self.call.pairs(queries, self.matrix)
+        if not self.is_indexed or isinstance(pairs.metric, CallableMetric):
+            return pairs
         # Large integers among the queries change how a test of equality reads the candidates.
-        if not self.is_indexed or pairs.metric.codebook is not None:
+        if pairs.metric.codebook is not None:
             return pairs
         with self._lock:
             if self._prepared is None:
