@@ -123,7 +123,7 @@ def prepare(search: Search, need: Need, producers: Producers = PRODUCERS) -> Non
 
 def _unfused(producers: Producers) -> Producers:
     """A fused producer feeds no consumer, but the class that it specialises does."""
-    return list({kind.__base__ if kind.is_fused else kind: None for kind in producers})
+    return list({kind.__bases__[0] if kind.is_fused else kind: None for kind in producers})
 
 
 def _search_of(consumer: Consumer, queries: Group, candidates: Group) -> Search:

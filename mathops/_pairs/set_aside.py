@@ -57,8 +57,8 @@ def sort_rows(survey: Survey, producer: Producer) -> tuple[Groups, Groups] | Non
             queries = kept_groups(pairs.a)
     if queries is None and candidates is None:
         return None
-    if not survey.neighbors and np.isinf(search.radii).any():  # which leaves nothing to skip
-        return None
+    if not survey.neighbors and search.radii is not None and np.isinf(search.radii).any():
+        return None  # there is nothing to skip
     return queries or _as_one_group(pairs.a), candidates or _as_one_group(pairs.b)
 
 
@@ -105,7 +105,7 @@ def _sort_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
     shares = rows.cached("shares of kinds", lambda: _sampled_shares(survey, rows))
     if sum(shares[kind] for kind in slow) < least_share:
         return False
-    kinds, lengths = _kinds_of(survey, rows, is_needed=shares[Kind.FAR :].any())
+    kinds, lengths = _kinds_of(survey, rows, is_needed=bool(shares[Kind.FAR :].any()))
     copies = None
     if Kind.COPIED in slow and shares[Kind.COPIED]:
         copies = find_copies(rows, search.workers)._replace(values=None)
@@ -118,7 +118,7 @@ def _sort_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
         return False
 
     rows.made["groups"] = kept = []
-    for kind in map(Kind, np.flatnonzero(counts)):
+    for kind in map(Kind, np.flatnonzero(counts).tolist()):
         numbers = distinct = np.flatnonzero(kinds == kind)
         starts = None
         if kind == Kind.COPIED and copies is not None:

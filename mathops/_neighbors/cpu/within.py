@@ -50,7 +50,9 @@ def _refuse_if_too_large(plan: Plan) -> None:
     typical = counts.mean() - 3 * counts.std() / math.sqrt(len(counts))  # three standard errors
     entries = max(typical, 0) / len(survey.candidates) * search.pair_count
     if plan.groups and search.pairs.a is search.pairs.b and Kind.COPIED in plan.groups[1]:
-        sizes = np.diff(plan.groups[1][Kind.COPIED].starts).astype(float)
+        starts = plan.groups[1][Kind.COPIED].starts
+        assert starts is not None
+        sizes = np.diff(starts).astype(float)
         entries = max(entries, sizes @ (sizes - 1))
     with needing_graph(int(entries), search.pairs.result_type) as size:
         np.empty(size, np.uint8)  # which touches no page, but meets a limit on addresses

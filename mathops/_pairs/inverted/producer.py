@@ -32,9 +32,10 @@ class InvertedIndex(Producer):
             return False
         if goes_dense(pairs._replace(layout="paired")) or not len(pairs.b.data.data):
             return False
-        weights = self._weights
-        is_unchecked = not self.is_built and weights is not None
-        if is_unchecked and not ((weights > 1 / LARGEST_WEIGHT) & (weights < LARGEST_WEIGHT)).all():
+        weights = None if self.is_built else self._weights  # which were checked for the build
+        if weights is not None and (
+            not ((weights > 1 / LARGEST_WEIGHT) & (weights < LARGEST_WEIGHT)).all()
+        ):
             return False
         return all(
             (longest_row(x) if x.is_sparse else x.width) <= LONGEST_ROW for x in (pairs.a, pairs.b)
