@@ -32,7 +32,7 @@ def test_one_chunk_is_split_by_its_work():
     X = unread((500_000, 32), -1)
     assert count_tasks(lazy.kneighbors(X, k=5)[0], "search") > 256
     assert count_tasks(lazy.kneighbors(X, k=5, metric="cityblock")[0], "search") > 256
-    assert count_tasks(lazy.kneighbors(X, X[:100_000], k=5)[0], "search") > 256
+    assert count_tasks(lazy.kneighbors(X, X[:250_000], k=5)[0], "search") > 256
     assert count_tasks(lazy.radius_neighbors(X, radius=1), "search") > 256
     assert count_tasks(lazy.kneighbors(X[:100], X, k=5, metric=np.dot)[0], "search") > 256
     wide = unread((4000, 100_000), -1)

@@ -83,9 +83,9 @@ def test_what_is_not_plain_bits_is_declined(forced, rng):
 
 def test_the_choice(chosen, rng):
     options = {"metric": "tanimoto", "packed_bits": 1024}
-    packed = np.packbits(rng.random((5000, 1024)) < 0.03, axis=1)
+    packed = np.packbits(rng.random((20_000, 1024), "f4") < 0.02, axis=1)
     kneighbors(packed[:1], packed, k=3, **options)
-    radius_neighbors(packed[:300], packed, radius=1, **options)
+    radius_neighbors(packed[:100], packed, radius=1, **options)
     expected = kneighbors(packed[:500], packed, k=3, **options)
     radius_neighbors(packed, radius=0.3, **options)
     assert chosen == ["BruteForce"] * 2 + ["BitSlices"] * 2

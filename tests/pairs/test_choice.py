@@ -108,7 +108,7 @@ def test_one_odd_row_decides_nothing(chosen, rng, metric, value):
 
 @pytest.mark.parametrize("job", ["histogram", "single"])
 def test_other_jobs_skip_pairs_on_every_storage(chosen, rng, job):
-    bits = np.packbits(rng.random((9000, 1024), "f4") < 0.02, axis=1)
+    bits = np.packbits(rng.random((24_000, 1024), "f4") < 0.01, axis=1)
     cases = {
         "KdTree": (rng.random((9000, 3)), {}, 0.02),
         "Screen": (blobs(rng, 16_000, 64), {}, 8),

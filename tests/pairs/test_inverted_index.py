@@ -126,9 +126,11 @@ def test_the_choice(chosen, rng):
     years = sp.hstack([X, rng.integers(1990, 2025, (4000, 1))], format="csr")
     kneighbors(years[:500], years, k=3)
     assert chosen == ["BruteForce"] * 2
-    assert_array_equal(NeighborIndex(X, "cosine").kneighbors(X[:1], k=3), expected)
+    index = NeighborIndex(X, "cosine")
+    chosen.clear()
+    assert_array_equal(index.kneighbors(X[:1], k=3, workers=2), expected)
     kneighbors(X, k=2, metric="cosine")
-    assert chosen[2:] == ["InvertedIndex"] * 2
+    assert chosen == ["InvertedIndex"] * 2
 
 
 def test_many_rows_that_share_little(chosen, rng):
