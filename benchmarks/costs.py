@@ -17,7 +17,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks import data
-from mathops._distance.pairs import read_sets
+from mathops._distance.reading import read_sets
 from mathops._distance.run import complete
 from mathops._neighbors.cpu import nearest, within
 from mathops._pairs.choose import Producers

@@ -24,8 +24,8 @@ from ._base.validation import FLOAT64, as_integer, as_real_number
 from ._distance.checks import check_values
 from ._distance.labels import match_columns, read_unit
 from ._distance.metrics import METRICS, Metric
-from ._distance.pairs import reads_tables, rows_of
 from ._distance.parameters import BoundMetric, choose_metric
+from ._distance.reading import reads_tables, rows_of
 from ._grouping.radix import order_of
 from ._neighbors.index import NeighborIndex
 
@@ -156,7 +156,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             return validate_data(self, X, reset=reset, skip_check_array=True)
         rows, exact = X, isinstance(metric, Metric) and (metric.reads_equality or metric.subtracts)
         if not scipy.sparse.issparse(X):
-            rows = (as_real_array if is_table(X) else as_array)(X, "X", exact=exact)
+            rows = _read_dense(X, exact)
         finite = "allow-nan" if self.metric in _METRICS_OF_GAPS else True
         checked = check_array(rows, "csr", ensure_all_finite=finite, estimator=self, input_name="X")
         rows = rows if exact and rows.dtype == object else checked  # which has rounded them
@@ -331,6 +331,17 @@ class RadiusNeighborsTransformer(_GraphTransformer):
         if self.mode == "distance":
             _sort_rows_in_place(graph, workers)
         return graph.data, graph.indices, graph.indptr
+
+
+def _read_dense(X: Any, exact: bool) -> Any:
+    """Leave other faults than text to scikit-learn, whose checks expect its own messages."""
+    if is_table(X):
+        return as_real_array(X, "X", exact=exact)
+    rows = as_array(X, "X", exact=exact)
+    has_text = rows.dtype.kind in "SUT" or (
+        rows.dtype == object and any(isinstance(cell, str | bytes) for cell in rows.flat)
+    )
+    return as_real_array(rows, "X", exact=exact) if has_text else rows
 
 
 def _graph_type() -> Any:

@@ -5,7 +5,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 from mathops import kneighbors, radius_neighbors, rowdist
-from mathops._distance.pairs import read_sets
+from mathops._distance.reading import read_sets
 from mathops._distance.run import complete
 from mathops._neighbors.cpu.nearest import need_of
 from mathops._pairs.search import Search

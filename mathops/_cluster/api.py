@@ -17,8 +17,9 @@ from mathops._base.reader import as_array, as_real_array
 from mathops._base.threads import check_workers
 from mathops._base.units import check_unit
 from mathops._base.validation import MatrixLike, is_sparse
-from mathops._distance.pairs import Pairs, read_sets
+from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import MetricLike
+from mathops._distance.reading import read_sets
 from mathops._distance.run import store_distances
 
 from .faults import explain_rows

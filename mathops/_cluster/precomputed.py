@@ -22,7 +22,7 @@ from mathops._base.validation import (
     is_sparse,
 )
 from mathops._distance.condensed import condensed_index
-from mathops._distance.pairs import read_dtype
+from mathops._distance.reading import read_dtype
 from mathops._sparse_input.types import Compressed
 
 from .cpu.triangle import asymmetries, read_triangle

@@ -13,8 +13,9 @@ from mathops._base.units import common_unit
 from mathops._base.validation import MatrixLike, as_real_number
 
 from .labels import match_columns
-from .pairs import Pairs, read_pairs
+from .pairs import Pairs
 from .parameters import MetricLike
+from .reading import read_pairs
 from .run import compute_distances
 from .small_calls import small_distances
 

@@ -14,17 +14,9 @@ from .checks import check_values, needs_check
 from .labels import match_columns, read_unit
 from .metrics import Metric
 from .packed import WIDER_WORDS, check_packed
-from .pairs import (
-    Pairs,
-    apply_parameters,
-    read_dtype,
-    read_pairs,
-    read_side,
-    reads_tables,
-    rows_of,
-    without_objects,
-)
+from .pairs import Pairs, apply_parameters
 from .parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
+from .reading import read_dtype, read_pairs, read_side, reads_tables, rows_of, without_objects
 from .rows import Rows, keep_columns, scale_columns
 from .run import complete, with_estimate
 from .tables import Coding, read_tables

@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from mathops._base.device import check_device, runs_on_gpu
 from mathops._base.validation import MatrixLike
-from mathops._distance.pairs import Pairs, read_sets
+from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import MetricLike
+from mathops._distance.reading import read_sets
 
 from .run import search_nearest, search_nearest_on_gpu, search_within
 from .small_searches import small_nearest

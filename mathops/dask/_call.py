@@ -13,8 +13,9 @@ from mathops._base.validation import is_sparse
 from mathops._distance.checks import needs_check
 from mathops._distance.estimate import refuse_too_little_data
 from mathops._distance.labels import match_columns, read_unit
-from mathops._distance.pairs import Pairs, read_pairs, read_values
+from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
+from mathops._distance.reading import read_pairs, read_values
 from mathops._distance.tables import read_tables
 from mathops._pairs import costs
 

@@ -10,9 +10,10 @@ from mathops._base.validation import is_sparse
 from mathops._distance.checks import check_values
 from mathops._distance.cpu.moments import partial_moments
 from mathops._distance.estimate import Moments, apply_estimate, merge_moments
-from mathops._distance.pairs import Pairs, apply_parameters, read_pairs, read_side, rows_of
+from mathops._distance.pairs import Pairs, apply_parameters
 from mathops._distance.parameters import BoundMetric, CallableMetric, MetricLike
 from mathops._distance.ranges import apply_ranges, extremes_of
+from mathops._distance.reading import read_pairs, read_side, rows_of
 from mathops._distance.rows import scale_columns
 from mathops._distance.run import store_distances
 

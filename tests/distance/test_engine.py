@@ -12,7 +12,7 @@ from mathops._distance import metrics
 from mathops._distance.cpu import prepare
 from mathops._distance.cpu.engine import Kernel
 from mathops._distance.cpu.spec import Form, KernelSpec
-from mathops._distance.pairs import read_pairs
+from mathops._distance.reading import read_pairs
 from mathops._distance.rows import Rows
 from mathops._distance.run import store_distances
 

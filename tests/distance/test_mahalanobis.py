@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from mathops import cdist, kneighbors, pdist, rowdist
 from mathops._distance.cpu.store import make_source
-from mathops._distance.pairs import read_pairs
+from mathops._distance.reading import read_pairs
 
 
 def spec_for(X, VI):

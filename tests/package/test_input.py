@@ -34,7 +34,7 @@ from input_forms import (  # noqa: E402
 FRAMES = {"pandas": pd.DataFrame, "polars": pl.DataFrame, "arrow": pa.table}
 COLUMNS = dict(zip(NAMES, ROWS.T, strict=True))
 INDEX_CALLS = "condensed_index", "condensed_pair"
-TAKE_TEXT = "unique|labels|squareform|sklearn"
+TAKE_TEXT = "unique|labels|squareform"
 
 
 # These take no dense array.

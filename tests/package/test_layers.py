@@ -17,6 +17,7 @@ TIERS = [
     ["_grouping", "_cuda"],
     ["_sparse_input"],
     ["_distance", "_close", "_unique", "_ranking", "_sparse_ops"],
+    ["_pairs"],
     ["_neighbors"],
     ["_cluster"],
     ["__init__", "_config", "_pair_counts", "sparse", "sklearn", "dask"],
@@ -26,7 +27,8 @@ TIER_OF = {part: tier for tier, parts in enumerate(TIERS) for part in parts}
 TOP_IMPORTS = {"__init__": {"_config", "sparse"}, "dask": {"__init__"}, "sklearn": {"__init__"}}
 
 BACK_ENDS = "cpu", "cuda"
-MOST_MODULES = 22  # in a folder. A header, .pxd or .pyi counts with the source of its name.
+# A folder's modules can be listed on one screen, and a terminal opens with so many lines.
+MOST_MODULES = 24  # a header, .pxd or .pyi counts with the source of its name
 
 IMPORT = re.compile(r"^ *(?:from ([\w.]+) c?import (\([^)]*\)|.+)|c?import ([\w.]+))", re.MULTILINE)
 SOURCES = sorted(
@@ -89,11 +91,56 @@ def test_back_ends_import_neither_each_other_nor_their_front():
     assert [edge for edge in EDGES if not is_allowed(*edge)] == []
 
 
-def test_no_cycles():
+def test_the_gpu_does_without_the_engine_for_near_pairs():
+    on_gpu = [(a, b) for a, b in EDGES if {"cuda", "_cuda"} & set(a.split("."))]
+    assert on_gpu
+    assert [(a, b) for a, b in on_gpu if place_of(b)[0] == "_pairs"] == []
+
+
+def cycle_in(graph):
+    """Return the members of one cycle, or an empty set."""
     try:
-        graphlib.TopologicalSorter(GRAPH).prepare()
+        graphlib.TopologicalSorter(graph).prepare()
     except graphlib.CycleError as error:
-        pytest.fail(" <- ".join(error.args[1]))
+        return set(error.args[1])
+    return set()
+
+
+def among_siblings(edges):
+    """Make each import one between two entries of the nearest folder that holds both its ends.
+
+    A subfolder so counts as a whole, and the modules beside it one by one: they may stand above
+    it, as a chooser does, or below it, as an interface does, but none may do both.
+    """
+    graph = collections.defaultdict(set)
+    for edge in edges:
+        a, b = ([*module.split("."), "__init__"] for module in edge)
+        depth = next(at for at, name in enumerate(a, 1) if name != b[at - 1])
+        graph[".".join(a[:depth])].add(".".join(b[:depth]))
+    return graph
+
+
+def test_no_cycles_among_modules():
+    assert cycle_in(GRAPH) == set()
+
+
+def test_no_cycles_among_folders():
+    assert cycle_in(among_siblings(EDGES)) == set()
+
+
+@pytest.mark.parametrize(
+    "imports, cycle",
+    [
+        ("cpu.choose>tree.search tree.search>cpu.scoring", {"cpu", "tree"}),
+        ("a.x>b.deep.x b.y>c c.z>a.y", {"a", "b", "c"}),
+        ("tree.search>costs costs>tree.sizes", {"tree", "costs"}),
+        ("choose>tree.search tree.search>costs choose>costs", set()),
+    ],
+)
+def test_a_cycle_of_folders_is_seen_where_the_modules_have_none(imports, cycle):
+    edges = [pair.split(">") for pair in imports.split()]
+    assert cycle_in({a: [b for other, b in edges if other == a] for a, _ in edges}) == set()
+    assert cycle_in(among_siblings(edges)) == cycle
 
 
 def test_folders_are_small():

@@ -14,7 +14,7 @@ from mathops import cdist, kneighbors, radius_neighbors
 from mathops._distance.cpu import tuning
 from mathops._distance.cpu.store import make_source
 from mathops._distance.metrics import METRICS
-from mathops._distance.pairs import read_pairs
+from mathops._distance.reading import read_pairs
 from mathops._neighbors.cpu import nearest, sorting
 from mathops._pairs.brute import producer
 from mathops._pairs.brute.margins import margin_of, margin_of_blocks
