@@ -8,6 +8,8 @@ import sklearn.metrics
 
 import mathops
 
+from .data import cells, fingerprints, name_trigrams
+
 LINKAGES = {"mathops": mathops.linkage, "scipy": scipy.cluster.hierarchy.linkage}
 
 
@@ -122,3 +124,30 @@ class Histogram:
 
     def peakmem_distance_histogram(self, library: str, last_edge: float) -> None:
         self.time_distance_histogram(library, last_edge)
+
+
+class NearPairsOnly:
+    """Rows on which the screen, the inverted index and the bit slices can skip most pairs."""
+
+    params = (["wide", "sparse", "bits"],)
+    param_names = ("rows",)
+
+    def setup(self, rows: str) -> None:
+        count = 30_000
+        if rows == "wide":
+            self.X, self.options, last_edge = cells(count, 50)[0], {}, 8.0
+        elif rows == "sparse":
+            self.X, self.options, last_edge = name_trigrams(count), {"metric": "cosine"}, 0.4
+        else:
+            self.X, last_edge = fingerprints(count), 0.4
+            self.options = {"metric": "tanimoto", "packed_bits": 2048}
+        self.bins = np.linspace(0, last_edge, 21)
+
+    def time_distance_histogram(self, rows: str) -> None:
+        mathops.distance_histogram(self.X, bins=self.bins, **self.options)
+
+    def time_single_linkage(self, rows: str) -> None:
+        mathops.linkage(self.X, "single", **self.options)
+
+    def peakmem_single_linkage(self, rows: str) -> None:
+        self.time_single_linkage(rows)

@@ -33,7 +33,7 @@ class Search:
 
 
 class Graph:
-    """The screen on rows that its cells do and do not prune, and one triangle of the blocks."""
+    """The screen on rows that its cells do and do not prune, and brute force on one triangle."""
 
     params = (["cell-like", "normal"], ["euclidean", "cosine", "cityblock"])
     param_names = ("data", "metric")
