@@ -108,11 +108,10 @@ def linkage(
     -----
     From rows, single, Ward, centroid and median linkage take linear memory. The others
     take n * n distances, or half as many if only that fits. :doc:`/guide/clustering`
-    defines the methods.
+    defines the methods, and says how close the heights are to SciPy's.
 
-    Without ties the merges are SciPy's, and the heights within 1e-10 of its own (1e-4 for
-    float32). With ties the tree is one that the method could have made, and the same one
-    on any number of threads.
+    Without ties the merges are SciPy's. With ties, or distances that differ only by rounding,
+    the tree is one that the method could have made, and the same one on any number of threads.
 
     Examples
     --------
@@ -332,8 +331,8 @@ def distance_histogram(
     -----
     The result is ``np.histogram(pdist(XA), bins)[0]``, or the same of `cdist`, but the
     distances are never stored. Only a pair within the :doc:`/guide/accuracy` bound of an
-    edge can fall on its other side, and never one at a whole distance between small whole
-    numbers. Pairs beyond the last edge are skipped as a radius search skips them.
+    edge can fall on its other side, and never one at an integer distance between rows of
+    small integers. Pairs beyond the last edge are skipped as a radius search skips them.
 
     Examples
     --------
