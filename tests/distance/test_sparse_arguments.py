@@ -9,7 +9,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from reference import assert_accurate, params_for
 
 from mathops import cdist, kneighbors, pdist, radius_neighbors, rowdist, silhouette_samples
-from mathops._pairs.brute import producer as blocks
 
 
 @pytest.mark.parametrize("format", ["csr", "csc", "coo", "bsr", "dia", "lil", "dok"])
@@ -81,7 +80,7 @@ def test_vectors_and_batches(rng):
     ids=["kneighbors", "radius_neighbors", "silhouette_samples"],
 )
 def test_float16_rows_can_be_sampled_and_sorted(rng, monkeypatch, call):
-    monkeypatch.setattr(blocks, "SAMPLED_FROM", 0)
+    monkeypatch.setattr("mathops._pairs.costs.SAMPLE", 0)  # so that even these few are sampled
     X = sp.random_array((200, 50), density=0.1, format="csr", dtype=np.float32, rng=rng)
     X.data = np.round(X.data * 8) / 8
     halves = X.copy()

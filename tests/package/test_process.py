@@ -1,11 +1,13 @@
 """Threads, forks, signals and memory: what a kernel owes the process that it runs in."""
 
+import functools
 import gc
 import os
 import subprocess
 import sys
 import sysconfig
 import textwrap
+import time
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -18,6 +20,9 @@ from threadpoolctl import threadpool_limits
 
 import mathops
 from mathops._base import runtime, threads
+from mathops._cluster.cpu.feed import Feed
+from mathops._pairs.renumbering import Renumbering
+from mathops._pairs.screen.producer import Screen
 
 IS_SANITIZED = "libasan" in os.environ.get("LD_PRELOAD", "")
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's process interfaces")
@@ -133,6 +138,9 @@ LONG_CALLS = {
     "single by tree": "X = rng.random((10**6, 5)); call = lambda: mathops.linkage(X)",
     "ward": "X = rng.random((10**5, 20), 'f4'); call = lambda: mathops.linkage(X, 'ward')",
     "centroid": "X = rng.random((10**5, 4)); call = lambda: mathops.linkage(X, 'centroid')",
+    "leaf order": (
+        "X = rng.random((5000, 20)); call = lambda: mathops.linkage(X, 'ward', None, True)"
+    ),
     "silhouette_samples": (
         "X = rng.random((10**6, 2)); call = lambda: mathops.silhouette_samples(X, X[:, 0] > 0.5)"
     ),
@@ -170,6 +178,67 @@ def test_ctrl_c(name):
     """)
     # Processor time, so that a busy machine cannot fail this.
     assert float(printed) < (10 if IS_SANITIZED else 1)
+
+
+@pytest.fixture
+def time_to_stop(interrupt, monkeypatch):
+    """Return a function that interrupts a call once it is within a long run of some method.
+
+    That gives the method's arguments, and the processor time of all threads from then on.
+    """
+
+    def measure(call, owner, name, is_long=lambda *_: True):
+        method, seen = getattr(owner, name), []
+
+        def interrupted(*arguments):
+            if not is_long(*arguments):
+                return method(*arguments)
+            start = time.process_time()
+            interrupt(lambda: method(*arguments))
+            seen.extend([arguments, time.process_time() - start])
+            raise KeyboardInterrupt
+
+        monkeypatch.setattr(owner, name, interrupted)
+        with pytest.raises(KeyboardInterrupt):
+            call()
+        return seen
+
+    return measure
+
+
+def test_ctrl_c_ends_the_long_task_of_a_second_thread(time_to_stop, monkeypatch, rng):
+    """Each thread's band of rows would take many seconds."""
+    X, labels = rng.random((40_000, 200)), np.arange(40_000) % 2
+    call = functools.partial(mathops.silhouette_samples, X, labels, metric=1.7, workers=2)
+
+    class PatchableFeed:
+        def __init__(self, *arguments):
+            self.feed = Feed(*arguments)
+
+        def run_bands(self, cuts):
+            self.feed.run_bands(cuts)
+
+    monkeypatch.setattr("mathops._cluster.silhouette.Feed", PatchableFeed)
+    assert time_to_stop(call, PatchableFeed, "run_bands")[1] < (10 if IS_SANITIZED else 1)
+
+
+@pytest.mark.parametrize("job", ["histogram", "single", "set aside"])
+def test_ctrl_c_within_the_screen(time_to_stop, only, rng, job):
+    """A signal at a fixed time might come before the scan, which would take seconds."""
+    only("screen")
+    X = rng.standard_normal((150_000, 48), "f4")
+    if job == "histogram":
+        call = functools.partial(mathops.distance_histogram, X, bins=[0, 7])
+    elif job == "single":
+        call = functools.partial(mathops.linkage, X)
+    else:
+        X[::10], X[1::10] = 1e30, np.nan
+        call = functools.partial(mathops.kneighbors, X, k=5)
+    (_, consumer, *_), seconds = time_to_stop(
+        lambda: call(workers=2), Screen, "run", lambda screen, *_: screen.pairs.count_a > 10**4
+    )
+    assert isinstance(consumer, Renumbering) == (job == "set aside")
+    assert seconds < (10 if IS_SANITIZED else 1)
 
 
 @on_linux
