@@ -157,8 +157,10 @@ def test_metrics_that_no_box_bounds(options, only, chosen, rng):
 @pytest.mark.parametrize("storages", [(sp.csr_array, np.asarray), (np.asarray, sp.csr_array)])
 def test_the_tree_takes_no_sparse_rows(only, rng, storages):
     only("tree")
+    X = rng.random((1500, 2))
+    assert not kneighbors(X, X, k=1)[0].any()
     with pytest.raises(ValueError, match=DOES_NOT_APPLY):
-        kneighbors(*(storage(rng.random((1500, 2))) for storage in storages), k=1)
+        kneighbors(*(storage(X) for storage in storages), k=1)
 
 
 def test_an_index_keeps_a_tree_only_if_it_prunes(chosen, built, rng):

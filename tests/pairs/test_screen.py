@@ -123,11 +123,11 @@ def test_it_skips_most_pairs_of_clustered_rows(only, chosen, rng):
 def test_a_probe_drops_it_where_its_bounds_are_useless(target, chosen, monkeypatch, rng):
     meters, run = [], Screen.run
     monkeypatch.setattr(Screen, "run", lambda self, *x: meters.append(x[1]) or run(self, *x))
-    clumps = np.eye(24)[rng.integers(3, size=12_000)]  # none at the median, where floats are fine
+    clumps = np.eye(72)[rng.integers(3, size=12_000)]  # none at the median, where floats are fine
     kneighbors(clumps + 1e-12 * rng.standard_normal(clumps.shape), k=5)
     (meter,) = meters
     assert (meter.counts @ meter.costs > meter.budget).all()
-    assert chosen in (["BruteForce"], ["NearestByTree"])  # by the width of the vectors
+    assert chosen == ["BruteForce"]
 
 
 def test_a_set_is_made_points_once(monkeypatch, small_sections, chosen, rng):
