@@ -81,10 +81,12 @@ class Survey:
     def rows_within(self, factor: float) -> float:
         """Estimate the candidates within so many times a typical query's last limit."""
         lengths, limits, dimension = self._profile
-        reaches, nearest = factor * limits, min(NEAREST, lengths.shape[1])
-        counted = (lengths <= reaches[:, np.newaxis]).sum(axis=1)
-        with np.errstate(all="ignore"):  # too few to count, so they follow the power law
+        nearest = min(NEAREST, lengths.shape[1])
+        with np.errstate(all="ignore"):
+            reaches = factor * limits
+            # Where they are too few to count, they follow the power law.
             inferred = nearest * (reaches / lengths[:, nearest - 1]) ** dimension
+        counted = (lengths <= reaches[:, np.newaxis]).sum(axis=1)
         counts = np.where(counted >= nearest, counted, np.fmin(inferred, nearest))
         return float(np.median(counts)) * self.search.pairs.count_b / lengths.shape[1]
 
