@@ -154,7 +154,9 @@ def test_tight_clusters_far_apart_and_a_stray_row(rng, link, method, way):
 @pytest.mark.parametrize("dtype", ["f2", "f4", "g"])
 def test_other_types(rng, link, method, way, dtype):
     X = rng.standard_normal((60, 3)).astype(dtype)
-    if dtype == "g" and (way == "condensed" or (method, way) == ("single", "tree")):
+    if dtype == "g" and (
+        way == "condensed" or (method == "single" and way in ("tree", "searches"))
+    ):
         pytest.skip("this way has no longdouble")
     if dtype == "f2" and way in ("stored", "function", "square", "condensed", "sparse"):
         pytest.skip("pdist would round the distances to float16, and SciPy has no sparse float16")

@@ -44,7 +44,9 @@ def test_one_triangle_serves_every_metric(target, runs, fast_forms, eager_thread
     X[100:130] = X[rng.integers(0, 3, 30)]
     X[7, 0], X[9] = np.nan if not METRICS[metric].is_boolean else 0.5, 0
     check_sample(None, X, 1, rng, metric=metric, workers=3, **params_for(metric, rng, X.shape[1]))
-    assert runs == [(True, False)] * 2
+    # Under this metric all rows tie for the row of zeros, which is then searched again alone.
+    again = [(False, False)] * (metric == "braycurtis")
+    assert runs == [(True, False), *again, (True, False)]
 
 
 @pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])

@@ -142,7 +142,9 @@ def test_a_set_is_made_points_once(monkeypatch, small_sections, chosen, rng):
 def test_an_index_keeps_its_cells(chosen, eager_threads, monkeypatch, rng):
     X = blobs(rng, 9000, 70, np.float32)
     expected = kneighbors(X[:3] + 1, X, k=4, metric="cosine")
+    assert chosen == ["BruteForce"]
     index = NeighborIndex(X, "cosine")
     monkeypatch.setattr(Screen, "build", None)
+    chosen.clear()
     assert_array_equal(index.kneighbors(X[:3] + 1, k=4, workers=3), expected)
-    assert (chosen[0], chosen[-1]) == ("BruteForce", "Screen")
+    assert chosen[0] == "Screen"
