@@ -152,7 +152,8 @@ class Case(NamedTuple):
 
     @property
     def dtype(self):
-        return self.X.dtype if self.X.dtype.kind == "f" else np.dtype(float)
+        """That in which distances are computed."""
+        return np.promote_types(self.X.dtype, "f4") if self.X.dtype.kind == "f" else np.dtype(float)
 
     @property
     def options(self):
