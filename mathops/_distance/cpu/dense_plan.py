@@ -357,31 +357,32 @@ def _plan_divergence(plan: Plan) -> None:
 def bits_of(pairs: Pairs, workers: int | None) -> tuple[Rows, Rows] | None:
     """Return both sides as words of bits with their counts, if that is how they are compared."""
     plan = Plan(pairs, workers)
-    return (plan.a, plan.b) if _try_bits(plan) else None
+    return (plan.a, plan.b) if _pack_bits(plan) else None
 
 
-def _try_bits(plan: Plan) -> bool:
+def _pack_bits(plan: Plan) -> bool:
     definition = plan.metric.definition
     if plan.metric.weights is not None or plan.dtype.itemsize > 8:
         return False
-    if (bit_count := plan.metric.packed_bits) is not None:
+    if plan.metric.packed_bits is not None:
         plan.change(lambda rows: dense_rows.as_words(rows, plan.workers))
-        plan.update(total=bit_count)
     else:
         if not (definition.reads_truth or plan.a.dtype == plan.b.dtype == bool):
             plan.convert()
             if not plan.survey().are_binary:
                 return False
         plan.change(lambda rows: dense_rows.packed_bits(rows, plan.workers))
-    plan.update(dtype=FLOAT64, core="contingency", value=definition.name)
-    plan.update(form=Form("counts", "common_bits"))
     return True
 
 
 def _plan_counts(plan: Plan) -> None:
     """Hamming and the boolean metrics: as bits where possible."""
     definition = plan.metric.definition
-    if _try_bits(plan):
+    if _pack_bits(plan):
+        form, total = Form("counts", "common_bits"), plan.metric.packed_bits or plan.spec.total
+        plan.update(
+            dtype=FLOAT64, core="contingency", value=definition.name, form=form, total=total
+        )
         plan.is_reproducible = True
         return
     if (bit_count := plan.metric.packed_bits) is not None:  # longdouble has no core for bits

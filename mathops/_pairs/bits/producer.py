@@ -62,9 +62,8 @@ class BitSlices(Producer):
 
     @property
     def _formula(self) -> str:
-        return (
-            self.pairs.metric.definition.name
-        )  # the registry names its value for counts of bits so
+        """The registry names its value for counts of bits as the metric."""
+        return self.pairs.metric.definition.name
 
     @property
     def _bit_count(self) -> int:
