@@ -1,9 +1,9 @@
 """Results that follow from all pairs of rows: dendrograms, silhouettes and histograms.
 
 `api` reads the arguments, and `precomputed` the distances that a caller has already. A pass over
-the pairs is the distance engine's: `cpu.feed` hands each row of distances to a *tally*, which bins
-them, sums them by cluster, keeps short edges or stores them. In few columns the spatial tree leaves
-out the pairs that cannot matter.
+the pairs is the distance engine's: `cpu.feed` hands each row of distances to a *tally*, which sums
+them by cluster, keeps short edges or stores them. The histogram and single linkage need only near
+pairs, and get them from `_pairs`.
 
 Single linkage is a minimum spanning tree (`single`). The other methods separate *which clusters
 merge* (`cpu.merging`) from *what holds their distances*: a square or condensed matrix (`matrices`),

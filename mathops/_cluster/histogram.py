@@ -12,6 +12,7 @@ from mathops._base.threads import check_workers
 from mathops._base.validation import arithmetic_type
 from mathops._distance.pairs import Pairs
 from mathops._distance.run import complete
+from mathops._pairs import costs
 from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.plan import near_pairs
 from mathops._pairs.search import Need, Search
@@ -52,5 +53,6 @@ def count_distances(
     )
     radii = np.broadcast_to(max(edges[-1], 0.0), pairs.count_a)
     share = share_of(report, total / (pairs.count_a * pairs.count_b))
-    need = Need(functools.partial(Histogram, edges=edges), may_mirror=True, needs_scores=False)
+    histogram = functools.partial(Histogram, edges=edges)
+    need = Need(histogram, may_mirror=True, needs_scores=False, pair_cost=costs.BINNED_PAIR)
     return near_pairs(Search(pairs, own_offset, workers, share, radii), need, producers).counts()

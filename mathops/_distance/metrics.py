@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 
 class Metric(NamedTuple):
-    """How a named metric is computed. No other code asks for a metric's name.
+    """How a named metric is computed.
 
     Each row goes through `preparation`, `core` reduces a pair's columns to sums, and
     `value` turns those into the distance. ``_simd/distance/registry.cpp`` defines these

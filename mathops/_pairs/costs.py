@@ -36,6 +36,8 @@ PAIR_ALONE = 60  # for the calls and the waits of a pair that is scored or redon
 SELECT_QUERY, SELECT_RIVAL = 300, 60  # a query's list, and each row that enters it for a while
 CONSUMER_SETUP = 2e5  # its scorer, its lists and its second pass
 INSERT_NEIGHBOR, INSERTION_SAVES = 60, 140  # to move it into place instead, with its rivals
+BINNED_PAIR = 2.5  # to count a distance in a histogram
+SELECTED_PAIRS = 8  # times that, for one that brute force picks out of a block
 SORT_PAIR = 15  # to sort all of a query's distances instead
 
 # Single linkage ------------------------------------------------------------------------------

@@ -101,7 +101,7 @@ class Producer:
         return self.key in self.pairs.b.made
 
     def threads(self) -> int:
-        return thread_count(self.search.workers, min(self.cost, self.brute_cost))
+        return thread_count(self.search.workers, self.cost)
 
     def setup(self) -> Setup:
         return Setup(self.search, self.threads(), self.is_mirrored, self.has_loose_bounds)
@@ -131,7 +131,11 @@ class Producer:
         if pairs.b.is_sparse:
             reading = costs.SPARSE_ENTRY * len(pairs.b.data.data)
         selecting = pairs.count_a * costs.selection(self.need.neighbors, pairs.count_b)
-        return computing + reading + selecting
+        taking = self.search.pair_count * self.need.pair_cost / (1 + self.is_mirrored)
+        if taking > costs.NEGLIGIBLE * costs.SAMPLE / 3:
+            share = self.survey.counts_within_radii().mean() / len(self.survey.candidates)
+            taking *= min(costs.SELECTED_PAIRS * share, 1)
+        return computing + reading + selecting + taking
 
     def least_cost(self) -> float:
         """Return what it costs at best, without a look at the rows."""
@@ -166,7 +170,8 @@ class Producer:
 
     def probe(self, count: int) -> Meter:
         """Count the steps of so many queries. They do not depend on the threads."""
-        sample = self.search.take(sample_numbers(self.pairs.count_a, count))
+        search = self.search._replace(own_offset=None) if self.is_mirrored else self.search
+        sample = search.take(sample_numbers(self.pairs.count_a, count))
         budget = PROBE_BUDGET * (1 + self.is_mirrored) * self.brute_cost / self.pairs.count_a
         meter = Meter(np.zeros((sample.pairs.count_a, 3), np.int64), self.step_costs(), budget)
         twin = self.for_queries(sample)

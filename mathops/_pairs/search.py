@@ -83,6 +83,7 @@ class Need(NamedTuple):
     neighbors: int = 0  # the limits fall to the distance of so many; with 0 they stay the radii
     may_mirror: bool = False  # see `Setup`
     needs_scores: bool = True  # or else any value within the accuracy bounds will do
+    pair_cost: float = 0  # of each pair that it takes singly, if it can take others whole
     rounds: float = 1  # the job costs as much as so many such searches of one index
     is_lasting: bool = False  # what is built will serve later searches, and so costs this nothing
 

@@ -19,7 +19,7 @@ from mathops._pairs.consumer cimport BATCH, Consumer, is_allowed
 
 cdef enum:
     # Under fixed limits, selecting pays if it leaves one pair in this many, or fewer.
-    SELECTED_SHARE = 3
+    SELECTED_SHARE = 8
     UNSELECTED_ROWS = 32  # before it is tried again
 
 

@@ -58,7 +58,8 @@ class KdTree(Producer):
         return self.pairs.count_a * per_query / (1 + self.is_mirrored)
 
     def step_costs(self) -> tuple[float, float, float]:
-        return costs.tree_steps(self.pairs.b.width, self.embedding.ruler.has_formula)
+        fork, scan, score = costs.tree_steps(self.pairs.b.width, self.embedding.ruler.has_formula)
+        return fork, scan, score + self.need.pair_cost
 
     def query_cost(self) -> float:
         return costs.tree_query(0, self.need.neighbors, 0) + self._sorting_cost()
