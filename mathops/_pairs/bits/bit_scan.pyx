@@ -6,7 +6,9 @@ cimport cython
 from libc.float cimport FLT_EPSILON
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
 
-from mathops._base.runtime cimport TASKS_PER_THREAD, Job, ceil_div, clamp, round_up, target
+from mathops._base.runtime cimport (
+    TASKS_PER_THREAD, Job, ceil_div, clamp, prefetch, round_up, target,
+)
 from mathops._pairs.consumer cimport Consumer
 from mathops._simd.bits_api cimport (
     BitFunctions, Tally, bit_loops, first_set_bit, kAddedAtOnce, kLineRows, kLineWords,
@@ -65,9 +67,16 @@ cdef class BitScan(Job):
                 continue
             if self.should_stop(thread):
                 return
+            if size == 1:  # no other query brings its lines into the cache
+                self.prefetch_lines(&group[0], block + 1 if step % 2 else block - 1)
             for k in range(size):
                 self.meet(thread, &group[k], block)
         self.units_done.fetch_add(size * self.rows.shape[0])
+
+    cdef inline void prefetch_lines(self, const Query* query, Py_ssize_t block) noexcept nogil:
+        cdef Py_ssize_t at
+        for at in range(query.count if 0 <= block < self.lines.shape[0] else 0):
+            prefetch(&self.lines[block, query.listed[at], 0])
 
     cdef Py_ssize_t read_query(self, Query* query, Py_ssize_t at, uint16_t* listed) noexcept nogil:
         """Set up the query at a place in their order, and return the length of its list."""
