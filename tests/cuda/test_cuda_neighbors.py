@@ -31,16 +31,16 @@ def assert_same(found, expected):
 
 
 def select(matrix, k, width, skips_own=False):
-    """Offer a matrix to the selector for `k`, `width` columns at a time."""
+    """Offer a matrix to the consumer for `k`, `width` columns at a time."""
     from mathops._cuda import arrays, callers
     from mathops._neighbors.cuda import selection
 
     with callers.working_for() as give_back:
         own_row = 0 if skips_own else selection.NO_OWN_ROW
-        selector = selection.selector_for(k)(len(matrix), width, k, matrix.dtype, own_row)
+        consumer = selection.consumer_for(k)(len(matrix), width, k, matrix.dtype, own_row)
         for first in range(0, matrix.shape[1], width):
-            selector.offer(arrays.to_gpu(matrix[:, first : first + width]), first)
-        return tuple(map(give_back, selector.finish()))
+            consumer.offer(arrays.to_gpu(matrix[:, first : first + width]), first)
+        return tuple(map(give_back, consumer.finish()))
 
 
 def hard_distances(rng, count, dtype):
@@ -117,9 +117,9 @@ def test_blocks_of_any_size(monkeypatch, rng, progress_bars, is_sorted, include_
     from mathops._distance.cuda.plan import Launcher
     from mathops._neighbors.cuda import run, selection
 
-    selector = selection.BySorting if is_sorted else selection.ByThreshold
-    monkeypatch.setattr(run, "selector_for", lambda k: selector)
-    monkeypatch.setattr(run.store, "PIECE_BYTES", 26 * (8 + selector.SCRATCH_PER_PAIR))
+    consumer = selection.BySorting if is_sorted else selection.ByThreshold
+    monkeypatch.setattr(run, "consumer_for", lambda k: consumer)
+    monkeypatch.setattr(run.store, "PIECE_BYTES", 26 * (8 + consumer.SCRATCH_PER_PAIR))
     sizes, launch = [], Launcher.launch
     monkeypatch.setattr(
         Launcher, "launch", lambda *args: (sizes.append(args[-1].size), launch(*args))

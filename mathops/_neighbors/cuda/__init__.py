@@ -1,4 +1,4 @@
-"""`kneighbors` on a GPU: the distance tile fills a block, and a selector keeps each query's best.
+"""`kneighbors` on a GPU: the distance tile fills a block, and a consumer keeps each query's best.
 
-Every pair is computed, so there are no nominators. A block has a fixed size in bytes.
+Every pair is computed, so brute force is the only producer. A block has a fixed size in bytes.
 """

@@ -17,7 +17,7 @@ from mathops._distance.pairs import Pairs
 from mathops._distance.run import complete
 from mathops._neighbors.types import FEWER_NEIGHBORS
 
-from .selection import NO_OWN_ROW, selector_for
+from .selection import NO_OWN_ROW, consumer_for
 
 FEWEST_QUERIES = 1024  # in a block, if there are so many; each keeps a block of threads busy
 CANDIDATES_PER_NEIGHBOR = 4  # in a block; with fewer, merging would cost more than the new pairs
@@ -47,26 +47,26 @@ def nearest(
 
 def _search(plan: Launcher, is_alone: bool, distances: Any, indices: Any, report: Report) -> None:
     k, dtype = distances.shape[1], distances.dtype
-    selector_type, steps_per_pair = selector_for(k), max(plan.a.shape[1], tile.SLAB)
-    pair_bytes = plan.dtype.itemsize + selector_type.SCRATCH_PER_PAIR
+    consumer_type, steps_per_pair = consumer_for(k), max(plan.a.shape[1], tile.SLAB)
+    pair_bytes = plan.dtype.itemsize + consumer_type.SCRATCH_PER_PAIR
     limit = min(store.PIECE_BYTES // pair_bytes, store.PIECE_STEPS // steps_per_pair)
     height, width = block_shape(len(plan.a), len(plan.b), k, limit)
 
     steps = 0  # launched since the last wait, which leaves the GPU idle for a moment
     for top, rows in _spans(len(plan.a), height):
-        selector = selector_type(rows, width, k, dtype, top if is_alone else NO_OWN_ROW)
+        consumer = consumer_type(rows, width, k, dtype, top if is_alone else NO_OWN_ROW)
         for left, columns in _spans(len(plan.b), width):
             if steps >= store.PIECE_STEPS:
                 wait()
                 steps = 0
             # Ranked as they are returned, so that what rounds to a tie is in the order of a tie.
-            selector.offer(
+            consumer.offer(
                 convert(plan.distances("matrix", (top, rows), (left, columns)), dtype), left
             )
             steps += rows * columns * steps_per_pair
             if report is not None:
                 report(rows * columns)
-        distances[top : top + rows], indices[top : top + rows] = selector.finish()
+        distances[top : top + rows], indices[top : top + rows] = consumer.finish()
 
 
 def block_shape(queries: int, candidates: int, k: int, limit: int) -> tuple[int, int]:

@@ -1,6 +1,6 @@
 """Keeps the `k` nearest of some queries, by distance and then index, with NaN last.
 
-A selector is offered blocks of distances, from the lowest candidates to the highest. Query i does
+A consumer is offered blocks of distances, from the lowest candidates to the highest. Query i does
 not get candidate ``own_row + i``.
 """
 
@@ -84,7 +84,7 @@ class BySorting:
         return self.kept
 
 
-def selector_for(k: int) -> type[ByThreshold | BySorting]:
+def consumer_for(k: int) -> type[ByThreshold | BySorting]:
     return ByThreshold if 2 * k <= MOST_ENTRIES_PER_THREAD * compiler.THREADS else BySorting
 
 
