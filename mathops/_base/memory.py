@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from . import cgroups
 
+CACHE_LINE = 64
 UNCHECKED_BYTES = 2**25  # less than Python and NumPy take, and too little to repay the look
 
 
@@ -46,6 +47,13 @@ def allocate_results(
 
 def allocate_result(shape: tuple[int, ...], dtype: np.dtype[Any], advice: str) -> NDArray[Any]:
     return allocate_results(shape, [dtype], advice)[0]
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
+    """Start on a cache line, as a vector that straddles two takes twice as long to load."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.empty(size + CACHE_LINE, np.uint8)
+    return memory[-memory.ctypes.data % CACHE_LINE :][:size].view(dtype).reshape(shape)
 
 
 def total_memory() -> int:

@@ -17,7 +17,7 @@ from .cpu.forest import number_merges
 from .distances import distances_between
 from .matrices import merge_precomputed, merge_rows_by_matrix
 from .precomputed import FLOAT32_ROUNDING, ROUNDING, Precomputed, check_entries
-from .single import span_condensed, span_rows
+from .single import span_rows, span_stored
 from .types import Merges
 
 METHODS = "single", "complete", "average", "weighted", "centroid", "median", "ward"
@@ -58,7 +58,7 @@ def link_precomputed(
 ) -> NDArray[np.float64]:
     if method == "single":
         given = given.ready()
-        merges = span_condensed(given.values, given.row_count, given.dtype, workers, report)
+        merges = span_stored(given.values, given.row_count, workers, report)
         if merges.heights.min() < 0:  # the least distance is among them
             check_entries(given, workers)
             np.maximum(merges.heights, 0, out=merges.heights)

@@ -3,20 +3,18 @@
 Merges of one level do not need each other, so each level is cut into bands for the threads.
 """
 
-import contextlib
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.memory import total_memory
+from mathops._base.memory import needing_memory
 from mathops._base.progress import Report
 from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT64
 
 from .cpu.leaf_paths import Ascent, flip_branches, gather, lay_out
-from .matrices import ALWAYS_FITS
 from .types import pair_count
 
 # A band reads its merge's matrices once, and a tile of the products has four rows.
@@ -30,13 +28,9 @@ def allocate_costs(count: int, distance_type: np.dtype[Any]) -> NDArray[np.float
     """Return the ordering's working matrix, if it fits beside the condensed distances."""
     shape = count, (count | 15) + 9  # an odd number of cache lines, so that rows share no set
     size = shape[0] * shape[1] * FLOAT64.itemsize + pair_count(count) * distance_type.itemsize
-    if size <= ALWAYS_FITS or size <= total_memory():
-        with contextlib.suppress(MemoryError):
-            return np.empty(shape)
-    raise MemoryError(
-        f"the optimal ordering of {count:,} leaves needs {size / 1e9:,.1f} GB, which cannot be "
-        "allocated; leave out optimal_ordering"
-    )
+    what = f"the optimal ordering of {count:,} leaves"
+    with needing_memory(size, what, "leave out optimal_ordering"):
+        return np.empty(shape)
 
 
 def order_leaves(

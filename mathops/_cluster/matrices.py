@@ -6,25 +6,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.memory import allocate_result, total_memory
+from mathops._base.memory import needing_memory, total_memory
 from mathops._base.progress import Report, share_of
 from mathops._base.threads import thread_count
 from mathops._distance.cpu.store import make_source, threads_for
 from mathops._distance.pairs import Pairs
 
 from .cpu.cluster_matrix import CondensedClusters, SquareClusters
-from .cpu.feed import Feed
+from .cpu.feed import Feed, MatrixTally
 from .cpu.merging import agglomerate
-from .cpu.tally import MatrixTally
-from .cpu.triangle import read_triangle
-from .precomputed import (
-    Precomputed,
-    check_signs,
-    is_ready,
-    later_entries,
-    require_finite,
-    stored_type,
-)
+from .precomputed import Precomputed, check_signs, is_ready, later_entries, read_finite, stored_type
 from .types import Merges, pair_count
 
 NANOSECONDS_PER_PAIR = 5
@@ -32,6 +23,10 @@ NANOSECONDS_PER_PAIR = 5
 # leaves room for the caller's condensed vector and for other programs.
 SQUARE_SHARE = 0.5
 ALWAYS_FITS = 2**26  # bytes, for which the system is not asked
+NO_MATRIX = (
+    "from rows, the methods single, ward, centroid and median need none, and precomputed distances "
+    "can serve as the matrix with overwrite_y=True"
+)
 
 
 def merge_rows_by_matrix(pairs: Pairs, method: str, workers: int | None, report: Report) -> Merges:
@@ -39,7 +34,7 @@ def merge_rows_by_matrix(pairs: Pairs, method: str, workers: int | None, report:
     matrix = _allocate(count, stored_type(pairs.arithmetic), method)
     source = make_source(pairs, workers)
     threads = threads_for(source, pair_count(count), workers)
-    Feed(source, MatrixTally(matrix, count), threads, share_of(report, 0.5)).run_pairs(True)
+    Feed(source, MatrixTally(matrix, count), threads, share_of(report, 0.5)).run_triangle()
     return _merge(matrix, matrix, count, method, None, workers, share_of(report, 0.5))
 
 
@@ -64,14 +59,8 @@ def _allocate(count: int, dtype: np.dtype[Any], method: str) -> NDArray[Any]:
     if size <= ALWAYS_FITS or size <= SQUARE_SHARE * total_memory():
         with contextlib.suppress(MemoryError):
             return np.empty((count, count), dtype)
-    try:
-        return allocate_result((pair_count(count),), dtype, "")
-    except MemoryError:
-        raise MemoryError(
-            f"{method} linkage of {count:,} rows needs a matrix of {size / 2e9:,.1f} GB, which "
-            "cannot be allocated. From rows, the methods single, ward, centroid and median need "
-            "none; precomputed distances can serve as the matrix with overwrite_y=True"
-        ) from None
+    with needing_memory(size // 2, f"the matrix for {method} linkage of {count:,} rows", NO_MATRIX):
+        return np.empty(pair_count(count), dtype)
 
 
 def _merge(
@@ -89,8 +78,7 @@ def _merge(
     """
     threads = thread_count(workers, pair_count(count) * NANOSECONDS_PER_PAIR)
     square = matrix if matrix.ndim == 2 else None
-    smallest, largest = read_triangle(triangle, count, square, threads)
-    require_finite(triangle, largest)
+    smallest, largest = read_finite(triangle, count, square, threads)
     if rounding is not None and smallest.min() < 0:
         check_signs(triangle, smallest, largest, rounding)
         for row in np.flatnonzero(smallest < 0).tolist():
@@ -99,7 +87,5 @@ def _merge(
             entries[negative] = 0
             if square is not None:
                 square[row + 1 + negative, row] = 0
-    if matrix.ndim == 2:
-        return Merges(*agglomerate(SquareClusters(method, matrix, largest.max(), threads), report))
-    clusters = CondensedClusters(method, matrix, count, largest.max(), threads)
-    return Merges(*agglomerate(clusters, report))
+    kind = CondensedClusters if square is None else SquareClusters
+    return Merges(*agglomerate(kind(method, matrix, count, largest.max(), threads), report))

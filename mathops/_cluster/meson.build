@@ -10,7 +10,6 @@ cython_sources = [
   'cpu/spanning.pyx',
   'cpu/sparse_centroids.pyx',
   'cpu/stored_sums.pyx',
-  'cpu/tally.pyx',
   'cpu/tree_centroids.pyx',
   'cpu/tree_spanning.pyx',
   'cpu/triangle.pyx',

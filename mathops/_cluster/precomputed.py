@@ -135,9 +135,8 @@ def _checked_square(given: Precomputed, workers: int | None) -> Precomputed:
         given = given._replace(is_copy=not is_ready(values, own_type))
     given = given._replace(values=square)
 
-    smallest, largest = read_triangle(square, given.row_count, None, threads)
     with naming_faults(given):
-        require_finite(square, largest)
+        smallest, largest = read_finite(square, given.row_count, None, threads)
     limit = given.rounding * largest.max()
     for i in np.flatnonzero(~(abs(square.diagonal()) <= limit))[:1]:
         raise ValueError(
@@ -161,18 +160,21 @@ def _checked_square(given: Precomputed, workers: int | None) -> Precomputed:
 def check_entries(given: Precomputed, workers: int | None) -> None:
     """Make a pass for what `read_precomputed` has left unchecked. The values must be ready."""
     if given.values.ndim == 1:
-        count = given.row_count
-        smallest, largest = read_triangle(given.values, count, None, _threads(count, workers))
-        require_finite(given.values, largest)
+        threads = _threads(given.row_count, workers)
+        smallest, largest = read_finite(given.values, given.row_count, None, threads)
         check_signs(given.values, smallest, largest, given.rounding)
 
 
-def require_finite(triangle: NDArray[Any], largest: NDArray[np.float64]) -> None:
-    """`largest` is from `read_triangle`."""
+def read_finite(
+    triangle: NDArray[Any], count: int, square: NDArray[Any] | None, threads: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Do as `read_triangle`, but raise `NotFinite`."""
+    smallest, largest = read_triangle(triangle, count, square, threads)
     for row in np.flatnonzero(~np.isfinite(largest))[:1]:
-        entries = later_entries(triangle, len(largest), row)
+        entries = later_entries(triangle, count, row)
         at = np.isfinite(entries).argmin()
         raise NotFinite(row, row + 1 + at, entries[at])
+    return smallest, largest
 
 
 @contextlib.contextmanager

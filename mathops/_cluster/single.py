@@ -8,7 +8,6 @@ loop that is fused with the k-d tree.
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report, share_of
@@ -31,10 +30,9 @@ from mathops._pairs.survey import distances_of
 from mathops._pairs.tree.producer import KdTree
 
 from .copies import with_copies
-from .cpu.feed import Feed, feed_stored
+from .cpu.feed import Feed, Tally, feed_stored
 from .cpu.forest import Forest
 from .cpu.spanning import LISTED_EDGES, ComponentEdges, RowEdges, grow_from_one_row
-from .cpu.tally import Tally
 from .distances import distances_between
 from .single_by_searches import span_by_searches
 from .single_by_tree import span_by_tree
@@ -95,19 +93,14 @@ def span_rows(
         return Merges(*forest.edges())
     threads = threads_for(source, pair_count(pairs.count_a), workers)
     return _span_by_passes(
-        forest, lambda tally, part: Feed(source, tally, threads, part).run_pairs(True), report
+        forest, lambda tally, part: Feed(source, tally, threads, part).run_triangle(), report
     )
 
 
-def span_condensed(
-    vector: NDArray[Any], count: int, dtype: np.dtype[Any], workers: int | None, report: Report
-) -> Merges:
-    """The distances may be a square too."""
-    with np.errstate(over="ignore", under="ignore"):
-        vector = np.require(vector, dtype, ["C", "A"])
+def span_stored(matrix: NDArray[Any], count: int, workers: int | None, report: Report) -> Merges:
     threads = thread_count(workers, pair_count(count) * STORED_NANOSECONDS)
     return _span_by_passes(
-        Forest(count), lambda tally, part: feed_stored(vector, count, tally, threads, part), report
+        Forest(count), lambda tally, part: feed_stored(matrix, count, tally, threads, part), report
     )
 
 

@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, ldexp, sqrt
 from libc.stdint cimport int64_t
 from libcpp.atomic cimport atomic
 
-from mathops._base.runtime cimport CACHE_LINE, TASKS_PER_THREAD, ceil_div, round_up
+from mathops._base.runtime cimport TASKS_PER_THREAD, ceil_div, round_up
 from mathops._cluster.cpu.merging cimport (
     REBUILD, SEARCH, Clusters, Merge, Nearest, lightness, may_choose, offer,
 )
@@ -20,6 +20,7 @@ from mathops._simd.cluster_api cimport (
     PanelHit, PanelHits, kPanelBytes, kPanelQueries, typed,
 )
 
+from mathops._base.memory import aligned_empty
 from mathops._base.sampling import spread_over
 
 cdef enum:
@@ -125,8 +126,8 @@ cdef class BruteForceCentroids(Centroids):
         self.least = 4 * self.lines * (DBL_MIN if is_wide else FLT_MIN)  # what may underflow
         self.staging = round_up(self.slot_count, self.lanes) * self.lines
         size = self.staging + self.threads * BLOCK_QUERIES * (self.lines + 1)
-        values = np.zeros(size + CACHE_LINE, dtype)
-        values = values[-values.ctypes.data % CACHE_LINE // dtype.itemsize:]
+        values = aligned_empty((size,), dtype)
+        values.fill(0)
         self.narrow, self.wide = (None, values) if is_wide else (values, None)
         return self.fill_panels()
 

@@ -49,11 +49,19 @@ cdef inline double merged(
 
 
 cdef class StoredClusters(Clusters):
+    cdef float[:, ::1] narrow  # a condensed vector is one row
+    cdef double[:, ::1] wide
+    cdef bint is_wide
     cdef double scale
 
-    def __init__(self, str method, Py_ssize_t count, double largest, int threads):
+    def __init__(self, str method, matrix, Py_ssize_t count, double largest, int threads):
         cdef int exponent
         self.set_up(method, np.ones(count), threads)
+        self.is_wide = matrix.itemsize == sizeof(double)
+        if self.is_wide:
+            self.wide = np.atleast_2d(matrix)
+        else:
+            self.narrow = np.atleast_2d(matrix)
         frexp(largest, &exponent)
         # Far above 1, which leaves most of the range to the squares of small distances.
         self.scale = ldexp(1, min(400 - exponent, 1000))
@@ -74,19 +82,11 @@ cdef class SquareClusters(StoredClusters):
     of dropped clusters are infinite.
     """
 
-    cdef float[:, ::1] narrow
-    cdef double[:, ::1] wide
-    cdef bint is_wide
     cdef Py_ssize_t[::1] replayed  # merges that each row has seen
     cdef Py_ssize_t[::1] scanned_at
 
-    def __init__(self, str method, matrix, double largest, int threads):
-        StoredClusters.__init__(self, method, len(matrix), largest, threads)
-        self.is_wide = matrix.itemsize == sizeof(double)
-        if self.is_wide:
-            self.wide = matrix
-        else:
-            self.narrow = matrix
+    def __init__(self, str method, matrix, Py_ssize_t count, double largest, int threads):
+        StoredClusters.__init__(self, method, matrix, count, largest, threads)
         self.replayed = np.zeros(self.count, np.intp)
         self.scanned_at = np.full(self.count, -1, np.intp)
         self.search_nanoseconds = ROW_NANOSECONDS * self.count
@@ -173,19 +173,11 @@ cdef void merge_rows(
 cdef class CondensedClusters(StoredClusters):
     """Works in a condensed vector, where half of a cluster's distances are a column."""
 
-    cdef float[::1] narrow
-    cdef double[::1] wide
-    cdef bint is_wide
     cdef Py_ssize_t[::1] alive
     cdef Py_ssize_t alive_count
 
-    def __init__(self, str method, vector, Py_ssize_t count, double largest, int threads):
-        StoredClusters.__init__(self, method, count, largest, threads)
-        self.is_wide = vector.itemsize == sizeof(double)
-        if self.is_wide:
-            self.wide = vector
-        else:
-            self.narrow = vector
+    def __init__(self, str method, matrix, Py_ssize_t count, double largest, int threads):
+        StoredClusters.__init__(self, method, matrix, count, largest, threads)
         self.alive = np.arange(count, dtype=np.intp)
         self.drop_merged()
 
@@ -204,15 +196,15 @@ cdef class CondensedClusters(StoredClusters):
 
     cdef void search(self, Py_ssize_t item, int thread) noexcept nogil:
         if self.is_wide:
-            scan_entries(self, self.wide, self.queries[item])
+            scan_entries(self, self.wide[0], self.queries[item])
         else:
-            scan_entries(self, self.narrow, self.queries[item])
+            scan_entries(self, self.narrow[0], self.queries[item])
 
     cdef void apply(self, Py_ssize_t index, int thread) noexcept nogil:
         if self.is_wide:
-            merge_entries(self, self.wide, index)
+            merge_entries(self, self.wide[0], index)
         else:
-            merge_entries(self, self.narrow, index)
+            merge_entries(self, self.narrow[0], index)
 
     cdef inline void expect(
         self, const char* vector, Py_ssize_t itemsize, Py_ssize_t cluster, Py_ssize_t k

@@ -3,7 +3,7 @@ from typing import final
 import numpy as np
 from numpy.typing import NDArray
 
-from .tally import Tally
+from .feed import Tally
 
 @final
 class ClusterSums(Tally):

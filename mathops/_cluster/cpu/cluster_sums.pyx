@@ -13,7 +13,7 @@ from cython cimport floating
 from libc.math cimport INFINITY, isfinite
 
 from mathops._base.runtime cimport RangeJob, target
-from mathops._cluster.cpu.tally cimport Tally
+from mathops._cluster.cpu.feed cimport Tally
 from mathops._simd.cluster_api cimport cluster_loops, typed
 
 cdef enum:
@@ -32,7 +32,6 @@ cdef class ClusterSums(Tally):
 
     def __init__(self, starts, cuts, Py_ssize_t wave_bands, int threads):
         count = starts[len(starts) - 1]
-        self.needs_finite = True
         self.starts, self.cuts = starts, cuts
         self.cluster_of = np.arange(len(starts) - 1, dtype=np.intp).repeat(np.diff(starts))
         self.band_of = np.arange(len(cuts) - 1, dtype=np.intp).repeat(np.diff(cuts))

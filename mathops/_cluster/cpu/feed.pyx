@@ -1,13 +1,13 @@
-"""Passes over all pairs that hand their distances to a `Tally`."""
+"""Passes over all pairs of a set, computed or stored, for jobs that can skip none."""
 
 import numpy as np
 
 cimport cython
 from libc.math cimport isfinite
+from libc.string cimport memcpy
 
 from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, target
-from mathops._cluster.cpu.tally cimport Tally
-from mathops._cluster.cpu.triangle cimport stored_place
+from mathops._cluster.cpu.triangle cimport Triangle
 from mathops._distance.cpu.engine cimport Block, Source, Workspace
 from mathops._distance.cpu.scheduler cimport APART, Sink
 from mathops._pairs.brute.widening cimport widen
@@ -20,20 +20,37 @@ cdef enum:
     STORED_BAND = 16  # rows of a task
 
 
-cdef Py_ssize_t first_not_finite(const double* values, Py_ssize_t count) noexcept nogil:
-    """Return -1 for none."""
-    cdef Py_ssize_t k
-    if not cluster_loops(target()).are_finite(values, count):
-        for k in range(count):
-            if not isfinite(values[k]):
-                return k
-    return -1
+cdef class Tally:
+    """Takes the distances of a pass. A subclass defines `take`, which threads call at once."""
+
+    cdef void take(
+        self, int thread, Py_ssize_t i, Py_ssize_t j, const double* distances, Py_ssize_t count
+    ) noexcept nogil:
+        """Consume the distances from row i to `count` rows from j."""
+
+    cdef bint take_floats(
+        self, int thread, Py_ssize_t i, Py_ssize_t j, const float* distances, Py_ssize_t count
+    ) noexcept nogil:
+        """The same without widening. False declines, or says that some are not finite."""
+        return False
 
 
-cdef int raise_first(list faults) except -1:
-    if faults:
-        raise NotFinite(*min(faults))
-    return 0
+cdef bint hand_over(
+    Job job, Tally tally, int thread, Py_ssize_t i, Py_ssize_t j, const double* distances,
+    Py_ssize_t count,
+) noexcept nogil:
+    """A NaN or an infinity ends the job with `NotFinite` instead, and gives False."""
+    cdef Py_ssize_t k = 0
+    if tally.is_known_finite or cluster_loops(target()).are_finite(distances, count):
+        tally.take(thread, i, j, distances, count)
+        return True
+    while k < count - 1 and isfinite(distances[k]):
+        k += 1
+    job.stop()
+    with gil:
+        if job.error is None or isinstance(job.error, NotFinite) and (i, j + k) < job.error.args:
+            job.error = NotFinite(i, j + k, distances[k])
+    return False
 
 
 @cython.final
@@ -43,24 +60,20 @@ cdef class Feed(Sink):
     cdef Tally tally
     cdef const Py_ssize_t[::1] cuts
     cdef double[:, ::1] widened
-    cdef list faults
 
     def __init__(self, Source source, Tally tally, int threads, report):
         self.attach(source, threads, report)
-        self.tally, self.faults = tally, []
+        self.tally, self.cuts = tally, None
         self.widened = np.empty((threads, source.block_columns + CACHE_LINE))
 
-    def run_pairs(self, bint is_triangle):
-        self.cut(APART, is_triangle, 1)
-        self.cuts = None
+    def run_triangle(self):
+        self.cut(APART, True, 1)
         self.execute(self.task_count, self.threads)
-        raise_first(self.faults)
 
     def run_bands(self, cuts):
         """Give each band of rows, cuts[k]:cuts[k + 1], to one task, with all later rows."""
         self.cuts = cuts
         self.execute(len(cuts) - 1, self.threads)
-        raise_first(self.faults)
 
     cdef Block region_of(self, Py_ssize_t task) noexcept nogil:
         if self.cuts is None:
@@ -79,57 +92,55 @@ cdef class Feed(Sink):
         ):
             return
         cdef const double* distances = widen(self.source, w, count, &self.widened[w.thread, 0])
-        cdef Py_ssize_t k = first_not_finite(distances, count) if self.tally.needs_finite else -1
-        if k < 0:
-            self.tally.take(w.thread, i, j, distances, count)
-        else:
-            self.stop()
-            with gil:
-                self.faults.append((i, j + k, distances[k]))
+        hand_over(self, self.tally, w.thread, i, j, distances, count)
 
 
 @cython.final
 cdef class StoredFeed(Job):
-    """Reads the distances from a condensed vector, or from above a square's diagonal."""
+    """Reads the distances."""
 
     cdef Tally tally
-    cdef const float[::1] narrow
-    cdef const double[::1] wide
-    cdef bint is_wide, is_condensed
-    cdef Py_ssize_t count
-    cdef list faults
+    cdef Triangle stored
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef double widened[STORED_RUN]
         cdef const double* distances = widened
-        cdef Py_ssize_t i, j, k, place, count
-        for i in range(task * STORED_BAND, min((task + 1) * STORED_BAND, self.count)):
+        cdef Py_ssize_t i, j, place, count, rows = self.stored.count
+        for i in range(task * STORED_BAND, min((task + 1) * STORED_BAND, rows)):
             j = i + 1
-            while j < self.count:
-                place = stored_place(self.is_condensed, self.count, i, j)
-                count = min(self.count - j, STORED_RUN)
-                if self.is_wide:
-                    distances = &self.wide[place]
+            while j < rows:
+                place, count = self.stored.place_of(i, j), min(rows - j, STORED_RUN)
+                if self.stored.is_wide:
+                    distances = &self.stored.wide[place]
                 else:
-                    cluster_loops(target()).widen(&self.narrow[place], count, widened)
-                k = first_not_finite(distances, count) if self.tally.needs_finite else -1
-                if k >= 0:
-                    self.stop()
-                    with gil:
-                        self.faults.append((i, j + k, distances[k]))
+                    cluster_loops(target()).widen(&self.stored.narrow[place], count, widened)
+                if not hand_over(self, self.tally, thread, i, j, distances, count):
                     return
-                self.tally.take(thread, i, j, distances, count)
                 j += count
-            self.units_done.fetch_add(self.count - 1 - i)
+            self.units_done.fetch_add(rows - 1 - i)
 
 
 def feed_stored(matrix, Py_ssize_t count, Tally tally, int threads, report):
     cdef StoredFeed job = StoredFeed()
-    job.tally, job.count, job.report, job.faults = tally, count, report, []
-    job.is_wide, job.is_condensed = matrix.itemsize == sizeof(double), matrix.ndim == 1
-    if job.is_wide:
-        job.wide = matrix.reshape(-1)
-    else:
-        job.narrow = matrix.reshape(-1)
+    job.tally, job.stored, job.report = tally, Triangle(matrix, count), report
     job.execute(ceil_div(count, STORED_BAND), threads)
-    raise_first(job.faults)
+
+
+@cython.final
+cdef class MatrixTally(Tally):
+    """Stores the distances."""
+
+    cdef Triangle stored
+
+    def __init__(self, matrix, Py_ssize_t count):
+        self.stored = Triangle(matrix, count)
+
+    cdef void take(
+        self, int thread, Py_ssize_t i, Py_ssize_t j, const double* distances, Py_ssize_t count
+    ) noexcept nogil:
+        cdef Py_ssize_t k, place = self.stored.place_of(i, j)
+        if self.stored.is_wide:
+            memcpy(<double*>&self.stored.wide[place], distances, count * sizeof(double))
+        else:
+            for k in range(count):
+                (<float*>&self.stored.narrow[place])[k] = <float>distances[k]

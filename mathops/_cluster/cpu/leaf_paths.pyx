@@ -19,7 +19,7 @@ cimport cython
 from libc.math cimport INFINITY
 
 from mathops._base.runtime cimport Job, ceil_div, prefetch, target
-from mathops._cluster.cpu.triangle cimport stored_place
+from mathops._cluster.cpu.triangle cimport Triangle
 from mathops._simd.min_plus_api cimport Strided, min_plus_loops
 
 cdef enum:
@@ -156,18 +156,16 @@ cdef inline void fill_with_infinity(double* values, Py_ssize_t count) noexcept n
 cdef class Gathering(PathJob):
     """Puts the distances in the order of the places, and starts the costs."""
 
-    cdef const float[::1] narrow
-    cdef const double[::1] wide
-    cdef bint is_wide, is_condensed
+    cdef Triangle stored
     cdef const Py_ssize_t[::1] leaves
     cdef double scale, least
 
     cdef inline Py_ssize_t pair_at(self, Py_ssize_t j, Py_ssize_t i) noexcept nogil:
         cdef Py_ssize_t a = self.leaves[j], b = self.leaves[i]
-        return stored_place(self.is_condensed, self.count, min(a, b), max(a, b))
+        return self.stored.place_of(min(a, b), max(a, b))
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t i, j, pair
+        cdef Py_ssize_t i, j, pair, ahead
         cdef double distance
         cdef double* row
         for j in range(task * GATHERED_ROWS, min((task + 1) * GATHERED_ROWS, self.count)):
@@ -175,10 +173,13 @@ cdef class Gathering(PathJob):
             self.square[j, j] = 0
             row = at(self.distances, j, 0)
             for i in range(j):
-                pair = self.pair_at(j, min(i + AHEAD, j - 1))
-                prefetch(<void*>&self.wide[pair] if self.is_wide else <void*>&self.narrow[pair])
-                pair = self.pair_at(j, i)
-                distance = self.wide[pair] if self.is_wide else self.narrow[pair]
+                pair, ahead = self.pair_at(j, i), self.pair_at(j, min(i + AHEAD, j - 1))
+                if self.stored.is_wide:
+                    prefetch(&self.stored.wide[ahead])
+                    distance = self.stored.wide[pair]
+                else:
+                    prefetch(&self.stored.narrow[ahead])
+                    distance = self.stored.narrow[pair]
                 row[i] = max(distance, self.least) * self.scale
 
 
@@ -187,12 +188,7 @@ def gather(clusters, square, distances, double scale, double least, int threads)
     cdef Gathering job = Gathering()
     job.attach(clusters, square)
     job.leaves = clusters["start"][:job.count].argsort()
-    job.is_wide, job.is_condensed = distances.itemsize == sizeof(double), distances.ndim == 1
-    if job.is_wide:
-        job.wide = distances.reshape(-1)
-    else:
-        job.narrow = distances.reshape(-1)
-    job.scale, job.least = scale, least
+    job.stored, job.scale, job.least = Triangle(distances, job.count), scale, least
     job.execute(ceil_div(job.count, GATHERED_ROWS), threads)
 
 

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from mathops._base.progress import Report
 from mathops._distance.cpu.scorer import Scorer
 
+from .feed import Tally
 from .forest import Forest
-from .tally import Tally
 
 class EdgeTally(Tally):
     def __init__(self, forest: Forest) -> None: ...

@@ -13,9 +13,9 @@ from libc.stdint cimport int32_t, int64_t
 from libcpp.atomic cimport memory_order
 
 from mathops._base.runtime cimport Job, ceil_div, target
+from mathops._cluster.cpu.feed cimport Tally
 from mathops._cluster.cpu.forest cimport Forest, find_root
 from mathops._cluster.cpu.locks cimport Locks, lock, unlock
-from mathops._cluster.cpu.tally cimport Tally
 from mathops._distance.cpu.scorer cimport Scorer
 from mathops._simd.cluster_api cimport EdgeEnds, cluster_loops
 
@@ -61,7 +61,7 @@ cdef class EdgeTally(Tally):
 
     def __init__(self, Forest forest):
         self.forest, self.components = forest, forest.components().astype(np.int64, copy=False)
-        self.needs_finite = not forest.edge_count
+        self.is_known_finite = forest.edge_count > 0
 
 
 @cython.final

@@ -44,10 +44,10 @@ cdef inline Entry entry_of(const Centre* centre, int64_t column) noexcept nogil:
 
 @cython.final
 cdef class SparseCentroids(Clusters):
-    """Searches by the rows' postings.
+    """Searches by an inverted index of the rows.
 
     A centre is a weighted mean of its rows, so its product with a query is the same mean of
-    theirs. Those products nominate the pairs to be scored.
+    theirs. Those products pick out the pairs to be scored.
 
     `rows` is a `Compressed` matrix of float64, and `columns` its transpose. `scales` and
     `exponent` are as for `Centroids`.
@@ -56,15 +56,15 @@ cdef class SparseCentroids(Clusters):
     cdef vector[Centre] centres, new_centres
     cdef const double[::1] scales
     cdef double unit, slack
-    cdef const int64_t[::1] posting_starts, posting_rows
-    cdef const double[::1] posting_values  # scaled
+    cdef const int64_t[::1] column_starts, column_rows
+    cdef const double[::1] column_values  # scaled
     cdef Py_ssize_t[::1] owner, next_member, last_member
     cdef double[::1] shares  # of each row in its cluster's centre
     cdef double[::1] squares, largest_squares  # of each centre, and among its rows
     cdef double[::1] floors, lightnesses  # see `measure`
     cdef Py_ssize_t[::1] alive
     cdef double[:, ::1] row_products, products  # for each thread, and 0 between searches
-    # With inversions one cluster tends to absorb all, and to touch nearly every posting. So the
+    # With inversions one cluster tends to absorb all, and to touch nearly every entry. So the
     # products of the widest centre with each row are kept, and follow its merges.
     cdef Py_ssize_t widest
     cdef double[::1] widest_products
@@ -79,9 +79,9 @@ cdef class SparseCentroids(Clusters):
         self.unit = ldexp(1, exponent - SCALED_EXPONENT)
         # A product has a term for each column, and a mean a rounding for each merge.
         self.slack = 4 * (len(scales) + 4 * self.count + 32) * DBL_EPSILON
-        self.posting_starts = columns.indptr
-        self.posting_rows = columns.indices.astype(np.int64)
-        self.posting_values = columns.data * scales.repeat(np.diff(columns.indptr))
+        self.column_starts = columns.indptr
+        self.column_rows = columns.indices.astype(np.int64)
+        self.column_values = columns.data * scales.repeat(np.diff(columns.indptr))
         self.owner, self.last_member = np.tile(np.arange(self.count, dtype=np.intp), (2, 1))
         self.next_member = np.full(self.count, -1, np.intp)
         self.alive, self.shares = np.arange(self.count, dtype=np.intp), np.ones(self.count)
@@ -225,15 +225,15 @@ cdef class SparseCentroids(Clusters):
     cdef void add_products(
         self, Py_ssize_t cluster, double share, double[::1] by_row
     ) noexcept nogil:
-        cdef const int64_t[::1] rows = self.posting_rows
-        cdef const double[::1] values = self.posting_values
+        cdef const int64_t[::1] rows = self.column_rows
+        cdef const double[::1] values = self.column_values
         cdef Py_ssize_t k, column
         cdef double x
         cdef Entry entry
         for entry in self.centres[cluster]:
             column = entry.column
             x = (entry.anchor + entry.offset) * self.scales[column] * share
-            for k in range(self.posting_starts[column], self.posting_starts[column + 1]):
+            for k in range(self.column_starts[column], self.column_starts[column + 1]):
                 by_row[rows[k]] += x * values[k]
 
     cdef void multiply(self, Py_ssize_t cluster, int thread) noexcept nogil:

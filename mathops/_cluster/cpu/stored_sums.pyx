@@ -10,8 +10,9 @@ cimport cython
 from cython cimport floating
 from libc.math cimport INFINITY
 
-from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch
-from mathops._cluster.cpu.triangle cimport stored_place
+from mathops._base.runtime cimport Job, ceil_div
+from mathops._cluster.cpu.triangle cimport Triangle
+from mathops._pairs.prefetching cimport prefetch_range
 
 cdef enum:
     BAND_ROWS = 16  # few enough for the processor to follow each along its row
@@ -20,25 +21,19 @@ cdef enum:
 
 @cython.final
 cdef class StoredSums(Job):
-    cdef const float[::1] narrow
-    cdef const double[::1] wide
-    cdef bint is_wide, is_condensed
-    cdef Py_ssize_t count
+    cdef Triangle stored
     cdef const Py_ssize_t[::1] cluster_of, sizes
     cdef double[:, :, ::1] sums  # by thread, cluster and row of the band
     cdef double[::1] own, nearest
 
-    cdef inline Py_ssize_t place_of(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-        return stored_place(self.is_condensed, self.count, i, j)
-
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t start = task * BAND_ROWS, stop = min(start + BAND_ROWS, self.count)
+        cdef Py_ssize_t start = task * BAND_ROWS, stop = min(start + BAND_ROWS, self.stored.count)
         cdef Py_ssize_t cluster, i
         cdef double total
-        if self.is_wide:
-            add_band(self, self.wide, self.sums[thread], start, stop)
+        if self.stored.is_wide:
+            add_band(self, self.stored.wide, self.sums[thread], start, stop)
         else:
-            add_band(self, self.narrow, self.sums[thread], start, stop)
+            add_band(self, self.stored.narrow, self.sums[thread], start, stop)
         for cluster in range(self.sizes.shape[0]):
             for i in range(start, stop):
                 total = self.sums[thread, cluster, i - start]
@@ -57,23 +52,22 @@ cdef void add_band(
 ) noexcept nogil:
     """A negative distance is rounding, and counts as 0."""
     cdef Py_ssize_t origins[BAND_ROWS]  # where each row would have its entry 0
-    cdef Py_ssize_t rows = stop - start, j, k, place, line
+    cdef Py_ssize_t rows = stop - start, j, k, place
     cdef double* totals
     for j in range(start):
-        place = job.place_of(min(j + AHEAD, start - 1), start)
-        for line in range(BAND_ROWS * <int>sizeof(floating) // CACHE_LINE + 1):
-            prefetch(<size_t>&values[place] + line * CACHE_LINE)
-        totals, place = &sums[job.cluster_of[j], 0], job.place_of(j, start)
+        place = job.stored.place_of(min(j + AHEAD, start - 1), start)
+        prefetch_range(&values[place], BAND_ROWS * sizeof(floating))
+        totals, place = &sums[job.cluster_of[j], 0], job.stored.place_of(j, start)
         for k in range(rows):
             totals[k] += max(<double>values[place + k], 0.0)
     for j in range(start, stop):
         for k in range(rows):
             if start + k != j:
-                place = job.place_of(min(j, start + k), max(j, start + k))
+                place = job.stored.place_of(min(j, start + k), max(j, start + k))
                 sums[job.cluster_of[j], k] += max(<double>values[place], 0.0)
     for k in range(rows):
-        origins[k] = job.place_of(start + k, stop) - stop
-    for j in range(stop, job.count):
+        origins[k] = job.stored.place_of(start + k, stop) - stop
+    for j in range(stop, job.stored.count):
         totals = &sums[job.cluster_of[j], 0]
         for k in range(BAND_ROWS):  # only the last band is lower, and no row follows it
             totals[k] += max(<double>values[origins[k] + j], 0.0)
@@ -82,14 +76,11 @@ cdef void add_band(
 def sum_stored(matrix, cluster_of, sizes, int threads, report):
     """Return each row's sum within its own cluster, and its least mean over another."""
     cdef StoredSums job = StoredSums()
-    job.count, job.cluster_of, job.sizes, job.report = len(cluster_of), cluster_of, sizes, report
-    job.is_wide, job.is_condensed = matrix.itemsize == sizeof(double), matrix.ndim == 1
-    if job.is_wide:
-        job.wide = matrix.reshape(-1)
-    else:
-        job.narrow = matrix.reshape(-1)
+    count = len(cluster_of)
+    job.stored, job.report = Triangle(matrix, count), report
+    job.cluster_of, job.sizes = cluster_of, sizes
     job.sums = np.zeros((threads, len(sizes), BAND_ROWS))
-    job.own = own = np.empty(job.count)
-    job.nearest = nearest = np.full(job.count, INFINITY)
-    job.execute(ceil_div(job.count, BAND_ROWS), threads)
+    job.own = own = np.empty(count)
+    job.nearest = nearest = np.full(count, INFINITY)
+    job.execute(ceil_div(count, BAND_ROWS), threads)
     return own, nearest

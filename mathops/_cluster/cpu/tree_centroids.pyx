@@ -7,7 +7,6 @@ from libc.float cimport DBL_EPSILON
 from libc.math cimport INFINITY, fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 
-from mathops._base.runtime cimport RangeJob
 from mathops._cluster.cpu.centroids cimport Centroids
 from mathops._cluster.cpu.merging cimport (
     REBUILD, Clusters, Nearest, lightness, may_choose, nobody, offer,
@@ -15,6 +14,8 @@ from mathops._cluster.cpu.merging cimport (
 from mathops._pairs.tree.kd_tree cimport Node
 from mathops._simd.tree_api cimport MOST_TREE_COLUMNS
 
+from mathops._grouping.choose import take
+from mathops._grouping.types import Request
 from mathops._pairs.tree.tree_build import build_tree
 
 # Leaves empty as clusters merge. The tree is built again with this share of its clusters left.
@@ -26,7 +27,6 @@ cdef double SUM_ROUNDING = 2.0**-44
 # Nanoseconds to bound a box or to score a cluster, as a constant and per column.
 cdef double STEP_COST = 3, STEP_COLUMN_COST = 1
 cdef double SEARCH_NANOSECONDS = 500, LEAF_NANOSECONDS = 200
-cdef Py_ssize_t CENTRES_PER_TASK = 1 << 14  # about 0.1 ms
 
 
 cdef struct Query:
@@ -35,22 +35,6 @@ cdef struct Query:
     int32_t made_at
     double box[MOST_TREE_COLUMNS][2]
     Nearest best
-
-
-@cython.final
-cdef class Centring(RangeJob):
-    """Adds the anchors and offsets of some clusters."""
-
-    cdef const double[:, ::1] points
-    cdef const Py_ssize_t[::1] members
-    cdef double[:, ::1] centres
-
-    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t at, cluster, c, depth = self.centres.shape[1]
-        for at in range(start, stop):
-            cluster = self.members[at]
-            for c in range(depth):
-                self.centres[at, c] = self.points[cluster, c] + self.points[cluster, depth + c]
 
 
 @cython.final
@@ -198,17 +182,15 @@ cdef class TreeCentroids(Centroids):
         return 0
 
     cdef int build_again(self) except -1:
-        cdef Centring job = Centring()
         cdef Py_ssize_t position, left = 0
         for position in range(self.members.shape[0]):
             self.members[left] = self.members[position]
             left += self.lightnesses[self.members[left]] > 0
-        job.points, job.members = self.points, self.members
-        job.centres = centres = np.empty((left, self.depth))
-        job.cut(left, self.threads, CENTRES_PER_TASK, CENTRES_PER_TASK)
-        job.run_all()
+        members = np.asarray(self.members[:left])
+        points = take(np.asarray(self.points), members, Request(workers=self.threads))
+        centres = points[:, :self.depth] + points[:, self.depth:]
         tree = build_tree(centres, scale=self.tree_scales, workers=self.threads)
-        return self.adopt(tree, np.asarray(self.members).take(tree.parts()[0]))
+        return self.adopt(tree, members.take(tree.parts()[0]))
 
     cdef void apply(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef Py_ssize_t kept = self.merges[index].kept

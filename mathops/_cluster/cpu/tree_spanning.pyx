@@ -25,8 +25,8 @@ from mathops._pairs.tree.walk cimport (
 from mathops._simd.keys_api cimport bit_length
 from mathops._simd.targets cimport Real
 from mathops._simd.tree_api cimport (
-    PACKET_SIZE, PERIODIC_GAP, PLAIN_GAP, SUM_OF_SIZES, SUM_OF_SQUARES, TREE_PADDING, Lanes,
-    Shortlist, Space, Span,
+    PACKET_SIZE, PERIODIC_GAP, SUM_OF_SIZES, SUM_OF_SQUARES, TREE_PADDING, Lanes, Shortlist, Space,
+    Span,
 )
 
 cdef enum:
@@ -139,11 +139,6 @@ cdef class TreeSpanning(Job):
         cdef Real real = self.tree.real
         cdef double x, y, gap, half_box, length = 0
         cdef Py_ssize_t c
-        if self.tree.gap == PLAIN_GAP and self.tree.norm == SUM_OF_SQUARES:  # without the tests
-            for c in range(space.width):
-                gap = coordinate(space, real, c, a) - coordinate(space, real, c, b)
-                length += gap * gap
-            return length
         for c in range(space.width):
             x, y = coordinate(space, real, c, a), coordinate(space, real, c, b)
             gap = fabs(x - y)

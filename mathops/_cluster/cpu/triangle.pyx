@@ -7,7 +7,8 @@ from cython cimport floating
 from libc.math cimport INFINITY, fabs, isnan
 from libc.string cimport memcpy
 
-from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, target
+from mathops._base.runtime cimport Job, ceil_div, target
+from mathops._pairs.prefetching cimport prefetch_range
 from mathops._simd.cluster_api cimport cluster_loops, typed
 
 cdef enum:
@@ -16,26 +17,34 @@ cdef enum:
 
 
 @cython.final
+cdef class Triangle:
+    """The distances between `count` rows, in a condensed vector or above a square's diagonal."""
+
+    def __init__(self, matrix, Py_ssize_t count):
+        self.count, self.is_condensed = count, matrix.ndim == 1
+        self.is_wide = matrix.itemsize == sizeof(double)
+        if self.is_wide:
+            self.wide = matrix.reshape(-1)
+        else:
+            self.narrow = matrix.reshape(-1)
+
+
+@cython.final
 cdef class TriangleJob(Job):
     """A task is a band of rows."""
 
-    cdef const float[::1] narrow_values
-    cdef const double[::1] wide_values
+    cdef Triangle stored
     cdef float[:, ::1] narrow_square
     cdef double[:, ::1] wide_square
-    cdef bint is_wide, is_condensed, has_square, is_in_place
-    cdef Py_ssize_t count
+    cdef bint has_square, is_in_place
     cdef double[::1] smallest, largest
 
-    cdef inline Py_ssize_t place_of(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
-        return stored_place(self.is_condensed, self.count, i, j)
-
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t start = task * BAND_ROWS, stop = min(start + BAND_ROWS, self.count)
-        if self.is_wide:
-            read_band(self, self.wide_values, self.wide_square, start, stop)
+        cdef Py_ssize_t start = task * BAND_ROWS, stop = min(start + BAND_ROWS, self.stored.count)
+        if self.stored.is_wide:
+            read_band(self, self.stored.wide, self.wide_square, start, stop)
         else:
-            read_band(self, self.narrow_values, self.narrow_square, start, stop)
+            read_band(self, self.stored.narrow, self.narrow_square, start, stop)
 
 
 cdef void read_band(
@@ -45,38 +54,34 @@ cdef void read_band(
     cdef Py_ssize_t i, length
     cdef const floating* row
     loops = typed(cluster_loops(target()), sizeof(floating))
-    for i in range(start, min(stop, job.count - 1)):
-        row, length = &values[job.place_of(i, i + 1)], job.count - 1 - i
+    for i in range(start, min(stop, job.stored.count - 1)):
+        row, length = &values[job.stored.place_of(i, i + 1)], job.stored.count - 1 - i
         job.largest[i] = loops.largest_size(row, length)
         job.smallest[i] = loops.smallest(row, length)
         if job.has_square and not job.is_in_place:
             memcpy(&square[i, i + 1], row, length * sizeof(floating))
     if job.has_square:
-        mirror_band(job, values, square, start, stop)
+        mirror_band(job.stored, values, square, start, stop)
 
 
 cdef void mirror_band(
-    TriangleJob job, const floating[::1] values, floating[:, ::1] square, Py_ssize_t start,
+    Triangle stored, const floating[::1] values, floating[:, ::1] square, Py_ssize_t start,
     Py_ssize_t stop,
 ) noexcept nogil:
     cdef Py_ssize_t origins[TILE_COLUMNS]  # where each column's row would have its entry 0
-    cdef Py_ssize_t tile, first, i, j, k, line
-    cdef const char* upcoming
+    cdef Py_ssize_t tile, first, i, j, k, upcoming
     for tile in range(start // TILE_COLUMNS):
         first = tile * TILE_COLUMNS
         for k in range(TILE_COLUMNS):
-            origins[k] = job.place_of(first + k, start) - start
-            upcoming = <const char*>&values[
-                job.place_of(min(first + k + TILE_COLUMNS, start - 1), start)
-            ]
-            for line in range(BAND_ROWS * <int>sizeof(floating) // CACHE_LINE + 1):
-                prefetch(<size_t>upcoming + line * CACHE_LINE)
+            origins[k] = stored.place_of(first + k, start) - start
+            upcoming = stored.place_of(min(first + k + TILE_COLUMNS, start - 1), start)
+            prefetch_range(&values[upcoming], BAND_ROWS * sizeof(floating))
         for i in range(start, stop):
             for k in range(TILE_COLUMNS):
                 square[i, first + k] = values[origins[k] + i]
     for i in range(start, stop):
         for j in range(start, i):
-            square[i, j] = values[job.place_of(j, i)]
+            square[i, j] = values[stored.place_of(j, i)]
         square[i, i] = INFINITY
 
 
@@ -87,12 +92,12 @@ def read_triangle(values, Py_ssize_t count, square, int threads):
     `square`, unless None, is completed from it, with an infinite diagonal. It may be `values`.
     """
     cdef TriangleJob job = TriangleJob()
-    job.count, job.is_condensed, job.has_square = count, values.ndim == 1, square is not None
-    job.is_wide, job.is_in_place = values.itemsize == sizeof(double), values is square
-    if job.is_wide:
-        job.wide_values, job.wide_square = values.reshape(-1), square
+    job.stored, job.has_square = Triangle(values, count), square is not None
+    job.is_in_place = values is square
+    if job.stored.is_wide:
+        job.wide_square = square
     else:
-        job.narrow_values, job.narrow_square = values.reshape(-1), square
+        job.narrow_square = square
     job.smallest = smallest = np.zeros(count)
     job.largest = largest = np.zeros(count)
     job.execute(ceil_div(count, BAND_ROWS), threads)

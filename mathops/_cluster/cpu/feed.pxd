@@ -1,5 +1,5 @@
 cdef class Tally:
-    cdef bint needs_finite
+    cdef bint is_known_finite
 
     cdef void take(
         self, int thread, Py_ssize_t i, Py_ssize_t j, const double* distances, Py_ssize_t count
