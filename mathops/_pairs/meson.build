@@ -5,7 +5,6 @@ cython_sources = [
   'consumer.pyx',
   'inverted/list_scan.pyx',
   'inverted/ranked_rows.pyx',
-  'inverted/strangers.pyx',
   'renumbering.pyx',
   'ruler.pyx',
   'screen/screen_cells.pyx',

@@ -17,27 +17,12 @@ from mathops._base.runtime cimport prefetch
 from mathops._neighbors.cpu.entries cimport Entries, entries_of, prefetch_entries, put
 from mathops._pairs.tree.kd_tree cimport Node, make_room
 from mathops._pairs.ruler cimport lowest_square, reach, reach_length, sure_reach
-from mathops._pairs.tree.tree_search cimport (
-    Searcher,
-    TreeSearch,
-    must_stop,
-    own_row,
-)
+from mathops._pairs.tree.tree_search cimport Searcher, TreeSearch, must_stop, own_row
 from mathops._pairs.tree.walk cimport measure_packet, next_leaf, start_walk, walk_loops
 from mathops._simd.keys_api cimport bit_length
 from mathops._simd.tree_api cimport (
-    LARGEST_SIZE,
-    MOST_TREE_COLUMNS,
-    PACKET_SIZE,
-    PERIODIC_GAP,
-    PLAIN_GAP,
-    SCALED_GAP,
-    TREE_PADDING,
-    Packet,
-    RoughGap,
-    Space,
-    Span,
-    count_bits,
+    LARGEST_SIZE, MOST_TREE_COLUMNS, PACKET_SIZE, PERIODIC_GAP, PLAIN_GAP, SCALED_GAP, TREE_PADDING,
+    Packet, RoughGap, Space, Span, count_bits,
 )
 
 cdef enum:

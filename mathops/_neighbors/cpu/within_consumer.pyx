@@ -49,7 +49,7 @@ cdef struct Log:  # a thread's, in one cache line
 
 
 cdef enum Stage:
-    COUNT, COUNT_MIRRORED, DEAL, SCORE
+    COUNT, DEAL, SCORE
 
 
 @cython.final
@@ -66,7 +66,7 @@ cdef class WithinConsumer(Consumer):
     cdef uint64_t[:, ::1] marks  # by thread
     cdef int64_t[::1] cursors, indptr
     cdef int64_t[::1] starts  # of each row's logged entries, which come after its mirrored ones
-    cdef int64_t[:, ::1] mirrored_counts  # for each task
+    cdef int64_t[:, ::1] mirrored_counts  # by thread
     cdef Entries result
 
     def __init__(self, setup):
@@ -152,14 +152,13 @@ cdef class WithinConsumer(Consumer):
         shape, size = (pairs.count_a, pairs.count_b), self.entry_count()
         self.list_pages()
         self.cursors = cursors = np.zeros(shape[0], np.int64)
-        self.run_stage(COUNT, self.pages.shape[0])
-        mirrored = self.count_mirrored(size // 2) if self.is_mirrored else 0
+        mirrored = self.count_entries(size)
         self.indptr = indptr = np.concatenate([[0], np.cumsum(cursors + mirrored)])
         self.starts = cursors[:] = starts = indptr[:shape[0]] + mirrored
 
         indices = np.empty(size, index_type(size, *shape))
         self.result = entries_of(np.empty(0), indices)
-        self.run_stage(DEAL, self.pages.shape[0])
+        self.run_stage(DEAL, self.pages.shape[0], self.threads)
         self.free_pages()
 
         distances = np.empty(size, pairs.result_type)
@@ -172,17 +171,20 @@ cdef class WithinConsumer(Consumer):
             WINDOW_BLOCKS * self.scorer.source.block_columns,
             min(FEWEST_IN_WINDOW * shape[0] * shape[1] // max(size, 1), shape[1]),
         )
-        self.run_stage(SCORE, ceil_div(size + shape[0], self.task_entries))
+        self.run_stage(SCORE, ceil_div(size + shape[0], self.task_entries), self.threads)
         graph = Compressed(distances, indices, indptr, shape)
         if self.is_mirrored:
             mirror(graph, starts, self.threads)
         return graph
 
-    cdef count_mirrored(self, entries):
-        count = self.cursors.shape[0]
-        parts = part_count(entries, count, self.threads)
-        self.mirrored_counts = counts = np.zeros((parts, count), np.int64)
-        self.run_stage(COUNT_MIRRORED, parts)
+    cdef count_entries(self, size):
+        """Count each row's logged entries in its cursor, and return its mirrored ones."""
+        if not self.is_mirrored:
+            self.run_stage(COUNT, self.pages.shape[0], self.threads)
+            return 0
+        threads = part_count(size // 2, len(self.cursors), self.threads)
+        self.mirrored_counts = counts = np.zeros((threads, len(self.cursors)), np.int64)
+        self.run_stage(COUNT, self.pages.shape[0], threads)
         self.mirrored_counts = None
         return counts.sum(axis=0)
 
@@ -197,17 +199,14 @@ cdef class WithinConsumer(Consumer):
         self.pages = np.array(addresses[::-1], np.uintp)
         return 0
 
-    cdef int run_stage(self, Stage stage, Py_ssize_t task_count) except -1:
+    cdef int run_stage(self, Stage stage, Py_ssize_t task_count, int threads) except -1:
         self.stage = stage
-        return self.execute(task_count, self.threads)
+        return self.execute(task_count, threads)
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t count = self.cursors.shape[0]
-        if self.stage == COUNT_MIRRORED:
-            self.count_rows(task, thread)
-            return
         if self.stage != SCORE:
-            self.deal(<Page*>self.pages[task])
+            self.deal(<Page*>self.pages[task], thread)
             return
         cdef int64_t work = task * self.task_entries
         cdef Py_ssize_t first = first_row_from(&self.indptr[0], count, work)
@@ -219,7 +218,7 @@ cdef class WithinConsumer(Consumer):
         else:
             finish_rows(self, thread, first, last, <int64_t*>self.result.indices)
 
-    cdef void deal(self, const Page* page) noexcept nogil:
+    cdef void deal(self, const Page* page, int thread) noexcept nogil:
         """Move each row's cursor past its entries, and in the stage DEAL write them."""
         cdef int64_t at, query, place, stop, start = 0
         while start < page.size:
@@ -228,20 +227,13 @@ cdef class WithinConsumer(Consumer):
             while stop < page.size and page.words[stop] >= 0:
                 stop += 1
             place = (<atomic[int64_t]*>&self.cursors[query]).fetch_add(stop - start) - start
-            for at in range(start, stop if self.stage == DEAL else 0):
-                put_index(&self.result, place + at, page.first_row + page.words[at])
+            if self.stage == DEAL:
+                for at in range(start, stop):
+                    put_index(&self.result, place + at, page.first_row + page.words[at])
+            elif self.is_mirrored:
+                for at in range(start, stop):
+                    self.mirrored_counts[thread, page.first_row + page.words[at]] += 1
             start = stop
-
-    cdef void count_rows(self, Py_ssize_t part, int thread) noexcept nogil:
-        """Count how often each candidate is named in a share of the pages."""
-        cdef Py_ssize_t at, number = part
-        cdef const Page* page
-        while number < self.pages.shape[0] and not self.should_stop(thread):
-            page = <Page*>self.pages[number]
-            for at in range(page.size):
-                if page.words[at] >= 0:
-                    self.mirrored_counts[part, page.first_row + page.words[at]] += 1
-            number += self.mirrored_counts.shape[0]
 
 
 cdef void sort_by_marking(index_t* indices, int64_t count, uint64_t[::1] marks) noexcept nogil:

@@ -5,6 +5,7 @@ import numpy as np
 cimport cython
 from libc.float cimport FLT_EPSILON
 from libc.stdint cimport int32_t, int64_t, uint16_t, uint64_t
+from libcpp.algorithm cimport lower_bound
 
 from mathops._base.runtime cimport (
     TASKS_PER_THREAD, Job, ceil_div, clamp, prefetch, round_up, target,
@@ -99,14 +100,9 @@ cdef class BitScan(Job):
 
     cdef Py_ssize_t block_with(self, int64_t count) noexcept nogil:
         """Find the last block that starts below this count, or else the first."""
-        cdef Py_ssize_t middle, low = 0, high = self.lines.shape[0]
-        while high - low > 1:
-            middle = (low + high) // 2
-            if self.counts[middle * kLineRows] < count:
-                low = middle
-            else:
-                high = middle
-        return low
+        cdef const int32_t* counts = &self.counts[0]
+        cdef Py_ssize_t below = lower_bound(counts, counts + self.counts.shape[0], count) - counts
+        return max(below - 1, 0) // kLineRows
 
     cdef void follow_limit(self, Query* query) noexcept nogil:
         """Solve `distance` for the common bits, at a limit that allows for its rounding."""

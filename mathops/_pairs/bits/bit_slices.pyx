@@ -7,8 +7,10 @@ import numpy as np
 from libc.stdint cimport int64_t, uint64_t
 from libc.string cimport memset
 
-from mathops._base.runtime cimport CACHE_LINE, HUGE_PAGE, RangeJob, ceil_div, prefetch, target
+from mathops._base.runtime cimport HUGE_PAGE, RangeJob, ceil_div, prefetch, target
 from mathops._simd.bits_api cimport bit_loops, kLineRows, kLineWords, kMostPlanes
+
+from mathops._base.memory import aligned_empty
 
 BLOCK_ROWS = kLineRows
 MOST_WORDS = (1 << kMostPlanes) // 64 - 1  # so that a sum, and a line's number, fit in 16 bits
@@ -22,10 +24,6 @@ class Slices(namedtuple("Slices", "lines rows counts")):
 
     Counts ascend. A block has one more line than columns, of zeros, to pad a list of lines with.
     """
-
-    @property
-    def nbytes(self):
-        return sum(array.nbytes for array in self)
 
 
 cdef class Slicer(RangeJob):
@@ -65,12 +63,9 @@ def slice_rows(words, counts, int threads):
     """Slice at least one row of 1 to `MOST_WORDS` words, whose bit counts are given."""
     cdef Slicer job = Slicer()
     cdef Py_ssize_t blocks = ceil_div(len(words), kLineRows)
-    cdef Py_ssize_t block_bytes = (64 * words.shape[1] + 1) * kLineWords * sizeof(uint64_t)
-    memory = np.empty(blocks * block_bytes + CACHE_LINE, np.uint8)
-    aligned = memory[-memory.ctypes.data % CACHE_LINE:][:blocks * block_bytes]
-    job.lines = lines = aligned.view(np.uint64).reshape(blocks, -1, kLineWords)
+    job.lines = lines = aligned_empty((blocks, 64 * words.shape[1] + 1, kLineWords), np.uint64)
     job.rows = rows = order_by_count(counts)
     job.words = words.view(np.uint64)
-    job.cut(blocks, threads, 1, ceil_div(HUGE_PAGE, block_bytes))
+    job.cut(blocks, threads, 1, ceil_div(HUGE_PAGE, lines[0].nbytes))
     job.run_all()
     return Slices(lines, rows, counts.astype(np.int32)[rows])

@@ -1,4 +1,4 @@
-"""Runs queries along their columns' posting lists."""
+"""Runs queries along the inverted index's lists of their columns."""
 
 import numpy as np
 
@@ -9,17 +9,17 @@ from libc.string cimport memset
 from libcpp.algorithm cimport lower_bound
 
 from mathops._base.runtime cimport (
-    CACHE_LINE, TASKS_PER_THREAD, ceil_div, clamp, prefetch, round_up, target,
+    CACHE_LINE, TASKS_PER_THREAD, Job, ceil_div, clamp, prefetch, round_up, target,
 )
 from mathops._pairs.prefetching cimport prefetch_range
 from mathops._pairs.consumer cimport BATCH, Consumer
 from mathops._pairs.inverted.geometry cimport (
     COSINE, EUCLIDEAN, JACCARD, SQUARED, Bounds, Geometry, bounds_of, least_cosine,
+    stranger_distance,
 )
 from mathops._pairs.inverted.ranked_rows cimport (
     REGULAR, TAIL_UNIT, VALUE_UNIT, VOID, Kind, Ranker, Term,
 )
-from mathops._pairs.inverted.strangers cimport StrangerJob, Visit
 from mathops._simd.bits_api cimport first_set_bit
 from mathops._simd.postings_api cimport Posting, PostingFunctions, kMostTested, posting_loops
 
@@ -41,10 +41,16 @@ cdef enum:
     # What scoring a pair costs, in entries that could be added up instead.
     SCORING_COST = 40
     SCORING_COST_PER_TERM = 4
+    USUAL_NEIGHBORS = 16  # only decides between two ways through a long tie of strangers
 
 
-cdef struct Query:
-    Visit visit
+cdef struct Query:  # that a thread is serving
+    int thread
+    int64_t number
+    int64_t first  # candidate that it is to meet
+    double size
+    uint32_t* sums  # by candidate
+    uint32_t base  # a sum below this is left from an earlier query
     Term* terms
     Py_ssize_t count
     double slack  # a sum is within this of the cosine
@@ -52,15 +58,17 @@ cdef struct Query:
 
 
 @cython.final
-cdef class ListScan(StrangerJob):
+cdef class ListScan(Job):
     """Offers the consumer every pair of the ranker's rows that it may need."""
 
+    cdef Consumer consumer
+    cdef Geometry geometry
     cdef Ranker ranker
     cdef const PostingFunctions* loops
     cdef const int32_t[::1] rows
     cdef const uint32_t[::1] postings
-    cdef const double[::1] sizes
-    cdef const int64_t[::1] extremes
+    cdef const double[::1] sizes, keys
+    cdef const int64_t[::1] order, extremes
     cdef int64_t[:, ::1] terms  # by thread, like the next
     cdef uint32_t[:, ::1] sums  # and after those, the thread's base
     cdef Py_ssize_t query_count, queries_per_task
@@ -72,7 +80,7 @@ cdef class ListScan(StrangerJob):
             FORMULAS[formula], consumer.rounds_to_float, least_size, largest_size
         )
         self.ranker, self.consumer, self.loops = ranker, consumer, posting_loops(target())
-        self.rows, self.postings = lists.postings.indices, lists.postings.data
+        self.rows, self.postings = lists.by_column.indices, lists.by_column.data
         self.sizes, self.keys, self.order = lists.sizes, lists.keys, lists.order
         self.extremes = lists.extremes
         self.terms = term_scratch(ranker, consumer.threads)
@@ -92,25 +100,22 @@ cdef class ListScan(StrangerJob):
         cdef Kind kind
         cdef Query query
         query.terms = <Term*>&self.terms[thread, 0]
-        query.visit.thread, query.visit.sums = thread, &self.sums[thread, 0]
-        query.visit.base = self.sums[thread, count] or SPAN
+        query.thread, query.sums = thread, &self.sums[thread, 0]
+        query.base = self.sums[thread, count] or SPAN
         for number in range(start, stop):
             if self.should_stop(thread):
                 return
-            query.visit.query, query.visit.size = number, self.ranker.sizes[number]
-            query.visit.first = number + 1 if self.consumer.is_mirrored else 0
+            query.number, query.size = number, self.ranker.sizes[number]
+            query.first = number + 1 if self.consumer.is_mirrored else 0
             kind = self.ranker.kind_of(number)
             if kind == REGULAR:
                 self.serve(&query)
             elif kind != VOID:
-                self.consumer.offer_tied(
-                    self, thread, number, NULL, query.visit.first, count, 0, NAN
-                )
-        self.sums[thread, count] = query.visit.base
+                self.consumer.offer_tied(self, thread, number, NULL, query.first, count, 0, NAN)
+        self.sums[thread, count] = query.base
         self.units_done.fetch_add((stop - start) * count)
 
     cdef void serve(self, Query* query) noexcept nogil:
-        cdef Visit* visit = &query.visit
         cdef int64_t row
         cdef Py_ssize_t k, entries = self.read_query(query)
         cdef Py_ssize_t prefix = self.cheap_prefix(query, entries) if query.least > 0 else -1
@@ -121,19 +126,19 @@ cdef class ListScan(StrangerJob):
             self.add_lists(query)
             self.offer_sums(query)
             if query.least <= 0:
-                self.offer_strangers(visit)
+                self.offer_strangers(query)
         self.clear(query)
         for k in range(self.extremes.shape[0]):
-            if self.extremes[k] >= visit.first:
+            if self.extremes[k] >= query.first:
                 row = self.extremes[k]
-                self.consumer.offer_listed(self, visit.thread, visit.query, &row, 1)
+                self.consumer.offer_listed(self, query.thread, query.number, &row, 1)
 
     cdef Py_ssize_t read_query(self, Query* query) noexcept nogil:
         """Find the query's lists, and estimate the entries that it is to meet in them."""
         cdef Py_ssize_t k, entries = 0
         cdef double total = 0
         cdef Term* term
-        query.count = self.ranker.rank(query.visit.query, query.terms)
+        query.count = self.ranker.rank(query.number, query.terms)
         for k in range(query.count):
             term = &query.terms[k]
             prefetch(&self.rows[0] + term.start)
@@ -143,29 +148,28 @@ cdef class ListScan(StrangerJob):
         # A posting is off by half a unit, and a product by a few of its own, to spare.
         query.slack = total * 0.5 / VALUE_UNIT + (query.count + 2) * 2.0 / ONE
         self.follow_limit(query)
-        return <Py_ssize_t>(entries * (1 - <double>query.visit.first / self.sizes.shape[0]))
+        return <Py_ssize_t>(entries * (1 - <double>query.first / self.sizes.shape[0]))
 
-    cdef inline void trim(self, const Visit* visit, Term* term) noexcept nogil:
+    cdef inline void trim(self, const Query* query, Term* term) noexcept nogil:
         """Start a list at the first candidate that the query is to meet."""
         cdef const int32_t* rows = &self.rows[0]
-        cdef int32_t first = <int32_t>visit.first
+        cdef int32_t first = <int32_t>query.first
         if first and term.start < term.stop and rows[term.start] < first:
             term.start = lower_bound(rows + term.start, rows + term.stop, first) - rows
 
     cdef inline void follow_limit(self, Query* query) noexcept nogil:
-        cdef double limit = self.consumer.limits[query.visit.query]
-        query.least = least_cosine(&self.geometry, query.visit.size, limit) - query.slack
+        cdef double limit = self.consumer.limits[query.number]
+        query.least = least_cosine(&self.geometry, query.size, limit) - query.slack
 
     cdef void add_lists(self, Query* query) noexcept nogil:
         """Begin with the longest, since the first list need not read the sums."""
-        cdef Visit* visit = &query.visit
-        cdef uint32_t zero = visit.base + SPAN // 2
+        cdef uint32_t zero = query.base + SPAN // 2
         cdef const Posting* postings
         cdef const int32_t* rows
         cdef Py_ssize_t k, count
         cdef float factor
         for k in range(query.count - 1, -1, -1):
-            self.trim(visit, &query.terms[k])
+            self.trim(query, &query.terms[k])
             if k:
                 self.prefetch_head(query.terms[k - 1])
             rows = &self.rows[0] + query.terms[k].start
@@ -173,9 +177,9 @@ cdef class ListScan(StrangerJob):
             count = query.terms[k].stop - query.terms[k].start
             factor = <float>(query.terms[k].value * ONE / VALUE_UNIT)
             if k == query.count - 1:
-                self.loops.start(rows, postings, count, factor, zero, visit.sums)
+                self.loops.start(rows, postings, count, factor, zero, query.sums)
             else:
-                self.loops.add(rows, postings, count, factor, zero, visit.base, visit.sums)
+                self.loops.add(rows, postings, count, factor, zero, query.base, query.sums)
 
     cdef inline void prefetch_head(self, Term term) noexcept nogil:
         """Fetch the start of a list, which its own loop would not ask for in time."""
@@ -193,28 +197,29 @@ cdef class ListScan(StrangerJob):
             at = query.terms[k].start
             while at < query.terms[k].stop and query.terms[k].tail >= query.least:
                 size = min(query.terms[k].stop - at, <int64_t>kMostTested)
-                passed = self.loops.test(&self.rows[at], size, enough, query.visit.sums)
+                passed = self.loops.test(&self.rows[at], size, enough, query.sums)
                 while passed:
                     row = self.rows[at + first_set_bit(passed)]
                     passed &= passed - 1
-                    if query.visit.sums[row] >= enough and self.offer_sum(query, row):
+                    if query.sums[row] >= enough and self.offer_sum(query, row):
                         self.follow_limit(query)
                         enough = sum_for(query)
                 at += size
 
     cdef bint offer_sum(self, Query* query, int64_t row) noexcept nogil:
         """Offer a row by its sum, which is then spent, and tell whether the limit fell."""
-        cdef Visit* visit = &query.visit
-        cdef double cosine = <double>(visit.sums[row] - visit.base) / ONE - 2
+        cdef double cosine = <double>(query.sums[row] - query.base) / ONE - 2
         cdef double size = 1
         # A size is a cache miss. Under cosine it only marks irregular rows, whose postings are 0.
         if self.geometry.formula != COSINE or cosine == 0:
             size = self.sizes[row]
-        visit.sums[row] = visit.base
+        query.sums[row] = query.base
         if size != size:
             return False
-        cdef Bounds bounds = bounds_of(&self.geometry, visit.size, size, cosine, query.slack)
-        return self.consumer.offer(self, visit.thread, visit.query, row, bounds.lower, bounds.upper)
+        cdef Bounds bounds = bounds_of(&self.geometry, query.size, size, cosine, query.slack)
+        return self.consumer.offer(
+            self, query.thread, query.number, row, bounds.lower, bounds.upper
+        )
 
     cdef Py_ssize_t cheap_prefix(self, Query* query, Py_ssize_t entries) noexcept nogil:
         """Count the lists that can bring up a needed row.
@@ -228,7 +233,7 @@ cdef class ListScan(StrangerJob):
         for k in range(query.count):
             if query.terms[k].tail < query.least:
                 return k
-            self.trim(&query.visit, &query.terms[k])
+            self.trim(query, &query.terms[k])
             enough, passing = tail_for(query, k), 0
             for at in range(query.terms[k].start, query.terms[k].stop):
                 passing += postings[at].tail >= enough
@@ -239,7 +244,6 @@ cdef class ListScan(StrangerJob):
 
     cdef void offer_prefix(self, Query* query) noexcept nogil:
         cdef const Posting* postings = <const Posting*>&self.postings[0]
-        cdef Visit* visit = &query.visit
         cdef int64_t[BATCH] rows
         cdef Py_ssize_t k, size = 0
         cdef int64_t at
@@ -247,18 +251,17 @@ cdef class ListScan(StrangerJob):
         for k in range(query.count):
             enough = tail_for(query, k)
             for at in range(query.terms[k].start, query.terms[k].stop):
-                if postings[at].tail < enough or visit.sums[self.rows[at]] >= visit.base:
+                if postings[at].tail < enough or query.sums[self.rows[at]] >= query.base:
                     continue
-                rows[size], visit.sums[self.rows[at]] = self.rows[at], visit.base
+                rows[size], query.sums[self.rows[at]] = self.rows[at], query.base
                 size += 1
                 if size == BATCH:
-                    self.consumer.offer_listed(self, visit.thread, visit.query, rows, size)
+                    self.consumer.offer_listed(self, query.thread, query.number, rows, size)
                     size = 0
-        self.consumer.offer_listed(self, visit.thread, visit.query, rows, size)
+        self.consumer.offer_listed(self, query.thread, query.number, rows, size)
 
     cdef void clear(self, Query* query) noexcept nogil:
         """Leave every sum below the base."""
-        cdef Visit* visit = &query.visit
         cdef Py_ssize_t k, entries = 0
         cdef int64_t at
         for k in range(query.count):
@@ -266,17 +269,77 @@ cdef class ListScan(StrangerJob):
         if entries * ROWS_PER_CLEARED_ENTRY < self.sizes.shape[0]:
             for k in range(query.count):
                 for at in range(query.terms[k].start, query.terms[k].stop):
-                    visit.sums[self.rows[at]] = 0
+                    query.sums[self.rows[at]] = 0
             return
-        visit.base += SPAN
-        if visit.base == 0:
-            memset(visit.sums, 0, self.sizes.shape[0] * sizeof(uint32_t))
-            visit.base = SPAN
+        query.base += SPAN
+        if query.base == 0:
+            memset(query.sums, 0, self.sizes.shape[0] * sizeof(uint32_t))
+            query.base = SPAN
+
+    cdef void offer_strangers(self, const Query* query) noexcept nogil:
+        """Offer the nearest rows that share no column with a query, without visiting the rest."""
+        cdef Py_ssize_t stop, start = 0
+        cdef double distance
+        while start < self.order.shape[0]:
+            distance = self.distance_at(query, start)
+            if distance > self.consumer.limits[query.number]:
+                return
+            stop = self.end_of_tie(query, start, distance)
+            self.offer_tie(query, start, stop, distance)
+            start = stop
+
+    cdef double distance_at(self, const Query* query, Py_ssize_t position) noexcept nogil:
+        return stranger_distance(&self.geometry, query.size, self.keys[self.order[position]])
+
+    cdef Py_ssize_t end_of_tie(
+        self, const Query* query, Py_ssize_t start, double distance
+    ) noexcept nogil:
+        """Find the first position that is farther, by doubling and then halving the step."""
+        cdef Py_ssize_t step = 1, count = self.order.shape[0]
+        if self.distance_at(query, count - 1) == distance:
+            return count
+        while start + step < count and self.distance_at(query, start + step) == distance:
+            start += step
+            step *= 2
+        while step > 1:
+            step //= 2
+            if start + step < count and self.distance_at(query, start + step) == distance:
+                start += step
+        return start + 1
+
+    cdef void offer_tie(
+        self, const Query* query, Py_ssize_t start, Py_ssize_t stop, double distance
+    ) noexcept nogil:
+        """Offer the strangers at these positions, as far as the consumer wants higher numbers.
+
+        Different sizes can round to one distance, as those of normalised rows do. Such a run is
+        not in the order of its numbers, but if it is long, the lowest few soon turn up in that.
+        """
+        cdef double lowest = self.keys[self.order[start]], highest = self.keys[self.order[stop - 1]]
+        cdef double length = stop - start
+        cdef Py_ssize_t position, row
+        if lowest < highest and length * length > <double>USUAL_NEIGHBORS * self.keys.shape[0]:
+            for row in range(self.keys.shape[0]):
+                if lowest <= self.keys[row] <= highest:
+                    if not self.offer_stranger(query, row, distance):
+                        return
+            return
+        for position in range(start, stop):
+            if not self.offer_stranger(query, self.order[position], distance) and lowest == highest:
+                return
+
+    cdef bint offer_stranger(self, const Query* query, int64_t row, double distance) noexcept nogil:
+        """Return False if neither this row nor a later one is wanted."""
+        if not self.consumer.wants(query.number, row, distance):
+            return False
+        if row >= query.first and query.sums[row] < query.base:
+            self.consumer.offer(self, query.thread, query.number, row, distance, distance)
+        return True
 
 
 cdef inline uint32_t sum_for(const Query* query) noexcept nogil:
     """The least sum that is needed. It is above the base, which marks a spent one."""
-    return query.visit.base + <uint32_t>((2 + query.least) * ONE)
+    return query.base + <uint32_t>((2 + query.least) * ONE)
 
 
 cdef inline int32_t tail_for(const Query* query, Py_ssize_t k) noexcept nogil:

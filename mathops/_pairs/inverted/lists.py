@@ -1,4 +1,4 @@
-"""What is built from the candidates: their posting lists, and their order as strangers."""
+"""What is built from the candidates: their inverted index, and their order as strangers."""
 
 from typing import Any, NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.sampling import spread_over
-from mathops._distance.cpu.sparse_plan import longest_row, renumber_columns
+from mathops._distance.cpu.sparse_plan import renumber_columns
 from mathops._distance.rows import Rows
 from mathops._grouping.radix import order_of
 from mathops._sparse_input.transposition import Transposer
@@ -19,7 +19,7 @@ SAMPLED_ENTRIES = 256  # their lists' lengths only decide how many threads to wa
 
 
 class Lists(NamedTuple):
-    postings: Compressed  # a row for each list, with the candidates ascending
+    by_column: Compressed  # a row for each list, with the candidates ascending
     columns: NDArray[np.int64] | None  # that have a list, unless all do
     sizes: NDArray[np.float64]  # NaN where a row is not regular, like the next
     keys: NDArray[np.float64]  # as much of the size as a stranger's distance depends on
@@ -28,17 +28,6 @@ class Lists(NamedTuple):
     size_range: tuple[float, float]
     typical_length: float  # of an entry's list
 
-    @property
-    def nbytes(self) -> int:
-        arrays = *self.postings[:3], self.columns, self.sizes, self.keys, self.order, self.extremes
-        return sum({id(x): x.nbytes for x in arrays if x is not None}.values())
-
-
-def make_ranker(
-    rows: Rows, starts: NDArray[np.int64], columns: Any, formula: str, weights: Any
-) -> Ranker:
-    return Ranker(rows, longest_row(rows), starts, columns, weights, formula == "cosine")
-
 
 def build_lists(rows: Rows, formula: str, weights: Any, threads: int) -> Lists:
     """`rows` have at least one entry, and their sizes as their statistics."""
@@ -46,7 +35,7 @@ def build_lists(rows: Rows, formula: str, weights: Any, threads: int) -> Lists:
     if rows.width > MOST_COLUMNS_PER_ENTRY * len(matrix.data):
         (matrix,), columns = renumber_columns([matrix], threads)
     transposer = Transposer(matrix, threads)
-    ranker = make_ranker(rows, transposer.indptr, columns, formula, weights)
+    ranker = Ranker(rows, transposer.indptr, columns, formula, weights)
     encoded, kinds = encode(ranker, threads)
 
     is_regular = kinds == REGULAR_KIND
@@ -57,7 +46,7 @@ def build_lists(rows: Rows, formula: str, weights: Any, threads: int) -> Lists:
     regular = order[: np.count_nonzero(is_regular), 1].copy()
     extremes = np.flatnonzero(kinds == EXTREME_KIND).astype(np.int64, copy=False)
     size_range = np.fmin.reduce(sizes, initial=np.inf), np.fmax.reduce(sizes, initial=0)
-    postings = transposer.deal(encoded)
+    by_column = transposer.deal(encoded)
     sample = matrix.indices[spread_over(len(encoded), SAMPLED_ENTRIES)]
-    length = float((postings.indptr[1:][sample] - postings.indptr[sample]).mean())
-    return Lists(postings, columns, sizes, keys, regular, extremes, size_range, length)
+    length = float((by_column.indptr[1:][sample] - by_column.indptr[sample]).mean())
+    return Lists(by_column, columns, sizes, keys, regular, extremes, size_range, length)

@@ -14,7 +14,8 @@ from mathops._pairs.producer import Kind, Meter, Producer
 from mathops._pairs.survey import as_lengths
 
 from .list_scan import LONGEST_ROW, ListScan
-from .lists import Lists, build_lists, make_ranker
+from .lists import Lists, build_lists
+from .ranked_rows import Ranker
 
 # The slack of their sums leaves rows this close to parallel in no order, so they are all scored.
 PARALLEL_COSINE = 0.999
@@ -75,7 +76,7 @@ class InvertedIndex(Producer):
     def make_scan(self, consumer: Consumer) -> ListScan:
         lists, formula = self.index, str(self._formula)
         queries = consumer.scorer.source.overlapped[0]
-        ranker = make_ranker(queries, lists.postings.indptr, lists.columns, formula, self._weights)
+        ranker = Ranker(queries, lists.by_column.indptr, lists.columns, formula, self._weights)
         return ListScan(ranker, lists, formula, consumer)
 
     def _share_of_parallel_pairs(self) -> float:

@@ -26,8 +26,8 @@ cdef class Ranker:
     cdef CompressedView rows
     cdef const double[::1] sizes, weights
     cdef const int64_t[::1] starts, columns
-    cdef bint is_weighted, is_renumbered, needs_direction
-    cdef readonly Py_ssize_t longest
+    cdef bint needs_direction
+    cdef Py_ssize_t longest
 
     cdef Kind kind_of(self, Py_ssize_t row) noexcept nogil
     cdef Py_ssize_t rank(self, Py_ssize_t row, Term* terms) noexcept nogil

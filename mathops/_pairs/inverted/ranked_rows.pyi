@@ -10,16 +10,13 @@ EXTREME_KIND: int
 
 @final
 class Ranker:
-    @property
-    def longest(self) -> int: ...
     def __init__(
         self,
         rows: Rows,
-        longest: int,
         starts: NDArray[np.int64],
         columns: NDArray[np.int64] | None,
+        formula: str,
         weights: NDArray[Any] | None,
-        needs_direction: bool,
     ) -> None: ...
 
 def term_scratch(ranker: Ranker, threads: int) -> NDArray[np.int64]: ...

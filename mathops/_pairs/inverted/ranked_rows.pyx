@@ -11,6 +11,8 @@ from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, first_row_from
 from mathops._simd.postings_api cimport Posting
 from mathops._sparse_input.csr cimport compressed_view, index_at, value_at
 
+from mathops._distance.cpu.sparse_plan import longest_row
+
 cdef enum:
     WORK_PER_TASK = 8192  # rows and entries: about 0.2 ms
 
@@ -28,18 +30,14 @@ cdef inline bint is_rarer(const Term& first, const Term& second) noexcept nogil:
 cdef class Ranker:
     """Ranks `rows`, whose statistics are their sizes, against lists with these `starts`.
 
-    If not every column has a list, `columns` has those that do. If the metric `needs_direction`,
-    a row of zeros is void.
+    If not every column has a list, `columns` has those that do. Under cosine, a row of zeros is
+    void.
     """
 
-    def __init__(self, rows, Py_ssize_t longest, starts, columns, weights, bint needs_direction):
+    def __init__(self, rows, starts, columns, str formula, weights):
         self.matrix, self.rows, self.sizes = rows.data, compressed_view(rows.data), rows.stats
-        self.longest, self.starts, self.needs_direction = longest, starts, needs_direction
-        self.is_renumbered, self.is_weighted = columns is not None, weights is not None
-        if self.is_renumbered:
-            self.columns = columns
-        if self.is_weighted:
-            self.weights = weights
+        self.starts, self.columns, self.weights = starts, columns, weights
+        self.longest, self.needs_direction = longest_row(rows), formula == "cosine"
 
     cdef Kind kind_of(self, Py_ssize_t row) noexcept nogil:
         cdef bint is_blank = True
@@ -64,11 +62,11 @@ cdef class Ranker:
         cdef int64_t at, column, number
         for at in range(self.rows.indptr[row], self.rows.indptr[row + 1]):
             column = index_at(&self.rows, at)
-            number = list_of(self.columns, column) if self.is_renumbered else column
+            number = column if self.columns is None else list_of(self.columns, column)
             if number < 0:
                 continue
             value = value_at(&self.rows, at) * scale
-            if self.is_weighted:
+            if self.weights is not None:
                 value *= sqrt(self.weights[column])
             terms[count] = Term(self.starts[number], self.starts[number + 1], at, value, 0)
             count += 1

@@ -10,8 +10,10 @@ import numpy as np
 
 from libc.math cimport INFINITY, NAN, sqrt
 
-from mathops._base.runtime cimport CACHE_LINE, RangeJob, ceil_div, round_up, target
+from mathops._base.runtime cimport RangeJob, ceil_div, round_up, target
 from mathops._simd.screen_api cimport PANEL_WORDS, Code, screen_loops
+
+from mathops._base.memory import aligned_empty
 
 cdef enum:
     MOST_HOMES_PER_TASK = 128  # under 0.2 s, with the most cells and columns
@@ -40,7 +42,7 @@ cdef class Cells(Job):
         first_panels = np.concatenate([[0], np.cumsum((np.diff(offsets) + width - 1) // width)])
         panel_count = int(first_panels[self.count])
         self.first_panels = first_panels
-        self.panels = _aligned_words((panel_count, PANEL_WORDS + self.word_count, width))
+        self.panels = aligned_empty((panel_count, PANEL_WORDS + self.word_count, width), np.int32)
         self.rows = np.empty(panel_count * width, np.int64)
         self.extents, self.slopes = np.empty((2, self.count, self.count), np.float32)
         self.largest_errors = np.zeros(self.count, np.float32)
@@ -154,11 +156,3 @@ def _padded_columns(centres):
     columns = np.zeros((centres.shape[1], round_up(len(centres), CENTRE_PADDING)), np.float32)
     columns[:, : len(centres)] = centres.T
     return columns
-
-
-def _aligned_words(shape):
-    """A vector that straddles two cache lines takes twice as long to load."""
-    size = int(np.prod(shape))
-    memory = np.empty(size + CACHE_LINE // sizeof(int32_t), np.int32)
-    start = -memory.ctypes.data % CACHE_LINE // sizeof(int32_t)
-    return memory[start : start + size].reshape(shape)

@@ -4,12 +4,7 @@ import numpy as np
 
 from mathops._simd.targets cimport FLOAT32, FLOAT64
 from mathops._simd.tree_api cimport (
-    LARGEST_SIZE,
-    MOST_TREE_COLUMNS,
-    PERIODIC_GAP,
-    PLAIN_GAP,
-    SCALED_GAP,
-    SUM_OF_SIZES,
+    LARGEST_SIZE, MOST_TREE_COLUMNS, PERIODIC_GAP, PLAIN_GAP, SCALED_GAP, SUM_OF_SIZES,
     SUM_OF_SQUARES,
 )
 

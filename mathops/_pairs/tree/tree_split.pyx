@@ -89,8 +89,6 @@ cdef class Splitter(Job):
                 tree.nodes[node].children = COPIES if marked == count else COINCIDENT
                 return
         if depth >= HALVING_DEPTH:
-            if self.is_sample:
-                return
             marked = count // 2
         else:
             self.loops.separate_rows(&self.rows[whole.start], count, marks, spare)

@@ -13,15 +13,7 @@ from mathops._pairs.prefetching cimport prefetch_range
 from mathops._pairs.tree.kd_tree cimport MOST_DEPTH, Node, Tree, coordinate
 from mathops._simd.targets cimport Real
 from mathops._simd.tree_api cimport (
-    PACKET_SIZE,
-    Fork,
-    Lanes,
-    Packet,
-    RoughGap,
-    RoughNorm,
-    Space,
-    WalkFunctions,
-    tree_walk_loops,
+    PACKET_SIZE, Fork, Lanes, Packet, RoughGap, RoughNorm, Space, WalkFunctions, tree_walk_loops,
 )
 
 
