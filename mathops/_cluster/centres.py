@@ -19,13 +19,12 @@ from mathops._pairs.tree.tree_build import build_tree
 from mathops._sparse_input.transposition import Transposer
 from mathops._sparse_input.types import Compressed
 
-from .copies import with_copies
 from .cpu.centroids import BruteForceCentroids
 from .cpu.merging import agglomerate
 from .cpu.sparse_centroids import SparseCentroids
 from .cpu.tree_centroids import TreeCentroids
 from .matrices import merge_rows_by_matrix
-from .types import Merges, NotFinite
+from .types import Merges, NotFinite, with_copies
 
 SEARCH_NANOSECONDS = 500  # apart from the terms
 # For each pair and column: one query at a time, and eight at once as under Ward.

@@ -29,14 +29,13 @@ from mathops._pairs.search import Search
 from mathops._pairs.survey import distances_of
 from mathops._pairs.tree.producer import KdTree
 
-from .copies import with_copies
 from .cpu.feed import Feed, Tally, feed_stored
 from .cpu.forest import Forest
 from .cpu.spanning import LISTED_EDGES, ComponentEdges, RowEdges, grow_from_one_row
 from .distances import distances_between
 from .single_by_searches import span_by_searches
 from .single_by_tree import span_by_tree
-from .types import Merges, pair_count
+from .types import Merges, pair_count, with_copies
 
 STORED_NANOSECONDS = 1  # to read a distance
 # Filling this many cells of the components' table, for each row, costs about as much as keeping

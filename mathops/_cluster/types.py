@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._grouping.types import Groups
+
 
 class Merges(NamedTuple):
     """For each merge, a row of either side, and the height.
@@ -15,6 +17,22 @@ class Merges(NamedTuple):
     first: NDArray[np.intp]
     second: NDArray[np.intp]
     heights: NDArray[np.float64]
+
+
+def with_copies(merges: Merges, copies: Groups) -> Merges:
+    """Turn the merges of the distinct rows, as `find_copies` numbers them, into those of all.
+
+    Equal rows merge first, at 0, and would only tie in every search for the other merges.
+    """
+    if len(copies.first) == len(copies.inverse):
+        return merges
+    originals = copies.first[copies.inverse]
+    later = np.flatnonzero(originals != np.arange(len(originals)))
+    return Merges(
+        np.concatenate([originals[later], copies.first[merges.first]], dtype=np.intp),
+        np.concatenate([later, copies.first[merges.second]], dtype=np.intp),
+        np.concatenate([np.zeros(len(later)), merges.heights]),
+    )
 
 
 class NotFinite(ValueError):

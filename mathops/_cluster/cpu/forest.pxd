@@ -8,7 +8,7 @@ cdef class Forest:
     cdef readonly Py_ssize_t count
     cdef Py_ssize_t edge_count
 
-    cdef bint join(self, Py_ssize_t i, Py_ssize_t j, double length) noexcept nogil
+    cdef void join(self, Py_ssize_t i, Py_ssize_t j, double length) noexcept nogil
 
 
 cdef inline Py_ssize_t find_root(Py_ssize_t[::1] parents, Py_ssize_t i) noexcept nogil:

@@ -25,16 +25,15 @@ cdef class Forest:
         self.first, self.second = np.empty((2, count - 1), np.intp)
         self.lengths = np.empty(count - 1)
 
-    cdef bint join(self, Py_ssize_t i, Py_ssize_t j, double length) noexcept nogil:
+    cdef void join(self, Py_ssize_t i, Py_ssize_t j, double length) noexcept nogil:
         """Add an edge, unless it would close a cycle."""
         cdef Py_ssize_t a = find_root(self.parents, i), b = find_root(self.parents, j)
         if a == b:
-            return False
+            return
         self.parents[max(a, b)] = min(a, b)
         self.first[self.edge_count], self.second[self.edge_count] = i, j
         self.lengths[self.edge_count] = length
         self.edge_count += 1
-        return True
 
     @property
     def component_count(self):
