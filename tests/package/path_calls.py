@@ -23,7 +23,7 @@ POINTS = rng.random((N, 3))
 BLOBS = (9 * rng.standard_normal((20, 72)).repeat(400, 0) + rng.random((8000, 72))).astype("f4")
 WORDS = sp.random_array((N, 9000), density=0.001, format="csr", rng=rng)
 MASK = WORDS[:, :N]
-BITS = np.packbits(rng.random((N, 1024), "f4") < 0.02, axis=1)
+BITS = np.packbits(rng.random((3 * N, 1024), "f4") < 0.01, axis=1)
 TABLE = np.column_stack([POINTS[:900], rng.integers(4, size=900)])
 DIRTY = np.vstack([BLOBS[:2000], BLOBS[:200] * 1e30, BLOBS[:200] * 0, BLOBS[:200] * np.inf])
 TEXT = rng.integers(10**4, size=40_000).astype(str)

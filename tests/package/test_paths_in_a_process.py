@@ -122,7 +122,7 @@ def test_signals_are_heard_while_large_calls_set_up():
 
         columns = rng.integers(10**4, size=(10**5, 80)) + np.arange(80) * 10**4
         words = sp.csr_array((np.ones(columns.size), columns.ravel(), np.arange(10**5 + 1) * 80))
-        X, bits = rng.random((5 * 10**5, 32), "f4"), np.tile(BITS, (60, 1))
+        X, bits = rng.random((5 * 10**5, 32), "f4"), np.tile(BITS, (20, 1))
         line, labels = X.reshape(-1, 1)[: 6 * 10**6], columns.ravel()[: 6 * 10**6] % 999
         signal.signal(signal.SIGALRM, hear)
         for long_call in [
