@@ -83,7 +83,8 @@ class Screen(Producer):
 
     def step_costs(self) -> tuple[float, float, float]:
         width, itemsize = self.pairs.b.width, self.pairs.arithmetic.itemsize
-        lanes, products = lanes_and_products(width)
+        # Brute force's lanes, so that a build without vectors weighs the two alike.
+        lanes, products = costs.lanes(), lanes_and_products(width)[1]
         visit = costs.SCREEN_VISIT[0] + costs.SCREEN_VISIT[1] * width
         pair = costs.INSTRUCTION * (products + costs.SCREEN_FINISH) / lanes
         return visit, pair, costs.SCREEN_HIT[0] + costs.SCREEN_HIT[1] * width * itemsize
