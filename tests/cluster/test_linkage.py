@@ -286,9 +286,9 @@ class TestChoices:
         assert len(chosen) > 1
 
     def test_single_by_searches_goes_on_outside_each_component(self, rng, used, chosen):
-        X = (4 * rng.standard_normal((30, 48))).repeat(500, axis=0) + rng.standard_normal(
-            (15_000, 48)
-        )
+        """The clusters lie on a line, so that a search outside one skips most of the others."""
+        X = np.cumsum(rng.uniform(20, 60, 16)).repeat(1000)[:, None] * np.eye(72)[0]
+        X += rng.standard_normal(X.shape)
         tree = linkage(X)
         assert chosen[0] == "Screen"
         assert used.count("join_listed") > 2

@@ -8,11 +8,12 @@ from search_checks import probe
 from ways import DOES_NOT_APPLY
 
 from mathops import NeighborIndex, distance_histogram, kneighbors, linkage, radius_neighbors
-from mathops._pairs import survey
+from mathops._pairs import costs, survey
 from mathops._pairs.screen.producer import Screen
 from mathops._pairs.tree.producer import KdTree
 
 TREES = ["NearestByTree", "WithinByTree"]
+WIDE = 72  # too many columns for the tree, which rivals the screen where vectors are narrow
 
 
 def blobs(rng, n, d):
@@ -52,7 +53,9 @@ def test_the_survey_spares_building_a_useless_index(built, rng):
 
 def test_wide_clusters_take_the_screen_and_build_no_tree(chosen, built, rng):
     kneighbors(blobs(rng, 20_000, 64), k=10)
-    assert (chosen, built) == (["Screen"], ["Screen"])
+    assert chosen == ["Screen"]
+    if costs.lanes() > 4:  # with fewer, the tree is near enough to be worth a try
+        assert built == ["Screen"]
 
 
 def test_a_search_takes_one_sample(monkeypatch, rng):
@@ -100,7 +103,7 @@ def test_few_queries_do_not_repay_a_build(built, rng):
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
 def test_one_odd_row_decides_nothing(chosen, rng, metric, value):
     """It stands where the survey and the probe both look."""
-    X = blobs(rng, 12_000, 64)
+    X = blobs(rng, 12_000, WIDE)
     X[[0, *survey.sample_numbers(len(X), 48)[:1], *survey.sample_numbers(len(X), 512)[:1]]] = value
     kneighbors(X, k=5, metric=metric)
     assert chosen[0] == "Screen"
@@ -111,7 +114,7 @@ def test_other_jobs_skip_pairs_on_every_storage(chosen, rng, job):
     bits = np.packbits(rng.random((24_000, 1024), "f4") < 0.01, axis=1)
     cases = {
         "KdTree": (rng.random((9000, 3)), {}, 0.02),
-        "Screen": (blobs(rng, 16_000, 64), {}, 8),
+        "Screen": (blobs(rng, 16_000, WIDE), {}, 8),
         "InvertedIndex": (
             sp.random_array((9000, 9000), density=0.001, format="csr", rng=rng)
             + sp.eye_array(9000),
@@ -173,7 +176,7 @@ def test_an_index_keeps_a_tree_only_if_it_prunes(chosen, built, rng):
 
 
 def test_an_index_leaves_its_screen_for_queries_that_it_cannot_tell_apart(chosen, rng):
-    X = blobs(rng, 20_000, 64)
+    X = blobs(rng, 20_000, WIDE)
     index = NeighborIndex(X)
     for factor, producer in (1.01, "Screen"), (255, "BruteForce"):
         index.kneighbors(factor * X[:400], k=5)

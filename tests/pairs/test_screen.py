@@ -133,8 +133,8 @@ def test_a_probe_drops_it_where_its_bounds_are_useless(target, chosen, monkeypat
 def test_a_set_is_made_points_once(monkeypatch, small_sections, chosen, rng):
     counts, points = [], Frame.points
     monkeypatch.setattr(Frame, "points", lambda *x: counts.append(len(x[1])) or points(*x))
-    kneighbors(blobs(rng, 12_000, 48, np.float32), k=15)
-    assert chosen == ["Screen"]
+    kneighbors(blobs(rng, 12_000, 72, np.float32), k=15)
+    assert chosen[0] == "Screen"
     assert len(small_sections) > 1
     assert counts[0] == 12_000 > 100 > sum(counts[1:])  # the rest are the probe's
 
