@@ -17,6 +17,7 @@ from .screen_scan import scan_cells
 
 FEWEST_COLUMNS = 8  # in fewer, a code is no shorter than the facts beside it
 MOST_COLUMNS = 2**14  # a sum of this many products of bytes still fits 32 bits
+FEWEST_ORDERED = 16  # fewer queries are scanned together in any case, and need no homes
 MOST_CELLS = 1024  # their two tables then take 8 MB
 LARGEST_KEPT = 1.25  # times the rows' bytes, since an index may keep a prepared copy too
 OWN_POINTS = "screen points"  # the candidates keep these while their own rows are the queries
@@ -105,6 +106,8 @@ class Screen(Producer):
         (frame, cells, homes), pairs, first = self.index, self.pairs, self.search.own_offset
         if first is None:
             points = frame.points(pairs.a, self.search.workers)
+            if pairs.count_a < FEWEST_ORDERED:
+                return points, np.zeros(pairs.count_a, np.intp)
             return points, homes_of(points, cells.centres, self.search.workers)
         own, kept = slice(first, first + pairs.count_a), pairs.b.made.get(OWN_POINTS)
         points = (
