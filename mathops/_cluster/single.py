@@ -33,7 +33,7 @@ from .cpu.feed import Feed, Tally, feed_stored
 from .cpu.forest import Forest
 from .cpu.spanning import LISTED_EDGES, ComponentEdges, RowEdges, grow_from_one_row
 from .distances import distances_between
-from .single_by_searches import span_by_searches
+from .single_by_searches import pass_cost, span_by_searches
 from .single_by_tree import span_by_tree
 from .types import Merges, pair_count, with_copies
 
@@ -53,9 +53,7 @@ class AllPairs(BruteForce):
         return set()
 
     def run_cost(self) -> float:
-        return (
-            self.search.pair_count * (self.brute_pair_cost() + costs.EDGE_PAIR) / self.need.rounds
-        )
+        return 2 * pass_cost(self) / self.need.rounds
 
 
 FUSED: Producers = [AllPairs if kind is BruteForce else kind for kind in PRODUCERS]

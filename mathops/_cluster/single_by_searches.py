@@ -14,6 +14,7 @@ from mathops._base.progress import Report, share_of
 from mathops._neighbors.cpu.nearest import fill_nearest, need_of
 from mathops._pairs import costs
 from mathops._pairs.plan import Plan, plan_pairs
+from mathops._pairs.producer import Producer
 from mathops._pairs.search import Labels
 
 from .cpu.forest import Forest
@@ -24,13 +25,18 @@ SCOUTS_ONE_IN = 32
 MERGED_PER_ROUND = 4  # components that become one; two at the least
 
 
+def pass_cost(producer: Producer) -> float:
+    """Estimate one pass over the triangle."""
+    count = producer.pairs.count_a
+    return count * (count / 2 * (producer.brute_pair_cost() + costs.EDGE_PAIR) + costs.EDGE_ROW)
+
+
 def span_by_searches(plan: Plan, forest: Forest, report: Report) -> None:
     """Given the plan for the lists, join all components, or stop once a pass would be cheaper."""
     search, count = plan.producer.search, plan.producer.pairs.count_a
     producer = plan.producer.for_queries(search._replace(report=share_of(report, 1 / 4)))
     lengths, targets = _nearest(plan._replace(producer=producer))
     floors = lengths[:, -1].copy()
-    pass_cost = search.pair_count / 2 * (producer.brute_pair_cost() + costs.EDGE_PAIR)
     while True:
         shortest = join_listed(forest, lengths, targets, floors)
         if forest.component_count == 1:
@@ -48,7 +54,7 @@ def span_by_searches(plan: Plan, forest: Forest, report: Report) -> None:
                 continue
             plan = plan_pairs(outward._replace(radii=radii).take(queries), need_of(1))
             rounds = math.log(2 * forest.component_count, MERGED_PER_ROUND)
-            if plan.producer.cost * rounds > pass_cost:
+            if plan.producer.cost * rounds > pass_cost(producer):
                 return
             found, rows = _nearest(plan)
             lengths[queries, :1], targets[queries, :1] = found, rows

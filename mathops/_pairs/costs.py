@@ -35,18 +35,19 @@ HEAVY_ROW_LOOP = 5  # times that, for a core that takes one pair at a time
 PAIR_ALONE = 60  # for the calls and the waits of a pair that is scored or redone alone
 SELECT_QUERY, SELECT_RIVAL = 300, 60  # a query's list, and each row that enters it for a while
 CONSUMER_SETUP = 2e5  # its scorer, its lists and its second pass
-INSERT_NEIGHBOR, INSERTION_SAVES = 60, 140  # to move it into place instead, with its rivals
+INSERT_RIVAL = 30  # to move it into place instead
 BINNED_PAIR = 2.5  # to count a distance in a histogram
 SELECTED_PAIRS = 8  # times that, for one that brute force picks out of a block
 SORT_PAIR = 15  # to sort all of a query's distances instead
 
 # Single linkage ------------------------------------------------------------------------------
-EDGE_PAIR = 0.3  # to test a pair in a pass over all, besides computing it
+EDGE_PAIR, EDGE_ROW = 0.8, 700  # in a pass over all: to test a pair, and to keep a row's edges
 SPANNING_ROUNDS = 2  # all its searches cost about as much as this many for each row's nearest
 
 # Tree ----------------------------------------------------------------------------------------
 TREE_SETUP = 4e5  # with its probe
 TREE_REACH = 2  # a walk scans about as many rows as lie within this many times its limit
+TREE_COLUMNS = 32  # and as many again for so many columns, as a box is then cut in few of them
 TREE_QUERY, TREE_NEIGHBOR = 100, 15  # a query's packet and its result
 # For a query that walks alone, as a constant and for each column. In a packet each step is cheaper
 # and there are more steps, which about cancels where the choice is close.
@@ -106,13 +107,14 @@ def brute_pair(metric: Any, width: int, itemsize: int, is_sparse: bool, lanes: i
     return DENSE_PAIR + slowdown * INSTRUCTION * width * itemsize / 4 / lanes
 
 
-def selection(neighbors: int, candidate_count: int) -> float:
-    """Estimate a consumer's work for one query.
+def rivals(neighbors: int, candidate_count: int) -> float:
+    """Count the candidates that, in random order, are among a query's nearest so far."""
+    return neighbors and neighbors * math.log1p(candidate_count / neighbors)
 
-    Of n candidates in random order, about k ln(n / k) are among the k nearest so far.
-    """
-    rivals = neighbors and (neighbors + 1) * math.log1p(candidate_count / neighbors)
-    return SELECT_QUERY + SELECT_RIVAL * rivals
+
+def selection(neighbors: int, candidate_count: int) -> float:
+    """Estimate a consumer's work for one query."""
+    return SELECT_QUERY + SELECT_RIVAL * rivals(neighbors, candidate_count)
 
 
 def tree_steps(width: int, has_formula: bool) -> tuple[float, float, float]:

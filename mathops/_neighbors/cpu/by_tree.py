@@ -19,6 +19,10 @@ from .tree_within import Within
 class NearestByTree(KdTree):
     is_fused = True
 
+    def step_costs(self) -> tuple[float, float, float]:
+        """Where a consumer has a row scored, a shortlist takes its rough sum."""
+        return costs.tree_steps(self.pairs.b.width, has_formula=True)
+
     def fill(self, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
         job = Nearest(*_arguments(self), distances, indices)
         job.fill(self.queries, self.threads(), self.search.report)

@@ -45,23 +45,25 @@ class Insertion(BruteForce):
         pairs, k = self.pairs, self.need.neighbors
         if k > MOST_NEIGHBORS or pairs.count_a < min(pairs.count_b, FEWEST_QUERIES):
             return math.inf
-        selecting = costs.selection(k, pairs.count_b) - k * costs.INSERT_NEIGHBOR
-        return self.brute_cost - pairs.count_a * selecting
+        selecting = costs.CONSUMER_SETUP + pairs.count_a * costs.selection(k, pairs.count_b)
+        return self.brute_cost - selecting + self._inserting_cost()
 
     def run_cost(self) -> float:
-        pairs, k, count = self.pairs, self.need.neighbors, self.search.pair_count
-        saved = costs.CONSUMER_SETUP + pairs.count_a * (
-            costs.SELECT_QUERY + k * costs.INSERTION_SAVES
-        )
-        if count * row_loop_cost(pairs) < saved:
-            sample = self.survey.distances if count * max(k, 8) >= SAMPLED_FROM else None
-            is_faster = count * scoring_cost(pairs, sample) < saved
-            if is_faster and (sample is None or not come_ever_nearer(sample)):
-                return self.least_cost()
+        pairs, count, least = self.pairs, self.search.pair_count, self.least_cost()
+        if least + count * row_loop_cost(pairs) < self.brute_cost:
+            is_sampled = count * max(self.need.neighbors, 8) >= SAMPLED_FROM
+            sample = self.survey.distances if is_sampled else None
+            cost = least + count * scoring_cost(pairs, sample)
+            if cost < self.brute_cost and (sample is None or not come_ever_nearer(sample)):
+                return cost - count * row_loop_cost(pairs) * (pairs.a.width <= NARROW_DEPTH)
         if not self.is_tied or self.needs_shuffle:
             return math.inf
         self.has_exact_tiles = self._tiles[1] is None
-        return self.least_cost()
+        return least
+
+    def _inserting_cost(self) -> float:
+        rivals = costs.rivals(self.need.neighbors, self.pairs.count_b)
+        return self.pairs.count_a * rivals * costs.INSERT_RIVAL
 
     def fill(self, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
         search, pairs = self.search, self.pairs
@@ -70,6 +72,6 @@ class Insertion(BruteForce):
         source = make_source(swapped, search.workers) if tries_tiles else None
         if source is None or not source.is_reproducible or source.dtype != distances.dtype:
             source = make_source(swapped, search.workers, is_reproducible=True)
-        work = search.pair_count + indices.size * costs.INSERT_NEIGHBOR / source.pair_cost
+        work = search.pair_count + self._inserting_cost() / source.pair_cost
         threads = threads_for(source, work, search.workers)
         insert_nearest(source, search.own_offset, distances, indices, threads, search.report)

@@ -40,7 +40,9 @@ class KdTree(Producer):
         return fits and has_embedding(pairs)
 
     def build_cost(self) -> float:
-        return costs.TREE_SETUP + build_nanoseconds(self.pairs.count_b, self.pairs.b.width)
+        count, width = self.pairs.count_b, self.pairs.b.width
+        looking = 2 * costs.SAMPLE if width > WIDEST_UNSURVEYED else 0
+        return costs.TREE_SETUP + looking + build_nanoseconds(count, width)
 
     def build(self) -> Tree | None:
         if (embedding := embed(self.pairs)) is None:
@@ -53,7 +55,7 @@ class KdTree(Producer):
     def run_cost(self) -> float:
         width, scanned = self.pairs.b.width, None
         if width > WIDEST_UNSURVEYED:
-            scanned = self.survey.rows_within(costs.TREE_REACH)
+            scanned = self.survey.rows_within(costs.TREE_REACH) * (1 + width / costs.TREE_COLUMNS)
         per_query = costs.tree_query(width, self.need.neighbors, scanned) + self._sorting_cost()
         return self.pairs.count_a * per_query / (1 + self.is_mirrored)
 
