@@ -23,6 +23,7 @@ from .cpu.spanning import join_listed
 # So many rows search first, and the edges that they find are limits for the others.
 SCOUTS_ONE_IN = 32
 MERGED_PER_ROUND = 4  # components that become one; two at the least
+LATER_SHARE = 1 / 3  # of a round's cost, for each later one, as the floors have risen by then
 
 
 def pass_cost(producer: Producer) -> float:
@@ -53,8 +54,8 @@ def span_by_searches(plan: Plan, forest: Forest, report: Report) -> None:
             if not len(queries := np.flatnonzero(is_next & ((floors < radii) | np.isinf(radii)))):
                 continue
             plan = plan_pairs(outward._replace(radii=radii).take(queries), need_of(1))
-            rounds = math.log(2 * forest.component_count, MERGED_PER_ROUND)
-            if plan.producer.cost * rounds > pass_cost(producer):
+            later = LATER_SHARE * math.log(forest.component_count / 2, MERGED_PER_ROUND)
+            if plan.producer.cost * (1 + later) > pass_cost(producer):
                 return
             found, rows = _nearest(plan)
             lengths[queries, :1], targets[queries, :1] = found, rows

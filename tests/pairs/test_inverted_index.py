@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
-from search_checks import check_search, paired_matrix
+from search_checks import check_search, paired_matrix, read_search
 from ways import DOES_NOT_APPLY
 
 from mathops import NeighborIndex, kneighbors, radius_neighbors
+from mathops._neighbors.cpu.nearest import need_of
+from mathops._pairs.inverted.producer import InvertedIndex
+from mathops._pairs.survey import Survey
 
 METRICS = ["cosine", "euclidean", "sqeuclidean", "jaccard"]
 FLOATS = [np.float32, np.float64]
@@ -150,3 +153,11 @@ def test_many_rows_that_share_little(chosen, rng):
 
 def test_long_lists_on_every_target(target, forced, rng):
     check_search(words(rng, 300, 40, 10, "signed"), None, 6, metric="cosine")
+
+
+@pytest.mark.parametrize("metric, count", [("cosine", 0), ("euclidean", 30)])
+def test_an_infinite_row_has_no_angle_to_score(metric, count):
+    X = sp.eye_array(100, format="csr")
+    X.data[:30] = np.inf
+    search = read_search(X, metric=metric)
+    assert len(InvertedIndex(search, need_of(1), Survey(search, 1)).index.extremes) == count

@@ -167,3 +167,27 @@ def test_sparse_copies_are_equal_rows(rng):
     assert_array_equal(np.bincount(found.inverse), found.counts)
     assert (np.diff(found.first) > 0).all()
     assert len(np.unique(found.inverse[100:])) == len(np.unique(X[100:], axis=0))
+
+
+def test_far_queries_among_their_like_never_meet_the_ordinary_rows(chosen, rng):
+    A, B = rng.standard_normal((2, COUNT, 24), "f4")
+    A[:300], B[:300] = FILL, FILL
+    check_sample(A, B, 4, rng)
+    chosen.clear()
+    kneighbors(A[:300].repeat(9, axis=0), B, k=4)
+    assert len(chosen) == 2  # the whole, and its one part
+
+
+def test_an_index_looks_only_once_at_rows_with_few_copies(monkeypatch, rng):
+    X = rng.standard_normal((COUNT // 10, 24)).repeat(10, axis=0)
+    index, expected = NeighborIndex(X), kneighbors(X, X, k=12)
+    monkeypatch.setattr("mathops._pairs.set_aside.find_copies", None)
+    assert_array_equal(index.kneighbors(X, k=12), expected)
+
+
+def test_a_histogram_by_brute_force_takes_copies_whole(only, chosen, rng):
+    X = rng.standard_normal((COUNT, 24))
+    X[:2000] = 0
+    only("brute force")
+    assert distance_histogram(X, bins=[0, 1e-3]) == [2000 * 1999 // 2]
+    assert len(chosen) > 1

@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport sqrt
+from libc.math cimport isinf, sqrt
 from libc.stdint cimport int16_t, uint8_t, uint16_t, uint32_t
 from libcpp.algorithm cimport lower_bound, sort
 
@@ -47,7 +47,7 @@ cdef class Ranker:
             return REGULAR
         for at in range(self.rows.indptr[row], self.rows.indptr[row + 1]):
             value = value_at(&self.rows, at)
-            if value != value:
+            if value != value or (self.needs_direction and isinf(value)):
                 return VOID
             is_blank &= value == 0
         if not is_blank:
