@@ -119,8 +119,7 @@ void to_centres(const float* const* points, Size count, Size depth, const float*
 
 const ScreenFunctions* screen_loops() {
     static constexpr ScreenFunctions loops = {
-        kWidth, kPanelWidth, kColumnsPerWord, kInstructionsPerWord,
-        encode, place,       screen,          to_centres,
+        kPanelWidth, kColumnsPerWord, kInstructionsPerWord, encode, place, screen, to_centres,
     };
     return &loops;
 }

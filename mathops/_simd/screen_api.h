@@ -36,7 +36,7 @@ struct Hit {
 };
 
 struct ScreenFunctions {
-    Size lanes, panel_width, columns_per_word, instructions_per_word;
+    Size panel_width, columns_per_word, instructions_per_word;
 
     // Write the words of a query's code. There must be room for twice as many, and 16 more.
     Code (*encode)(const float* point, const float* centre, Size depth, int32_t* words);

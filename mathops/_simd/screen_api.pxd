@@ -20,7 +20,7 @@ cdef extern from "_simd/screen_api.h" namespace "mathops" nogil:
         int64_t position
 
     struct ScreenFunctions:
-        Py_ssize_t lanes, panel_width, columns_per_word, instructions_per_word
+        Py_ssize_t panel_width, columns_per_word, instructions_per_word
         Code (*encode)(const float*, const float*, Py_ssize_t, int32_t*) noexcept nogil
         void (*place)(Code, const int32_t*, Py_ssize_t, int32_t*, Py_ssize_t) noexcept nogil
         Py_ssize_t (*screen)(const Code*, const float*, const int32_t*, Py_ssize_t, Py_ssize_t,

@@ -48,7 +48,7 @@ def margin_of(pairs: Pairs) -> Margin | None:
 def margin_of_blocks(pairs: Pairs, source: Source) -> Margin | None:
     """Tighten the margin of dense angles, which would leave near-duplicates in no order.
 
-    Below half the guard, the blocks and the scorer sum the same squared gaps between unit vectors,
+    Below half the guard, the tiles and the scorer sum the same squared gaps between unit vectors,
     only in another order. Above it, sqrt(d) is at most d / sqrt(guard / 2). The exception is a pair
     of small whole rows in the direct form, since the scorer takes their cosine.
     """

@@ -12,7 +12,7 @@ from mathops._pairs.producer import Kind, Meter, Producer
 
 from .cells import find_centres, homes_of, make_cells, order_by_home
 from .points import Frame, Points, choose_frame
-from .screen_cells import Cells, lanes_and_products
+from .screen_cells import Cells, product_instructions
 from .screen_scan import scan_cells
 
 FEWEST_COLUMNS = 8  # in fewer, a code is no shorter than the facts beside it
@@ -85,9 +85,10 @@ class Screen(Producer):
     def step_costs(self) -> tuple[float, float, float]:
         width, itemsize = self.pairs.b.width, self.pairs.arithmetic.itemsize
         # Brute force's lanes, so that a build without vectors weighs the two alike.
-        lanes, products = costs.lanes(), lanes_and_products(width)[1]
         visit = costs.SCREEN_VISIT[0] + costs.SCREEN_VISIT[1] * width
-        pair = costs.INSTRUCTION * (products + costs.SCREEN_FINISH) / lanes
+        pair = (
+            costs.INSTRUCTION * (product_instructions(width) + costs.SCREEN_FINISH) / costs.lanes()
+        )
         return visit, pair, costs.SCREEN_HIT[0] + costs.SCREEN_HIT[1] * width * itemsize
 
     def query_cost(self) -> float:

@@ -19,10 +19,10 @@ cdef enum:
     MOST_HOMES_PER_TASK = 128  # under 0.2 s, with the most cells and columns
 
 
-def lanes_and_products(Py_ssize_t depth):
-    """Return the float32 lanes of a vector, and the instructions for a vector of dot products."""
+def product_instructions(Py_ssize_t depth):
+    """Count the instructions for a vector of dot products."""
     cdef const ScreenFunctions* loops = screen_loops(target())
-    return loops.lanes, ceil_div(depth, loops.columns_per_word) * loops.instructions_per_word
+    return ceil_div(depth, loops.columns_per_word) * loops.instructions_per_word
 
 
 cdef class Cells(Job):
