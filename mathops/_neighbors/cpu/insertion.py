@@ -46,7 +46,8 @@ class Insertion(BruteForce):
         if k > MOST_NEIGHBORS or pairs.count_a < min(pairs.count_b, FEWEST_QUERIES):
             return math.inf
         selecting = costs.CONSUMER_SETUP + pairs.count_a * costs.selection(k, pairs.count_b)
-        return self.brute_cost - selecting + self._inserting_cost()
+        computing = self.search.pair_count * self.brute_pair_cost() / (1 + self.search.is_symmetric)
+        return max(self.brute_cost - selecting, computing) + self._inserting_cost()
 
     def run_cost(self) -> float:
         pairs, count, least = self.pairs, self.search.pair_count, self.least_cost()
