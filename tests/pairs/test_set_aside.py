@@ -170,7 +170,7 @@ def test_sparse_copies_are_equal_rows(rng):
 
 
 def test_far_queries_among_their_like_never_meet_the_ordinary_rows(chosen, rng):
-    A, B = rng.standard_normal((2, COUNT, 24), "f4")
+    A, B = rng.standard_normal((2, COUNT, 72), "f4")  # too wide for the tree, which needs no parts
     A[:300], B[:300] = FILL, FILL
     check_sample(A, B, 4, rng)
     chosen.clear()
