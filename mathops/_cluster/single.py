@@ -72,7 +72,7 @@ def span_rows(
             return merges
         if not isinstance(plan.producer, AllPairs) and _are_all_zero_apart(pairs, workers):
             if plan.groups and Kind.COPIED in plan.groups[1]:
-                copies = find_copies(pairs.a, workers)._replace(values=None)
+                copies = find_copies(plan.producer.pairs.a, workers)._replace(values=None)
                 rows = pairs.a.take(copies.first, workers)
                 return with_copies(
                     span_rows(pairs.with_sides(rows, rows), workers, report, producers), copies

@@ -16,6 +16,7 @@ from mathops._base.reader import as_real_array
 from mathops._base.threads import check_workers
 from mathops._base.units import check_unit, unit_of
 from mathops._base.validation import FLOAT64, as_integer, as_real_number
+from mathops._distance.cpu.sparse_plan import in_one_storage
 from mathops._distance.pairs import Pairs, Reader
 from mathops._distance.parameters import CallableMetric
 from mathops._distance.run import complete, store_distances
@@ -211,7 +212,7 @@ def fill_nearest(
     """There must be a candidate for each place. Beside a NaN, the index is their number."""
     check_workers(workers)
     if found[1].size:
-        search = Search(complete(pairs, workers), own_offset, workers, report)
+        search = Search(in_one_storage(complete(pairs, workers)), own_offset, workers, report)
         nearest.find_nearest(search, *found)
     elif report is not None:
         report(pairs.count_a * pairs.count_b)
@@ -230,7 +231,7 @@ def find_within(
     if not min(shape):
         indptr = np.zeros(pairs.count_a + 1, np.int64)
         return Compressed(np.empty(0, pairs.result_type), np.empty(0, np.int64), indptr, shape)
-    search = Search(complete(pairs, workers), own_offset, workers, report)
+    search = Search(in_one_storage(complete(pairs, workers)), own_offset, workers, report)
     return within.find_within(search, np.broadcast_to(radius, pairs.count_a))
 
 

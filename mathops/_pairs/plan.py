@@ -54,8 +54,8 @@ class Plan(NamedTuple):
                 group = group._replace(
                     rows=consumer.search.pairs.a.take(group.numbers), starts=None
                 )
-            # Its own kind and the small groups may leave a query no use for the ordinary rows.
-            for other in sorted(candidates, key=lambda other: (other != kind, -other)):
+            # Its own kind and the small groups may leave a query no use for the large ones.
+            for other in sorted(candidates, key=lambda k: (k != kind, len(candidates[k].rows))):
                 if not (consumer.is_mirrored and other > kind):
                     unreported -= self._feed_part(consumer, group, candidates[other], {kind, other})
         if self.producer.need.neighbors:

@@ -19,7 +19,7 @@ from .survey import Survey, sample_numbers
 PROBED_QUERIES = 48  # their mean cost is within about a fifth of that of all
 PROBED_ONE_IN = 32  # queries at most, so that a hopeless probe adds under a tenth to brute force
 PROBE_BUDGET = 2  # times a query's cost by brute force, at which a probe drops it
-DROPPED_COST = 3  # times that, for the rest of its way
+DROPPED_COST = 3  # times that, for the rest of their way, if most queries are dropped
 TRIMMED_ONE_IN = 16  # the costliest queries of a probe do not count, as they may be odd
 
 
@@ -163,7 +163,8 @@ class Producer:
             return self.cost
         meter = self.probe(min(max(count // PROBED_ONE_IN, 1), PROBED_QUERIES))
         spent = np.sort(meter.counts @ meter.costs)
-        spent[spent >= meter.budget] *= DROPPED_COST
+        if spent[len(spent) // 2] >= meter.budget:
+            spent *= DROPPED_COST
         steps = spent[: len(spent) - len(spent) // TRIMMED_ONE_IN].mean()
         per_query = float(steps) / (1 + self.is_mirrored) + self.query_cost()
         if self.need.is_lasting:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from memory import peak_bytes
+from numpy.testing import assert_array_equal
 from search_checks import probe
 from ways import DOES_NOT_APPLY
 
@@ -157,13 +158,14 @@ def test_metrics_that_no_box_bounds(options, only, chosen, rng):
         kneighbors(X, k=1, **options)
 
 
-@pytest.mark.parametrize("storages", [(sp.csr_array, np.asarray), (np.asarray, sp.csr_array)])
-def test_the_tree_takes_no_sparse_rows(only, rng, storages):
+def test_the_tree_takes_sparse_rows_only_beside_dense_ones(only, rng):
     only("tree")
     X = rng.random((1500, 2))
-    assert not kneighbors(X, X, k=1)[0].any()
+    S = sp.csr_array(X)
+    for sets in (X, S), (S, X):
+        assert_array_equal(kneighbors(*sets, k=3), kneighbors(X, X, k=3))
     with pytest.raises(ValueError, match=DOES_NOT_APPLY):
-        kneighbors(*(storage(X) for storage in storages), k=1)
+        kneighbors(S, S, k=1)
 
 
 def test_an_index_keeps_a_tree_only_if_it_prunes(chosen, built, rng):

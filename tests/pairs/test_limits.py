@@ -5,7 +5,7 @@ import pytest
 import scipy.sparse as sp
 from memory import peak_bytes
 
-from mathops import cdist, kneighbors, radius_neighbors
+from mathops import cdist, kneighbors, pdist, radius_neighbors
 from mathops._base import cgroups, memory
 
 GRAPH = r"at least [\d,]+ entries, needs [\d,.]+ GB.*smaller radius"
@@ -78,3 +78,10 @@ def test_a_graph_takes_little_more_than_itself(only, rng, is_one_set, dtype):
     )
     assert graphs[0].nnz > 10**7
     assert peak < 1.3 * (graphs[0].data.nbytes + graphs[0].indices.nbytes)
+
+
+def test_copies_that_are_not_near_each_other_make_no_graph(container, rng):
+    X = rng.random((20_000, 64)) < 0.5
+    X[:19_000] = False
+    graph = radius_neighbors(X, radius=0.6, metric="russellrao")
+    assert graph.nnz == (pdist(X[19_000:], "russellrao") <= 0.6).sum() * 2 > 0

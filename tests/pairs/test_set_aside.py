@@ -5,13 +5,23 @@ import pickle
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.cluster import hierarchy
 from search_checks import check_sample, read_search
 from ways import PRODUCERS
 
-from mathops import NeighborIndex, cdist, distance_histogram, kneighbors, radius_neighbors
+from mathops import (
+    NeighborIndex,
+    cdist,
+    distance_histogram,
+    kneighbors,
+    linkage,
+    radius_neighbors,
+    rowdist,
+)
 from mathops._distance.rows import Rows
 from mathops._neighbors.cpu.nearest import need_of
+from mathops._pairs.brute.producer import BruteForce
 from mathops._pairs.copies import find_copies
 from mathops._pairs.plan import plan_pairs
 from mathops._pairs.producer import Kind
@@ -168,14 +178,14 @@ def test_sparse_copies_are_equal_rows(rng):
     assert (np.diff(found.first) > 0).all()
     assert len(np.unique(found.inverse[100:])) == len(np.unique(X[100:], axis=0))
 
-
-def test_far_queries_among_their_like_never_meet_the_ordinary_rows(chosen, rng):
     A, B = rng.standard_normal((2, COUNT, 72), "f4")  # too wide for the tree, which needs no parts
+    A, B = rng.standard_normal((2, COUNT, 24), "f4")
     A[:300], B[:300] = FILL, FILL
     check_sample(A, B, 4, rng)
-    chosen.clear()
-    kneighbors(A[:300].repeat(9, axis=0), B, k=4)
-    assert len(chosen) == 2  # the whole, and its one part
+    shapes, run = [], BruteForce.run
+    monkeypatch.setattr(BruteForce, "run", lambda *x: shapes.append(x[0].pairs.shape) or run(*x))
+    kneighbors(A, B, k=4)
+    assert [shape for shape in shapes if shape[0] == 300] == [(300, 1)]
 
 
 def test_an_index_looks_only_once_at_rows_with_few_copies(monkeypatch, rng):
@@ -191,3 +201,24 @@ def test_a_histogram_by_brute_force_takes_copies_whole(only, chosen, rng):
     only("brute force")
     assert distance_histogram(X, bins=[0, 1e-3]) == [2000 * 1999 // 2]
     assert len(chosen) > 1
+
+
+@pytest.mark.parametrize("sparse_side", [0, 1])
+def test_parts_of_sparse_against_dense_rows_keep_the_bits_of_the_whole(chosen, rng, sparse_side):
+    X = rng.random((5000, 500)) * (rng.random((5000, 500)) < 0.01)
+    X[1::4] = 0
+    sets = [X[:900], X]
+    sets[sparse_side] = sp.csr_array(sets[sparse_side])
+    distances, indices = kneighbors(*sets, k=2)
+    assert len(chosen) == 2  # parts
+    store = sp.csr_array if sparse_side else np.asarray  # a few sparse rows are expanded
+    assert_array_equal(distances[:, 1], rowdist(store(X[:900]), store(X[indices[:, 1]])))
+    graph = radius_neighbors(*sets, radius=distances[:, 1]).tocoo()
+    assert (graph.data <= distances[graph.row, 1]).all()
+
+
+def test_single_linkage_of_rows_that_are_copies_only_when_dense(only, rng):
+    X = sp.csr_array(rng.random((COUNT, 12)) * (rng.random((COUNT, 12)) < 0.7))
+    X.data[: X.indptr[1000]] = 0
+    only("screen")
+    assert_allclose(linkage(X)[:, 2], hierarchy.linkage(X.toarray())[:, 2], rtol=1e-10)

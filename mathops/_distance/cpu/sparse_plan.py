@@ -11,7 +11,7 @@ from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT32, FLOAT64
 from mathops._distance.metrics import Metric
 from mathops._distance.pairs import Pairs
-from mathops._distance.parameters import LARGEST_WHOLE_POWER, BoundMetric
+from mathops._distance.parameters import LARGEST_WHOLE_POWER, BoundMetric, CallableMetric
 from mathops._distance.rows import Rows
 from mathops._grouping.arrays import unique_along
 from mathops._grouping.types import Request
@@ -60,6 +60,15 @@ def goes_dense(pairs: Pairs) -> bool:
         return True
     is_fixed = pairs.layout == "paired" and pairs.a.is_sparse and pairs.b.is_sparse
     return needed <= held and not is_fixed
+
+
+def in_one_storage(pairs: Pairs) -> Pairs:
+    """Store both sides as paired rows would be, so that any part of them has the same bits."""
+    if pairs.a.is_sparse == pairs.b.is_sparse or isinstance(pairs.metric, CallableMetric):
+        return pairs
+    if goes_dense(pairs._replace(layout="paired")):
+        return pairs.map_rows(to_dense, "dense")
+    return pairs.map_rows(_to_sparse, "sparse")
 
 
 def repays_expanding(pairs: Pairs) -> bool:

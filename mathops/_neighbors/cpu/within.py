@@ -10,6 +10,7 @@ from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.plan import Plan, plan_pairs
 from mathops._pairs.producer import Kind
 from mathops._pairs.search import Need, Search
+from mathops._pairs.survey import distances_of
 from mathops._pairs.tree.producer import KdTree
 from mathops._sparse_input.types import Compressed
 
@@ -50,9 +51,13 @@ def _refuse_if_too_large(plan: Plan) -> None:
     typical = counts.mean() - 3 * counts.std() / math.sqrt(len(counts))  # three standard errors
     entries = max(typical, 0) / len(survey.candidates) * search.pair_count
     if plan.groups and search.pairs.a is search.pairs.b and Kind.COPIED in plan.groups[1]:
-        starts = plan.groups[1][Kind.COPIED].starts
+        rows, numbers, _, starts = plan.groups[1][Kind.COPIED]
         assert starts is not None
-        sizes = np.diff(starts).astype(float)
+        assert search.radii is not None
+        # Under some metrics a row is not at 0 from its copies.
+        own = distances_of(search.pairs._replace(layout="paired"), rows, rows, search.workers)
+        is_within = own <= np.minimum.reduceat(search.radii[numbers], starts[:-1])
+        sizes = np.diff(starts)[is_within].astype(float)
         entries = max(entries, sizes @ (sizes - 1))
     with needing_graph(int(entries), search.pairs.result_type) as size:
         np.empty(size, np.uint8)  # which touches no page, but meets a limit on addresses

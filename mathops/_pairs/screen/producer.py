@@ -52,7 +52,8 @@ class Screen(Producer):
         return {Kind.COPIED, Kind.FAR, Kind.INFINITE}
 
     def build_cost(self) -> float:
-        per_value = 2 * costs.SCREEN_VALUE + 2 * self._cell_count() * costs.CENTRE_VALUE
+        encoding = costs.SCREEN_VALUE * self.pairs.arithmetic.itemsize / 4
+        per_value = 2 * (encoding + self._cell_count() * costs.CENTRE_VALUE)
         return costs.SCREEN_SETUP + self.pairs.b.data.size * per_value
 
     def build(self) -> Index | None:
