@@ -178,8 +178,9 @@ def test_sparse_copies_are_equal_rows(rng):
     assert (np.diff(found.first) > 0).all()
     assert len(np.unique(found.inverse[100:])) == len(np.unique(X[100:], axis=0))
 
+
+def test_far_queries_among_their_like_never_meet_the_ordinary_rows(monkeypatch, rng):
     A, B = rng.standard_normal((2, COUNT, 72), "f4")  # too wide for the tree, which needs no parts
-    A, B = rng.standard_normal((2, COUNT, 24), "f4")
     A[:300], B[:300] = FILL, FILL
     check_sample(A, B, 4, rng)
     shapes, run = [], BruteForce.run
