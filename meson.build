@@ -1,7 +1,7 @@
 project(
   'mathops',
   'c', 'cpp', 'cython',
-  version: '0.2.0',
+  version: '0.3.0',
   license: 'BSD-3-Clause',
   meson_version: '>=1.4.0',
   default_options: ['buildtype=release', 'b_ndebug=if-release', 'cpp_std=c++17'],

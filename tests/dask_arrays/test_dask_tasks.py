@@ -181,7 +181,7 @@ def test_each_block_has_its_own_producer(short_tasks, ways, chosen, rng):
 
 
 def test_a_block_sets_its_dirty_rows_aside_once(short_tasks, ways, monkeypatch, rng):
-    X, sizes = rng.standard_normal((3000, 20)), []
+    X, sizes = rng.standard_normal((3000, 72)), []  # too wide for the tree, which needs no parts
     X[::10], X[1::10, 0], X[2::10, 0] = 0, 1e30, np.nan
     monkeypatch.setattr(
         set_aside,

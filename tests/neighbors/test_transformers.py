@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import reference
 import scipy.sparse as sp
-from memory import peak_bytes
+from memory import peak_bytes, resize_is_traced_twice
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import base, cluster, manifold, model_selection, neighbors, pipeline
 from sklearn.utils.estimator_checks import check_estimator
@@ -238,7 +238,10 @@ def test_a_graph_is_not_held_twice(rng, dtype, mode):
 
     def check(step, is_sorted):
         step, graphs = step.set_params(mode=mode, n_jobs=1).fit(B), []
-        assert peak_bytes(lambda: graphs.append(step.transform(A))) < 1.6 * 12 * graphs[0].nnz
+        peak = peak_bytes(lambda: graphs.append(step.transform(A)))
+        if resize_is_traced_twice() and isinstance(step, KNeighborsTransformer):
+            peak -= graphs[0].indices.nbytes  # they were narrowed in place
+        assert peak < 1.6 * 12 * graphs[0].nnz
         found = graphs[0].indices.reshape(len(A), -1)
         assert_array_equal(found, (right if is_sorted else np.sort(right))[:, : found.shape[1]])
 

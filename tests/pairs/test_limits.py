@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from memory import peak_bytes
+from memory import peak_bytes, resize_is_traced_twice
 
 from mathops import cdist, kneighbors, pdist, radius_neighbors
 from mathops._base import cgroups, memory
@@ -72,6 +72,8 @@ def test_a_graph_takes_little_more_than_itself(only, rng, is_one_set, dtype):
     X = rng.random((3500, 3)).astype(dtype)
     if dtype is np.float32:
         only("brute force")
+    elif resize_is_traced_twice():
+        pytest.skip("this NumPy misreports the peak of a graph that grows in place")
     graphs = []
     peak = peak_bytes(
         lambda: graphs.append(radius_neighbors(X, None if is_one_set else X, radius=0.9, workers=2))
