@@ -26,7 +26,7 @@ from mathops._pairs.copies import find_copies
 from mathops._pairs.plan import plan_pairs
 from mathops._pairs.producer import Kind
 from mathops._pairs.search import Search
-from mathops._pairs.survey import distances_of
+from mathops._pairs.survey import own_distances
 from mathops._pairs.tree.producer import KdTree
 
 from .cpu.feed import Feed, Tally, feed_stored
@@ -63,25 +63,8 @@ def span_rows(
     pairs: Pairs, workers: int | None, report: Report, producers: Producers = FUSED
 ) -> Merges:
     forest = Forest(pairs.count_a)
-    if isinstance(pairs.metric, BoundMetric) and pairs.arithmetic.itemsize <= 8:
-        need = need_of(min(LISTED_EDGES, pairs.count_a - 1))._replace(rounds=costs.SPANNING_ROUNDS)
-        plan = plan_pairs(Search(_as_ranked(pairs), 0, workers), need, producers)
-        if isinstance(plan.producer, KdTree) and (
-            merges := span_by_tree(plan.producer, pairs, report)
-        ):
-            return merges
-        if not isinstance(plan.producer, AllPairs) and _are_all_zero_apart(pairs, workers):
-            if plan.groups and Kind.COPIED in plan.groups[1]:
-                copies = find_copies(plan.producer.pairs.a, workers)._replace(values=None)
-                rows = pairs.a.take(copies.first, workers)
-                return with_copies(
-                    span_rows(pairs.with_sides(rows, rows), workers, report, producers), copies
-                )
-            span_by_searches(plan, forest, report)
-        if forest.component_count == 1:
-            first, second, _ = forest.edges()
-            return Merges(first, second, distances_between(pairs, first, second, workers))
-        del plan
+    if merges := _span_by_near_pairs(pairs, forest, workers, report, producers):
+        return merges
 
     source = make_source(pairs, workers)
     if source.holds_gil:  # a Python function is too slow to call twice for a pair
@@ -101,6 +84,31 @@ def span_stored(matrix: NDArray[Any], count: int, workers: int | None, report: R
     )
 
 
+def _span_by_near_pairs(
+    pairs: Pairs, forest: Forest, workers: int | None, report: Report, producers: Producers
+) -> Merges | None:
+    """Return None if passes are to join what is left of the forest."""
+    if not isinstance(pairs.metric, BoundMetric) or pairs.arithmetic.itemsize > 8:
+        return None
+    need = need_of(min(LISTED_EDGES, pairs.count_a - 1))._replace(rounds=costs.SPANNING_ROUNDS)
+    plan = plan_pairs(Search(_as_ranked(pairs), 0, workers), need, producers)
+    if isinstance(plan.producer, KdTree) and (merges := span_by_tree(plan.producer, pairs, report)):
+        return merges
+    # A row that is not at 0 from itself may be at NaN from others, which a search would pass over.
+    if isinstance(plan.producer, AllPairs) or own_distances(pairs, pairs.a, workers).any():
+        return None
+    if plan.groups and Kind.COPIED in plan.groups[1]:
+        copies = find_copies(plan.producer.pairs.a, workers)._replace(values=None)
+        rows = pairs.a.take(copies.first, workers)
+        merges = span_rows(pairs.with_sides(rows, rows), workers, report, producers)
+        return with_copies(merges, copies)
+    span_by_searches(plan, forest, report)
+    if forest.component_count > 1:
+        return None
+    first, second, _ = forest.edges()
+    return Merges(first, second, distances_between(pairs, first, second, workers))
+
+
 def _as_ranked(pairs: Pairs) -> Pairs:
     """Return the pairs by whose distances the edges are chosen. Their heights are found again."""
     pairs = pairs._replace(layout="matrix", result_type=pairs.arithmetic)
@@ -112,11 +120,6 @@ def _as_ranked(pairs: Pairs) -> Pairs:
         return pairs
     # New rows, as those of float32 keep what is prepared from them in that type.
     return pairs.map_rows(lambda rows: rows)._replace(arithmetic=FLOAT64, result_type=FLOAT64)
-
-
-def _are_all_zero_apart(pairs: Pairs, workers: int | None) -> bool:
-    """Tell whether each row is at 0 from itself. A search would pass over the others' NaN."""
-    return not distances_of(pairs._replace(layout="paired"), pairs.a, pairs.a, workers).any()
 
 
 def _span_by_passes(

@@ -31,6 +31,11 @@ def distances_of(pairs: Pairs, a: Rows, b: Rows, workers: int | None) -> NDArray
     return distances
 
 
+def own_distances(pairs: Pairs, rows: Rows, workers: int | None) -> NDArray[Any]:
+    """Return each row's distance from itself, which under some metrics is not 0."""
+    return distances_of(pairs._replace(layout="paired"), rows, rows, workers)
+
+
 def as_lengths(pairs: Pairs, distances: NDArray[Any]) -> NDArray[np.float64]:
     """Take the root of a distance that is a square, so that it grows as a length does."""
     definition = pairs.metric.definition

@@ -34,11 +34,9 @@ class Insertion(BruteForce):
             return False
         definition = pairs.metric.definition
         is_widened = definition.needs_float64 or definition.planner == "counts"
-        return (
-            pairs.result_type
-            == (np.float64 if is_widened else pairs.arithmetic)
-            == pairs.arithmetic
-        )
+        if is_widened and pairs.arithmetic != np.float64:
+            return False
+        return pairs.result_type == pairs.arithmetic
 
     def least_cost(self) -> float:
         """It differs from brute force only in selecting, so it is looked at where that leads."""

@@ -79,7 +79,7 @@ def _queries_at_once(plan: Plan, k: int, result_bytes: int) -> int:
     pairs, is_loose = plan.producer.pairs, plan.has_loose_bounds
     room = 2 * (pairs.a.nbytes + (0 if pairs.b is pairs.a else pairs.b.nbytes)) + result_bytes
     query_bytes = bytes_per_query(k, is_loose)
-    if is_loose and not pairs.a.is_sparse:
+    if is_loose:
         room -= pairs.b.nbytes // 3
         query_bytes += POINT_BYTES[0] * pairs.a.width + POINT_BYTES[1]
     return max(max(room, SMALL_SCRATCH) // query_bytes, 1)

@@ -10,7 +10,7 @@ from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.plan import Plan, plan_pairs
 from mathops._pairs.producer import Kind
 from mathops._pairs.search import Need, Search
-from mathops._pairs.survey import distances_of
+from mathops._pairs.survey import own_distances
 from mathops._pairs.tree.producer import KdTree
 from mathops._sparse_input.types import Compressed
 
@@ -54,8 +54,7 @@ def _refuse_if_too_large(plan: Plan) -> None:
         rows, numbers, _, starts = plan.groups[1][Kind.COPIED]
         assert starts is not None
         assert search.radii is not None
-        # Under some metrics a row is not at 0 from its copies.
-        own = distances_of(search.pairs._replace(layout="paired"), rows, rows, search.workers)
+        own = own_distances(search.pairs, rows, search.workers)
         is_within = own <= np.minimum.reduceat(search.radii[numbers], starts[:-1])
         sizes = np.diff(starts)[is_within].astype(float)
         entries = max(entries, sizes @ (sizes - 1))
