@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 
 from mathops._base.runtime cimport Job
 from mathops._distance.cpu.scorer cimport Scorer
@@ -9,19 +9,25 @@ cdef enum:
     MIXED = -1  # the label of a node or a cell whose rows have several
 
 
-cdef struct Allowed:  # a query gets the candidates whose label is not its own
+cdef struct Allowed:  # a query gets the candidates in the mask whose label is not its own
     bint is_everything
     const int64_t* query_labels  # if NULL, the query's number plus `own_offset`
     const int64_t* labels  # if NULL, the candidate's number
     int64_t own_offset
+    const uint8_t* mask  # 1 or 0 for each candidate; if NULL, all are in it
 
 
 cdef inline int64_t label_of_query(const Allowed* allowed, Py_ssize_t query) noexcept nogil:
     return allowed.query_labels[query] if allowed.query_labels else query + allowed.own_offset
 
 
+cdef inline bint is_in_mask(const Allowed* allowed, int64_t row) noexcept nogil:
+    return allowed.mask[row] if allowed.mask else True
+
+
 cdef inline bint is_allowed(const Allowed* allowed, Py_ssize_t query, int64_t row) noexcept nogil:
-    return (allowed.labels[row] if allowed.labels else row) != label_of_query(allowed, query)
+    cdef int64_t label = allowed.labels[row] if allowed.labels else row
+    return (label != label_of_query(allowed, query)) & is_in_mask(allowed, row)
 
 
 cdef class Consumer(Job):

@@ -19,6 +19,7 @@ cdef class Consumer(Job):
 
     def __init__(self, setup):
         cdef const int64_t[::1] labels
+        cdef const uint8_t[::1] mask
         self.search = search = setup.search
         self.threads, self.is_mirrored = setup.threads, setup.is_mirrored
         self.rounds_to_float = search.pairs.result_type.itemsize < sizeof(double)
@@ -27,7 +28,10 @@ cdef class Consumer(Job):
         radii = INFINITY if search.radii is None else search.radii
         self.limits = np.full(search.pairs.count_a, radii)
 
-        self.allowed = Allowed(True, NULL, NULL, NO_OWN_ROW)
+        self.allowed = Allowed(True, NULL, NULL, NO_OWN_ROW, NULL)
+        if search.where is not None:
+            mask = search.where.view(np.uint8)
+            self.allowed.is_everything, self.allowed.mask = False, &mask[0]
         if search.labels is not None:
             labels = search.labels.of_queries
             self.allowed.is_everything, self.allowed.query_labels = False, &labels[0]

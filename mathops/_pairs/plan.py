@@ -136,9 +136,12 @@ def _search_of(consumer: Consumer, queries: Group, candidates: Group) -> Search:
         labels = Labels(
             search.labels.of_queries[numbers], search.labels.of_candidates[candidates.numbers]
         )
+    where = None
+    if search.where is not None and candidates.starts is None:
+        where = search.where[candidates.numbers]
     own_offset = search.own_offset if queries.rows is candidates.rows else None
     pairs = search.pairs.with_sides(queries.rows, candidates.rows)
-    return Search(pairs, own_offset, search.workers, search.report, radii, labels)
+    return Search(pairs, own_offset, search.workers, search.report, radii, labels, where)
 
 
 def _feed_infinite(consumer: Consumer, queries: Groups, candidates: Groups) -> None:

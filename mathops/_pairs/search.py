@@ -22,6 +22,8 @@ class Search(NamedTuple):
 
     The pairs are completed, and their result type is not float16. With an `own_offset`, query i is
     candidate ``i + own_offset``, and does not get it. `labels` take the place of that filter.
+    Only the candidates in `where` count. Filters and radii may leave a query fewer neighbours than
+    its consumer asks for, or none.
     """
 
     pairs: Pairs
@@ -30,6 +32,7 @@ class Search(NamedTuple):
     report: Report = None
     radii: NDArray[np.float64] | None = None  # by query, and broadcast if they are all the same
     labels: Labels | None = None
+    where: NDArray[np.bool_] | None = None  # by candidate: contiguous, and each byte 0 or 1
 
     @property
     def pair_count(self) -> int:
@@ -56,7 +59,7 @@ class Search(NamedTuple):
         """Keep only the listed queries, and report no progress."""
         pairs = self.pairs.with_sides(self.pairs.a.take(queries, self.workers), self.pairs.b)
         radii = None if self.radii is None else self.radii[queries]
-        return Search(pairs, None, self.workers, None, radii, self.labels_of(queries))
+        return Search(pairs, None, self.workers, None, radii, self.labels_of(queries), self.where)
 
     def labels_of(self, queries: NDArray[np.intp]) -> Labels | None:
         """Return the filter of some queries, whichever way it is given."""
@@ -89,4 +92,4 @@ class Need(NamedTuple):
 
     def mirrors(self, search: Search) -> bool:
         has_one_radius = search.radii is not None and search.radii.strides == (0,)
-        return self.may_mirror and search.is_symmetric and has_one_radius
+        return self.may_mirror and search.is_symmetric and has_one_radius and search.where is None

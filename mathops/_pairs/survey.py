@@ -76,6 +76,8 @@ class Survey:
             own, others = labels
             others = self.candidates if others is None else others[self.candidates]
             distances[own[:, np.newaxis] == others] = np.nan
+        if search.where is not None:
+            distances[:, ~search.where[self.candidates]] = np.nan
         return distances
 
     def counts_within_radii(self) -> NDArray[np.intp]:
