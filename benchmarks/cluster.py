@@ -1,4 +1,4 @@
-"""Linkage, silhouettes and histograms, beside SciPy, scikit-learn and NumPy."""
+"""Linkage and silhouettes, beside SciPy and scikit-learn."""
 
 import numpy as np
 import scipy.cluster.hierarchy
@@ -107,23 +107,6 @@ class Silhouette:
 
     def peakmem_silhouette_samples(self, library: str, clusters: int) -> None:
         self.time_silhouette_samples(library, clusters)
-
-
-class Histogram:
-    params = (["mathops", "numpy"], [0.1, 1.8])
-    param_names = ("library", "last_edge")
-
-    def setup(self, library: str, last_edge: float) -> None:
-        self.X = np.random.default_rng(0).random((8000, 3))
-
-    def time_distance_histogram(self, library: str, last_edge: float) -> None:
-        if library == "mathops":
-            mathops.distance_histogram(self.X, bins=np.linspace(0, last_edge, 101))
-        else:
-            np.histogram(scipy.spatial.distance.pdist(self.X), 100, (0, last_edge))
-
-    def peakmem_distance_histogram(self, library: str, last_edge: float) -> None:
-        self.time_distance_histogram(library, last_edge)
 
 
 class NearPairsOnly:

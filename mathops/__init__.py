@@ -13,7 +13,7 @@ except ModuleNotFoundError as error:
 
 from . import sparse
 from ._close.api import Mismatch, allclose, isclose, mismatch
-from ._cluster.api import distance_histogram, linkage, silhouette_samples
+from ._cluster.api import linkage, silhouette_samples
 from ._config import show_config
 from ._distance.api import cdist, pairwise_distance, pdist, rowdist
 from ._distance.condensed import condensed_index, condensed_pair, squareform
@@ -21,6 +21,7 @@ from ._neighbors.api import kneighbors, radius_neighbors
 from ._neighbors.index import NeighborIndex
 from ._ranking.api import positive_negative_pair
 from ._ranking.counts import PairCounts
+from ._statistics.api import distance_histogram
 from ._unique.api import unique
 
 __all__ = [

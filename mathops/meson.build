@@ -58,6 +58,7 @@ folders = [
   '_pairs',
   '_neighbors',
   '_cluster',
+  '_statistics',
 ]
 translate = [py, files('../tools/translate_cython.py'), '--sources', '@INPUT@', '--depfile', '@DEPFILE@']
 foreach folder : folders

@@ -33,7 +33,7 @@ TAKE_PRODUCERS = {
     "nearest": "mathops._neighbors.cpu.nearest.find_nearest",
     "within": "mathops._neighbors.cpu.within.find_within",
     "prepare": "mathops._neighbors.run.prepare",
-    "histogram": "mathops._cluster.api.count_distances",
+    "histogram": "mathops._statistics.api.count_distances",
     "single": "mathops._cluster.hierarchy.span_rows",
 }
 

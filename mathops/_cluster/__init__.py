@@ -1,9 +1,9 @@
-"""Results that follow from all pairs of rows: dendrograms, silhouettes and histograms.
+"""Results that follow from all pairs of rows: dendrograms and silhouettes.
 
 `api` reads the arguments, and `precomputed` the distances that a caller has already. A pass over
 the pairs is the distance engine's: `cpu.feed` hands each row of distances to a *tally*, which sums
-them by cluster, keeps short edges or stores them. The histogram and single linkage need only near
-pairs, and get them from `_pairs`.
+them by cluster, keeps short edges or stores them. Single linkage needs only near pairs, and gets
+them from `_pairs`.
 
 Single linkage is a minimum spanning tree (`single`). The other methods separate *which clusters
 merge* (`cpu.merging`) from *what holds their distances*: a square or condensed matrix (`matrices`),

@@ -1,5 +1,4 @@
 cython_sources = [
-  'cpu/binning.pyx',
   'cpu/centroids.pyx',
   'cpu/cluster_matrix.pyx',
   'cpu/cluster_sums.pyx',

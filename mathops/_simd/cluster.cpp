@@ -158,17 +158,6 @@ Size select_edges(const double* lengths, Size count, EdgeEnds row, EdgeEnds othe
     return found;
 }
 
-void find_cells(const double* values, Size count, Cells range, int64_t* cells) {
-    using Bits = Vec<int64_t>;
-    const Bits last = splat<Bits>(range.last);
-    for_vectors<int64_t>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
-        const Bits bits = bit_cast<Bits>(load_first(values + cursor.at, cursor.count));
-        // The first maximum keeps the subtraction from overflowing.
-        const Bits cell = (maximum(bits, Bits{}) >> range.shift) - range.first;
-        cursor.write(cells, minimum(maximum(cell, Bits{}), last));
-    });
-}
-
 template <class T>
 constexpr TypedClusterFunctions kTyped = {smallest<T>, largest_size<T>, add_and_sum<T>,
                                           find_hits<T>};
@@ -177,7 +166,7 @@ constexpr TypedClusterFunctions kTyped = {smallest<T>, largest_size<T>, add_and_
 
 const ClusterFunctions* cluster_loops() {
     static constexpr ClusterFunctions loops = {
-        kTyped<float>, kTyped<double>, are_finite, widen, squared_gap, select_edges, find_cells,
+        kTyped<float>, kTyped<double>, are_finite, widen, squared_gap, select_edges,
     };
     return &loops;
 }

@@ -1,4 +1,4 @@
-// The loops behind linkage, silhouettes and histograms.
+// The loops behind linkage and silhouettes.
 #pragma once
 
 #include "targets.h"
@@ -38,12 +38,6 @@ struct EdgeEnds {
     const int64_t* components;
 };
 
-// The cell of a float64 is its bits >> shift, less `first`, and kept between 0 and `last`.
-struct Cells {
-    int64_t first, last;
-    int shift;
-};
-
 struct ClusterFunctions {
     TypedClusterFunctions narrow, wide;
     bool (*are_finite)(const double* values, Size count);
@@ -54,7 +48,6 @@ struct ClusterFunctions {
     // end wants. Return their number.
     Size (*select_edges)(const double* lengths, Size count, EdgeEnds row, EdgeEnds others,
                          int32_t* selected);
-    void (*find_cells)(const double* values, Size count, Cells, int64_t* cells);
 };
 
 MATHOPS_LOOPS(ClusterFunctions, cluster_loops)

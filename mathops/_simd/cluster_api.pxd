@@ -28,10 +28,6 @@ cdef extern from "_simd/cluster_api.h" namespace "mathops" nogil:
         const double* limits
         const int64_t* components
 
-    struct Cells:
-        int64_t first, last
-        int shift
-
     struct ClusterFunctions:
         TypedClusterFunctions narrow, wide
         cpp_bool (*are_finite)(const double*, Py_ssize_t) noexcept nogil
@@ -40,7 +36,6 @@ cdef extern from "_simd/cluster_api.h" namespace "mathops" nogil:
                               Py_ssize_t) noexcept nogil
         Py_ssize_t (*select_edges)(const double*, Py_ssize_t, EdgeEnds, EdgeEnds,
                                    int32_t*) noexcept nogil
-        void (*find_cells)(const double*, Py_ssize_t, Cells, int64_t*) noexcept nogil
 
     const ClusterFunctions* cluster_loops(Target)
 

@@ -11,6 +11,7 @@ sources = [
   'postings.cpp',
   'ranking.cpp',
   'select.cpp',
+  'statistics.cpp',
   'tree_build.cpp',
   'tree_walk.cpp',
 ]

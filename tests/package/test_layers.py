@@ -20,6 +20,7 @@ TIERS = [
     ["_pairs"],
     ["_neighbors"],
     ["_cluster"],
+    ["_statistics"],
     ["__init__", "_config", "_pair_counts", "sparse", "sklearn", "dask"],
 ]
 TIER_OF = {part: tier for tier, parts in enumerate(TIERS) for part in parts}

@@ -10,7 +10,7 @@ from libc.string cimport memcpy
 
 from mathops._base.runtime cimport CACHE_LINE, Job, target
 from mathops._pairs.consumer cimport Consumer
-from mathops._simd.cluster_api cimport Cells, cluster_loops
+from mathops._simd.statistics_api cimport Cells, statistics_loops
 
 cdef enum:
     CELLS_PER_BIN = 256  # few distances then share a cell with an edge
@@ -74,7 +74,7 @@ cdef class Histogram(Consumer):
         cdef double distance
         while lower == upper and stop < count:
             start, stop = stop, min(stop + RUN, count)
-            cluster_loops(target()).find_cells(lower + start, stop - start, self.cells, cells)
+            statistics_loops(target()).find_cells(lower + start, stop - start, self.cells, cells)
             self.count_run(cells, lower + start, stop - start, &self.counters[thread, 0, 0])
         for at in range(stop, count):
             if not self.take_whole(thread, query, NULL, 1, lower[at], upper[at]):

@@ -1,0 +1,1 @@
+"""The kernels of the summaries. The package above describes them."""

@@ -1,0 +1,3 @@
+cython_sources = [
+  'cpu/binning.pyx',
+]
