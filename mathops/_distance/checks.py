@@ -19,7 +19,7 @@ from .cpu.dense_rows import is_ready
 from .cpu.prepare import survey
 from .integer_scans import are_small, joined_bits, smallest_true_byte
 from .metrics import Metric
-from .parameters import BoundMetric
+from .parameters import BoundMetric, CallableMetric
 from .rows import keep_columns
 
 # A pole may have been rounded up, to float16 or to three decimals.
@@ -32,6 +32,15 @@ _AS_BITS = (
     "For bits packed in bytes, pass packed_bits= with their number, and view wider words as "
     "np.uint8. To count every non-zero value as true, convert to bool"
 )
+
+
+def refuse_signed(metric: BoundMetric | CallableMetric, function: str) -> None:
+    """Refuse a metric that only ranks rows, in a function that takes distances for lengths."""
+    if isinstance(metric, BoundMetric) and metric.is_signed:
+        raise ValueError(
+            f"{function} cannot take the metric {metric.definition.name!r}, which goes below 0 and "
+            "puts no row at 0 from itself; use 'cosine' to compare directions, or 'euclidean'"
+        )
 
 
 def needs_check(metric: Metric, dtype: np.dtype[Any]) -> bool:

@@ -36,6 +36,7 @@ class Metric(NamedTuple):
     needs_float64: bool = False
     reads_equality: bool = False  # a value counts only as equal to another or not
     has_latitude: bool = False  # in its first column
+    is_signed: bool = False  # it goes below 0, and a row need not be nearest to itself
     reads_tables: bool = False  # of numbers, categories and gaps; see `tables`
 
     @property

@@ -90,6 +90,10 @@ class BoundMetric(NamedTuple):
         return self.weights is None and "V" in self.definition.parameters
 
     @property
+    def is_signed(self) -> bool:
+        return self.definition.is_signed
+
+    @property
     def gives_fractions(self) -> bool:
         """Tell whether distances are ratios of counts."""
         return self.definition.planner == "counts" and self.weights is None
@@ -160,6 +164,7 @@ class CallableMetric(NamedTuple):
     skipped: range = range(0)
     needs_estimate: bool = False
     gives_fractions: bool = False
+    is_signed: bool = False
 
     @property
     def is_compiled(self) -> bool:
