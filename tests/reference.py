@@ -12,6 +12,8 @@ TOLERANCE = {np.dtype(np.float32): 1e-5, np.dtype(np.float64): 1e-13}
 # Where long double is wider than float64, a single step in float64 exceeds this.
 TOLERANCE.setdefault(np.dtype(np.longdouble), 100 * np.finfo(np.longdouble).eps)
 BOOLEAN = [name for name, metric in METRICS.items() if metric.is_boolean]
+UNSIGNED = [name for name, metric in METRICS.items() if not metric.is_signed]
+OF_GAPS = "nan_euclidean", "nan_correlation", "gower"
 P_OF = {"euclidean": 2, "sqeuclidean": 2, "cityblock": 1, "chebyshev": np.inf, "minkowski": 2}
 
 
@@ -58,7 +60,15 @@ def angle(u, v, w):
 def centred(x, w):
     x = rescaled(x)
     x = x - x[..., :1]
-    return x - (w * x).sum(-1, keepdims=True) / w.sum()
+    return x - (w * x).sum(-1, keepdims=True) / w.sum(-1, keepdims=True)
+
+
+def nan_correlation(u, v, w):
+    u, v, w = np.broadcast_arrays(u, v, w)
+    present = ~(np.isnan(u) | np.isnan(v))
+    order = np.argsort(~present, axis=-1, kind="stable")  # so that `centred` starts from a value
+    u, v, w = (np.take_along_axis(np.where(present, x, 0), order, -1) for x in (u, v, w))
+    return angle(centred(u, w) * (w > 0), centred(v, w) * (w > 0), w)
 
 
 def braycurtis(u, v, w):
@@ -130,6 +140,8 @@ def rowdist(u, v, metric="euclidean", *, p=None, w=None, V=None, VI=None, boxsiz
         ),
         "cosine": lambda: angle(u, v, w),
         "correlation": lambda: angle(centred(u, w), centred(v, w), w),
+        "nan_correlation": lambda: nan_correlation(u, v, w),
+        "negative_dot": lambda: -(w * (u * v)).sum(-1),
         "braycurtis": lambda: braycurtis(u, v, w),
         "canberra": lambda: (w * np.where(size == 0, 0, np.abs(gaps) / size)).sum(-1),
         "jensenshannon": lambda: jensenshannon(u, v),
@@ -148,16 +160,17 @@ def pdist(X, metric="euclidean", **params):
 
 
 @np.errstate(all="ignore")
-def error_bound(exact, dtype, metric="euclidean", VI=None, **_):
+def error_bound(exact, dtype, metric="euclidean", VI=None, sizes=None, **_):
+    """An inner product whose terms have both signs needs the sum of their `sizes`."""
     tol = TOLERANCE[dtype]
-    if metric in ("cosine", "correlation"):
+    if metric in ("cosine", "correlation", "nan_correlation"):
         return tol * np.sqrt(exact) + tol**2
     if metric in ("jensenshannon", "haversine"):
         return tol
     if metric == "mahalanobis":
         scale = np.sqrt(np.diagonal(VI))
         return tol * exact * np.linalg.cond((VI / scale / scale[:, None]).astype(float))
-    return tol * np.abs(exact)
+    return tol * np.abs(exact if sizes is None else sizes)
 
 
 def assert_accurate(actual, exact, metric="euclidean", **params):
@@ -167,7 +180,8 @@ def assert_accurate(actual, exact, metric="euclidean", **params):
     with np.errstate(all="ignore"):
         is_right = (np.abs(actual - exact) <= bound) & np.isfinite(exact)
         is_right |= (actual == exact.astype(actual.dtype)) | (np.isnan(actual) & np.isnan(exact))
-        is_right |= (exact > 0) & (exact < info.tiny) & (actual >= 0) & (actual <= 2 * info.tiny)
+        is_subnormal = (exact != 0) & (abs(exact) < info.tiny)
+        is_right |= is_subnormal & (actual * np.sign(exact) >= 0) & (abs(actual) <= 2 * info.tiny)
     wrong = np.argwhere(~is_right)
     assert not len(wrong), (
         f"{len(wrong)} of {actual.size} wrong; at {wrong[0]}, "
@@ -184,9 +198,16 @@ def rows_for(metric, rng, n, d, dtype=np.float64):
     if metric == "hamming":
         return rng.integers(0, 3, (n, d)).astype(dtype)
     X = rng.standard_normal((n, d)) * (rng.random((n, d)) < 0.8)
-    if metric in ("nan_euclidean", "gower"):
+    if metric in OF_GAPS:
         X[rng.random((n, d)) < 0.2] = np.nan
-    return (np.abs(X) if metric == "jensenshannon" else X).astype(dtype)
+    return with_signs_for(metric, X).astype(dtype)
+
+
+def with_signs_for(metric, X):
+    """Rows of one sign each give inner products of both signs, with an error relative to those."""
+    if metric == "negative_dot":
+        return np.copysign(X, X[:, :1])
+    return np.abs(X) if metric == "jensenshannon" else X
 
 
 def params_for(metric, rng, d, weighted=False):
