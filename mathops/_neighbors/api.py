@@ -43,8 +43,9 @@ def kneighbors(
     k : int
         How many neighbours to find.
     include_self : bool, default: False
-        Without `XB`, make each row its own first neighbour, ahead of its duplicates. It
-        counts in `k`. UMAP and scikit-learn's ``metric="precomputed"`` expect this.
+        Without `XB`, make each row its own first neighbour, ahead of its duplicates, and under
+        "negative_dot" of nearer rows. It counts in `k`. UMAP and scikit-learn's
+        ``metric="precomputed"`` expect this.
     metric, dtype, workers, device, progress, **params : optional
         As for `pdist`. A missing `V`, `VI` or `ranges` is estimated from the candidates alone.
 
@@ -116,7 +117,7 @@ def radius_neighbors(
     radius : float or array_like, shape (m,)
         The largest distance to include, for all queries or for each. NaN is within no radius.
         Under unweighted "hamming" and boolean metrics it reaches less than 1e-15 further, so
-        that ``1 - 0.8`` finds the pairs at 1/5.
+        that ``1 - 0.8`` finds the pairs at 1/5. Only under "negative_dot" may it be negative.
     include_self : bool, default: False
         Without `XB`, make each row a candidate of its own, so that the diagonal is stored.
     metric, dtype, workers, device, progress, **params : optional

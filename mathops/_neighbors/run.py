@@ -139,18 +139,18 @@ def read_radius(radius: Any, pairs: Pairs, query_count: int, name: str = "radius
     check_unit(radius, name, pairs.unit)
     if is_one_radius(radius):
         exact = radius if isinstance(radius, float | int) else _read_one_radius(radius, name)
-        if as_real_number(exact, name) < 0:
+        if as_real_number(exact, name) < 0 and not pairs.metric.is_signed:
             raise ValueError(f"{name} must not be negative, got {radius}")
         exact = exact if isinstance(exact, np.generic) else float(exact)
     else:
-        exact = _read_radii(radius, query_count, name)
+        exact = _read_radii(radius, query_count, name, pairs.metric.is_signed)
     result_type = pairs.result_type.type
     with np.errstate(over="ignore", under="ignore", invalid="ignore"):
         if pairs.metric.gives_fractions:
             return result_type(_with_slack(exact, pairs.result_type))
         rounded = result_type(exact)
         is_above = (rounded > exact) | (np.isinf(rounded) & np.isfinite(exact))
-        return np.where(is_above, np.nextafter(rounded, result_type(0)), rounded)[()]
+        return np.where(is_above, np.nextafter(rounded, result_type(-np.inf)), rounded)[()]
 
 
 def _with_slack(radius: Any, result_type: np.dtype[Any]) -> NDArray[Any]:
@@ -173,14 +173,12 @@ def _read_one_radius(radius: Any, name: str) -> Any:
     return as_real_array(radius, name)[()] if is_array else radius
 
 
-def _read_radii(radius: Any, query_count: int, name: str) -> NDArray[Any]:
+def _read_radii(radius: Any, query_count: int, name: str, is_signed: bool) -> NDArray[Any]:
     radii = as_real_array(radius, name)
     check_radii_shape(radii.shape, query_count, name)
-    if not (is_valid := radii >= 0).all():
-        query = int(is_valid.argmin())
-        raise ValueError(
-            f"{name} must not be negative or NaN, got {radii[query]} for query {query}"
-        )
+    if not (is_valid := radii >= (-np.inf if is_signed else 0)).all():
+        query, fault = int(is_valid.argmin()), "NaN" if is_signed else "negative or NaN"
+        raise ValueError(f"{name} must not be {fault}, got {radii[query]} for query {query}")
     return np.ascontiguousarray(radii)
 
 

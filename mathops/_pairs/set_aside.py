@@ -18,7 +18,7 @@ from . import costs
 from .copies import find_copies
 from .producer import Kind, Producer
 from .search import Search
-from .survey import CANDIDATES, Survey, as_lengths, distances_of, sample_numbers
+from .survey import CANDIDATES, Survey, as_lengths, distances_of, own_distances, sample_numbers
 
 # With fewer, even the worst rows cost little more than the look at them would.
 FEWEST_QUERIES, FEWEST_PAIRS = 16, 2**22
@@ -154,6 +154,9 @@ def _kinds_of(
     """Tell the odd rows from the rest. Under a p-norm, also return each row's length."""
     pairs, workers = survey.search.pairs, survey.search.workers
     kinds = np.zeros(len(rows), np.int8)
+    if pairs.metric.is_signed and is_needed:  # an infinite or a long row may be the nearest of all
+        kinds[np.isnan(own_distances(pairs, rows, workers))] = Kind.VOID
+        return kinds, None
     pivot = pairs.b.cached("pivot", lambda: _find_pivot(survey)) if is_needed else None
     if pivot is None:
         return kinds, None

@@ -26,7 +26,8 @@ def test_every_metric(inserted, eager_threads, rng, metric, dtype):
     X[40:60] = X[rng.integers(0, 3, 20)]
     X[2, 0], X[9] = 1 if METRICS[metric].is_boolean else np.nan, 0
     options = {"metric": metric, "workers": 3, **params_for(metric, rng, X.shape[1])}
-    if dtype is np.float32 and metric in [*BOOLEAN, "hamming", "haversine"]:  # they take float64
+    takes_float64 = METRICS[metric].needs_float64 or metric in [*BOOLEAN, "hamming"]
+    if dtype is np.float32 and takes_float64:
         with pytest.raises(ValueError, match=DOES_NOT_APPLY):
             kneighbors(X, k=6, **options)
     else:
