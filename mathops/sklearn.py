@@ -32,7 +32,7 @@ from ._neighbors.index import NeighborIndex
 __all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
 
 _OUR_METRICS = {"p": "minkowski", "infinity": "chebyshev"}  # scikit-learn's own aliases
-_METRICS_OF_GAPS = "nan_euclidean", "gower"
+_METRICS_OF_GAPS = "nan_euclidean", "nan_correlation", "gower"
 _ALGORITHMS = "auto", "ball_tree", "kd_tree", "brute"
 _SORT_NANOSECONDS = 15  # for each entry of a graph
 _PIECES, _SMALLEST_PIECE = 32, 2**14  # a graph is changed in place, this much at a time
@@ -136,7 +136,11 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
             The graph, in CSR format. Distances ascend along each row.
         """
         self.fit(X)
-        return self.transform(X) if self._has_zero_rows else self._graph(None)
+        is_own_nearest = not (self._has_zero_rows or self._is_signed())
+        return self._graph(None) if is_own_nearest else self.transform(X)
+
+    def _is_signed(self) -> bool:
+        return choose_metric(self._our_metric(), {})[0].is_signed
 
     def _workers(self) -> int | None:
         """As in joblib, counting back past the last core leaves one."""
@@ -320,7 +324,10 @@ class RadiusNeighborsTransformer(_GraphTransformer):
 
     def _check_reach(self) -> None:
         check_unit(self.radius, "radius", self._unit)
-        if as_real_number(_magnitude(self.radius, "radius"), "radius") < 0:
+        if (
+            as_real_number(_magnitude(self.radius, "radius"), "radius") < 0
+            and not self._is_signed()
+        ):
             raise ValueError(f"radius must not be negative, got {self.radius}")
 
     def _search(self, queries: Any) -> tuple[Any, Any, Any]:

@@ -15,6 +15,7 @@ from mathops._base.progress import progress_bar, share_of, staged_bar
 from mathops._base.reader import as_array, as_real_array
 from mathops._base.threads import check_workers
 from mathops._base.validation import MatrixLike, is_sparse
+from mathops._distance.checks import refuse_signed
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import MetricLike
 from mathops._distance.reading import read_sets
@@ -132,6 +133,7 @@ def linkage(
         return _link_precomputed(given, method, optimal_ordering, overwrite_y, workers, progress)
 
     pairs = read_sets("condensed", {"y": y}, metric, params, dtype, workers)
+    refuse_signed(pairs.metric, "linkage")
     _require_pairs(pairs.count_a)
     if _may_be_distances(pairs, metric, params, workers):
         if pairs.count_a > 2:
@@ -279,6 +281,7 @@ def silhouette_samples(
             return precomputed_silhouettes(given, clusters, workers, report)
 
     pairs = read_sets("condensed", {"X": X}, metric, params, dtype, workers)
+    refuse_signed(pairs.metric, "silhouette_samples")
     if pairs.count_a > 2 and _may_be_distances(pairs, metric, params, workers):
         raise _ambiguous("X")
     clusters = read_labels(labels, pairs.count_a, workers)

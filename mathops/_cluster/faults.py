@@ -109,6 +109,8 @@ def _bad_value(suspects: _Suspects, needs_euclidean: bool) -> str | None:
         if metric.definition.is_p_norm and is_plain:
             other = "pdist(rows, 'nan_euclidean')" if needs_euclidean else "metric='nan_euclidean'"
             cure += f", or pass {other}, which skips them"
+        elif metric.definition.preparation == "centred_unit":
+            cure += ", or pass metric='nan_correlation', which skips them"
         return f"{found}; {cure}"
     if found := suspects.infinite():
         return f"{found}; drop such rows, or replace the value"
@@ -154,8 +156,8 @@ def _undefined_row(suspects: _Suspects) -> str | None:
             return f"every value of row {row} is missing{where}; drop such empty rows"
         if preparation in ("unit", "simplex") and not values.any():
             fault, is_as_given = "all zeros", not given.any()
-        elif preparation == "centred_unit" and (values == values[0]).all():
-            fault, is_as_given = "constant", (given == given[0]).all()
+        elif preparation in ("centred_unit", "standard") and _is_constant(values):
+            fault, is_as_given = "constant", _is_constant(given)
         else:
             continue
         if not is_as_given:
@@ -170,12 +172,19 @@ def _undefined_row(suspects: _Suspects) -> str | None:
     return None
 
 
+def _is_constant(values: NDArray[Any]) -> bool:
+    return bool(np.nanmin(values) == np.nanmax(values))
+
+
 def _undefined_pair(suspects: _Suspects) -> str | None:
     definition, both = suspects.pairs.metric.definition, suspects.both
     u, v = suspects.rounded
     if _skips_gaps(suspects.pairs.metric):
-        if (np.isnan(u) | np.isnan(v)).all():
-            return f"{both} have no column in common; fill their gaps, or drop one of them"
+        common, cure = ~(np.isnan(u) | np.isnan(v)), "fill their gaps, or drop one of them"
+        if not common.any():
+            return f"{both} have no column in common; {cure}"
+        if definition.preparation == "standard" and any(_is_constant(x[common]) for x in (u, v)):
+            return f"{both} do not both vary in the columns that they have in common; {cure}"
     elif definition.is_boolean or definition.value == "quotient":
         if not (u.any() or v.any()):
             return (

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+from reference import BOOLEAN, UNSIGNED
 
 from mathops import linkage, pdist, silhouette_samples
-from mathops._distance.metrics import METRICS
 
 CALLS = {
     "single": lambda X, **options: linkage(X, "single", **options),
@@ -32,7 +32,7 @@ def X(rng):
     return 0.1 + 0.8 * rng.random((30, 4))
 
 
-@pytest.mark.parametrize("metric", [name for name, m in METRICS.items() if not m.is_boolean])
+@pytest.mark.parametrize("metric", [name for name in UNSIGNED if name not in BOOLEAN])
 @pytest.mark.parametrize("value, cause", [(np.nan, "a missing"), (np.inf, "an infinite")])
 def test_bad_value_under_every_metric(X, metric, value, cause):
     X = X[:, :2] if metric == "haversine" else X

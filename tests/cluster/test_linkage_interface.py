@@ -6,14 +6,14 @@ import scipy.sparse as sp
 from memory import peak_bytes
 from naive_linkage import CENTRE_METHODS, METHODS, assert_greedy
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import UNSIGNED
 from scipy.cluster import hierarchy
 
 from mathops import linkage, pdist
 from mathops._cluster import centres
-from mathops._distance.metrics import METRICS
 
 
-@pytest.mark.parametrize("metric", [*METRICS, 3])
+@pytest.mark.parametrize("metric", [*UNSIGNED, 3])
 @pytest.mark.parametrize("method", ["single", "average"])
 def test_every_metric_dense_and_sparse(rng, metric, method):
     X = rng.random((40, 2 if metric == "haversine" else 9))

@@ -6,11 +6,11 @@ import polars as pl
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
+from reference import UNSIGNED
 from sklearn import metrics
 
 from mathops import pdist, silhouette_samples, squareform
 from mathops._cluster import silhouette
-from mathops._distance.metrics import METRICS
 
 
 def by_sklearn(X, labels, metric=None, **params):
@@ -47,7 +47,7 @@ def test_threads_and_waves_change_no_bit(rng, eager_threads, monkeypatch, shape)
         assert_array_equal(silhouette_samples(X, labels, workers=workers), scores)
 
 
-@pytest.mark.parametrize("metric", [*METRICS, lambda u, v: abs(u - v).sum() ** 0.5])
+@pytest.mark.parametrize("metric", [*UNSIGNED, lambda u, v: abs(u - v).sum() ** 0.5])
 def test_every_metric_dense_and_sparse(rng, metric):
     X, labels = rng.random((70, 2 if metric == "haversine" else 9)), rng.integers(0, 4, 70)
     X[:, 1:] *= rng.random(X[:, 1:].shape) < 0.6

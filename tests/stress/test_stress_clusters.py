@@ -8,12 +8,12 @@ import draw
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from reference import UNSIGNED
 from suited import case_for
 from ways import PRODUCERS, unless_inapplicable
 
 from mathops import distance_histogram, linkage, silhouette_samples
 from mathops._cluster import centres, matrices, silhouette, single, single_by_searches
-from mathops._distance.metrics import METRICS
 
 CENTRE_METHODS = ["centroid", "median", "ward"]
 MATRIX_METHODS = ["complete", "average", "weighted"]
@@ -84,7 +84,7 @@ def check_dendrogram(tree, method, exact, slack):
 
 def draw_for_linkage(rng, way, method):
     n, d = draw.size(rng, 2, 150), draw.size(rng, 1, 35)
-    metrics, options = list(METRICS), {"is_sparse": way == "sparse" or rng.random() < 0.2}
+    metrics, options = UNSIGNED, {"is_sparse": way == "sparse" or rng.random() < 0.2}
     if way in ("tree", "fused tree"):
         n, d = draw.size(rng, 2, 300), draw.size(rng, 1, 5)
         metrics = [*draw.P_NORMS, "cosine", "haversine"]
@@ -155,7 +155,7 @@ def test_silhouettes(target, fast_forms, monkeypatch, rng):
     served = 0
     while served < 2 * CASES:
         monkeypatch.setattr(silhouette, "WAVE_BYTES", draw.pick(rng, [0, 2**25]))
-        n, d, metric = draw.size(rng, 3, 200), draw.size(rng, 1, 30), draw.pick(rng, list(METRICS))
+        n, d, metric = draw.size(rng, 3, 200), draw.size(rng, 1, 30), draw.pick(rng, UNSIGNED)
         case = draw.case(
             rng, n, d, metric, is_sparse=rng.random() < 0.3, is_tame=rng.random() < 0.7
         )
@@ -246,7 +246,7 @@ def test_single_linkage_by_searches(way, only, fast_forms, monkeypatch, rng):
     for _ in range(MOST_DRAWS):
         case = case_for(way, rng, draw.size(rng, 2, 200), is_tame=True)
         exact, y = all_distances(case), case.held(rng, case.X)
-        if not is_in_range(case, exact) or y.shape[0] == y.shape[1]:
+        if not is_in_range(case, exact) or y.shape[0] == y.shape[1] or case.metric not in UNSIGNED:
             continue
         used.clear()
         with unless_inapplicable():
