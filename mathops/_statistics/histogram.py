@@ -51,7 +51,8 @@ def count_distances(
     pairs = complete(pairs, workers)._replace(
         layout="matrix", result_type=arithmetic_type(pairs.result_type)
     )
-    radii = np.broadcast_to(max(edges[-1], 0.0), pairs.count_a)
+    radius = edges[-1] if pairs.metric.is_signed else max(edges[-1], 0.0)
+    radii = np.broadcast_to(radius, pairs.count_a)
     share = share_of(report, total / (pairs.count_a * pairs.count_b))
     histogram = functools.partial(Histogram, edges=edges)
     need = Need(histogram, may_mirror=True, needs_scores=False, pair_cost=costs.BINNED_PAIR)

@@ -112,7 +112,7 @@ def test_every_metric_dense_and_sparse(rng, metric):
     X = rng.random((70, 2 if metric == "haversine" else 9))
     X[:, 1:] *= rng.random(X[:, 1:].shape) < 0.6
     distances = pdist(X, metric)
-    edges = np.linspace(0, 1, 9) * np.median(distances) * np.pi / 3
+    edges = np.sort(np.linspace(0, 1, 9) * np.median(distances) * np.pi / 3)
     for rows in [X] if metric == "gower" else [X, sp.csr_array(X)]:
         counts = distance_histogram(rows, bins=edges, metric=metric)
         assert_array_equal(counts, counted(distances, edges))
