@@ -50,6 +50,21 @@ class EveryMetric:
         self.library.pdist(self.X, metric, **self.options)
 
 
+class MissingValues:
+    """Pairs of rows that are nearly alike are computed twice."""
+
+    params = (["nan_euclidean", "nan_correlation"], [1.0, 0.03])
+    param_names = ("metric", "noise")
+
+    def setup(self, metric: str, noise: float) -> None:
+        X = normal((1001, 200))
+        self.X = X[0] + noise * X[1:]
+        self.X[np.random.default_rng(1).random(self.X.shape) < 0.1] = np.nan
+
+    def time_pdist(self, metric: str, noise: float) -> None:
+        mathops.pdist(self.X, metric)
+
+
 class SparseRows:
     """SciPy takes no sparse input, so there is nothing to compare with."""
 

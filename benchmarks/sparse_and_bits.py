@@ -33,6 +33,22 @@ class SparseSearch:
         self.index.kneighbors(self.query, k=10)
 
 
+class SparseInnerProducts:
+    params = (["plain", "one huge entry"],)
+    param_names = ("rows",)
+
+    def setup(self, rows: str) -> None:
+        self.X = documents(50_000, 10**6, 20)[:, 100:]
+        if rows == "one huge entry":
+            self.X.data[0] = 1e9
+
+    def time_kneighbors(self, rows: str) -> None:
+        mathops.kneighbors(self.X, k=10, metric="negative_dot")
+
+    def time_radius_neighbors(self, rows: str) -> None:
+        mathops.radius_neighbors(self.X, radius=-3, metric="negative_dot")
+
+
 class AwkwardSparseRows:
     params = (["word counts", "a year column", "empty rows"], ["euclidean", "cosine"])
     param_names = ("rows", "metric")

@@ -71,8 +71,9 @@ def pdist(
         - Norms: "euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski",
           "seuclidean", "mahalanobis".
         - Angles: "cosine", "correlation", and "haversine" for places on a globe.
+        - Inner products: "negative_dot", which is least where the product is largest.
         - Counts and shares: "braycurtis", "canberra", "jensenshannon".
-        - Tables with gaps: "nan_euclidean", and "gower" for mixed columns.
+        - Tables with gaps: "nan_euclidean", "nan_correlation", and "gower" for mixed columns.
         - Codes and bits: "hamming", "jaccard" (or "tanimoto"), "dice", "rogerstanimoto",
           "russellrao", "sokalsneath", "yule".
     out : ndarray, optional

@@ -27,7 +27,7 @@ class Metric(NamedTuple):
     # The term of overlaps.pxd that spares sparse rows a merge. "power" follows `p`.
     overlap: str | None = None
     # The kind of bound on its error, as the accuracy page of the manual lists them.
-    error: Literal["relative", "angle", "absolute", "conditioned", "none"] = "relative"
+    error: Literal["relative", "angle", "absolute", "conditioned", "terms", "none"] = "relative"
     columns: tuple[str, ...] | None = None  # what each holds, if their number is fixed
     reads_truth: bool = False  # a value counts only as 0 or not 0
     # What a boolean metric accepts: any number, one in [0, 1], or only 0 and 1.
@@ -36,6 +36,7 @@ class Metric(NamedTuple):
     needs_float64: bool = False
     reads_equality: bool = False  # a value counts only as equal to another or not
     has_latitude: bool = False  # in its first column
+    has_gpu_path: bool = True
     is_signed: bool = False  # it goes below 0, and a row need not be nearest to itself
     reads_tables: bool = False  # of numbers, categories and gaps; see `tables`
 
@@ -114,6 +115,30 @@ _TABLE = [
     _angle("cosine", r"1 - \frac{u \cdot v}{\|u\| \|v\|}", "unit", "cos"),
     _angle("correlation", r"\mathrm{cosine}(u - \bar u, v - \bar v)", "centred_unit", "co"),
     Metric(
+        "nan_correlation",
+        r"\mathrm{correlation}(u_P, v_P)",
+        "nan_moments",
+        "nan_angle",
+        "standard",
+        planner="nan_angle",
+        overlap="product",
+        error="angle",
+        needs_float64=True,  # with float32's sums, most pairs would be in doubt
+        has_gpu_path=False,
+    ),
+    Metric(
+        "negative_dot",
+        r"-\sum w_i u_i v_i",
+        "product",
+        "signed",
+        p=2.0,
+        planner="product",
+        overlap="product",
+        error="terms",
+        subtracts=False,
+        is_signed=True,
+    ),
+    Metric(
         "braycurtis",
         r"\frac{\sum w_i |u_i - v_i|}{\sum w_i |u_i + v_i|}",
         "bray_curtis",
@@ -172,6 +197,7 @@ _TABLE = [
         parameters=("w", "categorical", "ranges"),
         planner="gower",
         reads_tables=True,
+        has_gpu_path=False,
     ),
     # As in SciPy, it takes the values as they are, and its terms can then cancel.
     _boolean(

@@ -126,6 +126,10 @@ class BoundMetric(NamedTuple):
         half_box = self.half_box[:1] if self.half_box.strides == (0,) else self.half_box
         return bool((half_box.astype(np.float32) == half_box).all())
 
+    def without_gaps(self) -> "BoundMetric":
+        """Return what "nan_correlation" is between rows that have no NaN."""
+        return self._replace(definition=METRICS["correlation"])
+
     def total_weight(self, column_count: int) -> float:
         if self.weights is None:
             return column_count

@@ -21,7 +21,7 @@ from reference import params_for
 import mathops
 from mathops._distance import metrics
 
-METRICS = [name for name, metric in metrics.METRICS.items() if not metric.reads_tables]
+METRICS = [name for name, metric in metrics.METRICS.items() if metric.has_gpu_path]
 HOT = "mathops._distance.cuda.tile", "mathops._neighbors.cuda.selection"
 CUDA = {"device": "cuda"}
 CACHE_HOMES = "XDG_CACHE_HOME", "LOCALAPPDATA"
@@ -37,6 +37,7 @@ def call_distances():
     mathops.pdist(X, p=4, w=[1, 2], boxsize=5, **CUDA)
     mathops.pdist(X, w=[1, 2], boxsize=5, dtype=np.float64, **CUDA)
     mathops.pdist(X, "correlation", w=[1, 2], **CUDA)
+    mathops.pdist(X, "negative_dot", w=[1, 2], **CUDA)
     mathops.pairwise_distance(X, X, **CUDA)
     mathops.rowdist(X, X, "braycurtis", w=[1, 2], **CUDA)
     mathops.rowdist(X, X, "mahalanobis", VI=np.eye(2), **CUDA)

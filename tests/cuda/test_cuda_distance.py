@@ -20,7 +20,7 @@ from mathops._distance import metrics
 
 FLOATS = [np.float32, np.float64]
 POWERS = [1.7, 3, 7, 200, 1e20, 0, 0.5, -1.5, -np.inf]
-METRICS = [name for name, metric in metrics.METRICS.items() if not metric.reads_tables]
+METRICS = [name for name, metric in metrics.METRICS.items() if metric.has_gpu_path]
 SCALED = [name for name in METRICS if name not in [*reference.BOOLEAN, "hamming", "haversine"]]
 CUDA = {"device": "cuda"}
 
@@ -37,7 +37,7 @@ def check(X, metric, params):
     assert_accurate(square, exact, metric, **params)
     assert_array_equal(square, square.T)
     assert (square.diagonal()[exact.diagonal() == 0] == 0).all()
-    assert not (square < 0).any()
+    assert metrics.METRICS[metric].is_signed or not (square < 0).any()
     paired = mathops.rowdist(X, X[::-1], metric, **params, **CUDA)
     assert_accurate(paired, exact[:, ::-1].diagonal(), metric, **params)
     return square
@@ -59,7 +59,7 @@ def test_every_metric(rng, shape, metric, dtype, weighted):
 def test_hard_data(rng, simulated, kind, dtype):
     for metric in SCALED:
         X = hard_rows(kind, rng, *((3, 5) if simulated else (70, 41)), dtype)
-        X = np.abs(X) if metric in ("jensenshannon", "braycurtis") else X
+        X = np.abs(X) if metric == "braycurtis" else reference.with_signs_for(metric, X)
         check(X, metric, params_for(metric, rng, X.shape[1]))
 
 
@@ -84,6 +84,15 @@ def test_non_finite_and_empty_rows(rng, metric):
 def test_no_columns(metric):
     X = np.empty((2, 0))
     assert_array_equal(mathops.pdist(X, metric, **CUDA), mathops.pdist(X, metric))
+
+
+@pytest.mark.parametrize("exponent, w", [(0, 1), (600, 2.0**-900), (-600, 2.0**900)])
+def test_inner_products_of_both_signs_at_any_scale(rng, shape, exponent, w):
+    X = rng.standard_normal(shape)
+    scale = w * 2.0**exponent * 2.0**exponent
+    exact, sizes = (reference.cdist(x, x, "negative_dot") * scale for x in (X, abs(X)))
+    rows, options = np.ldexp(X, exponent), {"w": np.full(X.shape[1], w), **CUDA}
+    assert_accurate(mathops.cdist(rows, rows, "negative_dot", **options), exact, sizes=sizes)
 
 
 @pytest.mark.parametrize("dtype", FLOATS)
@@ -288,6 +297,7 @@ COMPILED = ctypes.CFUNCTYPE(
     [
         ({"metric": "tanimoto", "packed_bits": 16}, "on a GPU, packed_bits"),
         ({"metric": "gower"}, "'gower' has no GPU path"),
+        ({"metric": "nan_correlation"}, "'nan_correlation' has no GPU path"),
         ({"metric": lambda u, v: 0}, "got a Python function"),
         ({"metric": LowLevelCallable(COMPILED)}, "got a LowLevelCallable"),
     ],

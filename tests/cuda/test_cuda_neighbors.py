@@ -14,7 +14,7 @@ from reference import assert_accurate, params_for, rows_for
 import mathops
 from mathops._distance import metrics
 
-METRICS = [name for name, metric in metrics.METRICS.items() if not metric.reads_tables]
+METRICS = [name for name, metric in metrics.METRICS.items() if metric.has_gpu_path]
 CUDA = {"device": "cuda"}
 
 

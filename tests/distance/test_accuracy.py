@@ -41,7 +41,7 @@ def check_all_functions(X, metric, params, exact, storage=np.asarray):
     assert_array_equal(square, square.T)
     assert_array_equal(mathops.pdist(rows, metric, **params), square[np.triu_indices(len(X), 1)])
     assert (square.diagonal()[exact.diagonal() == 0] == 0).all()
-    assert not (square < 0).any()
+    assert METRICS[metric].is_signed or not (square < 0).any()
     for a, b, expected in [(X[:1], X, exact[:1]), (X, X[:5], exact[:, :5])]:
         actual = mathops.cdist(storage(a), storage(b), metric, **params)
         assert_accurate(actual, expected, metric, **params)
@@ -64,7 +64,7 @@ def hard_case(metric, kind, n, d, dtype, p=None, density=1.0):
     rng = np.random.default_rng(n + d)
     X = hard_rows(kind, rng, n, d, dtype)
     X[:, rng.random(d) > density] = 0
-    X = np.abs(X) if metric in ("jensenshannon", "braycurtis") else X
+    X = np.abs(X) if metric == "braycurtis" else reference.with_signs_for(metric, X)
     params = params_for(metric, rng, d) if p is None else {"p": p}
     return X, metric, params, reference.cdist(X, X, metric, **params)
 

@@ -113,5 +113,6 @@ class TestShapes:
     @pytest.mark.parametrize("metric", sorted(set(METRICS) - {"haversine"}))
     def test_no_columns(self, metric, storage):
         undefined = "braycurtis correlation cosine dice gower hamming jensenshannon nan_euclidean"
-        is_nan = metric in f"{undefined} rogerstanimoto russellrao sokalsneath".split()
+        undefined += " nan_correlation rogerstanimoto russellrao sokalsneath"
+        is_nan = metric in undefined.split()
         assert_array_equal(pdist(storage(np.ones((14, 0))), metric), np.nan if is_nan else 0)

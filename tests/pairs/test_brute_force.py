@@ -44,8 +44,8 @@ def test_one_triangle_serves_every_metric(target, runs, fast_forms, eager_thread
     X[100:130] = X[rng.integers(0, 3, 30)]
     X[7, 0], X[9] = np.nan if not METRICS[metric].is_boolean else 0.5, 0
     check_sample(None, X, 1, rng, metric=metric, workers=3, **params_for(metric, rng, X.shape[1]))
-    # Under this metric all rows tie for the row of zeros, which is then searched again alone.
-    again = [(False, False)] * (metric == "braycurtis")
+    # Under these metrics all rows tie for the row of zeros, which is then searched again alone.
+    again = [(False, False)] * (metric in ("braycurtis", "negative_dot"))
     assert runs == [(True, False), *again, (True, False)]
 
 
@@ -70,7 +70,7 @@ def test_the_margin_covers_the_scorer(fast_forms, rng, kind, dtype):
         rows = np.abs(X) if metric == "jensenshannon" else X
         margin = margin_of(read_pairs("matrix", {"X": rows}, metric, params, None, None))
         if margin is None:
-            assert metric == "dice"
+            assert metric in ("dice", "negative_dot")
             continue
         rough = cdist(rows, rows, metric, **params).astype(float)
         scores = paired_matrix(rows, rows, metric=metric, **params)

@@ -14,7 +14,7 @@ from mathops._neighbors.cpu.nearest import need_of
 from mathops._pairs.inverted.producer import InvertedIndex
 from mathops._pairs.survey import Survey
 
-METRICS = ["cosine", "euclidean", "sqeuclidean", "jaccard"]
+METRICS = ["cosine", "euclidean", "sqeuclidean", "jaccard", "negative_dot"]
 FLOATS = [np.float32, np.float64]
 VALUES = {
     "positive": lambda rng, size: rng.random(size),
@@ -57,9 +57,10 @@ def test_radii_that_fall_on_a_distance(forced, rng, metric, values, dtype):
     Q = X[:30]
     matrix = paired_matrix(Q, X, metric=metric)
     short = 1 - 1e-13 if metric == "jaccard" else 1  # a radius reaches a fraction just above it
+    least = -np.inf if metric == "negative_dot" else 0
     for rank in 1, 3, 100:
         radii = np.nan_to_num(np.sort(matrix)[:, rank])
-        for limits in radii, np.nextafter(radii * dtype(short), dtype(0)):
+        for limits in radii, np.nextafter(radii * dtype(short), dtype(least)):
             graph = radius_neighbors(Q, X, radius=limits, metric=metric)
             assert_array_equal(graph.indices, np.nonzero(matrix <= limits[:, None])[1])
 
@@ -70,6 +71,7 @@ def test_a_join_is_that_of_brute_force(forced, only, rng, metric, radius):
     X = words(rng, 2000, 300, 12)
     X = X[np.diff(X.indptr) > 2]
     X.data *= rng.choice([1, 1, 1, 1.25], X.nnz)
+    radius = 10 * radius - 4 if metric == "negative_dot" else radius
     graph = radius_neighbors(X, radius=radius, metric=metric)
     only("brute force")
     expected = radius_neighbors(X, radius=radius, metric=metric)
@@ -107,6 +109,7 @@ def test_strangers_whose_norms_differ_in_the_last_bits(forced, rng, metric, dtyp
 def test_weights_and_dense_queries(forced, rng):
     X, w = words(rng, 150, 400, 9, "signed"), rng.random(400) * (rng.random(400) < 0.9)
     check_search(X, None, 4, metric="cosine", w=w)
+    check_search(X, None, 4, metric="negative_dot", w=w)
     check_search(X, None, 4, metric="seuclidean", V=w + 0.1)
     queries = rng.standard_normal((2, 400))
     check_search(queries, X, 4, paired_matrix(sp.csr_array(queries), X))

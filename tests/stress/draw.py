@@ -178,8 +178,13 @@ class Case(NamedTuple):
         return f"<{'sparse ' * self.is_sparse}{self.X.dtype} {self.X.shape}, {shown}>"
 
 
-def case(rng, n, d, metric, *, dtype=None, is_sparse=False, is_tame=False, may_vary=True):
-    """With `may_vary`, a p-norm may get a box and minkowski any p."""
+def case(
+    rng, n, d, metric, *, dtype=None, is_sparse=False, is_tame=False, may_vary=True, cancels=False
+):
+    """With `may_vary`, a p-norm may get a box and minkowski any p.
+
+    An inner product that `cancels` is not within `Case.error_bound`.
+    """
     dtype, d = dtype or pick(rng, FLOATS), 2 if metric == "haversine" else d
     params = reference.params_for(metric, rng, d, weighted=rng.random() < 0.25)
     X = rows(rng, n, d, dtype, is_tame)
@@ -189,9 +194,9 @@ def case(rng, n, d, metric, *, dtype=None, is_sparse=False, is_tame=False, may_v
         X = places(rng, n).astype(dtype)
     elif metric in ("canberra", "braycurtis"):  # see the manual's page on accuracy
         X[abs(X) < np.finfo(dtype).tiny * 2 ** np.finfo(dtype).nmant] = 0
-    elif metric == "jensenshannon":
-        X = np.abs(X)
-    elif metric in ("nan_euclidean", "gower") and rng.random() < 0.7:
+    elif metric == "jensenshannon" or (metric == "negative_dot" and not cancels):
+        X = reference.with_signs_for(metric, X)
+    elif metric in reference.OF_GAPS and rng.random() < 0.7:
         X[:, is_tame:][rng.random((n, d - is_tame)) < 0.2] = np.nan
     if metric == "gower" and np.finfo(np.longdouble).maxexp == 1024:  # the reference would overflow
         X[np.isfinite(X) & (abs(X) > np.finfo(np.promote_types(dtype, "f4")).max / 2**12)] /= 2**12

@@ -22,7 +22,7 @@ def case_for(path, rng, n, **options):
         metrics, d = [*EUCLIDEAN, "correlation", "mahalanobis"], draw.size(rng, 8, 70)
         options["may_vary"] = False
     elif path == "inverted index":
-        metrics, d = [*EUCLIDEAN, "cosine", "jaccard"], draw.size(rng, 2, 300)
+        metrics, d = [*EUCLIDEAN, "cosine", "jaccard", "negative_dot"], draw.size(rng, 2, 300)
         options |= {"is_sparse": True, "may_vary": False}
     elif path == "bit slices":
         metrics, d = ["jaccard", "dice", "hamming"], draw.size(rng, 1, 300)

@@ -59,7 +59,7 @@ def check_within(graph, case, matrix, radius, own, include_self):
 def draw_radii(rng, matrix, most):
     """A radius for each query, that falls on one of its distances or just short of it."""
     radii = np.sort(matrix)[np.arange(len(matrix)), rng.integers(most, size=len(matrix))]
-    radii = np.where(radii >= 0, radii, draw.pick(rng, [0, np.inf]))
+    radii = np.where(np.isnan(radii), draw.pick(rng, [0, np.inf]), radii)
     return np.where(rng.random(len(radii)) < 0.3, np.nextafter(radii, 0), radii)
 
 
@@ -106,7 +106,7 @@ def test_searches(path, target, only, fast_forms, monkeypatch, rng):
         else:
             m, n = draw.size(rng, 1, 65), draw.size(rng, 1, 80 if path == "sorting" else 1100)
         with unless_inapplicable():
-            search_four_ways(rng, case_for(path, rng, m + n), m)
+            search_four_ways(rng, case_for(path, rng, m + n, cancels=True), m)
             served += 1
         if served == CASES:
             return

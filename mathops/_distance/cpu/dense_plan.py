@@ -187,6 +187,35 @@ def _plan_nan_square(plan: Plan) -> None:
         plan.is_reproducible = False  # "nan_norm" multiplies and divides by the width
 
 
+def _plan_nan_angle(plan: Plan) -> None:
+    if plan.is_large:
+        plan.convert()
+        if not plan.survey().has_nan:
+            plan.metric = plan.metric.without_gaps()
+            plan.spec = direct_spec(plan.metric, plan.dtype, plan.a.width)
+            _plan_angle(plan)
+            plan.is_reproducible = False
+            return
+    plan.convert(np.promote_types(plan.dtype, FLOAT64))
+    if plan.metric.weights is None:
+        plan.originals = plan.a, plan.b
+        plan.prepare("standard")
+    else:  # which the tile does not take
+        plan.update(form=Form("deferred"))
+        plan.is_reproducible = True
+
+
+def _plan_product(plan: Plan) -> None:
+    plan.convert()
+    if plan.may_survey and plan.metric.weights is None:
+        # Small whole numbers have exact sums. A few rows spare most other data the survey.
+        first = plan.b.data[: tuning.SAMPLE_ROWS]
+        if (first == np.rint(first)).all() and (values := plan.survey()).is_whole:
+            largest = max(values.highest, -values.lowest)
+            if largest * largest * plan.a.width <= 2 ** np.finfo(plan.dtype).nmant:
+                plan.is_reproducible = True
+
+
 def _plan_gower(plan: Plan) -> None:
     plan.convert()
     if not plan.is_large:
@@ -399,6 +428,8 @@ _PLANNERS: dict[str, Callable[[Plan], None]] = {
     "plain": _plan_plain,
     "p_norm": _plan_power,
     "nan_square": _plan_nan_square,
+    "nan_angle": _plan_nan_angle,
+    "product": _plan_product,
     "gower": _plan_gower,
     "angle": _plan_angle,
     "quadratic": _plan_quadratic,

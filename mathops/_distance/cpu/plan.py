@@ -15,7 +15,7 @@ from . import dense_rows, tuning
 from .dense_source import NARROW_DEPTH, RowSource, TileSource
 from .engine import Kernel, Source
 from .prepare import Values
-from .spec import DIRECT, Form, direct_spec
+from .spec import DIRECT, NEGATED, Form, direct_spec
 from .store_sink import store_all_pairs
 
 
@@ -73,7 +73,8 @@ class Plan:
             (first.data, second.data),
             None if first.stats is None or first is a else (first.stats, second.stats),
         )
-        has_paired_order = self.spec.form is DIRECT and (a.width <= NARROW_DEPTH or not is_tiled)
+        is_plain = self.spec.form is DIRECT or self.spec.form is NEGATED
+        has_paired_order = is_plain and (a.width <= NARROW_DEPTH or not is_tiled)
         known = self.pairs.layout == "paired" or self.is_reproducible
         source.is_reproducible = has_paired_order if known is None else known
         return source

@@ -24,7 +24,7 @@ from .heavy_columns import find_heavy, split_off
 from .overlaps import row_totals
 from .prepare import Values, survey
 from .sparse_source import LONGEST_UNCOMPENSATED, SparseSource
-from .spec import Form, KernelSpec, direct_spec
+from .spec import NEGATED, Form, KernelSpec, direct_spec
 
 # An overlap has at most 200 roundings of S(x) + S(y), since longer sums are compensated.
 # Divided by the guard, that is within the tolerance.
@@ -147,6 +147,10 @@ def sparse_source(pairs: Pairs, workers: int | None, is_reproducible: bool) -> S
         preparation = "squared_norm"  # whole numbers then stay whole, and their ties exact
     least_weight = 1 if spec.weights is None else float(spec.weights.min(initial=np.inf))
 
+    if spec.value == "nan_angle":  # only a row with a NaN is merged, and needs the definition
+        pairs = pairs._replace(metric=pairs.metric.without_gaps())
+        spec, preparation = spec._replace(value="angle"), None
+
     overlap = _choose_overlap(definition, spec, pairs, threads)
     heavy = None if is_reproducible or overlap is None else heavy_columns(pairs)
     if heavy is not None and spec.value == "angle":  # half the squared distance of unit rows
@@ -249,6 +253,8 @@ def _with_form(
         form = Form("deferred")
     elif overlap in ("largest", "truth"):
         form = Form("guarded" if overlap == "largest" else "counts")
+    elif spec.value == "signed":
+        form = NEGATED
     elif spec.value == "angle":
         keeps_ratios = is_reproducible or pairs.layout == "paired" or _may_tie(pairs)
         form = Form("cosine" if keeps_ratios else "scaled_dot", guard=guard / 4)

@@ -4,7 +4,8 @@ For a metric that sums a term t over the columns, the sum for rows x and y is
 S(x) + S(y) - 2 O(x, y). S is the sum against a row of zeros. O, the *overlap*,
 sums (t(x, 0) + t(0, y) - t(x, y)) / 2 over the columns that both rows store, and
 an inverted index finds those without visiting the others. Where that cancels, and
-for other metrics, the two rows are merged into short dense ones.
+for other metrics, the two rows are merged into short dense ones. An inner
+product is the overlap itself.
 """
 
 import numpy as np
@@ -78,7 +79,7 @@ cdef class SparseSource(Source):
     cdef Py_ssize_t column_count, merged_size
     cdef PrepareFunction prepare
     cdef Overlap kind
-    cdef bint has_index, scans_a, compensates
+    cdef bint has_index, scans_a, compensates, has_copies_at_zero
     cdef const double[::1] means_a, means_b
     cdef bint is_centred
     cdef double least_weight
@@ -117,6 +118,7 @@ cdef class SparseSource(Source):
         self.overlapped, self.kind = (a, b), OVERLAPS[overlap]
         self.overlapped_a, self.overlapped_b = compressed_view(a.data), compressed_view(b.data)
         self.compensates = compensates
+        self.has_copies_at_zero = self.kind != TRUTH and self.kernel.spec.value != "signed"
         self.set_stats(a.stats, b.stats)
         self.is_centred = means is not None
         if self.is_centred:
@@ -366,7 +368,7 @@ cdef class SparseSource(Source):
         cdef double* x = <double*>w.scratch
         cdef double* y = x + room
         cdef int64_t* index = <int64_t*>(x + 2 * room)
-        if self.kind != NO_OVERLAP and self.kind != TRUTH and self.are_plain_copies(i, j):
+        if self.has_copies_at_zero and self.are_plain_copies(i, j):
             (<double*>out)[0] = 0
             return
         cdef Py_ssize_t depth = self.merge(i, j, x, y, index)

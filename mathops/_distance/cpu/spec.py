@@ -18,7 +18,15 @@ class Form(NamedTuple):
     """
 
     name: Literal[
-        "direct", "guarded", "overlap", "cosine", "scaled_dot", "entropy", "counts", "deferred"
+        "direct",
+        "guarded",
+        "overlap",
+        "cosine",
+        "scaled_dot",
+        "entropy",
+        "counts",
+        "negated",
+        "deferred",
     ]
     core: str | None = None  # that runs in place of the definition's
     guard: float = 0
@@ -28,7 +36,7 @@ class Form(NamedTuple):
     result_scale: float = 1  # undoes a scaling of the rows
 
 
-DIRECT = Form("direct")
+DIRECT, NEGATED = Form("direct"), Form("negated")
 
 
 class KernelSpec(NamedTuple):
@@ -57,6 +65,8 @@ def direct_spec(metric: BoundMetric, dtype: np.dtype[Any], column_count: int) ->
     spec = KernelSpec(dtype, core, metric.definition.value, total=total, weights=metric.weights)
     if core == "power":
         return _with_power(spec, metric, column_count)
+    if core == "product":
+        return spec._replace(form=NEGATED, underflow_margin=_weighted_margin(spec))
     if core == "unequal":
         return spec._replace(divisor=total)
     if core == "divergence":  # the rows will sum to `total`, and the core's logs are to base 2
@@ -79,9 +89,7 @@ def _with_power(spec: KernelSpec, metric: BoundMetric, column_count: int) -> Ker
     if core == "absolute":
         margin = None if spec.weights is None else 0.0
     elif core not in ("largest", "smallest", "nonzero"):
-        margin = _underflow_margin(spec.dtype)
-        if spec.weights is not None:
-            margin *= max(float(spec.weights.max()), 1)
+        margin = _weighted_margin(spec)
     return spec._replace(
         core=core,
         p=metric.p if column_count else 1,
@@ -90,6 +98,11 @@ def _with_power(spec: KernelSpec, metric: BoundMetric, column_count: int) -> Ker
         half_box=metric.half_box,
         epsilon=metric.epsilon,
     )
+
+
+def _weighted_margin(spec: KernelSpec) -> float:
+    heaviest = 1 if spec.weights is None else float(spec.weights.max(initial=1))
+    return _underflow_margin(spec.dtype) * heaviest
 
 
 @functools.cache

@@ -40,7 +40,7 @@ class Parameters(NamedTuple):
     lowest: Any  # a sum below this may have lost terms to underflow
     highest: Any  # and one above this has overflowed, or will
     smallest_safe: Any  # rows with no smaller non-zero value cannot underflow
-    guard: Any  # see `whitened` in finish.py
+    guard: Any  # see `_whitened` and `_by_roots` in finish.py
 
 
 class Side(NamedTuple):
@@ -166,6 +166,10 @@ def _steps(real: Any) -> dict[str, Callable[..., None]]:
     @core
     def dot(sums, at, a, b, gap, weight, parameters):
         sums[at] = cuda.fma(a, b, sums[at])
+
+    @core
+    def product(sums, at, a, b, gap, weight, parameters):
+        sums[at] = cuda.fma(weight, a * b, sums[at])
 
     @core
     def canberra(sums, at, a, b, gap, weight, parameters):

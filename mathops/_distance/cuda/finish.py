@@ -39,6 +39,9 @@ def _values(variant: Variant) -> dict[str, Callable[..., Any]]:
     def total(sums, at, parameters):
         return sums[at]
 
+    def signed(sums, at, parameters):
+        return zero - sums[at]
+
     def mean(sums, at, parameters):
         return sums[at] / parameters.divisor
 
@@ -94,7 +97,7 @@ def _values(variant: Variant) -> dict[str, Callable[..., Any]]:
             zero if crossed == zero else two * crossed / cuda.fma(sums[at], sums[at + 3], crossed)
         )
 
-    values = [total, mean, square_root, root_mean, root, nan_norm, quotient, angle, arc]
+    values = [total, signed, mean, square_root, root_mean, root, nan_norm, quotient, angle, arc]
     values += [dice, jaccard, rogerstanimoto, russellrao, sokalsneath, yule]
     return {value.__name__: value for value in values}
 
@@ -198,6 +201,41 @@ def _shrunk(variant: Variant, value: Any) -> tuple[Any, Any]:
     return doubts, redo
 
 
+def _by_roots(variant: Variant, value: Any) -> tuple[Any, Any]:
+    """For an inner product: the terms' roots stay in range where the terms do not."""
+    zero, one, infinity = map(variant.real, (0, 1, np.inf))
+    largest, is_weighted = np.finfo(variant.real).max, variant.is_weighted
+    fold = compensated_add(variant.real)
+
+    @device_function
+    def root_of(x, y, column, parameters):
+        weight = parameters.weights[column] if is_weighted else one
+        return min(largest, sqrt(abs(x)) * sqrt(abs(y)) * sqrt(weight))
+
+    def doubts(sums, at, lowest, norms, parameters):
+        size = abs(sums[at])
+        return not size < infinity or parameters.guard < size < parameters.lowest
+
+    def redo(a, start_a, b, start_b, parameters):
+        scale = total = rest = zero
+        for column in range(parameters.width):
+            x, y = a[start_a + column], b[start_b + column]
+            if abs(x) < infinity and abs(y) < infinity:
+                scale = larger(scale, root_of(x, y, column, parameters))
+            else:
+                total += x * y
+        if total == zero and scale > zero:
+            for column in range(parameters.width):
+                x, y = a[start_a + column], b[start_b + column]
+                share = root_of(x, y, column, parameters) / scale
+                signed = share if (x < zero) == (y < zero) else -share
+                total, rest = fold(total, cuda.fma(signed, share, rest))
+            total = total * scale * scale
+        return zero - total
+
+    return doubts, redo
+
+
 def _whitened(variant: Variant, value: Any) -> tuple[Any, Any]:
     """For Mahalanobis: whitening loses digits where a distance is small beside the norms."""
     zero, infinity = variant.real(0), variant.real(np.inf)
@@ -234,4 +272,10 @@ def _whitened(variant: Variant, value: Any) -> tuple[Any, Any]:
     return doubts, redo
 
 
-_REDOS = {None: _never, "rescaled": _rescaled, "shrunk": _shrunk, "whitened": _whitened}
+_REDOS = {
+    None: _never,
+    "rescaled": _rescaled,
+    "shrunk": _shrunk,
+    "by roots": _by_roots,
+    "whitened": _whitened,
+}

@@ -182,6 +182,16 @@ def _plan_angle(plan: Launcher, metric: BoundMetric) -> None:
     _undefined_without_columns(plan)
 
 
+def _plan_product(plan: Launcher, metric: BoundMetric) -> None:
+    """A sum near 0 may have lost terms to underflow. At 0, only huge weights make that matter."""
+    info = np.finfo(plan.dtype)
+    heaviest = 1 if metric.weights is None else float(metric.weights.max(initial=1))
+    doubts_zero = metric.total_weight(plan.a.shape[1]) * float(info.eps) >= 1
+    plan.choices.update(core="dot" if metric.weights is None else "product", redo="by roots")
+    plan.numbers.update(lowest=float(info.tiny) / float(info.eps) * heaviest, guard=-doubts_zero)
+    plan.set_table("weights", metric.weights)
+
+
 def _plan_divergence(plan: Launcher, metric: BoundMetric) -> None:
     _prepare(plan, metric)
     plan.choices["value"] = "root_mean"
@@ -244,6 +254,7 @@ _PLANNERS: dict[str, Callable[[Launcher, BoundMetric], None]] = {
     "p_norm": _plan_power,
     "nan_square": _plan_nan_square,
     "angle": _plan_angle,
+    "product": _plan_product,
     "quadratic": _plan_quadratic,
     "scale_free": _plan_plain,
     "bray_curtis": _plan_bray_curtis,

@@ -87,7 +87,7 @@ def _check_supported(pairs: Pairs) -> None:
     if isinstance(pairs.metric, CallableMetric):
         kind = "LowLevelCallable" if pairs.metric.is_compiled else "Python function"
         raise TypeError(f"on a GPU, metric must be a name or a number, got a {kind}")
-    if pairs.metric.definition.reads_tables:
+    if not pairs.metric.definition.has_gpu_path:
         raise TypeError(f"metric {pairs.metric.definition.name!r} has no GPU path; use the CPU")
     if pairs.metric.packed_bits is not None:
         raise TypeError("on a GPU, packed_bits is not supported; use np.unpackbits, or the CPU")

@@ -28,8 +28,9 @@ cdef class BlockSink(Sink):
     """A query's *reach* is the largest distance of the source's that the consumer may need."""
 
     cdef Consumer consumer
-    cdef bint is_exact, rounds, offers_to_both, is_shuffled, may_offer_all
+    cdef bint is_exact, is_lowered, rounds, offers_to_both, is_shuffled, may_offer_all
     cdef Bounds bounds
+    cdef const double[::1] scales_a, scales_b  # of a source that `is_lowered`
     cdef const Py_ssize_t[::1] numbers
     cdef float[::1] narrow_reaches
     cdef double[::1] wide_reaches
@@ -40,15 +41,26 @@ cdef class BlockSink(Sink):
 
     cdef inline double reach_for(self, Py_ssize_t query) noexcept nogil:
         cdef double limit = self.consumer.limits[query]
-        if not self.is_exact:
+        if not (self.is_exact or self.is_lowered):
             return farthest_within(&self.bounds, limit)
         if self.rounds:
+            limit = max(limit, -FLT_MAX)
             return limit + fabs(limit) * FLT_EPSILON + FLT_MIN if limit < FLT_MAX else INFINITY
         return limit
 
-    cdef inline void bound(self, double distance, double* lower, double* upper) noexcept nogil:
+    cdef inline double rounded(self, double distance) noexcept nogil:
+        return <float>distance if self.rounds else distance
+
+    cdef inline void bound(
+        self, double distance, Py_ssize_t i, Py_ssize_t j, double* lower, double* upper
+    ) noexcept nogil:
         if self.is_exact or distance != distance:
-            lower[0] = upper[0] = <float>distance if self.rounds else distance
+            lower[0] = upper[0] = self.rounded(distance)
+        elif self.is_lowered:
+            lower[0], upper[0] = self.rounded(distance), INFINITY
+            distance += self.scales_a[i] * self.scales_b[j]
+            if fabs(distance) < self.bounds.largest:
+                upper[0] = self.rounded(distance)
         else:
             lower[0] = lowest_score(&self.bounds, distance)
             upper[0] = highest_score(&self.bounds, distance)
@@ -123,7 +135,7 @@ cdef inline void offer_selected(
         if sink.offers_to_both:
             sink.consumer.expect(row)
         if values[at] <= reaches[i] and is_allowed(&sink.consumer.allowed, query, row):
-            sink.bound(values[at], &lower[size], &upper[size])
+            sink.bound(values[at], i, j + at, &lower[size], &upper[size])
             size += 1
     if size:
         sink.consumer.hold(query)
@@ -135,7 +147,7 @@ cdef inline void offer_selected(
         at = w.selected[n]
         if values[at] <= reaches[j + at]:
             row = sink.number_of(j + at)
-            sink.bound(values[at], lower, upper)
+            sink.bound(values[at], i, j + at, lower, upper)
             sink.consumer.hold(row)
             if sink.consumer.offer(sink, w.thread, row, query, lower[0], upper[0]):
                 reaches[j + at] = <floating>sink.reach_for(row)
@@ -159,6 +171,9 @@ def offer_blocks(Source source, margin, Consumer consumer, bint is_triangle, num
     sink.numbers = numbers
     if not sink.is_exact:
         sink.bounds = bounds_of(margin, consumer.rounds_to_float)
+        sink.is_lowered = margin.scales is not None
+    if sink.is_lowered:
+        sink.scales_a, sink.scales_b = margin.scales
 
     shape = sink.threads, source.block_columns + CACHE_LINE  # no two threads share a line
     sink.rows, sink.lower, sink.upper = np.empty(shape, np.int64), np.empty(shape), np.empty(shape)

@@ -8,7 +8,11 @@ from numpy.typing import NDArray
 
 from mathops._distance.cpu.dense_plan import DOT_GUARDS
 from mathops._distance.cpu.engine import Source
+from mathops._distance.cpu.plan import Plan
+from mathops._distance.cpu.sparse_plan import to_dense
+from mathops._distance.cpu.spec import NEGATED
 from mathops._distance.pairs import Pairs
+from mathops._distance.rows import Rows
 from mathops._pairs.scoring import TOLERANCES
 
 # Both distances are within their bound of the true one. The third covers taking the bound at a
@@ -19,18 +23,23 @@ LARGEST_SMALL_WHOLE = 2**12  # no row with a larger value passes is_small_and_wh
 
 
 class Margin(NamedTuple):
-    """The scorer is within ``relative * d + of_root * sqrt(d) + absolute`` of a distance d."""
+    """The scorer is within ``relative * d + of_root * sqrt(d) + absolute`` of a distance d.
+
+    With `scales`, which has a vector for each side, d is a lower bound instead, and the scorer is
+    at most the product of the two rows' scales above it. `relative` is then only typical.
+    """
 
     relative: float = 0
     of_root: float = 0
     absolute: float = 0
+    scales: tuple[NDArray[np.float64], NDArray[np.float64]] | None = None
 
     def at(self, distances: NDArray[Any]) -> NDArray[Any]:
         return self.relative * distances + self.of_root * np.sqrt(distances) + self.absolute
 
 
 def margin_of(pairs: Pairs) -> Margin | None:
-    """Apply the accuracy page's bound for the metric. Return None if it has none."""
+    """Apply the accuracy page's bound for the metric. Return None if it has none in terms of d."""
     tolerance = TOLERANCES[pairs.result_type.itemsize]
     apart, error = BOUNDS_APART * tolerance, pairs.metric.definition.error
     floor = 4 * float(np.finfo(pairs.result_type).tiny)  # the bounds are for normal numbers
@@ -53,7 +62,8 @@ def margin_of_blocks(pairs: Pairs, source: Source) -> Margin | None:
     of small whole rows in the direct form, since the scorer takes their cosine.
     """
     margin, metric = margin_of(pairs), pairs.metric
-    if margin is None or not margin.of_root or pairs.a.is_sparse or pairs.b.is_sparse:
+    is_sparse = pairs.a.is_sparse or pairs.b.is_sparse
+    if margin is None or metric.definition.value != "angle" or is_sparse:
         return margin
     is_plain = metric.definition.preparation == "unit" and metric.weights is None
     is_direct, sides = source.kernel.spec.form.name == "direct", sorted([pairs.a, pairs.b], key=len)
@@ -61,6 +71,28 @@ def margin_of_blocks(pairs: Pairs, source: Source) -> Margin | None:
         return margin
     relative = margin.of_root / math.sqrt(DOT_GUARDS[pairs.arithmetic.itemsize] / 2)
     return Margin(relative, 0, 4 * float(np.finfo(pairs.result_type).tiny))
+
+
+def lowered_products(pairs: Pairs, workers: int | None) -> tuple[Source, Margin]:
+    """Plan lower bounds on the scorer's inner products, whose error is no function of their value.
+
+    By Cauchy and Schwarz, the sizes of a pair's terms add up to at most the product of its rows'
+    norms. So the tile and the scorer differ by less than `apart` times that, which the source
+    subtracts. One long row then widens no other's bounds. The norms are padded, so that the margin
+    also covers terms that underflow. One that overflows leaves its pairs with no bounds.
+    """
+    if pairs.a.is_sparse or pairs.b.is_sparse:
+        pairs = pairs.map_rows(to_dense, "dense")
+    plan = Plan(pairs, workers)
+    plan.convert()
+    plan.prepare("squared_norm")
+    apart = BOUNDS_APART * TOLERANCES[pairs.result_type.itemsize]
+    padding = float(np.finfo(plan.dtype).tiny) * (plan.spec.total + plan.a.width) / apart
+    with np.errstate(all="ignore"):
+        plan.change(lambda rows: Rows(rows.data, np.sqrt(rows.stats + padding)))
+        scales = plan.both(lambda rows: math.sqrt(2 * apart) * rows.stats.astype(np.float64))
+    plan.update(form=NEGATED._replace(guard=apart))
+    return plan.source(), Margin(apart, scales=scales)
 
 
 def _has_small_whole_row(rows: NDArray[Any]) -> bool:

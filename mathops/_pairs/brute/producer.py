@@ -18,7 +18,7 @@ from mathops._pairs.consumer import Consumer
 from mathops._pairs.producer import Kind, Meter, Producer
 
 from .block_sink import offer_blocks
-from .margins import Margin, margin_of_blocks
+from .margins import Margin, lowered_products, margin_of_blocks
 from .ties import are_tied, come_ever_nearer
 
 
@@ -94,6 +94,8 @@ class BruteForce(Producer):
             source = make_source(pairs, workers)
             if source.is_reproducible:
                 return source, None
+            if pairs.metric.definition.error == "terms":
+                return lowered_products(pairs, workers)
             if (margin := margin_of_blocks(pairs, source)) is not None:
                 return source, margin
         return make_source(pairs, workers, is_reproducible=True), None

@@ -37,7 +37,7 @@ def scoring_cost(pairs: Pairs, sample: NDArray[Any] | None) -> float:
         guard = DOT_GUARDS[min(pairs.arithmetic.itemsize, 8)]
         redone = 0.1 if sample is None else float((sample < guard).mean())
         return least + redone * (costs.PAIR_ALONE + costs.HEAVY_ROW_LOOP * least)
-    is_light = metric.definition.is_p_norm and metric.p in (1, 2, 3, math.inf)
+    is_light = metric.is_signed or (metric.definition.is_p_norm and metric.p in (1, 2, 3, math.inf))
     return least if is_light and metric.half_box is None else costs.HEAVY_ROW_LOOP * least
 
 

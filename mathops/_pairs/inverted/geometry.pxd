@@ -1,10 +1,10 @@
 # How each metric follows from two rows' sizes and their cosine.
-from libc.float cimport FLT_EPSILON, FLT_MIN
-from libc.math cimport ceil, floor, sqrt
+from libc.float cimport FLT_EPSILON, FLT_MAX, FLT_MIN
+from libc.math cimport ceil, fabs, floor, sqrt
 
 
 cdef enum Formula:
-    COSINE, EUCLIDEAN, SQUARED, JACCARD
+    COSINE, EUCLIDEAN, SQUARED, JACCARD, PRODUCT
 
 
 cdef struct Geometry:
@@ -37,17 +37,29 @@ cdef inline double stranger_distance(
         return 1
     if geometry.formula == JACCARD:
         return size + other_size > 0
+    if geometry.formula == PRODUCT:
+        return 0
     return from_square(geometry, size + other_size)
 
 
 cdef inline Bounds bounds_of(
-    const Geometry* geometry, double size, double other_size, double cosine, double slack
+    const Geometry* geometry, double size, double other_size, double cosine, double slack,
+    bint is_whole,
 ) noexcept nogil:
-    """Bound the scorer's value. `slack` is far more than its error, in terms of the cosine."""
+    """Bound the scorer's value. `slack` is far more than its error, in terms of the cosine.
+
+    That holds for an inner product too: its error is relative to its terms' sizes, whose sum is at
+    most the product of the norms. If it `is_whole`, the bounds mostly meet, and settle ties.
+    """
     cdef double low = cosine - slack, high = cosine + slack, both = size + other_size
     if geometry.formula == COSINE:
         return Bounds(rounded(geometry, max(1 - high, 0.0)), rounded(geometry, 1 - low))
     cdef double norms = sqrt(size * other_size)
+    if geometry.formula == PRODUCT:
+        low, high = low * norms, high * norms
+        if is_whole:
+            low, high = ceil(low), floor(high)
+        return Bounds(rounded(geometry, 0 - high), rounded(geometry, 0 - low))
     if geometry.formula == JACCARD:  # the count is whole, so the bounds mostly meet
         return Bounds(
             from_counts(geometry, both, min(floor(high * norms), size, other_size)),
@@ -61,9 +73,12 @@ cdef inline Bounds bounds_of(
 
 cdef inline double least_cosine(const Geometry* geometry, double size, double limit) noexcept nogil:
     """A candidate within the limit has at least this cosine, but for a few roundings."""
-    limit = limit * (1 + 2 * FLT_EPSILON) + FLT_MIN
+    limit = max(limit, -FLT_MAX)  # any lower score may round to -inf
+    limit += fabs(limit) * 2 * FLT_EPSILON + FLT_MIN
     if size == 0:
         return -1
+    if geometry.formula == PRODUCT:  # -cosine * norms; all but the oversized have the least size
+        return min(max(-limit / sqrt(size * geometry.least_size), -1.0), 2.0)
     if geometry.formula == COSINE or geometry.formula == JACCARD:  # which is at least as far
         return max(1 - limit, -1.0)
     # The cosine at the limit is (gap + other_size) / (2 norms), and least where other_size is gap.

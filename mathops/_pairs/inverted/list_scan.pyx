@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport NAN, fabs
+from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 from libcpp.algorithm cimport lower_bound
@@ -14,7 +14,7 @@ from mathops._base.runtime cimport (
 from mathops._pairs.prefetching cimport prefetch_range
 from mathops._pairs.consumer cimport BATCH, Consumer
 from mathops._pairs.inverted.geometry cimport (
-    COSINE, EUCLIDEAN, JACCARD, SQUARED, Bounds, Geometry, bounds_of, least_cosine,
+    COSINE, EUCLIDEAN, JACCARD, PRODUCT, SQUARED, Bounds, Geometry, bounds_of, least_cosine,
     stranger_distance,
 )
 from mathops._pairs.inverted.ranked_rows cimport (
@@ -25,7 +25,13 @@ from mathops._simd.postings_api cimport Posting, PostingFunctions, kMostTested, 
 
 from .ranked_rows import term_scratch
 
-FORMULAS = {"cosine": COSINE, "euclidean": EUCLIDEAN, "squared": SQUARED, "jaccard": JACCARD}
+FORMULAS = {
+    "cosine": COSINE,
+    "euclidean": EUCLIDEAN,
+    "squared": SQUARED,
+    "jaccard": JACCARD,
+    "product": PRODUCT,
+}
 LONGEST_ROW = 2**20  # its slack is below 1/4, so that its sums stay within their span
 
 # A cosine is summed in fixed point, from -2 to 2 above a base. Each query takes a higher base than
@@ -55,6 +61,7 @@ cdef struct Query:  # that a thread is serving
     Py_ssize_t count
     double slack  # a sum is within this of the cosine
     double least  # no lower sum is needed
+    bint is_whole  # and so are the candidates
 
 
 @cython.final
@@ -68,10 +75,11 @@ cdef class ListScan(Job):
     cdef const int32_t[::1] rows
     cdef const uint32_t[::1] postings
     cdef const double[::1] sizes, keys
-    cdef const int64_t[::1] order, extremes
+    cdef const int64_t[::1] order, extremes, oversized
     cdef int64_t[:, ::1] terms  # by thread, like the next
     cdef uint32_t[:, ::1] sums  # and after those, the thread's base
     cdef Py_ssize_t query_count, queries_per_task
+    cdef bint are_whole
 
     def __init__(self, Ranker ranker, lists, str formula, Consumer consumer):
         cdef Py_ssize_t count = len(lists.sizes)
@@ -82,7 +90,8 @@ cdef class ListScan(Job):
         self.ranker, self.consumer, self.loops = ranker, consumer, posting_loops(target())
         self.rows, self.postings = lists.by_column.indices, lists.by_column.data
         self.sizes, self.keys, self.order = lists.sizes, lists.keys, lists.order
-        self.extremes = lists.extremes
+        self.extremes, self.oversized = lists.extremes, lists.oversized
+        self.are_whole = lists.are_whole
         self.terms = term_scratch(ranker, consumer.threads)
         self.sums = np.zeros((consumer.threads, round_up(count + 1, CACHE_LINE)), np.uint32)
         self.query_count = ranker.sizes.shape[0]
@@ -97,6 +106,7 @@ cdef class ListScan(Job):
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t number, count = self.sizes.shape[0], start = task * self.queries_per_task
         cdef Py_ssize_t stop = min(start + self.queries_per_task, self.query_count)
+        cdef double least = -INFINITY if self.geometry.formula == PRODUCT else 0
         cdef Kind kind
         cdef Query query
         query.terms = <Term*>&self.terms[thread, 0]
@@ -111,19 +121,21 @@ cdef class ListScan(Job):
             if kind == REGULAR:
                 self.serve(&query)
             elif kind != VOID:
-                self.consumer.offer_tied(self, thread, number, NULL, query.first, count, 0, NAN)
+                self.consumer.offer_tied(self, thread, number, NULL, query.first, count, least, NAN)
         self.sums[thread, count] = query.base
         self.units_done.fetch_add((stop - start) * count)
 
     cdef void serve(self, Query* query) noexcept nogil:
         cdef int64_t row
         cdef Py_ssize_t k, entries = self.read_query(query)
-        cdef Py_ssize_t prefix = self.cheap_prefix(query, entries) if query.least > 0 else -1
+        cdef bint may_skip = query.least > 0 and not self.oversized.shape[0]
+        cdef Py_ssize_t prefix = self.cheap_prefix(query, entries) if may_skip else -1
         if prefix >= 0:
             query.count = prefix
             self.offer_prefix(query)
         else:
             self.add_lists(query)
+            self.offer_oversized(query)
             self.offer_sums(query)
             if query.least <= 0:
                 self.offer_strangers(query)
@@ -139,6 +151,7 @@ cdef class ListScan(Job):
         cdef double total = 0
         cdef Term* term
         query.count = self.ranker.rank(query.number, query.terms)
+        query.is_whole = self.are_whole and self.ranker.is_whole(query.number)
         for k in range(query.count):
             term = &query.terms[k]
             prefetch(&self.rows[0] + term.start)
@@ -187,6 +200,15 @@ cdef class ListScan(Job):
         prefetch_range(&self.rows[0] + term.start, size)
         prefetch_range(&self.postings[0] + term.start, size)
 
+    cdef void offer_oversized(self, Query* query) noexcept nogil:
+        """Offer those that share a column with the query, as they need less than its least sum."""
+        cdef Py_ssize_t k
+        cdef int64_t row
+        for k in range(self.oversized.shape[0]):
+            row = self.oversized[k]
+            if query.sums[row] >= query.base and self.offer_sum(query, row):
+                self.follow_limit(query)
+
     cdef void offer_sums(self, Query* query) noexcept nogil:
         """Go along the lists again, as far as they can bring up a row that is needed."""
         cdef uint32_t enough = sum_for(query)
@@ -216,7 +238,9 @@ cdef class ListScan(Job):
         query.sums[row] = query.base
         if size != size:
             return False
-        cdef Bounds bounds = bounds_of(&self.geometry, query.size, size, cosine, query.slack)
+        cdef Bounds bounds = bounds_of(
+            &self.geometry, query.size, size, cosine, query.slack, query.is_whole
+        )
         return self.consumer.offer(
             self, query.thread, query.number, row, bounds.lower, bounds.upper
         )

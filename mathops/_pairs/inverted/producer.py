@@ -82,7 +82,7 @@ class InvertedIndex(Producer):
     def _share_of_parallel_pairs(self) -> float:
         """Leave out copies, which are set aside if there are many."""
         survey, distances = self.survey, self.survey.distances
-        if self._formula == "jaccard":
+        if self._formula in ("jaccard", "product"):
             return 0
         highest = 1 - PARALLEL_COSINE
         if self._formula != "cosine":
@@ -117,6 +117,8 @@ class InvertedIndex(Producer):
         definition = metric.definition
         if definition.value == "jaccard":
             return "jaccard" if metric.weights is None else None
+        if definition.core == "product":
+            return "product"
         if definition.value == "angle":
             return "cosine" if definition.preparation == "unit" else None
         if definition.is_p_norm and metric.p == 2 and metric.half_box is None:

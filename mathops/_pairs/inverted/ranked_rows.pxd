@@ -30,4 +30,5 @@ cdef class Ranker:
     cdef Py_ssize_t longest
 
     cdef Kind kind_of(self, Py_ssize_t row) noexcept nogil
+    cdef bint is_whole(self, Py_ssize_t row) noexcept nogil
     cdef Py_ssize_t rank(self, Py_ssize_t row, Term* terms) noexcept nogil

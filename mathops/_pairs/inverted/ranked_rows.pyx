@@ -3,7 +3,7 @@
 import numpy as np
 
 cimport cython
-from libc.math cimport isinf, sqrt
+from libc.math cimport floor, isinf, sqrt
 from libc.stdint cimport int16_t, uint8_t, uint16_t, uint32_t
 from libcpp.algorithm cimport lower_bound, sort
 
@@ -53,6 +53,13 @@ cdef class Ranker:
         if not is_blank:
             return EXTREME
         return VOID if self.needs_direction else REGULAR
+
+    cdef bint is_whole(self, Py_ssize_t row) noexcept nogil:
+        cdef int64_t at
+        for at in range(self.rows.indptr[row], self.rows.indptr[row + 1]):
+            if value_at(&self.rows, at) != floor(value_at(&self.rows, at)):
+                return False
+        return True
 
     cdef Py_ssize_t rank(self, Py_ssize_t row, Term* terms) noexcept nogil:
         """Write the entries of a regular row whose columns have a list, and count them."""

@@ -1,7 +1,7 @@
 // The contract between the distance engine (Cython) and its vector loops.
 //
 // A distance is computed in three steps. A *core* reduces the columns of a pair
-// of rows to one, two or four sums. A *form* turns those into the sums that
+// of rows to one sum or a few. A *form* turns those into the sums that
 // define the metric, and says where it has lost too many digits. A *value*
 // turns these into the distance, and says where they overflowed or underflowed.
 // A doubtful pair is computed again, alone, by `exact`. A *preparation* rewrites

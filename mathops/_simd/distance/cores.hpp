@@ -139,6 +139,9 @@ template <class T, int SumCount = 1, Effort E = kLight, class R = Sum> struct Co
     using Totals = Sums<V, SumCount>;
     static constexpr int kSums = SumCount;
     static constexpr bool kHasTile = true;
+    // Columns that a tile sums in its registers before adding to memory. With the 16 runs of a
+    // slab, this bounds the relative error of a sum by 80 roundings in float32, at any width.
+    static constexpr Size kRunLength = sizeof(T) == 4 ? 64 : 128;
 
     // The register tile: rows of A by vectors of B.
     static constexpr bool kIsLarge = E == kLight && SumCount == 1;
@@ -171,6 +174,15 @@ template <class T> struct Dot : CoreBase<T> {
     template <class V>
     MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>&) const {
         sums[0] = multiply_add(a, b, sums[0]);
+    }
+};
+
+// The weight comes last, so that swapping the rows changes no rounding.
+template <class T> struct Product : CoreBase<T> {
+    using CoreBase<T>::CoreBase;
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 1>& sums, V a, V b, const Column<V>& column) const {
+        sums[0] = multiply_add(column.weight, a * b, sums[0]);
     }
 };
 
@@ -227,6 +239,24 @@ template <class T> struct NanSquare : CoreBase<T, 2> {
         auto missing = is_missing(a, b);
         sums[0] = missing ? sums[0] : multiply_add(a - b, a - b, sums[0]);
         sums[1] = missing ? sums[1] + 1 : sums[1];
+    }
+};
+
+// For rows with no infinity, whose gap is NaN only where a value is missing.
+template <class T> struct NanMoments : CoreBase<T, 6> {
+    using CoreBase<T, 6>::CoreBase;
+    static constexpr Size kRunLength = 64;  // NanAngleValue needs the smaller error
+    static constexpr int kTileRows = kRegisters > 16 ? 4 : 1;  // with more, a sum would spill
+    template <class V>
+    MATHOPS_INLINE void step(Sums<V, 6>& sums, V a, V b, const Column<V>&) const {
+        const auto missing = is_nan(a - b);
+        sums[1] += missing ? V{} : splat<V>(1);
+        const V x = missing ? V{} : a, y = missing ? V{} : b;
+        sums[0] = multiply_add(x - y, x - y, sums[0]);
+        sums[2] += x;
+        sums[3] += y;
+        sums[4] = multiply_add(x, x, sums[4]);
+        sums[5] = multiply_add(y, y, sums[5]);
     }
 };
 

@@ -128,6 +128,32 @@ T gower_distance(const Pair<T>& pair) {
     return value.doubts(sums) ? halved_gower_distance(pair) : lane(value(sums), 0);
 }
 
+// -sum w ab, from the terms' roots, which stay in range where the terms do not. A form that
+// lowers its values is to give bounds, and gets the one that always holds.
+template <class T> T product_distance(const Pair<T>& pair) {
+    using V = Vec<T>;
+    const Columns<T> columns = pair.columns();
+    const T not_finite = reduce_terms<T>(pair.depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const V a = cursor.read(pair.a), b = cursor.read(pair.b);
+        return a * 0 == b * 0 ? V{} : a * b;
+    });
+    if (not_finite != 0) return -not_finite;
+    if (pair.params.guard > 0) return -kInfinity<T>;
+
+    auto root = [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const V a = cursor.read(pair.a), b = cursor.read(pair.b);
+        const V both = square_root(absolute(a)) * square_root(absolute(b));
+        return minimum(splat<V>(kLargest<T>), both * square_root(columns.weight(cursor)));
+    };
+    const T scale = reduce_terms<T, Max>(pair.depth, root);
+    if (scale == 0) return 0;
+    const T sum = reduce_terms<T>(pair.depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        const V share = root(cursor) / scale, size = share * share;
+        return (cursor.read(pair.a) < 0) == (cursor.read(pair.b) < 0) ? size : -size;
+    });
+    return 0 - sum * scale * scale;
+}
+
 template <class T> MATHOPS_INLINE bool may_be_small_and_whole(T squared_norm) {
     return squared_norm >= 1 && squared_norm <= 0x1p23 && squared_norm == int(squared_norm);
 }
@@ -182,6 +208,62 @@ template <class T> MATHOPS_INLINE T angle_distance(const Pair<T>& pair) {
     }
     auto times = [](T factor) { return [factor](Vec<T> x) { return x * factor; }; };
     return half_squared_chord(pair, times(1 / square_root(a)), times(1 / square_root(b)));
+}
+
+// Reduce terms(a, b, weight), which gives N of them, over the columns where neither row is NaN.
+template <class Reduction, int N, class T, class Terms>
+MATHOPS_INLINE Sums<Vec<T>, N> reduce_present(const Pair<T>& pair, Terms terms) {
+    const Columns<T> columns = pair.columns();
+    return reduce<T, Reduction, N>(pair.depth, [&](auto& sums, auto cursor) MATHOPS_INLINE_LAMBDA {
+        const Vec<T> a = cursor.read(pair.a), b = cursor.read(pair.b);
+        const Sums<Vec<T>, N> found = terms(a, b, columns.weight(cursor));
+        const auto missing = NanSquare<T>::is_missing(a, b);
+        MATHOPS_UNROLL
+        for (int i = 0; i < N; ++i) {
+            sums[i] = missing ? sums[i] : Reduction::merge(sums[i], found[i]);
+        }
+    });
+}
+
+// A power of two that brings a spread near 1, where its square is safe.
+template <class T> T factor_for(T spread) {
+    if (spread > T(0x1p-16) && spread < T(0x1p16)) return 1;
+    return T(scalbnl(1, -ilogbl(minimum(maximum(spread, kSmallestNormal<T>), kLargest<T> / 4))));
+}
+
+// The steps of "centred_unit" and "unit_square", on the columns where neither row is NaN.
+template <class T> T nan_angle_distance(const Pair<T>& pair) {
+    using V = Vec<T>;
+    Size first = 0;
+    while (first < pair.depth && NanSquare<T>::is_missing(pair.a[first], pair.b[first])) ++first;
+    if (first == pair.depth) return kNaN<T>;
+    const auto spreads = reduce_present<Max, 2>(pair, [&](V a, V b, V) MATHOPS_INLINE_LAMBDA {
+        return Sums<V, 2>{{absolute(a - pair.a[first]), absolute(b - pair.b[first])}};
+    });
+    const T spread_a = lane(spreads[0], 0), spread_b = lane(spreads[1], 0);
+    if (!(spread_a > 0 && spread_b > 0)) return kNaN<T>;
+
+    struct Centring {
+        T factor;
+        V means[2];  // the second is the rounding error of the first
+        MATHOPS_INLINE V operator()(V x) const { return (x * factor - means[0]) - means[1]; }
+    } centre_a{factor_for(spread_a), {}}, centre_b{factor_for(spread_b), {}};
+    for (int round = 0; round < 2; ++round) {
+        const auto sums = reduce_present<Sum, 3>(pair, [&](V a, V b, V w) MATHOPS_INLINE_LAMBDA {
+            return Sums<V, 3>{{w * centre_a(a), w * centre_b(b), w}};
+        });
+        centre_a.means[round] = sums[0] / sums[2];
+        centre_b.means[round] = sums[1] / sums[2];
+    }
+    const auto squares = reduce_present<Sum, 2>(pair, [&](V a, V b, V w) MATHOPS_INLINE_LAMBDA {
+        return Sums<V, 2>{{w * centre_a(a) * centre_a(a), w * centre_b(b) * centre_b(b)}};
+    });
+    const V unit_a = 1 / square_root(squares[0]), unit_b = 1 / square_root(squares[1]);
+    const auto chord = reduce_present<Sum, 1>(pair, [&](V a, V b, V w) MATHOPS_INLINE_LAMBDA {
+        const V gap = centre_a(a) * unit_a - centre_b(b) * unit_b;
+        return Sums<V, 1>{{w * gap * gap}};
+    });
+    return lane(AngleValue<T>(pair.params)({{chord[0]}}), 0);
 }
 
 // The entries of a vector of matrix_size that belong to some of a pair's columns.

@@ -8,7 +8,7 @@
 
 namespace mathops::MATHOPS_TARGET {
 
-template <class T> using Table = Sums<Vec<T>, 4>;
+template <class T> using Table = Sums<Vec<T>, 6>;
 
 // `s` is the core's first sum; `sa` and `sb` are statistics of the two rows.
 enum Form {
@@ -20,6 +20,7 @@ enum Form {
     FORM_ENTROPY,     // sa + sb - 2s; doubtful if the root of that over `total` is below
                       // guard * ((sa + sb) / total + floor)
     FORM_COUNTS,      // the contingency table, from s, sa and sb
+    FORM_NEGATED,     // -s, lowered by guard * sa * sb
 };
 
 template <class T, Form Kind> struct FormOf {
@@ -47,6 +48,9 @@ template <class T, Form Kind> struct FormOf {
             V magnitude = guard * (both / total + floor);
             sums[0] = multiply_add(sums[0], splat<V>(-2), both);
             return magnitude * magnitude * total;
+        } else if constexpr (Kind == FORM_NEGATED) {
+            sums[0] = V{} - multiply_add(guard * stat_a, stat_b, sums[0]);
+            return splat<V>(-kLargest<T>);
         } else {
             sums[1] = stat_a - sums[0];
             sums[2] = stat_b - sums[0];
@@ -175,6 +179,25 @@ template <class T> struct NanNormValue : NormValue<T> {
     }
 };
 
+// s as it is. Terms that underflowed matter only to a sum near 0. Even then a sum of exactly 0
+// stands for no normal number, unless the weights are huge.
+template <class T> struct SignedValue : ValueBase<T, 1> {
+    using V = Vec<T>;
+    T smallest, trusted_up_to;
+
+    explicit SignedValue(const DistanceParams& params)
+        : ValueBase<T, 1>(params),
+          smallest(T(params.underflow_margin) * kSmallestNormal<T>),
+          trusted_up_to(params.total * kEpsilon<T> < 1 ? 0 : -1) {}
+    MATHOPS_INLINE V sum_limit(V bound) const { return bound; }
+    MATHOPS_INLINE unsigned doubts(const Table<T>& sums) const {
+        const V size = absolute(sums[0]);
+        return lanes_below(splat<V>(kLargest<T>), size) |
+               (lanes_below(splat<V>(trusted_up_to), size) & lanes_below(size, splat<V>(smallest)));
+    }
+    MATHOPS_INLINE V operator()(const Table<T>& sums) const { return sums[0]; }
+};
+
 template <class T> struct QuotientValue : ValueBase<T, 2> {
     explicit QuotientValue(const DistanceParams& params) : ValueBase<T, 2>(params) {
         if (params.checks_range) this->highest = kLargest<T>;
@@ -189,6 +212,41 @@ template <class T> struct AngleValue : ValueBase<T, 1> {
     }
     MATHOPS_INLINE Vec<T> operator()(const Table<T>& sums) const {
         return minimum(splat<Vec<T>>(2), sums[0] * T(0.5));
+    }
+};
+
+// 1 - r, from the core "nan_moments" of standardised rows. Let A and B be the rows' norms about
+// their means on the common columns. Their squared gaps add up to
+//     Q = 2 A B (1 - r) + (A - B)^2 + (sum a - sum b)^2 / n,
+// in which the last two terms are small, as the rows lack only some columns. So nearly parallel
+// rows keep their digits, which they would not in sum ab.
+//
+// A pair is trusted if centring takes at most 1/5 of each sum of squares, and those two terms at
+// most 1/3 of Q. With sums that are off by e of their terms' sizes, A^2 and B^2 are then off by
+// 2.4 e, and d = 1 - r by e (3.9 d + 1.6 sqrt(d (d + 4))) <= 9.5 e sqrt(d). At e = 85 roundings,
+// that is within the 900 sqrt(d) of float64.
+template <class T> struct NanAngleValue : ValueBase<T, 6> {
+    using V = Vec<T>;
+    using ValueBase<T, 6>::ValueBase;
+    static constexpr T kLeastSpread = T(0x1p-100);  // far above any term that underflows
+    struct Moments { V spread_a, spread_b, norms, excess; };
+
+    static MATHOPS_INLINE Moments moments(const Table<T>& sums) {
+        const V share = 1 / sums[1], shift = sums[2] - sums[3];
+        const V spread_a = sums[4] - sums[2] * sums[2] * share;
+        const V spread_b = sums[5] - sums[3] * sums[3] * share;
+        const V a = square_root(spread_a), b = square_root(spread_b);
+        return {spread_a, spread_b, a * b, multiply_add(a - b, a - b, shift * shift * share)};
+    }
+    MATHOPS_INLINE unsigned doubts(const Table<T>& sums) const {
+        const Moments found = moments(sums);
+        return ~(lanes_below(sums[4] * T(0.8) + kLeastSpread, found.spread_a) &
+                 lanes_below(sums[5] * T(0.8) + kLeastSpread, found.spread_b) &
+                 lanes_at_most(3 * found.excess, sums[0]));
+    }
+    MATHOPS_INLINE V operator()(const Table<T>& sums) const {
+        const Moments found = moments(sums);
+        return minimum(splat<V>(2), (sums[0] - found.excess) / (2 * found.norms));
     }
 };
 
@@ -312,7 +370,8 @@ void finish(const DistanceParams* params, SumsView view, Strided stats_a, Stride
                 const V trusted = read_sums(cursor, sums);
                 V least = screen.threshold;
                 if constexpr (Kind != FORM_DIRECT) least = maximum(trusted, least);
-                return lanes_below(least, sums[0]) & lanes_at_most(sums[0], highest);
+                const unsigned far = lanes_below(least, sums[0]) & lanes_at_most(sums[0], highest);
+                return Kind == FORM_NEGATED ? far & ~value.doubts(sums) : far;
             }
         };
         V bound = row_bound;

@@ -98,6 +98,18 @@ template <class T> T prepare_centred_unit(const Row<T>& row) {
     return normalise(row, row.out);
 }
 
+// A row whose sums leave the range comes out as NaN or zeros, and all its pairs are redone.
+template <class T> T prepare_standard(const Row<T>& row) {
+    using V = Vec<T>;
+    const T count = row.total(row.in, [](V x, auto) { return x == x ? splat<V>(1) : V{}; });
+    const T mean = row.total(row.in, [](V x, auto) { return x == x ? x : V{}; }) / count;
+    const T variance =
+        row.total(row.in, [&](V x, auto) { return x == x ? (x - mean) * (x - mean) : V{}; }) / count;
+    const T scale = variance > 0 ? 1 / square_root(variance) : 0;
+    row.map(row.in, [&](V x, auto) { return (x - mean) * scale; });
+    return 0;
+}
+
 template <class T> T prepare_simplex(const Row<T>& row) {
     copy_at_safe_scale(row, row.in);
     const T scale =

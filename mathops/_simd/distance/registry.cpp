@@ -50,6 +50,12 @@ template <T (*Distance)(const Pair<T>&)> constexpr Variants exact_only() {
     return {{{{}, exact<T, Distance>, 0}}};
 }
 
+// The only metric of this core needs float64, so float32 is spared its loops.
+template <class Real> constexpr Variants nan_moments(double cost) {
+    if constexpr (sizeof(Real) < sizeof(double)) return {};
+    else return with_exact<NanMoments<Real>, nan_angle_distance<Real>>(cost);
+}
+
 constexpr Named<Variants> kCores[] = {
     {"square", norm<Square<T>>(0.005)},           // sum w (a - b)^2
     {"absolute", norm<Absolute<T>>(0.008)},       // sum w |a - b|
@@ -78,6 +84,10 @@ constexpr Named<Variants> kCores[] = {
     {"divergence", plain<Divergence<T>, NormValue<T>>(0.25)},
     // sum (a - b)^2 where neither is NaN, the count of the other columns
     {"nan_square", with_exact<NanSquare<T>, nan_norm_distance<T>>(0.015)},
+    // sum (a - b)^2, 1, a, b, a^2 and b^2, where neither is NaN. Only a redone pair has weights.
+    {"nan_moments", nan_moments<T>(0.02)},
+    // sum w ab
+    {"product", with_exact<Product<T>, product_distance<T>>(0.005)},
     {"dot", plain<Dot<T>, NormValue<T>>(0.005)},             // sum ab
     {"minimum", fast_only<Minimum<T>>(0.005)},               // sum min(a, b)
     {"entropy", fast_only<Entropy<T>>(0.08)},                // sum m log2(m)
@@ -91,6 +101,7 @@ CoreEntry find_core(const char* name, Gap gap, bool weighted) {
     if (strcmp(name, "square") == 0 && gap == GAP_PLAIN && !weighted) {
         entry.kernel = core_kernel<Norm<T, UnweightedSquare<T>, GAP_PLAIN>>();
     }
+    if (strcmp(name, "product") == 0 && !weighted) entry.kernel = core_kernel<Dot<T>>();
     return entry;
 }
 
@@ -126,6 +137,8 @@ constexpr Finish kFinishes[] = {
     {"counts", "boolean", finish<T, FORM_COUNTS, BooleanValue<T>>},
     {"direct", "nan_norm", finish<T, FORM_DIRECT, NanNormValue<T>>},
     {"direct", "arc", finish<T, FORM_DIRECT, ArcValue<T>>},
+    {"direct", "nan_angle", finish<T, FORM_DIRECT, NanAngleValue<T>>},
+    {"negated", "signed", finish<T, FORM_NEGATED, SignedValue<T>>},
 };
 
 FinishEntry find_finish(const char* form, const char* value) {
@@ -146,6 +159,8 @@ constexpr Named<PrepareEntry> kPreparations[] = {
     // sqrt(w) x, scaled to length 1; its squared norm. The second subtracts the mean first.
     {"unit", {prepare<T, prepare_unit<T>>, kSameWidth}},
     {"centred_unit", {prepare<T, prepare_centred_unit<T>>, kSameWidth}},
+    // x with a mean of 0 and a variance of 1, where it is not NaN
+    {"standard", {prepare<T, prepare_standard<T>>, kSameWidth}},
     // x scaled to sum to `total`; sum x log2(x)
     {"simplex", {prepare<T, prepare_simplex<T>>, kSameWidth}},
     // x moved into [-half_box, half_box]

@@ -6,10 +6,6 @@
 
 namespace mathops::MATHOPS_TARGET {
 
-// Columns that a tile sums in its registers before adding to memory. With the 16 runs of a
-// slab, this bounds the relative error of a sum by 80 roundings in float32, at any width.
-template <class T> constexpr Size kRunLength = sizeof(T) == 4 ? 64 : 128;
-
 // A tile's columns that take about as long as one cache line takes to come from memory.
 constexpr Size kColumnsPerLine = 3;
 
@@ -130,8 +126,8 @@ void strip(const DistanceParams* params, ColumnData data, const void* staged, Si
     const Columns<T> columns(*params, data);
     for (Size j = 0; j < count_b; j += kPanelWidth<C>) {
         const T* panel = static_cast<const T*>(packed) + j * depth;
-        for (Size start = 0; start < depth; start += kRunLength<T>) {
-            const Size stop = minimum(start + kRunLength<T>, depth);
+        for (Size start = 0; start < depth; start += C::kRunLength) {
+            const Size stop = minimum(start + C::kRunLength, depth);
             if (depth > kNarrowDepth) request_upcoming(upcoming, (stop - start) / kColumnsPerLine);
             for (Size i = 0; i < count_a; i += C::kTileRows) {
                 const T* rows = static_cast<const T*>(staged) + i * kStagedStride;
