@@ -36,7 +36,9 @@ PAIR_ALONE = 60  # for the calls and the waits of a pair that is scored or redon
 SELECT_QUERY, SELECT_RIVAL = 300, 60  # a query's list, and each row that enters it for a while
 CONSUMER_SETUP = 2e5  # its scorer, its lists and its second pass
 INSERT_RIVAL = 30  # to move it into place instead
-BINNED_PAIR = 2.5  # to count a distance in a histogram
+BINNED_PAIR, WEIGHTED_PAIR = 2.5, 4  # to count a distance in a histogram, or add its weight
+KERNEL_PAIR, KERNEL_COLUMN = 0.5, 0.06  # a term of a sum over all pairs, and each of its weights
+NEAR_KERNEL_PAIR, NEAR_KERNEL_COLUMN = 2, 1  # the same among near pairs, which add in fixed point
 SELECTED_PAIRS = 8  # times that, for one that brute force picks out of a block
 SORT_PAIR = 15  # to sort all of a query's distances instead
 
