@@ -26,8 +26,9 @@ from .hierarchy import EUCLIDEAN_METHODS, METHODS, link_precomputed, link_rows
 from .leaf_order import allocate_costs, order_leaves
 from .precomputed import (
     Precomputed,
+    ambiguous,
     is_precomputed,
-    looks_like_distances,
+    may_be_distances,
     naming_faults,
     read_precomputed,
     stored_type,
@@ -135,9 +136,9 @@ def linkage(
     pairs = read_sets("condensed", {"y": y}, metric, params, dtype, workers)
     refuse_signed(pairs.metric, "linkage")
     _require_pairs(pairs.count_a)
-    if _may_be_distances(pairs, metric, params, workers):
+    if may_be_distances(pairs, metric, params, workers):
         if pairs.count_a > 2:
-            raise _ambiguous("y")
+            raise ambiguous("y")
         from scipy.cluster.hierarchy import ClusterWarning
 
         message = (
@@ -199,20 +200,6 @@ def _read_condensed(y: Any) -> NDArray[Any] | None:
 def _require_pairs(row_count: int) -> None:
     if row_count < 2:
         raise ValueError("y gives an empty distance matrix: linkage needs two rows or more")
-
-
-def _may_be_distances(
-    pairs: Pairs, metric: MetricLike, params: dict[str, Any], workers: int | None
-) -> bool:
-    """A metric says that these are rows, and `p` alone names one."""
-    return metric is None and "p" not in params and looks_like_distances(pairs.a.data, workers)
-
-
-def _ambiguous(name: str) -> ValueError:
-    return ValueError(
-        f"{name} is symmetric and non-negative, with a zero diagonal, so it may be a distance "
-        'matrix. Pass metric="precomputed" if it is, and metric="euclidean" if it holds rows'
-    )
 
 
 def silhouette_samples(
@@ -282,8 +269,8 @@ def silhouette_samples(
 
     pairs = read_sets("condensed", {"X": X}, metric, params, dtype, workers)
     refuse_signed(pairs.metric, "silhouette_samples")
-    if pairs.count_a > 2 and _may_be_distances(pairs, metric, params, workers):
-        raise _ambiguous("X")
+    if pairs.count_a > 2 and may_be_distances(pairs, metric, params, workers):
+        raise ambiguous("X")
     clusters = read_labels(labels, pairs.count_a, workers)
     try:
         with progress_bar(progress, pair_count(pairs.count_a)) as report:

@@ -13,6 +13,7 @@ from mathops._grouping.ranks import argsort
 from mathops._grouping.types import Request
 
 from .centres import merge_centres
+from .core_distances import Cores
 from .cpu.forest import number_merges
 from .distances import distances_between
 from .matrices import merge_precomputed, merge_rows_by_matrix
@@ -30,8 +31,9 @@ TOUCH_NANOSECONDS = 10  # for the fresh pages of each merge
 
 
 def link_rows(
-    pairs: Pairs, method: str, workers: int | None, report: Report
+    pairs: Pairs, method: str, workers: int | None, report: Report, core_rank: int = 0
 ) -> NDArray[np.float64]:
+    """With a `core_rank`, single linkage is that of HDBSCAN's mutual reachability distances."""
     if method in EUCLIDEAN_METHODS and not _is_euclidean(pairs.metric):
         raise ValueError(
             f"method={method!r} requires the distance metric to be Euclidean, without boxsize. "
@@ -39,7 +41,7 @@ def link_rows(
         )
     pairs = complete(pairs, workers)
     if method == "single":
-        merges = span_rows(pairs, workers, report)
+        merges = span_rows(pairs, Cores(core_rank), workers, report)
     elif method in EUCLIDEAN_METHODS:
         merges = merge_centres(pairs, method, workers, report)
         _require_one_scale(merges, method, pairs, workers)
@@ -54,12 +56,17 @@ def link_rows(
 
 
 def link_precomputed(
-    given: Precomputed, method: str, may_overwrite: bool, workers: int | None, report: Report
+    given: Precomputed,
+    method: str,
+    may_overwrite: bool,
+    workers: int | None,
+    report: Report,
+    core_rank: int = 0,
 ) -> NDArray[np.float64]:
     if method == "single":
         given = given.ready()
-        merges = span_stored(given.values, given.row_count, workers, report)
-        if merges.heights.min() < 0:  # the least distance is among them
+        merges = span_stored(given.values, given.row_count, Cores(core_rank), workers, report)
+        if core_rank or merges.heights.min() < 0:  # without cores, the least distance is a height
             check_entries(given, workers)
             np.maximum(merges.heights, 0, out=merges.heights)
     else:

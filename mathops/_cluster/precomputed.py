@@ -22,6 +22,7 @@ from mathops._base.validation import (
     is_sparse,
 )
 from mathops._distance.condensed import condensed_index
+from mathops._distance.pairs import Pairs
 from mathops._distance.reading import read_dtype
 from mathops._sparse_input.types import Compressed
 
@@ -97,6 +98,22 @@ def read_precomputed(
         FLOAT32_ROUNDING if own_type.itemsize <= 4 else ROUNDING,
     )
     return given if values.ndim == 1 or not values.size else _checked_square(given, workers)
+
+
+def read_with_gaps(
+    x: Any, name: str, params: dict[str, Any], dtype: DTypeLike | None, workers: int | None
+) -> Precomputed:
+    """Check all entries, but let NaN and infinity pass."""
+    values = checked = x if is_sparse(x) else as_real_array(x, name)
+    if not is_sparse(x) and not values.max(initial=0) < np.inf:
+        is_finite = values < np.inf
+        is_square = values.shape == values.T.shape
+        checked = np.where(is_finite & is_finite.T if is_square else is_finite, values, 0)
+    given = read_precomputed(checked, name, params, dtype, workers).ready()
+    if given.row_count > 1:
+        with naming_faults(given):
+            check_entries(given, workers)
+    return given if checked is values else given._replace(values=values).ready()
 
 
 def _count_rows(values: NDArray[Any], name: str) -> int:
@@ -219,6 +236,20 @@ def check_signs(
             f"{smallest[row]:.6g}. Turn similarities s into distances first, as by s.max() - s; "
             "if this is only rounding, use clip(0)"
         )
+
+
+def may_be_distances(
+    pairs: Pairs, metric: object, params: dict[str, Any], workers: int | None
+) -> bool:
+    """A metric says that these are rows, and `p` alone names one."""
+    return metric is None and "p" not in params and looks_like_distances(pairs.a.data, workers)
+
+
+def ambiguous(name: str) -> ValueError:
+    return ValueError(
+        f"{name} is symmetric and non-negative, with a zero diagonal, so it may be a distance "
+        'matrix. Pass metric="precomputed" if it is, and metric="euclidean" if it holds rows'
+    )
 
 
 def looks_like_distances(rows: Any, workers: int | None) -> bool:

@@ -2,7 +2,7 @@
 
 Boruvka's rule grows it: the shortest edge out of each component belongs to the tree. The engine's
 chooser decides where those edges come from: passes over all pairs, searches by any producer, or a
-loop that is fused with the k-d tree.
+loop that is fused with the k-d tree. HDBSCAN's tree grows in the same ways, with core distances.
 """
 
 from collections.abc import Callable
@@ -29,9 +29,11 @@ from mathops._pairs.search import Search
 from mathops._pairs.survey import own_distances
 from mathops._pairs.tree.producer import KdTree
 
+from .core_distances import Cores
 from .cpu.feed import Feed, Tally, feed_stored
 from .cpu.forest import Forest
-from .cpu.spanning import LISTED_EDGES, ComponentEdges, RowEdges, grow_from_one_row
+from .cpu.spanning import ComponentEdges, RowEdges, grow_from_one_row, join_listed
+from .cpu.triangle import entries_at_rank
 from .distances import distances_between
 from .single_by_searches import pass_cost, span_by_searches
 from .single_by_tree import span_by_tree
@@ -60,53 +62,77 @@ FUSED: Producers = [AllPairs if kind is BruteForce else kind for kind in PRODUCE
 
 
 def span_rows(
-    pairs: Pairs, workers: int | None, report: Report, producers: Producers = FUSED
+    pairs: Pairs, cores: Cores, workers: int | None, report: Report, producers: Producers = FUSED
 ) -> Merges:
-    forest = Forest(pairs.count_a)
-    if merges := _span_by_near_pairs(pairs, forest, workers, report, producers):
-        return merges
+    count, forest = pairs.count_a, Forest(pairs.count_a)
+    if isinstance(pairs.metric, BoundMetric) and pairs.arithmetic.itemsize <= 8:
+        found = _span_by_near_pairs(pairs, forest, cores, workers, report, producers)
+        if isinstance(found, Merges):
+            return found
+        cores = found
 
     source = make_source(pairs, workers)
+    if source.holds_gil or cores.rank > cores.list_width(count):
+        ranked = pairs._replace(layout="matrix", result_type=pairs.arithmetic)
+        cores = cores.searched(Search(ranked, 0, workers))
     if source.holds_gil:  # a Python function is too slow to call twice for a pair
-        paired = pairs._replace(layout="paired", arithmetic=FLOAT64)
-        grow_from_one_row(forest, Scorer(make_source(paired, 1), pairs.result_type, 1), report)
+        paired = make_source(pairs._replace(layout="paired", arithmetic=FLOAT64), 1)
+        grow_from_one_row(
+            forest, cores.of_rows(count), Scorer(paired, pairs.result_type, 1), report
+        )
         return Merges(*forest.edges())
-    threads = threads_for(source, pair_count(pairs.count_a), workers)
+    threads = threads_for(source, pair_count(count), workers)
     return _span_by_passes(
-        forest, lambda tally, part: Feed(source, tally, threads, part).run_triangle(), report
+        forest, cores, lambda tally, part: Feed(source, tally, threads, part).run_triangle(), report
     )
 
 
-def span_stored(matrix: NDArray[Any], count: int, workers: int | None, report: Report) -> Merges:
+def span_stored(
+    matrix: NDArray[Any], count: int, cores: Cores, workers: int | None, report: Report
+) -> Merges:
+    def run_pass(tally: Tally, part: Report) -> None:
+        feed_stored(matrix, count, tally, threads, part)
+
     threads = thread_count(workers, pair_count(count) * STORED_NANOSECONDS)
-    return _span_by_passes(
-        Forest(count), lambda tally, part: feed_stored(matrix, count, tally, threads, part), report
-    )
+    if cores.rank > cores.list_width(count):
+        cores = cores._replace(lengths=entries_at_rank(matrix, count, cores.rank, threads))
+    return _span_by_passes(Forest(count), cores, run_pass, report)
 
 
 def _span_by_near_pairs(
-    pairs: Pairs, forest: Forest, workers: int | None, report: Report, producers: Producers
-) -> Merges | None:
-    """Return None if passes are to join what is left of the forest."""
-    if not isinstance(pairs.metric, BoundMetric) or pairs.arithmetic.itemsize > 8:
-        return None
-    need = need_of(min(LISTED_EDGES, pairs.count_a - 1))._replace(rounds=costs.SPANNING_ROUNDS)
-    plan = plan_pairs(Search(_as_ranked(pairs), 0, workers), need, producers)
-    if isinstance(plan.producer, KdTree) and (merges := span_by_tree(plan.producer, pairs, report)):
+    pairs: Pairs,
+    forest: Forest,
+    cores: Cores,
+    workers: int | None,
+    report: Report,
+    producers: Producers,
+) -> Merges | Cores:
+    """Return the cores, as far as they are known, if passes are to join the rest of the forest."""
+    search = Search(_as_ranked(pairs), 0, workers)
+    need = need_of(cores.list_width(pairs.count_a, 2 * pairs.a.nbytes))
+    plan = plan_pairs(search, need._replace(rounds=costs.SPANNING_ROUNDS), producers)
+    tree = plan.producer if isinstance(plan.producer, KdTree) and cores.lengths is None else None
+    if tree and (merges := span_by_tree(tree, pairs, cores.rank, report)):
         return merges
     # A row that is not at 0 from itself may be at NaN from others, which a search would pass over.
     if isinstance(plan.producer, AllPairs) or own_distances(pairs, pairs.a, workers).any():
-        return None
-    if plan.groups and Kind.COPIED in plan.groups[1]:
+        return cores
+    has_copies = plan.groups and Kind.COPIED in plan.groups[1]
+    if has_copies or cores.rank > need.neighbors:
+        cores = cores.searched(search)
+    if has_copies:
         copies = find_copies(plan.producer.pairs.a, workers)._replace(values=None)
-        rows = pairs.a.take(copies.first, workers)
-        merges = span_rows(pairs.with_sides(rows, rows), workers, report, producers)
-        return with_copies(merges, copies)
-    span_by_searches(plan, forest, report)
+        rows, lengths = pairs.a.take(copies.first, workers), cores.lengths
+        distinct = cores if lengths is None else cores._replace(lengths=lengths[copies.first])
+        merges = span_rows(pairs.with_sides(rows, rows), distinct, workers, report, producers)
+        return cores.raise_merges(with_copies(merges, copies))
+    cores = span_by_searches(plan, forest, cores, report)
     if forest.component_count > 1:
-        return None
+        return cores
     first, second, _ = forest.edges()
-    return Merges(first, second, distances_between(pairs, first, second, workers))
+    return cores.raise_merges(
+        Merges(first, second, distances_between(pairs, first, second, workers))
+    )
 
 
 def _as_ranked(pairs: Pairs) -> Pairs:
@@ -123,12 +149,18 @@ def _as_ranked(pairs: Pairs) -> Pairs:
 
 
 def _span_by_passes(
-    forest: Forest, run_pass: Callable[[Tally, Report], None], report: Report
+    forest: Forest, cores: Cores, run_pass: Callable[[Tally, Report], None], report: Report
 ) -> Merges:
     count, share = forest.count, 1.0
+    if cores.is_pending:
+        nearest, share = RowEdges(forest, cores.of_rows(count), cores.list_width(count)), 0.5
+        run_pass(nearest, share_of(report, share))
+        lengths, targets = nearest.lists()
+        cores = cores.listed(lengths)
+        join_listed(forest, *cores.raise_lists(lengths, targets))
     while (left := forest.component_count) > 1:
         is_last = left < count and left * left <= CELLS_PER_ROW * count
-        edges = ComponentEdges(forest) if is_last else RowEdges(forest)
+        edges = (ComponentEdges if is_last else RowEdges)(forest, cores.of_rows(count))
         share /= 1 if is_last else 2
         run_pass(edges, share_of(report, share))
         edges.grow_forest()

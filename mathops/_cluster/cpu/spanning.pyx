@@ -3,6 +3,8 @@
 The shortest edge out of a component belongs to the tree. A pass that keeps a few edges for each
 row settles many such steps, and leaves so few components that the next can keep the shortest edge
 between every two. Equal edges are ranked by their rows, so threads change nothing.
+
+An edge is as long as its distance, or as the larger of its ends' `cores` if that is more.
 """
 
 import numpy as np
@@ -57,11 +59,12 @@ cdef class EdgeTally(Tally):
 
     cdef Forest forest
     cdef const int64_t[::1] components
+    cdef const double[::1] cores
     cdef Locks locks
 
-    def __init__(self, Forest forest):
+    def __init__(self, Forest forest, cores):
         self.forest, self.components = forest, forest.components().astype(np.int64, copy=False)
-        self.is_known_finite = forest.edge_count > 0
+        self.cores, self.is_known_finite = cores, forest.edge_count > 0
 
 
 @cython.final
@@ -71,11 +74,12 @@ cdef class RowEdges(EdgeTally):
     cdef double[:, ::1] lengths
     cdef int64_t[:, ::1] targets  # -1 for none
     cdef double[::1] limits  # a copy of the last lengths, for the vector loop
+    cdef Py_ssize_t last
 
-    def __init__(self, Forest forest):
-        EdgeTally.__init__(self, forest)
-        self.lengths = np.full((forest.count, KEPT_EDGES), INFINITY)
-        self.targets = np.full((forest.count, KEPT_EDGES), -1, np.int64)
+    def __init__(self, Forest forest, cores, Py_ssize_t width=KEPT_EDGES):
+        EdgeTally.__init__(self, forest, cores)
+        self.lengths, self.last = np.full((forest.count, width), INFINITY), width - 1
+        self.targets = np.full((forest.count, width), -1, np.int64)
         self.limits = np.full(forest.count, INFINITY)
 
     cdef inline EdgeEnds ends_from(self, Py_ssize_t row) noexcept nogil:
@@ -86,6 +90,7 @@ cdef class RowEdges(EdgeTally):
     ) noexcept nogil:
         cdef int32_t selected[SELECTED_RUN]
         cdef Py_ssize_t run, start, k, at
+        cdef double length
         for run in range(ceil_div(count, SELECTED_RUN)):
             start = run * SELECTED_RUN
             for k in range(cluster_loops(target()).select_edges(
@@ -93,16 +98,17 @@ cdef class RowEdges(EdgeTally):
                 self.ends_from(j + start), selected,
             )):
                 at = start + selected[k]
-                if self.wants(i, j + at, distances[at]):
-                    self.insert(i, j + at, distances[at])
-                if self.wants(j + at, i, distances[at]):
-                    self.insert(j + at, i, distances[at])
+                length = max(distances[at], self.cores[i], self.cores[j + at])
+                if self.wants(i, j + at, length):
+                    self.insert(i, j + at, length)
+                if self.wants(j + at, i, length):
+                    self.insert(j + at, i, length)
 
     cdef inline bint wants(self, Py_ssize_t row, Py_ssize_t other, double length) noexcept nogil:
-        return is_shorter(length, other, &self.limits[row], &self.targets[row, KEPT_EDGES - 1])
+        return is_shorter(length, other, &self.limits[row], &self.targets[row, self.last])
 
     cdef void insert(self, Py_ssize_t row, Py_ssize_t other, double length) noexcept nogil:
-        cdef Py_ssize_t k = KEPT_EDGES - 1
+        cdef Py_ssize_t k = self.last
         lock(&self.locks, row)
         if self.wants(row, other, length):
             while k and is_shorter(
@@ -113,10 +119,13 @@ cdef class RowEdges(EdgeTally):
                 k -= 1
             self.lengths[row, k], self.targets[row, k] = length, other
             shorten(
-                self.lengths[row, KEPT_EDGES - 1], self.targets[row, KEPT_EDGES - 1],
-                &self.limits[row], &self.targets[row, KEPT_EDGES - 1],
+                self.lengths[row, self.last], self.targets[row, self.last],
+                &self.limits[row], &self.targets[row, self.last],
             )
         unlock(&self.locks, row)
+
+    def lists(self):
+        return np.asarray(self.lengths), np.asarray(self.targets)
 
     def grow_forest(self):
         join_listed(self.forest, self.lengths, self.targets, self.limits)
@@ -149,6 +158,7 @@ def join_listed(
                     used[row] += 1
                 if used[row] < width:
                     outward[row] = lengths[row, used[row]]
+                if used[row] < width and not floors[row] < outward[row]:
                     if outward[row] <= shortest[root]:
                         chosen[root], shortest[root] = row, outward[row]
                 elif floors[row] < shortest[root]:
@@ -167,8 +177,8 @@ cdef class ComponentEdges(EdgeTally):
     cdef double[:, ::1] lengths
     cdef int64_t[:, ::1] pairs  # i * count + j
 
-    def __init__(self, Forest forest):
-        EdgeTally.__init__(self, forest)
+    def __init__(self, Forest forest, cores):
+        EdgeTally.__init__(self, forest, cores)
         self.lengths = lengths = np.full((forest.component_count,) * 2, INFINITY)
         self.pairs = np.zeros(lengths.shape, np.int64)
         np.fill_diagonal(lengths, -INFINITY)
@@ -179,9 +189,11 @@ cdef class ComponentEdges(EdgeTally):
         cdef Py_ssize_t own = self.components[i], k
         cdef const double* lengths = &self.lengths[own, 0]
         cdef const int64_t* others = &self.components[j]
+        cdef double length
         for k in range(count):
             if distances[k] <= lengths[others[k]]:
-                self.offer(own, others[k], distances[k], <int64_t>i * self.forest.count + j + k)
+                length = max(distances[k], self.cores[i], self.cores[j + k])
+                self.offer(own, others[k], length, <int64_t>i * self.forest.count + j + k)
 
     cdef void offer(self, Py_ssize_t a, Py_ssize_t b, double length, int64_t pair) noexcept nogil:
         if is_shorter(length, pair, &self.lengths[a, b], &self.pairs[a, b]):
@@ -218,6 +230,7 @@ cdef class Prim(Job):
 
     cdef Forest forest
     cdef Scorer scorer
+    cdef const double[::1] cores
     cdef int64_t newest
     cdef int64_t[::1] outside, anchors  # the latter is each row's nearest in the tree
     cdef double[::1] shortest
@@ -237,6 +250,7 @@ cdef class Prim(Job):
                 with gil:
                     self.error = NotFinite(self.newest, row, length)
                 return
+            length = max(length, self.cores[row], self.cores[self.newest])
             if length < self.shortest[row]:
                 self.shortest[row], self.anchors[row] = length, self.newest
             if self.shortest[row] < self.shortest[self.outside[nearest]]:
@@ -246,9 +260,9 @@ cdef class Prim(Job):
         self.units_done.fetch_add(left)
 
 
-def grow_from_one_row(Forest forest, Scorer scorer, report):
+def grow_from_one_row(Forest forest, cores, Scorer scorer, report):
     cdef Prim job = Prim()
-    job.forest, job.scorer, job.report = forest, scorer, report
+    job.forest, job.cores, job.scorer, job.report = forest, cores, scorer, report
     job.outside = np.arange(1, forest.count, dtype=np.int64)
     job.anchors = np.zeros(forest.count, np.int64)
     job.shortest = np.full(forest.count, INFINITY)

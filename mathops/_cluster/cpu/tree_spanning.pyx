@@ -4,6 +4,8 @@ Everything here is by position in the tree, and lengths are its rough sums. Each
 nearest few, and has a *floor* that no edge from it to another component is below, but for those
 listed. It walks the tree only while its floor is below the shortest edge known out of its
 component. Edges are ranked by length and then by their ends, so threads change nothing.
+
+With a `rank`, an edge is at least as long as the core distances of its ends. The lists give those.
 """
 
 import numpy as np
@@ -15,7 +17,7 @@ from libc.string cimport memcpy
 from libcpp cimport bool as cpp_bool
 from libcpp.pair cimport pair
 
-from mathops._base.runtime cimport Job, ceil_div, clamp
+from mathops._base.runtime cimport Job, ceil_div, clamp, round_up
 from mathops._cluster.cpu.forest cimport Forest, find_root
 from mathops._cluster.cpu.locks cimport Locks, lock, unlock
 from mathops._pairs.tree.kd_tree cimport Node, Tree, coordinate
@@ -25,13 +27,14 @@ from mathops._pairs.tree.walk cimport (
 from mathops._simd.keys_api cimport bit_length
 from mathops._simd.targets cimport Real
 from mathops._simd.tree_api cimport (
-    PACKET_SIZE, PERIODIC_GAP, SUM_OF_SIZES, SUM_OF_SQUARES, TREE_PADDING, Lanes, Shortlist, Space,
-    Span,
+    PACKET_SIZE, PERIODIC_GAP, SLOT_GROUP, SUM_OF_SIZES, SUM_OF_SQUARES, TREE_PADDING, Lanes,
+    Shortlist, Space, Span,
 )
 
 cdef enum:
-    SLOTS = 8  # of a point's shortlist, in which it finds itself too
-    LISTED = SLOTS - 1
+    FEWEST_SLOTS = 8  # of a point's shortlist, in which it finds itself too
+    MOST_SLOTS = 32
+    UNSETTLED = -1  # in place of the neighbour at a point's core distance
     MIXED = -1  # the component of a node whose points are in several
     MOST_TASK_LEAVES = 128
     LEAVES_PER_POLL = 8  # each may have to see every point
@@ -49,7 +52,7 @@ cdef struct Edge:
 
 
 cdef enum Stage:
-    LIST, START, LABEL, PROPOSE, SEARCH
+    LIST, START, RAISE, LABEL, PROPOSE, SEARCH
 
 
 @cython.final
@@ -61,7 +64,10 @@ cdef class TreeSpanning(Job):
     cdef const int32_t[::1] leaves
     cdef Py_ssize_t task_leaves
     cdef Stage stage
-    cdef int32_t[:, ::1] listed  # ascending, and then the point itself
+    cdef Py_ssize_t rank, slots
+    cdef int32_t[::1] core_points  # each point's neighbour of that rank
+    cdef double[::1] cores
+    cdef int32_t[:, ::1] listed  # ascending; places to spare have the point itself
     cdef uint8_t[::1] used  # of each list, which now lie within the component
     cdef double[::1] floors
     cdef int32_t[::1] components, node_components  # numbered afresh in each round
@@ -70,21 +76,33 @@ cdef class TreeSpanning(Job):
     cdef Py_ssize_t largest  # has no need to find its own edge, which is the costliest
     cdef Locks locks
 
-    def __init__(self, Tree tree):
-        self.tree = tree
-        self.listed = np.empty((tree.row_count, LISTED), np.int32)
+    def __init__(self, Tree tree, leaves, Py_ssize_t rank):
+        """`leaves` has all of them, in their order."""
+        self.tree, self.leaves, self.rank = tree, leaves, rank
+        self.slots = round_up(rank + 2, SLOT_GROUP)  # the last tells if the one before is sure
+        if not FEWEST_SLOTS <= self.slots <= MOST_SLOTS:
+            self.slots = FEWEST_SLOTS
+        self.listed = np.empty((tree.row_count, self.slots - 1), np.int32)
         self.floors = np.empty(tree.row_count)
+        self.core_points = np.zeros(tree.row_count if rank else 0, np.int32)
+        self.cores = np.empty(tree.row_count if rank else 0)
 
-    def span(self, leaves, int threads, report):
-        """Return a `Forest` of positions, given all leaves in their order."""
-        cdef Py_ssize_t count = self.tree.row_count, before
-        self.leaves, self.forest = leaves, Forest(count)
+    def list_all(self, int threads):
+        """Return each point's neighbour at `rank`. The caller fills in those that are -1."""
         self.run_stage(LIST, threads)
+        return self.core_points.base
+
+    def span(self, int threads, report):
+        """Return a `Forest` of positions."""
+        cdef Py_ssize_t count = self.tree.row_count, before
+        self.forest = Forest(count)
         self.used = np.empty(count, np.uint8)
         self.components, self.roots, self.renumbered, self.sizes = np.empty((4, count), np.int32)
         self.node_components = np.empty(len(self.tree.nodes), np.int32)
         self.shortest = np.empty(count, np.dtype("f8, i4, i4"))
         self.run_stage(START, threads)
+        if self.rank:
+            self.run_stage(RAISE, threads)
         self.join_copies()
         while self.forest.edge_count < self.forest.count - 1:
             before = count
@@ -115,6 +133,8 @@ cdef class TreeSpanning(Job):
             span = self.distinct(self.leaves[k])
             if self.stage == START:
                 self.start_leaf(self.tree.nodes[self.leaves[k]])
+            elif self.stage == RAISE:
+                self.raise_lists(span)
             elif self.stage == LABEL:
                 self.label_leaf(self.leaves[k])
             elif self.stage == PROPOSE:
@@ -129,10 +149,12 @@ cdef class TreeSpanning(Job):
             if k % LEAVES_PER_POLL == 0 and self.should_stop(thread):
                 return
 
-    cdef inline Span distinct(self, Py_ssize_t leaf) noexcept nogil:
+    cdef inline Span distinct(self, Py_ssize_t leaf, Py_ssize_t copies=1) noexcept nogil:
         """The first of many coincident points stands for them all."""
         cdef Node node = self.tree.nodes[leaf]
-        return Span(node.start, node.start + 1 if node.children < 0 else node.stop)
+        return Span(
+            node.start, min(node.start + copies, node.stop) if node.children < 0 else node.stop
+        )
 
     cdef inline double length_of(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef const Space* space = &self.tree.space
@@ -152,19 +174,22 @@ cdef class TreeSpanning(Job):
                 length = length + gap if self.tree.norm == SUM_OF_SIZES else max(length, gap)
         return length
 
+    cdef inline double raised(self, Py_ssize_t a, Py_ssize_t b, double length) noexcept nogil:
+        return max(length, self.cores[a], self.cores[b]) if self.rank else length
+
     cdef void list_nearest(self, Walk* walk, Py_ssize_t start, Py_ssize_t count) noexcept nogil:
-        cdef Lanes keys[SLOTS]
+        cdef Lanes keys[MOST_SLOTS]
         cdef uint64_t mask = (<uint64_t>1 << bit_length(self.tree.row_count)) - 1
-        cdef Shortlist shortlist = Shortlist(&keys[0], SLOTS, SLOTS, mask, 1, 0, LEAST)
+        cdef Shortlist shortlist = Shortlist(&keys[0], self.slots, self.slots, mask, 1, 0, LEAST)
         cdef Py_ssize_t lane, slot
         cdef Span span
-        for slot in range(SLOTS):
+        for slot in range(self.slots):
             for lane in range(PACKET_SIZE):
                 keys[slot].of[lane] = INFINITY
         load_packet(&walk.packet, self.tree, start, count, LONGEST)
         start_walk(walk, self.tree, 0)
         while next_leaf(walk, self.tree):
-            span = self.distinct(walk.node)
+            span = self.distinct(walk.node, self.slots if self.rank else 1)
             walk.loops.offer(&self.tree.space, &walk.packet, walk.lanes, span, &shortlist)
         for lane in range(count):
             self.keep_list(start + lane, keys, lane, mask, walk.packet.limits.of[lane])
@@ -177,11 +202,11 @@ cdef class TreeSpanning(Job):
         cdef uint64_t key = 0
         cdef int32_t other
         cdef bint has_near_ties = False
-        for slot in range(SLOTS):
+        for slot in range(self.slots):
             memcpy(&key, &keys[slot].of[lane], sizeof(key))
             other, key = key & mask, key & ~mask
             memcpy(&lowest, &key, sizeof(key))
-            if lowest == INFINITY or count == LISTED:
+            if lowest == INFINITY or count == self.slots - 1:
                 break
             if other != point:
                 has_near_ties |= lowest <= previous * (1 + KEY_ROUNDING) + LEAST
@@ -189,17 +214,28 @@ cdef class TreeSpanning(Job):
                 count += 1
         if has_near_ties:
             self.sort_list(point, count)
-        for slot in range(count, LISTED):
+        for slot in range(count, self.slots - 1):
             self.listed[point, slot] = point
         self.floors[point] = min(lowest, limit) * (1 - ROUNDING) - LEAST
+        if self.rank:
+            other = self.listed[point, self.rank - 1] if self.rank <= count else UNSETTLED
+            # An unlisted point may be nearer, by less than the keys can tell.
+            if has_near_ties and other != UNSETTLED and self.length_of(point, other) > lowest:
+                other = UNSETTLED
+            self.core_points[point] = other
 
     cdef void sort_list(self, Py_ssize_t point, Py_ssize_t count) noexcept nogil:
-        cdef pair[double, int32_t] edges[LISTED]
+        cdef pair[double, int32_t] edges[MOST_SLOTS]
         cdef pair[double, int32_t] edge
         cdef Py_ssize_t k, slot
         for k in range(count):
-            edge.first = self.length_of(point, self.listed[point, k])
             edge.second = self.listed[point, k]
+            if self.stage == RAISE and k < self.rank:  # it is within the core distance
+                edge.first = self.raised(point, edge.second, 0)
+            elif self.stage == RAISE:
+                edge.first = self.raised(point, edge.second, self.length_of(point, edge.second))
+            else:
+                edge.first = self.length_of(point, edge.second)
             slot = k
             while slot > 0 and edge < edges[slot - 1]:
                 edges[slot] = edges[slot - 1]
@@ -215,6 +251,16 @@ cdef class TreeSpanning(Job):
             self.components[point] = self.roots[point] = self.renumbered[point] = point
             self.sizes[point], self.used[point] = 1, 0
             self.shortest[point] = Edge(LONGEST, -1, -1)
+            if self.rank:
+                if leaf.children < 0:
+                    self.core_points[point] = self.core_points[leaf.start]
+                self.cores[point] = self.length_of(point, self.core_points[point])
+
+    cdef void raise_lists(self, Span span) noexcept nogil:
+        cdef Py_ssize_t point
+        for point in range(span.start, span.stop):
+            self.sort_list(point, self.slots - 1)
+            self.floors[point] = max(self.floors[point], self.cores[point])
 
     cdef void join_copies(self) noexcept:
         cdef Py_ssize_t k, point
@@ -222,7 +268,7 @@ cdef class TreeSpanning(Job):
         for k in range(self.leaves.shape[0]):
             leaf = self.tree.nodes[self.leaves[k]]
             for point in range(leaf.start + 1, leaf.stop if leaf.children < 0 else 0):
-                self.forest.join(leaf.start, point, 0)
+                self.forest.join(leaf.start, point, self.raised(leaf.start, point, 0))
 
     cdef Py_ssize_t renumber(self, Py_ssize_t count) noexcept nogil:
         """Number the components that the last `count` have become, and return how many."""
@@ -267,17 +313,17 @@ cdef class TreeSpanning(Job):
 
     cdef void propose(self, Span span) noexcept nogil:
         """Offer each point's first listed edge to another component."""
-        cdef Py_ssize_t point, own, k
+        cdef Py_ssize_t point, own, k, width = self.slots - 1
         for point in range(span.start, span.stop):
             own, k = self.components[point], self.used[point]
-            while k < LISTED and self.components[self.listed[point, k]] == own:
+            while k < width and self.components[self.listed[point, k]] == own:
                 k += 1
             self.used[point] = k
-            if k < LISTED and own != self.largest:
+            if k < width and own != self.largest:
                 self.offer(own, point, self.listed[point, k])
 
     cdef inline void offer(self, Py_ssize_t component, int32_t a, int32_t b) noexcept nogil:
-        cdef Edge edge = Edge(self.length_of(a, b), min(a, b), max(a, b))
+        cdef Edge edge = Edge(self.raised(a, b, self.length_of(a, b)), min(a, b), max(a, b))
         cdef Edge* known = &self.shortest[component]
         if edge.length <= known.length:  # which other threads may lower, but never raise
             lock(&self.locks, component)

@@ -6,6 +6,7 @@ cimport cython
 from cython cimport floating
 from libc.math cimport INFINITY, fabs, isnan
 from libc.string cimport memcpy
+from libcpp.algorithm cimport nth_element
 
 from mathops._base.runtime cimport Job, ceil_div, target
 from mathops._pairs.prefetching cimport prefetch_range
@@ -147,3 +148,34 @@ def asymmetries(square, int threads):
     job.gaps = gaps = np.zeros(len(square))
     job.execute(ceil_div(len(square), BAND_ROWS), threads)
     return gaps
+
+
+@cython.final
+cdef class RankJob(Job):
+    """A task is a few rows, whose entries in a column share a cache line."""
+
+    cdef Triangle stored
+    cdef Py_ssize_t rank
+    cdef double[:, ::1] entries  # by thread
+    cdef double[::1] found
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t i, j, at, count = self.stored.count
+        cdef double* entries = &self.entries[thread, 0]
+        cdef double entry
+        for i in range(task * TILE_COLUMNS, min((task + 1) * TILE_COLUMNS, count)):
+            for j in range(count - 1):
+                at = self.stored.place_of(min(i, j), i if j < i else j + 1)
+                entry = self.stored.wide[at] if self.stored.is_wide else self.stored.narrow[at]
+                entries[j] = INFINITY if isnan(entry) else entry
+            nth_element(entries, entries + self.rank - 1, entries + count - 1)
+            self.found[i] = entries[self.rank - 1]
+
+
+def entries_at_rank(values, Py_ssize_t count, Py_ssize_t rank, int threads):
+    """Return each row's distance to its `rank`-th nearest other row."""
+    cdef RankJob job = RankJob()
+    job.stored, job.rank = Triangle(values, count), rank
+    job.entries, job.found = np.empty((threads, count)), np.empty(count)
+    job.execute(ceil_div(count, TILE_COLUMNS), threads)
+    return job.found.base

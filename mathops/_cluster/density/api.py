@@ -1,0 +1,316 @@
+"""Clusters by density: `dbscan` and `hdbscan`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from mathops._base.device import check_device
+from mathops._base.progress import staged_bar
+from mathops._base.reader import as_real_array
+from mathops._base.threads import check_workers
+from mathops._base.units import check_unit, unit_of
+from mathops._base.validation import MatrixLike, as_integer, as_real_number
+from mathops._cluster.faults import explain_rows
+from mathops._cluster.hierarchy import link_precomputed, link_rows
+from mathops._cluster.precomputed import (
+    ambiguous,
+    is_precomputed,
+    may_be_distances,
+    naming_faults,
+    read_precomputed,
+    read_with_gaps,
+)
+from mathops._cluster.results import DBSCANResult, HDBSCANResult
+from mathops._cluster.types import NotFinite, pair_count
+from mathops._distance.checks import refuse_signed
+from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import MetricLike
+from mathops._distance.reading import read_sets
+from mathops._distance.run import complete
+from mathops._neighbors.run import read_radius
+
+from .condensing import CondensedTree
+from .core_sets import MOST_ROWS
+from .cores import as_masses, cluster_rows, cluster_stored
+
+LARGEST_SIZE = 2**53
+
+
+def dbscan(
+    X: MatrixLike,
+    eps: float,
+    *,
+    min_samples: int = 5,
+    metric: MetricLike = None,
+    sample_weight: ArrayLike | None = None,
+    dtype: DTypeLike | None = None,
+    workers: int | None = None,
+    device: str | None = None,
+    progress: bool = False,
+    **params: Any,
+) -> DBSCANResult:
+    """Find the clusters of rows that have enough others within a distance.
+
+    A row is a *core* row if at least `min_samples` rows are within `eps` of it. Core rows within
+    `eps` of each other are in one cluster. Any other row within `eps` of a core row is on the
+    border of that cluster, and the rest are noise.
+
+    Parameters
+    ----------
+    X : array_like or sparse array, shape (n, d)
+        The rows. With ``metric="precomputed"`` it is a dense distance matrix, condensed or
+        square.
+    eps : float
+        The largest distance between neighbours, itself included. NaN is never within it.
+    min_samples : int, optional
+        The rows within `eps` that make a row core, itself included. The default is 5. With 1,
+        the clusters are the groups of near-duplicates, or friends of friends.
+    metric : str, float or callable, optional
+        As for `pdist`, but not "negative_dot"; or "precomputed".
+    sample_weight : array_like, shape (n,), optional
+        How much each row counts towards `min_samples`: finite, and not negative.
+    dtype, workers, device, progress, **params : optional
+        As for `pdist`. There is no GPU path.
+
+    Returns
+    -------
+    tuple
+        A named tuple of two arrays of shape (n,):
+
+        labels
+            Each row's cluster, or -1 for noise. Clusters are numbered from 0 by their first
+            core row, and a border row takes the lowest number within `eps`.
+        is_core
+            Whether each row is a core row.
+
+    Raises
+    ------
+    ValueError
+        If there is no `metric` and the rows look like a square distance matrix, or if given
+        distances are negative, asymmetric or not 0 on the diagonal.
+
+    See Also
+    --------
+    hdbscan : Clusters of different densities, with no `eps` to choose.
+    radius_neighbors : The pairs within a distance.
+    mathops.sklearn.DBSCAN : The same as an estimator.
+
+    Notes
+    -----
+    The labels are exactly those of scikit-learn's ``DBSCAN`` on the graph of `radius_neighbors`.
+    That graph is never stored, so memory is linear in the rows however many pairs are near.
+
+    Examples
+    --------
+    >>> from mathops import dbscan
+    >>> found = dbscan([[0], [1], [2], [9], [20], [20], [21]], 1, min_samples=3)
+    >>> found.labels
+    array([ 0,  0,  0, -1,  1,  1,  1])
+    >>> found.is_core
+    array([False,  True, False, False,  True,  True,  True])
+    """
+    check_device(device, X, sample_weight)
+    check_workers(workers)
+    min_samples = read_size(min_samples, "min_samples", 1)
+    if is_precomputed(metric):
+        check_unit(eps, "eps", unit_of(X, "X"))
+        given = read_with_gaps(X, "X", params, dtype, workers)
+        count, length = given.row_count, read_length(eps, "eps")
+        if type(eps) is float:  # which NumPy too compares in the matrix's own type
+            with np.errstate(over="ignore", under="ignore"):
+                length = float(given.dtype.type(eps))
+    else:
+        pairs = _read_rows("dbscan", X, metric, params, dtype, workers, is_search=True)
+        read_length(eps, "eps")  # a radius may be one for each row
+        count, radius = pairs.count_a, read_radius(eps, pairs, pairs.count_a, "eps")
+    if count > MOST_ROWS:
+        raise ValueError(f"dbscan takes at most {MOST_ROWS:,} rows, got {count:,}")
+    masses = as_masses(_read_weights(sample_weight, count), min_samples)
+    with staged_bar(progress, pair_count(count)) as report:
+        if count < 2:
+            is_core = masses.of_rows(count) >= masses.least
+            return DBSCANResult(is_core.astype(np.intp) - 1, is_core)
+        if is_precomputed(metric):
+            return cluster_stored(given, length, masses, workers, report)
+        return cluster_rows(complete(pairs, workers), radius, masses, workers, report)
+
+
+def hdbscan(
+    X: MatrixLike,
+    *,
+    min_cluster_size: int = 5,
+    min_samples: int | None = None,
+    metric: MetricLike = None,
+    cluster_selection_method: str = "eom",
+    cluster_selection_epsilon: float = 0.0,
+    allow_single_cluster: bool = False,
+    max_cluster_size: int | None = None,
+    dtype: DTypeLike | None = None,
+    workers: int | None = None,
+    device: str | None = None,
+    progress: bool = False,
+    **params: Any,
+) -> HDBSCANResult:
+    """Find the clusters that last longest as the required density rises.
+
+    A row's *core distance* is that to its `min_samples`-th nearest row, itself included. The
+    *mutual reachability* of two rows is the largest of their distance and their core distances.
+    The clusters are branches of its single linkage.
+
+    Parameters
+    ----------
+    X : array_like or sparse array, shape (n, d)
+        The rows. With ``metric="precomputed"`` it is a dense distance matrix, condensed or
+        square.
+    min_cluster_size : int, optional
+        The fewest rows of a cluster, at least 2. The default is 5.
+    min_samples : int, optional
+        From 1 to n. More of them leave more rows as noise. The default is `min_cluster_size`.
+    metric : str, float or callable, optional
+        As for `pdist`, but not "negative_dot"; or "precomputed".
+    cluster_selection_method : {"eom", "leaf"}, optional
+        Whether to take the most stable clusters (the default, by excess of mass), or all that
+        split no further.
+    cluster_selection_epsilon : float, optional
+        Clusters that split at a distance below this stay one.
+    allow_single_cluster : bool, optional
+        Whether the whole tree may be the one cluster.
+    max_cluster_size : int, optional
+        The most rows of a cluster that "eom" takes. `cluster_selection_epsilon` overrides it.
+    dtype, workers, device, progress, **params : optional
+        As for `pdist`. There is no GPU path.
+
+    Returns
+    -------
+    tuple
+        A named tuple of three arrays:
+
+        labels
+            Each row's cluster, or -1 for noise. Clusters are numbered from 0 by their first row.
+        probabilities
+            From 0 to 1: the density at which each row leaves its cluster, as a share of that at
+            which the cluster ends. Noise has 0.
+        linkage
+            The tree, of shape (n - 1, 4), as `linkage` gives it.
+
+    Raises
+    ------
+    ValueError
+        For the distances and square matrices that `linkage` refuses, such as NaN. The message
+        names the row at fault and the cause.
+
+    See Also
+    --------
+    dbscan : The clusters at one density.
+    mathops.sklearn.HDBSCAN : The same as an estimator.
+
+    Notes
+    -----
+    The tree is exact, and memory is linear in the rows. The labels and probabilities are those
+    that scikit-learn's rules give on that tree. Mutual reachabilities often tie, and the order
+    of tied merges can move a row at the edge of a cluster. So a few labels may differ from
+    another program's, but never with the number of threads.
+
+    Examples
+    --------
+    >>> from mathops import hdbscan
+    >>> found = hdbscan([[0], [1], [2], [4], [20], [21], [22], [50]], min_cluster_size=3)
+    >>> found.labels
+    array([ 0,  0,  0,  0,  1,  1,  1, -1])
+    >>> found.probabilities.round(2)
+    array([1.  , 1.  , 1.  , 0.67, 1.  , 1.  , 1.  , 0.  ])
+    """
+    check_device(device, X)
+    check_workers(workers)
+    least = read_size(min_cluster_size, "min_cluster_size", 2)
+    samples = least if min_samples is None else read_size(min_samples, "min_samples", 1)
+    most = LARGEST_SIZE
+    if max_cluster_size is not None:
+        most = read_size(max_cluster_size, "max_cluster_size", 1)
+    epsilon = read_length(cluster_selection_epsilon, "cluster_selection_epsilon")
+    method = cluster_selection_method
+    if not (isinstance(method, str) and method in ("eom", "leaf")):
+        raise ValueError(f"cluster_selection_method must be 'eom' or 'leaf', got {method!r}")
+    if not isinstance(allows_root := allow_single_cluster, bool | np.bool_):
+        raise TypeError(f"allow_single_cluster must be True or False, got {allows_root!r}")
+
+    if is_precomputed(metric):
+        check_unit(cluster_selection_epsilon, "cluster_selection_epsilon", unit_of(X, "X"))
+        given = read_precomputed(X, "X", params, dtype, workers)
+        _require_rows(given.row_count, samples)
+        with naming_faults(given), staged_bar(progress, pair_count(given.row_count)) as report:
+            tree = link_precomputed(given, "single", False, workers, report, samples - 1)
+    else:
+        pairs = _read_rows("hdbscan", X, metric, params, dtype, workers, is_search=False)
+        check_unit(cluster_selection_epsilon, "cluster_selection_epsilon", pairs.unit)
+        _require_rows(pairs.count_a, samples)
+        try:
+            with staged_bar(progress, pair_count(pairs.count_a)) as report:
+                tree = link_rows(pairs, "single", workers, report, samples - 1)
+        except NotFinite as error:
+            raise explain_rows(error, pairs) from None
+
+    condensed = CondensedTree(tree, least)
+    chosen = condensed.most_stable(allows_root, most) if method == "eom" else condensed.leaves()
+    chosen = condensed.coarsened(chosen, epsilon, allows_root)
+    return HDBSCANResult(*condensed.label(chosen, epsilon), tree)
+
+
+def read_size(size: Any, name: str, least: int) -> int:
+    if not least <= (count := as_integer(size, name)) <= LARGEST_SIZE:
+        raise ValueError(f"{name} must be an integer from {least} to 2**53, got {size}")
+    return count
+
+
+def read_length(length: Any, name: str) -> float:
+    """Return its magnitude, if it is a quantity."""
+    is_array = isinstance(length, np.ndarray) or unit_of(length, name) is not None
+    if (number := as_real_number(as_real_array(length, name) if is_array else length, name)) < 0:
+        raise ValueError(f"{name} must be a distance of 0 or more, got {length}")
+    return number
+
+
+def _read_rows(
+    function: str,
+    X: Any,
+    metric: MetricLike,
+    params: dict[str, Any],
+    dtype: DTypeLike | None,
+    workers: int | None,
+    is_search: bool,
+) -> Pairs:
+    layout = "matrix" if is_search else "condensed"
+    pairs = read_sets(layout, {"X": X}, metric, params, dtype, workers, is_search=is_search)
+    refuse_signed(pairs.metric, function)
+    if pairs.count_a > 2 and may_be_distances(pairs, metric, params, workers):
+        raise ambiguous("X")
+    return pairs
+
+
+def _read_weights(sample_weight: Any, count: int) -> NDArray[np.float64] | None:
+    if sample_weight is None:
+        return None
+    weights = as_real_array(sample_weight, "sample_weight")
+    if weights.shape != (count,):
+        raise ValueError(
+            f"sample_weight must have shape ({count},), one for each row; got {weights.shape}"
+        )
+    for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
+        raise ValueError(
+            f"sample_weight must be finite and not negative, got {weights[row]} for row {row}"
+        )
+    with np.errstate(over="ignore", under="ignore"):
+        return weights.astype(np.float64, copy=False)
+
+
+def _require_rows(count: int, min_samples: int) -> None:
+    if count < 2:
+        raise ValueError(f"hdbscan needs two rows or more, got {count}")
+    if count < min_samples:
+        raise ValueError(
+            f"min_samples ({min_samples}) must be at most the {count} rows of X. It is "
+            "min_cluster_size unless it is given"
+        )

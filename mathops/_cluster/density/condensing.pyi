@@ -1,0 +1,16 @@
+from typing import TypeAlias, final
+
+import numpy as np
+from numpy.typing import NDArray
+
+_Marks: TypeAlias = NDArray[np.bool_]
+
+@final
+class CondensedTree:
+    def __init__(self, tree: NDArray[np.float64], min_cluster_size: int) -> None: ...
+    def leaves(self) -> _Marks: ...
+    def most_stable(self, allows_root: bool, max_cluster_size: int) -> _Marks: ...
+    def coarsened(self, chosen: _Marks, epsilon: float, allows_root: bool) -> _Marks: ...
+    def label(
+        self, chosen: _Marks, epsilon: float
+    ) -> tuple[NDArray[np.intp], NDArray[np.float64]]: ...
