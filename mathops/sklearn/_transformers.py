@@ -1,55 +1,32 @@
 """Transformers that give scikit-learn's neighbour graphs, for its pipelines and for scanpy."""
 
-import importlib.util
 import itertools
-import numbers
 from typing import Any, Self
-
-if importlib.util.find_spec("sklearn") is None:
-    raise ImportError(
-        "mathops.sklearn needs scikit-learn: install it, or mathops with the extra 'sklearn'"
-    )
 
 import numpy as np
 import scipy.sparse
 from sklearn import get_config
-from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
-from sklearn.utils.validation import check_array, check_is_fitted, validate_data
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted
 
-from ._base.frames import is_frame, is_table
-from ._base.reader import as_array, as_real_array
-from ._base.threads import available_threads, thread_count
-from ._base.units import check_unit, unit_of
-from ._base.validation import FLOAT64, as_integer, as_real_number
-from ._distance.checks import check_values
-from ._distance.labels import match_columns, read_unit
-from ._distance.metrics import METRICS, Metric
-from ._distance.parameters import BoundMetric, choose_metric
-from ._distance.reading import reads_tables, rows_of
-from ._grouping.radix import order_of
-from ._neighbors.index import NeighborIndex
+from mathops._base.threads import thread_count
+from mathops._base.units import check_unit
+from mathops._base.validation import as_integer, as_real_number
+from mathops._distance.parameters import choose_metric
+from mathops._grouping.radix import order_of
+from mathops._neighbors.index import NeighborIndex
 
-__all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
+from ._estimator import MetricEstimator, are_zero, magnitude
 
-_OUR_METRICS = {"p": "minkowski", "infinity": "chebyshev"}  # scikit-learn's own aliases
-_METRICS_OF_GAPS = "nan_euclidean", "nan_correlation", "gower"
-_ALGORITHMS = "auto", "ball_tree", "kd_tree", "brute"
 _SORT_NANOSECONDS = 15  # for each entry of a graph
 _PIECES, _SMALLEST_PIECE = 32, 2**14  # a graph is changed in place, this much at a time
 
 
-class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, MetricEstimator):
     """A subclass checks its own parameter, and searches the index."""
 
     mode: str
-    metric: Any
     p: float
-    metric_params: dict[str, Any] | None
-    n_jobs: int | None
-    # These also stand in for what the pickles of earlier releases lack.
-    algorithm: str = "auto"
-    leaf_size: int = 30
-    _unit: str | None = None
 
     def _check_reach(self) -> None:
         raise NotImplementedError
@@ -75,24 +52,13 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         """
         if self.mode not in ("distance", "connectivity"):
             raise ValueError(f"mode must be 'distance' or 'connectivity', got {self.mode!r}")
-        if self.algorithm not in _ALGORITHMS:
-            raise ValueError(f"algorithm must be one of {_ALGORITHMS}, got {self.algorithm!r}")
-        if as_integer(self.leaf_size, "leaf_size") < 1:
-            raise ValueError(f"leaf_size must be at least 1, got {self.leaf_size}")
-        metric = self._our_metric()
-        params: dict[str, Any] = {"p": self.p} if metric == "minkowski" else {}
-        params |= self.metric_params or {}
-        if isinstance(metric, numbers.Real):
-            metric, params = "minkowski", choose_metric(metric, params)[1]
-        # scikit-learn's checks leave a plain array, so its labels are read first.
-        self._unit = read_unit({"X": X}, choose_metric(metric, {})[0], params)
+        self._check_unused()
+        X, metric, params = self._read_metric(X, self.p)
         self._check_reach()
-        inputs, params = match_columns({"X": X}, params)
-        params = {name: _magnitude(value, name) for name, value in params.items()}
-        X = self._validate(inputs["X"], reset=True)
+        X = self._as_compared(self._validate(X, reset=True))
         self._is_sparse = scipy.sparse.issparse(X)
         self._pads_zero_rows = metric == "cosine" and not params
-        self._has_zero_rows = self._pads_zero_rows and bool(_are_zero(X).any())
+        self._has_zero_rows = self._pads_zero_rows and bool(are_zero(X).any())
         X = _pad_zero_rows(X, 0) if self._pads_zero_rows else X
         self.index_ = NeighborIndex(X, metric, workers=self._workers(), **params)
         self.effective_metric_, self.effective_metric_params_ = metric, params
@@ -115,7 +81,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         check_is_fitted(self)
         if self._unit is not None:
             check_unit(X, "X", self._unit)
-        X = self._validate(X, reset=False)
+        X = self._as_compared(self._validate(X, reset=False))
         if scipy.sparse.issparse(X) != self._is_sparse:
             X = scipy.sparse.csr_array(X) if self._is_sparse else X.toarray()
         return self._graph(_pad_zero_rows(X, 1) if self._pads_zero_rows else X)
@@ -142,36 +108,6 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
     def _is_signed(self) -> bool:
         return choose_metric(self._our_metric(), {})[0].is_signed
 
-    def _workers(self) -> int | None:
-        """As in joblib, counting back past the last core leaves one."""
-        if self.n_jobs is None:
-            return None
-        if as_integer(self.n_jobs, "n_jobs") == 0:
-            raise ValueError("n_jobs must not be 0; use None or -1 for all cores")
-        return max(self.n_jobs, -available_threads())
-
-    def _our_metric(self) -> Any:
-        is_name = isinstance(self.metric, str)
-        return _OUR_METRICS.get(self.metric, self.metric) if is_name else self.metric
-
-    def _validate(self, X: Any, reset: bool) -> Any:
-        metric = choose_metric(self._our_metric(), {})[0]
-        if reads_tables(metric):  # of text and gaps, which only the index can check
-            return validate_data(self, X, reset=reset, skip_check_array=True)
-        rows, exact = X, isinstance(metric, Metric) and (metric.reads_equality or metric.subtracts)
-        if not scipy.sparse.issparse(X):
-            rows = _read_dense(X, exact)
-        finite = "allow-nan" if self.metric in _METRICS_OF_GAPS else True
-        checked = check_array(rows, "csr", ensure_all_finite=finite, estimator=self, input_name="X")
-        rows = rows if exact and rows.dtype == object else checked  # which has rounded them
-        has_names = is_frame(X) and X.shape == rows.shape  # unlike a column of vectors
-        validate_data(self, X if has_names else rows, reset=reset, skip_check_array=True)
-        if self.metric == "dice" and "packed_bits" not in (self.metric_params or {}):
-            as_truths = BoundMetric(METRICS["jaccard"], 1)
-            check_values(rows_of(rows, "X", 1).data, "X", as_truths, FLOAT64, self._workers())
-            return rows != 0  # SciPy's takes the values as they are
-        return rows
-
     def _graph(self, queries: Any) -> Any:
         distances, indices, indptr = self._search(queries)
         distances = distances.astype(np.float64, copy=False)
@@ -181,12 +117,6 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseE
         index_type = np.int32 if max(len(indices), self.n_samples_fit_) < 2**31 else np.int64
         parts = distances, indices.astype(index_type, copy=False), indptr.astype(index_type)
         return _graph_type()(parts, shape=(len(indptr) - 1, self.n_samples_fit_))
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self.metric in _METRICS_OF_GAPS
-        return tags
 
 
 class KNeighborsTransformer(_GraphTransformer):
@@ -324,14 +254,11 @@ class RadiusNeighborsTransformer(_GraphTransformer):
 
     def _check_reach(self) -> None:
         check_unit(self.radius, "radius", self._unit)
-        if (
-            as_real_number(_magnitude(self.radius, "radius"), "radius") < 0
-            and not self._is_signed()
-        ):
+        if as_real_number(magnitude(self.radius, "radius"), "radius") < 0 and not self._is_signed():
             raise ValueError(f"radius must not be negative, got {self.radius}")
 
     def _search(self, queries: Any) -> tuple[Any, Any, Any]:
-        radius, workers = _magnitude(self.radius, "radius"), self._workers()
+        radius, workers = magnitude(self.radius, "radius"), self._workers()
         graph = self.index_.radius_neighbors(
             queries, radius=radius, include_self=queries is None, workers=workers
         )
@@ -340,26 +267,11 @@ class RadiusNeighborsTransformer(_GraphTransformer):
         return graph.data, graph.indices, graph.indptr
 
 
-def _read_dense(X: Any, exact: bool) -> Any:
-    """Leave other faults than text to scikit-learn, whose checks expect its own messages."""
-    if is_table(X):
-        return as_real_array(X, "X", exact=exact)
-    rows = as_array(X, "X", exact=exact)
-    has_text = rows.dtype.kind in "SUT" or (
-        rows.dtype == object and any(isinstance(cell, str | bytes) for cell in rows.flat)
-    )
-    return as_real_array(rows, "X", exact=exact) if has_text else rows
-
-
 def _graph_type() -> Any:
     """Follow scikit-learn's setting, for as long as SciPy builds a matrix without a warning."""
     has_matrices = int(scipy.__version__.partition(".")[0]) < 2
     wants_array = get_config().get("sparse_interface") == "sparray"
     return scipy.sparse.csr_matrix if has_matrices and not wants_array else scipy.sparse.csr_array
-
-
-def _magnitude(x: Any, name: str) -> Any:
-    return x if unit_of(x, name) is None else as_real_array(x, name)
 
 
 def _piece_starts(size: int) -> range:
@@ -394,10 +306,6 @@ def _sort_rows_in_place(graph: Any, workers: int | None) -> None:
         distances[:], indices[:] = distances[order], indices[order]
 
 
-def _are_zero(X: Any) -> Any:
-    return np.asarray((X != 0).sum(axis=1)).ravel() == 0
-
-
 def _pad_zero_rows(X: Any, side: int) -> Any:
     """Add two columns, of which rows of zeros get the first if fitted and the second if queries.
 
@@ -405,7 +313,7 @@ def _pad_zero_rows(X: Any, side: int) -> Any:
     where mathops would give NaN.
     """
     padding = np.zeros((X.shape[0], 2), X.dtype)
-    padding[:, side] = _are_zero(X)
+    padding[:, side] = are_zero(X)
     if scipy.sparse.issparse(X):
         return scipy.sparse.hstack([X, scipy.sparse.csr_array(padding)], format="csr")
     return np.hstack([X, padding])
