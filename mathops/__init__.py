@@ -14,6 +14,7 @@ except ModuleNotFoundError as error:
 from . import sparse
 from ._close.api import Mismatch, allclose, isclose, mismatch
 from ._cluster.api import linkage, silhouette_samples
+from ._cluster.density.api import dbscan, hdbscan
 from ._config import show_config
 from ._distance.api import cdist, pairwise_distance, pdist, rowdist
 from ._distance.condensed import condensed_index, condensed_pair, squareform
@@ -33,7 +34,9 @@ __all__ = [
     "cdist",
     "condensed_index",
     "condensed_pair",
+    "dbscan",
     "distance_histogram",
+    "hdbscan",
     "isclose",
     "kneighbors",
     "linkage",

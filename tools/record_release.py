@@ -51,6 +51,25 @@ def fitted_transformers() -> dict[str, Any]:
     return stored
 
 
+def fitted_clusterers() -> dict[str, Any]:
+    """Pickle some fitted clusterers, each with its rows and its fitted attributes."""
+    rows = np.random.default_rng(0).standard_normal((24, 2)) + 9 * (np.arange(24) % 2)[:, None]
+    gaps = np.vstack([rows, [[np.nan, 0], [np.inf, 0]]])
+    kinds = {
+        "dbscan": (mathops.sklearn.DBSCAN(1.5, metric="minkowski", p=3), rows),
+        "frame": (mathops.sklearn.DBSCAN(1.0), pd.DataFrame(rows, columns=list("ab"))),
+        "hdbscan": (mathops.sklearn.HDBSCAN(3, store_centers="both"), gaps),
+    }
+    stored = {}
+    for kind, (model, X) in kinds.items():
+        names = [name for name in vars(model.fit(X)) if name.endswith("_")]
+        fitted = {name: np.asarray(getattr(model, name)).tolist() for name in names}
+        cut = model.dbscan_clustering(1.0).tolist() if kind == "hdbscan" else None
+        stored[kind] = pickle.dumps(model, 4), np.asarray(X).tolist(), fitted, cut
+    results = mathops.dbscan(rows, 1.5), mathops.hdbscan(rows)
+    return {"estimators": stored, "rows": rows.tolist(), "results": pickle.dumps(results, 4)}
+
+
 def record(commit: str) -> None:
     names = [f"{module.__name__}.{name}" for module in MODULES for name in module.__all__]
     lines = [
@@ -69,6 +88,7 @@ def record(commit: str) -> None:
     }
     (FOLDER / f"{commit}-results.pickle").write_bytes(pickle.dumps(results, protocol=4))
     (FOLDER / f"{commit}-transformers.pickle").write_bytes(pickle.dumps(fitted_transformers(), 4))
+    (FOLDER / f"{commit}-clusterers.pickle").write_bytes(pickle.dumps(fitted_clusterers(), 4))
 
 
 if __name__ == "__main__":

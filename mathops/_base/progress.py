@@ -39,6 +39,7 @@ def staged_bar(is_shown: bool, pairs: int) -> Iterator[Report]:
 
     def count(settled: int) -> None:
         nonlocal left
+        settled = min(settled, left)
         left -= settled
         report(settled)  # type: ignore[misc]
 

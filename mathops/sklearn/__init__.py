@@ -7,9 +7,10 @@ if importlib.util.find_spec("sklearn") is None:
         "mathops.sklearn needs scikit-learn: install it, or mathops with the extra 'sklearn'"
     )
 
+from ._clusterers import DBSCAN, HDBSCAN
 from ._transformers import KNeighborsTransformer, RadiusNeighborsTransformer
 
-__all__ = ["KNeighborsTransformer", "RadiusNeighborsTransformer"]
+__all__ = ["DBSCAN", "HDBSCAN", "KNeighborsTransformer", "RadiusNeighborsTransformer"]
 
 # Pickles refer to these by module, which must outlast the private layout.
 for _name in __all__:

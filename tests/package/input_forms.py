@@ -12,7 +12,7 @@ import scipy.sparse as sp
 
 import mathops
 import mathops.dask as lazy
-from mathops.sklearn import KNeighborsTransformer, RadiusNeighborsTransformer
+from mathops.sklearn import DBSCAN, HDBSCAN, KNeighborsTransformer, RadiusNeighborsTransformer
 
 ROWS = np.array([[0.0, 1, 4], [3, 0, 4], [6, 1, 2], [9, 0, 2], [1, 1, 7], [3, 0, 4]])
 NAMES = ["east", "flag", "north"]
@@ -152,6 +152,10 @@ ON_NUMBERS = TWO_SETS | {
     "pdist": lambda A, B: mathops.pdist(A, "nan_euclidean"),
     "linkage": lambda A, B: mathops.linkage(A, "average", "nan_euclidean"),
     "silhouette_samples": lambda A, B: mathops.silhouette_samples(A, QUERIES),
+    "dbscan": lambda A, B: mathops.dbscan(A, 4, min_samples=2),
+    "hdbscan": lambda A, B: mathops.hdbscan(A, min_cluster_size=2, metric="nan_euclidean"),
+    "sklearn.DBSCAN": lambda A, B: DBSCAN(4, min_samples=2).fit_predict(A),
+    "sklearn.HDBSCAN": lambda A, B: HDBSCAN(2).fit_predict(A),
     "dask.pdist": lambda A, B: lazy.pdist(A),
     "sklearn.KNeighborsTransformer": lambda A, B: KNeighborsTransformer().fit_transform(A),
     "sklearn.RadiusNeighborsTransformer": lambda A, B: (
@@ -171,6 +175,7 @@ CALLS = {
     ),
     "linkage(condensed)": lambda form: mathops.linkage(form(SCORES), "complete"),
     "silhouette_samples(labels)": lambda form: mathops.silhouette_samples(ROWS, form(QUERIES)),
+    "dbscan(sample_weight)": lambda form: mathops.dbscan(ROWS, 4, sample_weight=form(SCORES)),
     "distance_histogram(bins)": lambda form: mathops.distance_histogram(
         ROWS, bins=form(np.sort(SCORES))
     ),

@@ -110,6 +110,8 @@ def test_an_array_of_another_gpu_library():
 CPU_ONLY = {
     "radius_neighbors": lambda x, v, **options: mathops.radius_neighbors(x, radius=v, **options),
     "linkage": lambda x, v, **options: mathops.linkage(x, **options),
+    "dbscan": lambda x, v, **options: mathops.dbscan(x, 1, sample_weight=v, **options),
+    "hdbscan": lambda x, v, **options: mathops.hdbscan(x, **options),
     "silhouette_samples": lambda x, v, **options: mathops.silhouette_samples(x, v, **options),
     "distance_histogram": lambda x, v, **options: mathops.distance_histogram(x, bins=v, **options),
     "masked_matmul": lambda x, v, **options: mathops.sparse.masked_matmul(x, x, SPARSE, **options),

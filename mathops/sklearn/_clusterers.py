@@ -1,0 +1,396 @@
+"""`DBSCAN` and `HDBSCAN`.
+
+A fitted one holds only its arguments, plain values and arrays, and every later release must open
+its pickle. To change an attribute, raise `VERSION`, convert the older states in ``__setstate__``,
+and add a fixture to ``tests/released/``.
+"""
+
+from typing import Any, Self
+
+import numpy as np
+import scipy.sparse
+from numpy.typing import NDArray
+from scipy.sparse.csgraph import connected_components
+from sklearn.base import ClusterMixin
+from sklearn.utils import _safe_indexing, gen_batches
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from mathops._base.reader import as_real_array
+from mathops._base.units import check_unit, unit_of
+from mathops._base.validation import as_real_number
+from mathops._cluster.density.api import dbscan, hdbscan, read_length, read_size
+from mathops._cluster.precomputed import is_precomputed
+from mathops._distance.api import cdist
+from mathops._distance.parameters import choose_metric
+from mathops._distance.reading import reads_tables
+from mathops._grouping.ranks import label_codes
+
+from ._estimator import MetricEstimator, are_zero, magnitude
+
+VERSION = 1
+NOISE, INFINITE, MISSING = -1, -2, -3
+CENTRES = None, "centroid", "medoid", "both"
+DENSE_GROWTH = 4  # times the columns, that dense rows may gain before they are made sparse
+PAIRS_AT_ONCE = 2**22  # for a medoid
+
+
+class _Clusterer(ClusterMixin, MetricEstimator):
+    def _read(self, X: Any, p: float | None, **checks: Any) -> tuple[Any, dict[str, Any]]:
+        """Return the rows or distances, and the function's arguments for the metric and threads."""
+        self._check_unused()
+        if not is_precomputed(self.metric):
+            X, metric, params = self._read_metric(X, p)
+            X = self._validate(X, reset=True, **checks)
+            return X, {"metric": metric, "workers": self._workers(), **params}
+        if scipy.sparse.issparse(X):
+            raise TypeError(
+                f"{type(self).__name__} takes no sparse precomputed graph. Pass the rows and their "
+                "metric, which needs no graph, or a dense matrix"
+            )
+        self._unit = unit_of(X, "X")
+        X = validate_data(self, magnitude(X, "X"), **checks)
+        return X, {"metric": "precomputed", "workers": self._workers()}
+
+    def _length(self, length: Any, name: str) -> Any:
+        check_unit(length, name, self._unit)
+        return magnitude(length, name)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_mathops_version": VERSION}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        if (version := state.pop("_mathops_version")) > VERSION:
+            raise ValueError(
+                f"this {type(self).__name__} was stored in format version {version}, and this "
+                f"mathops reads versions up to {VERSION}; upgrade mathops"
+            )
+        super().__setstate__(state)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = is_precomputed(self.metric)
+        tags.input_tags.sparse = not tags.input_tags.pairwise
+        return tags
+
+
+class DBSCAN(_Clusterer):
+    """Cluster by `mathops.dbscan`, as scikit-learn's estimator does.
+
+    Parameters
+    ----------
+    eps : float, default: 0.5
+        The largest distance between neighbours.
+    min_samples : int, default: 5
+        The rows within `eps` that make a row core, itself included.
+    metric : str or callable, default: "euclidean"
+        Any metric of `mathops.dbscan`. "precomputed" takes a dense square matrix, whose
+        diagonal is not read.
+    metric_params : dict, optional
+        The metric's other parameters.
+    algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default: "auto"
+        Accepted, as in scikit-learn. It has no effect: mathops chooses how to search.
+    leaf_size : int, default: 30
+        Likewise.
+    p : float, optional
+        The power of the metric "minkowski". The default is 2.
+    n_jobs : int, optional
+        The most threads to use. A negative number counts back from all cores. Unlike in
+        scikit-learn, None means every core.
+
+    Attributes
+    ----------
+    labels_ : ndarray, shape (n,)
+        Each row's cluster, or -1 for noise.
+    core_sample_indices_ : ndarray
+        The numbers of the core rows.
+    components_ : ndarray or sparse array
+        A copy of those rows.
+
+    See Also
+    --------
+    HDBSCAN : Clusters of different densities.
+
+    Examples
+    --------
+    >>> from mathops.sklearn import DBSCAN
+    >>> DBSCAN(1, min_samples=2).fit_predict([[0], [1], [5], [9], [9]])
+    array([ 0,  0, -1,  1,  1])
+    """
+
+    def __init__(
+        self,
+        eps: float = 0.5,
+        *,
+        min_samples: int = 5,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        algorithm: str = "auto",
+        leaf_size: int = 30,
+        p: float | None = None,
+        n_jobs: int | None = None,
+    ) -> None:
+        self.eps, self.min_samples, self.n_jobs = eps, min_samples, n_jobs
+        self.algorithm, self.leaf_size = algorithm, leaf_size
+        self.metric, self.p, self.metric_params = metric, p, metric_params
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows.
+
+        Parameters
+        ----------
+        X : array_like or sparse array, shape (n, d)
+            The rows, or their distances.
+        y : None
+            Ignored.
+        sample_weight : array_like, shape (n,), optional
+            How much each row counts towards `min_samples`. None may be negative.
+
+        Returns
+        -------
+        object
+            The estimator.
+        """
+        X, options = self._read(X, self.p)
+        eps, rows = self._length(self.eps, "eps"), self._as_compared(X)
+        if is_precomputed(self.metric) and X.shape[0] == X.shape[1] and X.diagonal().any():
+            np.fill_diagonal(rows := X.copy(), 0)
+        if self.metric == "cosine" and not self.metric_params and read_length(eps, "eps") >= 1:
+            rows = _with_zero_rows_apart(rows)
+        if sample_weight is not None:
+            sample_weight = as_real_array(sample_weight, "sample_weight")
+            if not sample_weight.any():
+                raise ValueError("sample_weight must have a weight that is not zero")
+            if not sample_weight.ndim:
+                sample_weight = np.broadcast_to(sample_weight, np.shape(X)[0])
+        self.labels_, is_core = dbscan(
+            rows, eps, min_samples=self.min_samples, sample_weight=sample_weight, **options
+        )
+        self.core_sample_indices_ = np.flatnonzero(is_core)
+        if is_core.any():
+            self.components_ = _safe_indexing(X, self.core_sample_indices_)
+        else:
+            self.components_ = np.empty((0, self.n_features_in_))
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> NDArray[np.intp]:
+        """Cluster the rows, and return their labels.
+
+        Parameters
+        ----------
+        X, y, sample_weight : array_like
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray, shape (n,)
+            Each row's cluster, or -1 for noise.
+        """
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+
+class HDBSCAN(_Clusterer):
+    """Cluster by `mathops.hdbscan`, as scikit-learn's estimator does.
+
+    Parameters
+    ----------
+    min_cluster_size, min_samples, cluster_selection_epsilon, max_cluster_size : optional
+        As for `mathops.hdbscan`.
+    metric : str or callable, default: "euclidean"
+        Any metric of `mathops.hdbscan`. "precomputed" takes a dense square matrix.
+    metric_params : dict, optional
+        The metric's parameters.
+    alpha : float, default: 1.0
+        It must be 1.
+    algorithm, leaf_size, n_jobs : optional
+        As for `DBSCAN`.
+    cluster_selection_method, allow_single_cluster : optional
+        As for `mathops.hdbscan`.
+    store_centers : {"centroid", "medoid", "both"}, optional
+        Which centres of the clusters to keep.
+    copy : bool, default: True
+        It has no effect: the input is never changed.
+
+    Attributes
+    ----------
+    labels_ : ndarray, shape (n,)
+        Each row's cluster, or -1 for noise. A row with an infinity has -2. One with NaN has -3,
+        unless the metric is made for missing values.
+    probabilities_ : ndarray, shape (n,)
+        How firmly each row is in its cluster: 0 for noise or an infinity, and NaN for -3.
+    centroids_ : ndarray, shape (clusters, d)
+        Each cluster's mean, weighted by the probabilities.
+    medoids_ : ndarray, shape (clusters, d)
+        Each cluster's row with the least sum of distances to the others, so weighted.
+
+    See Also
+    --------
+    DBSCAN : The clusters at one density.
+
+    Examples
+    --------
+    >>> from mathops.sklearn import HDBSCAN
+    >>> HDBSCAN(3).fit_predict([[0], [1], [2], [20], [21], [22], [50], [float("nan")]])
+    array([ 0,  0,  0,  1,  1,  1, -1, -3])
+    """
+
+    def __init__(
+        self,
+        min_cluster_size: int = 5,
+        min_samples: int | None = None,
+        cluster_selection_epsilon: float = 0.0,
+        max_cluster_size: int | None = None,
+        metric: Any = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        alpha: float = 1.0,
+        algorithm: str = "auto",
+        leaf_size: int = 40,
+        n_jobs: int | None = None,
+        cluster_selection_method: str = "eom",
+        allow_single_cluster: bool = False,
+        store_centers: str | None = None,
+        copy: bool = True,
+    ) -> None:
+        self.min_cluster_size, self.max_cluster_size = min_cluster_size, max_cluster_size
+        self.min_samples, self.alpha = min_samples, alpha
+        self.cluster_selection_method = cluster_selection_method
+        self.cluster_selection_epsilon = cluster_selection_epsilon
+        self.allow_single_cluster, self.store_centers = allow_single_cluster, store_centers
+        self.metric, self.metric_params, self.n_jobs = metric, metric_params, n_jobs
+        self.algorithm, self.leaf_size, self.copy = algorithm, leaf_size, copy
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows.
+
+        Parameters
+        ----------
+        X : array_like or sparse array, shape (n, d)
+            The rows, or their distances.
+        y : None
+            Ignored.
+
+        Returns
+        -------
+        object
+            The estimator.
+        """
+        if as_real_number(self.alpha, "alpha") != 1:
+            raise ValueError(f"alpha must be 1, as mathops scales no distance; got {self.alpha}")
+        if self.store_centers not in CENTRES:
+            raise ValueError(f"store_centers must be one of {CENTRES}, got {self.store_centers!r}")
+        X, options = self._read(X, None, ensure_all_finite=False, ensure_min_samples=2)
+        has_numbers = not (
+            is_precomputed(self.metric) or reads_tables(choose_metric(options["metric"], {})[0])
+        )
+        if self.store_centers and not has_numbers:
+            raise ValueError(f"store_centers needs rows of numbers, not metric={self.metric!r}")
+        labels = self._label_non_finite(X) if has_numbers else np.zeros(np.shape(X)[0], np.intp)
+        is_kept = labels == 0
+        X = X if is_kept.all() else X[is_kept]
+        rows = self._as_compared(X)
+        if self.metric == "cosine" and not self.metric_params:
+            rows = _with_zero_rows_apart(rows)
+        names = "min_cluster_size", "min_samples", "max_cluster_size", "allow_single_cluster"
+        epsilon = self._length(self.cluster_selection_epsilon, "cluster_selection_epsilon")
+        try:
+            found = hdbscan(
+                rows,
+                cluster_selection_method=self.cluster_selection_method,
+                cluster_selection_epsilon=epsilon,
+                **{name: getattr(self, name) for name in names},
+                **options,
+            )
+        except ValueError as error:
+            if not is_kept.all():
+                error.add_note("Rows are counted here without those that have NaN or an infinity.")
+            raise
+        self.labels_, self.probabilities_ = labels, np.where(labels == MISSING, np.nan, 0)
+        self.labels_[is_kept], self.probabilities_[is_kept], self._linkage = found
+        if self.store_centers:
+            self._store_centres(X, rows, found.labels, found.probabilities, options)
+        return self
+
+    def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> NDArray[np.intp]:
+        """Cut the tree at one height, which gives DBSCAN's clusters without their border rows.
+
+        Parameters
+        ----------
+        cut_distance : float
+            The merges below this height are made.
+        min_cluster_size : int, default: 5
+            Smaller clusters are noise.
+
+        Returns
+        -------
+        ndarray, shape (n,)
+            Labels as in `labels_`.
+        """
+        check_is_fitted(self)
+        cut = read_length(self._length(cut_distance, "cut_distance"), "cut_distance")
+        least, count = read_size(min_cluster_size, "min_cluster_size", 1), len(self._linkage) + 1
+        parts = self._linkage[self._linkage[:, 2] < cut, :2].astype(np.intp).ravel()
+        edges = parts, count + np.arange(len(parts)) // 2
+        graph = scipy.sparse.coo_array((np.ones(len(parts), bool), edges), (2 * count, 2 * count))
+        groups = connected_components(graph, directed=False)[1][:count]
+        is_large, numbers = np.bincount(groups)[groups] >= least, np.full(count, NOISE)
+        numbers[is_large] = label_codes(groups[is_large], "labels", self._workers())[0]
+        labels = self.labels_.copy()
+        labels[labels >= NOISE] = numbers
+        return labels
+
+    def _label_non_finite(self, X: Any) -> NDArray[np.intp]:
+        """The other rows get 0."""
+        labels, is_sparse = np.zeros(X.shape[0], np.intp), scipy.sparse.issparse(X)
+        values = X.data if is_sparse else X.astype(float) if X.dtype == object else X
+        for label, test in [(INFINITE, np.isinf), (MISSING, np.isnan)][: 2 - self._skips_gaps()]:
+            places = np.flatnonzero(test(values))
+            rows = X.indptr.searchsorted(places, "right") - 1 if is_sparse else places // X.shape[1]
+            labels[rows] = label
+        return labels
+
+    def _store_centres(
+        self, X: Any, rows: Any, labels: NDArray[np.intp], weights: Any, options: dict[str, Any]
+    ) -> None:
+        """`rows` is `X` as the metric reads it."""
+        order = np.argsort(labels, kind="stable")
+        clusters = np.split(order, labels[order].searchsorted(np.arange(labels.max() + 1)))[1:]
+        shape = len(clusters), X.shape[1]
+        if self.store_centers != "medoid":
+            means = [weights[members] @ X[members] / weights[members].sum() for members in clusters]
+            self.centroids_ = np.array(means, np.float64).reshape(shape)
+        if self.store_centers != "centroid":
+            best = [
+                members[_medoid(rows[members], weights[members], options)] for members in clusters
+            ]
+            medoids = X[np.array(best, np.intp)]
+            self.medoids_ = (medoids.toarray() if scipy.sparse.issparse(X) else medoids).astype(
+                float
+            )
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = not is_precomputed(self.metric)
+        return tags
+
+
+def _medoid(rows: Any, weights: NDArray[np.float64], options: dict[str, Any]) -> int:
+    parts = gen_batches(len(weights), max(PAIRS_AT_ONCE // len(weights), 1))
+    return int(
+        np.concatenate([cdist(rows[at], rows, **options) @ weights for at in parts]).argmin()
+    )
+
+
+def _with_zero_rows_apart(X: Any) -> Any:
+    """Give each row of zeros a column of its own.
+
+    That puts it at a right angle to every other row, and so at scikit-learn's cosine distance of 1,
+    where mathops would give NaN.
+    """
+    if not len(zero_rows := np.flatnonzero(are_zero(X))):
+        return X
+    count = len(zero_rows)
+    entries = np.ones(count, X.dtype if X.dtype != np.float16 else np.float32)
+    padding = scipy.sparse.csr_array((entries, (zero_rows, np.arange(count))), (X.shape[0], count))
+    if scipy.sparse.issparse(X) or count > DENSE_GROWTH * X.shape[1]:
+        return scipy.sparse.hstack([scipy.sparse.csr_array(X, dtype=entries.dtype), padding], "csr")
+    return np.hstack([X, padding.toarray()])
