@@ -26,6 +26,33 @@ def neighbors_at(matrix, order):
     return distances, np.where(np.isnan(distances), matrix.shape[1], order)
 
 
+def allowed_pairs(shape, is_alone, where=None, exclude_same=None):
+    """Which pairs the filters leave, for labels that are numbers or NaN."""
+    is_allowed = ~np.eye(*shape, dtype=bool) if is_alone else np.ones(shape, bool)
+    if exclude_same is not None:
+        is_allowed &= np.not_equal.outer(*([exclude_same] * 2 if is_alone else exclude_same))
+    return is_allowed if where is None else is_allowed & where
+
+
+def nearest_allowed(matrix, is_allowed, k, own=None):
+    """What a search returns among the allowed pairs. Each query's `own` row comes first."""
+    rank = np.where(is_allowed, 1, 2)
+    if own is not None:
+        rank[np.arange(len(own)), own] = 0
+    order = np.lexsort((matrix, rank))[:, :k]
+    distances, indices = neighbors_at(matrix, order)
+    is_padding = np.take_along_axis(rank, order, axis=1) == 2
+    distances[is_padding], indices[is_padding] = np.inf, matrix.shape[1]
+    return distances, indices
+
+
+def assert_graph(graph, matrix, is_within):
+    assert (type(graph), graph.shape) == (sp.csr_array, matrix.shape)
+    assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
+    assert_array_equal(graph.indices, np.nonzero(is_within)[1])
+    assert_array_equal(graph.data, matrix[is_within])
+
+
 def check_search(A, B, k, matrix=None, **options):
     """Compare both searches with the matrix. The radius is one of its own values."""
     options.setdefault("workers", -1)  # which keeps a small call from its short cut
@@ -44,11 +71,7 @@ def check_search(A, B, k, matrix=None, **options):
     is_within = matrix <= radius
     if B is None:
         np.fill_diagonal(is_within, False)
-    graph = radius_neighbors(A, B, radius=radius, **options)
-    assert (type(graph), graph.shape) == (sp.csr_array, matrix.shape)
-    assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
-    assert_array_equal(graph.indices, np.nonzero(is_within)[1])
-    assert_array_equal(graph.data, matrix[is_within])
+    assert_graph(radius_neighbors(A, B, radius=radius, **options), matrix, is_within)
 
 
 def check_sample(A, B, k, rng, **options):
@@ -75,9 +98,9 @@ def read_search(A, B=None, metric=None, workers=None, **params):
     return Search(complete(pairs, workers), 0 if B is None else None, workers)
 
 
-def probe(producer, X, k=5, labels=None, **options):
+def probe(producer, X, k=5, labels=None, where=None, **options):
     """Count the visits, the pairs and the hits of each of 200 rows' search for its nearest."""
-    search = read_search(X, **options)._replace(labels=labels)
+    search = read_search(X, **options)._replace(labels=labels, where=where)
     running = producer(search, need_of(k), Survey(search, k))
     running.cost = running.brute_cost
     assert running.index is not None

@@ -14,7 +14,7 @@ from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import MetricLike
 from mathops._distance.reading import read_sets
 
-from .run import search_nearest, search_nearest_on_gpu, search_within
+from .run import read_filters, search_nearest, search_nearest_on_gpu, search_within
 from .small_searches import small_nearest
 
 
@@ -23,6 +23,9 @@ def kneighbors(
     XB: MatrixLike | None = None,
     *,
     k: int,
+    max_distance: ArrayLike | None = None,
+    where: ArrayLike | None = None,
+    exclude_same: Any = None,
     include_self: bool = False,
     metric: MetricLike = None,
     dtype: DTypeLike | None = None,
@@ -42,20 +45,31 @@ def kneighbors(
         own neighbour, but its duplicates are.
     k : int
         How many neighbours to find.
+    max_distance : float or array_like, shape (m,), optional
+        The largest distance of a neighbour, for all queries or for each, as `radius` is in
+        `radius_neighbors`.
+    where : array_like of bool, shape (n,), optional
+        Which candidates may be neighbours. They keep their row numbers.
+    exclude_same : array_like, shape (m,), or a pair of them, optional
+        A label for each row, of any type that `unique` takes. With `XB`, a pair: the queries'
+        labels and the candidates'. A row with the query's label is no neighbour. A missing
+        label excludes nothing.
     include_self : bool, default: False
-        Without `XB`, make each row its own first neighbour, ahead of its duplicates, and under
-        "negative_dot" of nearer rows. It counts in `k`. UMAP and scikit-learn's
-        ``metric="precomputed"`` expect this.
+        Without `XB`, make each row its own first neighbour, whatever the filters say: ahead of
+        its duplicates, and under "negative_dot" of nearer rows. It counts in `k`. UMAP and
+        scikit-learn's ``metric="precomputed"`` expect this.
     metric, dtype, workers, device, progress, **params : optional
         As for `pdist`. A missing `V`, `VI` or `ranges` is estimated from the candidates alone.
 
     Returns
     -------
     distances : ndarray, shape (m, k)
-        Ascending along each row, with NaN last. They are float32 in place of float16.
+        Ascending along each row, with NaN last. They are float32 in place of float16. Where the
+        filters leave fewer than `k` rows, the rest is padded with ``inf``. Under `max_distance`,
+        so is NaN.
     indices : ndarray, shape (m, k)
         The neighbours' row numbers. Of equally distant rows, the lower comes first. Beside a
-        distance of NaN stands n, which is no row's number.
+        distance of NaN, and in the padding, stands n, which is no row's number.
 
     See Also
     --------
@@ -79,17 +93,30 @@ def kneighbors(
            [2, 1]])
     >>> distances[3]
     array([4., 6.])
+
+    The nearest rows of another group, within a distance of 5:
+
+    >>> kneighbors([[0], [1], [3], [7]], k=2, exclude_same=["a", "a", "b", "c"], max_distance=5)[0]
+    array([[ 3., inf],
+           [ 2., inf],
+           [ 2.,  3.],
+           [ 4., inf]])
     """
-    if dtype is workers is device is None and include_self is progress is False:
+    is_unfiltered = max_distance is where is exclude_same is None
+    if is_unfiltered and dtype is workers is device is None and include_self is progress is False:
         found = small_nearest(XA, XB, k, metric, params)
         if found is not None:
             return found
     inputs = _named(XA, XB)
     if runs_on_gpu(device, *inputs.values()):
+        given = {"max_distance": max_distance, "where": where, "exclude_same": exclude_same}
+        for name in (name for name, value in given.items() if value is not None):
+            check_device("cuda", what=f"a search with {name}")
         read = functools.partial(_read_search, metric, dtype, workers)
         return search_nearest_on_gpu(read, inputs, params, k, include_self, workers, progress)
     pairs, _ = _read_search(metric, dtype, workers, inputs, params)
-    return search_nearest(pairs, k, XB is None, include_self, workers, progress)
+    filters = read_filters(pairs, XB is None, workers, where, exclude_same, max_distance)
+    return search_nearest(pairs, k, XB is None, include_self, workers, progress, filters)
 
 
 def radius_neighbors(
@@ -97,6 +124,8 @@ def radius_neighbors(
     XB: MatrixLike | None = None,
     *,
     radius: ArrayLike,
+    where: ArrayLike | None = None,
+    exclude_same: Any = None,
     include_self: bool = False,
     metric: MetricLike = None,
     dtype: DTypeLike | None = None,
@@ -118,8 +147,11 @@ def radius_neighbors(
         The largest distance to include, for all queries or for each. NaN is within no radius.
         Under unweighted "hamming" and boolean metrics it reaches less than 1e-15 further, so
         that ``1 - 0.8`` finds the pairs at 1/5. Only under "negative_dot" may it be negative.
+    where, exclude_same : optional
+        As for `kneighbors`.
     include_self : bool, default: False
-        Without `XB`, make each row a candidate of its own, so that the diagonal is stored.
+        Without `XB`, make each row a candidate of its own, whatever the filters say, so that the
+        diagonal is stored.
     metric, dtype, workers, device, progress, **params : optional
         As for `kneighbors`. There is no GPU path.
 
@@ -150,7 +182,8 @@ def radius_neighbors(
     """
     check_device(device, XA, XB, radius)
     pairs, _ = _read_search(metric, dtype, workers, _named(XA, XB), params)
-    return search_within(pairs, radius, XB is None, include_self, workers, progress)
+    filters = read_filters(pairs, XB is None, workers, where, exclude_same)
+    return search_within(pairs, radius, XB is None, include_self, workers, progress, filters)
 
 
 def _named(XA: Any, XB: Any) -> dict[str, Any]:

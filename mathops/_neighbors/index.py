@@ -16,8 +16,16 @@ from mathops._distance.parameters import MetricLike
 from mathops._distance.rows import Rows
 
 from .cpu.one_query import one_query_search
+from .filters import NO_FILTERS, pad
 from .index_format import from_state, to_state
-from .run import prepare_candidates, search_nearest, search_within
+from .run import (
+    neighbor_graph,
+    prepare_candidates,
+    read_filters,
+    read_radius,
+    search_nearest,
+    search_within,
+)
 
 
 class NeighborIndex:
@@ -112,6 +120,9 @@ class NeighborIndex:
         XA: MatrixLike | None = None,
         *,
         k: int,
+        max_distance: ArrayLike | None = None,
+        where: ArrayLike | None = None,
+        exclude_same: Any = None,
         include_self: bool = False,
         workers: int | None = None,
         progress: bool = False,
@@ -124,16 +135,16 @@ class NeighborIndex:
             The queries, sparse if the index is. By default they are its own rows.
         k : int
             How many neighbours to find.
-        include_self, workers, progress : optional
-            As for `mathops.kneighbors`.
+        max_distance, where, exclude_same, include_self, workers, progress : optional
+            As for `mathops.kneighbors`. With `XA`, `exclude_same` is a pair.
 
         Returns
         -------
         distances : ndarray, shape (m, k)
-            Ascending along each row, with NaN last.
+            Ascending along each row, with NaN last, and then ``inf`` if the filters leave too few.
         indices : ndarray, shape (m, k)
             The neighbours' row numbers. Of equally distant rows, the lower comes first. Beside a
-            distance of NaN stands n, which is no row's number.
+            distance of NaN, and in that padding, stands n, which is no row's number.
 
         Examples
         --------
@@ -143,18 +154,29 @@ class NeighborIndex:
                [1, 0],
                [2, 1]])
         """
-        is_plain = not (include_self or progress) and (workers is None or workers == 1)
-        if is_plain and self._shortcut and (found := self._shortcut.nearest(XA, k)):
-            return found
+        filters = NO_FILTERS
+        if self._shortcut and _is_one_query(XA, include_self, workers, progress):
+            if not (where is exclude_same is max_distance is None):
+                filters = read_filters(
+                    self._shortcut.pairs, False, 1, where, exclude_same, max_distance
+                )
+            if found := self._shortcut.nearest(XA, k, filters):
+                if filters is not NO_FILTERS:
+                    pad(found, filters, self.shape[0], None)
+                return found
         check_device(None, XA)
         pairs = self._kept.pairs_with(XA, workers)
-        return search_nearest(pairs, k, XA is None, include_self, workers, progress)
+        if filters is NO_FILTERS:
+            filters = read_filters(pairs, XA is None, workers, where, exclude_same, max_distance)
+        return search_nearest(pairs, k, XA is None, include_self, workers, progress, filters)
 
     def radius_neighbors(
         self,
         XA: MatrixLike | None = None,
         *,
         radius: ArrayLike,
+        where: ArrayLike | None = None,
+        exclude_same: Any = None,
         include_self: bool = False,
         workers: int | None = None,
         progress: bool = False,
@@ -167,8 +189,8 @@ class NeighborIndex:
             The queries, sparse if the index is. By default they are its own rows.
         radius : float or array_like, shape (m,)
             The largest distance to include, for all queries or for each.
-        include_self, workers, progress : optional
-            As for `mathops.radius_neighbors`.
+        where, exclude_same, include_self, workers, progress : optional
+            As for `mathops.radius_neighbors`. With `XA`, `exclude_same` is a pair.
 
         Returns
         -------
@@ -182,9 +204,15 @@ class NeighborIndex:
         array([[0., 1., 1.],
                [2., 1., 1.]])
         """
+        if self._shortcut and _is_one_query(XA, include_self, workers, progress):
+            one = self._shortcut.pairs
+            filters = read_filters(one, False, 1, where, exclude_same)
+            if found := self._shortcut.within(XA, read_radius(radius, one, 1), filters):
+                return neighbor_graph(found)
         check_device(None, XA)
         pairs = self._kept.pairs_with(XA, workers)
-        return search_within(pairs, radius, XA is None, include_self, workers, progress)
+        filters = read_filters(pairs, XA is None, workers, where, exclude_same)
+        return search_within(pairs, radius, XA is None, include_self, workers, progress, filters)
 
     def __repr__(self) -> str:
         kept, (count, width) = self._kept, self.shape
@@ -202,6 +230,13 @@ class NeighborIndex:
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         self._prepare(from_state(state), None)
+
+
+def _is_one_query(XA: Any, include_self: bool, workers: int | None, progress: bool) -> bool:
+    """Tell the calls that the short cut may take."""
+    if include_self or progress or not (workers is None or workers == 1):
+        return False
+    return (type(XA) is np.ndarray or is_sparse(XA)) and XA.shape[:-1] == (1,)
 
 
 def _sizes(held: Any) -> dict[int, int]:

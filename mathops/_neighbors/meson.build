@@ -1,4 +1,5 @@
 cython_sources = [
+  'cpu/graph_merge.pyx',
   'cpu/insertion_sink.pyx',
   'cpu/mirror.pyx',
   'cpu/nearest_consumer.pyx',

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.device import check_device
 from mathops._base.memory import allocate_results
 from mathops._base.progress import Report, progress_bar
 from mathops._base.reader import as_real_array
@@ -25,6 +26,8 @@ from mathops._pairs.search import Search
 from mathops._sparse_input.types import Compressed
 
 from .cpu import nearest, within
+from .cpu.graph_merge import merge_graphs
+from .filters import NO_FILTERS, Filters, pad, read_labels, read_where
 from .types import FEWER_NEIGHBORS, Neighbors
 
 TYPICAL_K = 10  # for an index, which does not know what it will be asked
@@ -41,6 +44,7 @@ def search_nearest(
     include_self: bool,
     workers: int | None,
     progress: bool,
+    filters: Filters = NO_FILTERS,
 ) -> Neighbors:
     """Do as `kneighbors`. `is_alone` says that the queries are the candidates themselves."""
     found = others = allocate_neighbors(
@@ -50,9 +54,9 @@ def search_nearest(
         pairs = complete(pairs, workers)  # once for both steps
         others = found[0][:, 1:], found[1][:, 1:]
     with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
-        fill_nearest(pairs, others, 0 if is_alone else None, workers, report)
+        fill_nearest(pairs, others, 0 if is_alone else None, workers, report, filters)
     if puts_own_first:
-        put_own_first(pairs, found, 0, pairs.count_b, workers)
+        put_own_first(pairs, found, 0, pairs.count_b, workers, filters.max_distance is not None)
     return found
 
 
@@ -85,12 +89,13 @@ def search_within(
     include_self: bool,
     workers: int | None,
     progress: bool,
+    filters: Filters = NO_FILTERS,
 ) -> Any:
     """Do as `radius_neighbors`."""
-    skips_own = read_include_self(include_self, is_alone)
-    limit = read_radius(radius, pairs, pairs.count_a)
+    read_include_self(include_self, is_alone)
+    limit, own_offset = read_radius(radius, pairs, pairs.count_a), 0 if is_alone else None
     with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
-        found = find_within(pairs, limit, 0 if skips_own else None, workers, report)
+        found = find_within(pairs, limit, own_offset, include_self, workers, report, filters)
     return neighbor_graph(found)
 
 
@@ -102,6 +107,24 @@ def prepare_candidates(pairs: Pairs, workers: int | None) -> Pairs:
     if pairs.arithmetic.itemsize <= 8:
         prepare(Search(pairs, 0, workers), nearest.need_of(min(TYPICAL_K, pairs.count_b - 1)))
     return pairs
+
+
+def read_filters(
+    pairs: Pairs,
+    is_alone: bool,
+    workers: int | None,
+    where: Any,
+    exclude_same: Any,
+    max_distance: Any = None,
+) -> Filters:
+    if where is exclude_same is max_distance is None:
+        return NO_FILTERS
+    check_workers(workers)
+    check_device(None, where, exclude_same, max_distance, what="a filter")
+    if max_distance is not None:
+        max_distance = read_radius(max_distance, pairs, pairs.count_a, "max_distance")
+    labels = read_labels(exclude_same, (pairs.count_a, pairs.count_b), is_alone, workers)
+    return Filters(read_where(where, pairs.count_b), labels, max_distance)
 
 
 def read_include_self(include_self: bool, is_alone: bool) -> bool:
@@ -136,6 +159,9 @@ def read_radius(radius: Any, pairs: Pairs, query_count: int, name: str = "radius
     That is a scalar, or a vector if there is a radius for each query. They compare as in NumPy,
     except that a fraction of counts is judged before it is rounded.
     """
+    is_plain = type(radius) is float and radius >= 0 and not pairs.metric.gives_fractions
+    if is_plain and pairs.result_type == FLOAT64:  # the rest takes as long as a single query
+        return np.float64(radius)
     check_unit(radius, name, pairs.unit)
     if is_one_radius(radius):
         exact = radius if isinstance(radius, float | int) else _read_one_radius(radius, name)
@@ -189,15 +215,25 @@ def allocate_neighbors(pairs: Pairs, k: int) -> Neighbors:
 
 
 def put_own_first(
-    pairs: Pairs, found: Neighbors, first: int, candidate_count: int, workers: int | None
+    pairs: Pairs,
+    found: Neighbors,
+    first: int,
+    candidate_count: int,
+    workers: int | None,
+    pads_nan: bool,
 ) -> None:
     """Make each query its own first neighbour. The queries are the candidates from `first` on."""
+    own = _own_distances(pairs, workers)
+    found[0][:, 0] = np.fmin(own, np.inf) if pads_nan else own
+    found[1][:, 0] = np.where(np.isnan(own), candidate_count, np.arange(first, first + len(own)))
+
+
+def _own_distances(pairs: Pairs, workers: int | None) -> NDArray[Any]:
     own = np.empty(pairs.count_a, pairs.result_type)
     store_distances(
         pairs.with_sides(pairs.a, pairs.a)._replace(layout="paired"), own, workers, None
     )
-    found[0][:, 0] = own
-    found[1][:, 0] = np.where(np.isnan(own), candidate_count, np.arange(first, first + len(own)))
+    return own
 
 
 def fill_nearest(
@@ -206,12 +242,16 @@ def fill_nearest(
     own_offset: int | None,
     workers: int | None,
     report: Report = None,
+    filters: Filters = NO_FILTERS,
 ) -> None:
-    """There must be a candidate for each place. Beside a NaN, the index is their number."""
+    """There must be a candidate for each place. Beside NaN or padding stands their number."""
     check_workers(workers)
     if found[1].size:
-        search = Search(in_one_storage(complete(pairs, workers)), own_offset, workers, report)
+        search = _search_of(pairs, own_offset, workers, report, filters)
+        if filters.max_distance is not None:
+            search = search.within(np.broadcast_to(filters.max_distance, pairs.count_a))
         nearest.find_nearest(search, *found)
+        pad(found, filters, pairs.count_b, own_offset)
     elif report is not None:
         report(pairs.count_a * pairs.count_b)
 
@@ -220,17 +260,34 @@ def find_within(
     pairs: Pairs,
     radius: Any,
     own_offset: int | None,
+    include_self: bool,
     workers: int | None,
     report: Report = None,
+    filters: Filters = NO_FILTERS,
 ) -> Compressed:
-    """`radius` is what `read_radius` gives."""
+    """`radius` is what `read_radius` gives. `include_self` overrides the filters."""
     check_workers(workers)
     shape = pairs.count_a, pairs.count_b
     if not min(shape):
-        indptr = np.zeros(pairs.count_a + 1, np.int64)
-        return Compressed(np.empty(0, pairs.result_type), np.empty(0, np.int64), indptr, shape)
-    search = Search(in_one_storage(complete(pairs, workers)), own_offset, workers, report)
-    return within.find_within(search, np.broadcast_to(radius, pairs.count_a))
+        return within.empty_graph(pairs)
+    if include_self and filters.where is None and filters.labels is None:
+        own_offset = None
+    search = _search_of(pairs, own_offset, workers, report, filters)
+    graph = within.find_within(search, np.broadcast_to(radius, pairs.count_a))
+    if own_offset is None or not include_self:
+        return graph
+    own = _own_distances(search.pairs, workers)
+    is_within = own <= radius
+    indices, indptr = np.flatnonzero(is_within) + own_offset, np.append(0, np.cumsum(is_within))
+    return merge_graphs(graph, Compressed(own[is_within], indices, indptr, shape), workers)
+
+
+def _search_of(
+    pairs: Pairs, own_offset: int | None, workers: int | None, report: Report, filters: Filters
+) -> Search:
+    pairs, (where, labels, _) = in_one_storage(complete(pairs, workers)), filters
+    where = None if where is None or where.all() else where
+    return Search(pairs, own_offset, workers, report, None, labels, where)
 
 
 def neighbor_graph(found: Compressed) -> Any:

@@ -1,4 +1,4 @@
-from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.stdint cimport INT64_MIN, int32_t, int64_t, uint8_t
 
 from mathops._base.runtime cimport Job
 from mathops._distance.cpu.scorer cimport Scorer
@@ -17,12 +17,19 @@ cdef struct Allowed:  # a query gets the candidates in the mask whose label is n
     const uint8_t* mask  # 1 or 0 for each candidate; if NULL, all are in it
 
 
+cdef Allowed allowed_of(search, bint is_mirrored) except *
+
+
+cdef inline Allowed everything() noexcept nogil:
+    return Allowed(True, NULL, NULL, INT64_MIN // 2, NULL)  # each query's own row is below row 0
+
+
 cdef inline int64_t label_of_query(const Allowed* allowed, Py_ssize_t query) noexcept nogil:
     return allowed.query_labels[query] if allowed.query_labels else query + allowed.own_offset
 
 
 cdef inline bint is_in_mask(const Allowed* allowed, int64_t row) noexcept nogil:
-    return allowed.mask[row] if allowed.mask else True
+    return allowed.mask[row] != 0 if allowed.mask else True
 
 
 cdef inline bint is_allowed(const Allowed* allowed, Py_ssize_t query, int64_t row) noexcept nogil:

@@ -6,7 +6,24 @@ from libc.math cimport INFINITY
 
 from mathops._pairs.scoring import make_scorer
 
-cdef int64_t NO_OWN_ROW = -(2**62)  # an offset that takes every query below row 0
+
+cdef Allowed allowed_of(search, bint is_mirrored) except *:
+    """Point to the filters of a search, which must outlive the result."""
+    cdef const int64_t[::1] labels
+    cdef const uint8_t[::1] mask
+    cdef Allowed allowed = everything()
+    if search.where is not None:
+        mask = search.where.view(np.uint8)
+        allowed.is_everything, allowed.mask = False, &mask[0]
+    if search.labels is not None:
+        labels = search.labels.of_queries
+        allowed.is_everything, allowed.query_labels = False, &labels[0]
+        if search.labels.of_candidates is not None:
+            labels = search.labels.of_candidates
+            allowed.labels = &labels[0]
+    elif search.own_offset is not None and not is_mirrored:
+        allowed.is_everything, allowed.own_offset = False, search.own_offset
+    return allowed
 
 
 cdef class Consumer(Job):
@@ -18,8 +35,6 @@ cdef class Consumer(Job):
     """
 
     def __init__(self, setup):
-        cdef const int64_t[::1] labels
-        cdef const uint8_t[::1] mask
         self.search = search = setup.search
         self.threads, self.is_mirrored = setup.threads, setup.is_mirrored
         self.rounds_to_float = search.pairs.result_type.itemsize < sizeof(double)
@@ -27,19 +42,7 @@ cdef class Consumer(Job):
             self.scorer = make_scorer(search, self.threads)
         radii = INFINITY if search.radii is None else search.radii
         self.limits = np.full(search.pairs.count_a, radii)
-
-        self.allowed = Allowed(True, NULL, NULL, NO_OWN_ROW, NULL)
-        if search.where is not None:
-            mask = search.where.view(np.uint8)
-            self.allowed.is_everything, self.allowed.mask = False, &mask[0]
-        if search.labels is not None:
-            labels = search.labels.of_queries
-            self.allowed.is_everything, self.allowed.query_labels = False, &labels[0]
-            if search.labels.of_candidates is not None:
-                labels = search.labels.of_candidates
-                self.allowed.labels = &labels[0]
-        elif search.own_offset is not None and not self.is_mirrored:
-            self.allowed.is_everything, self.allowed.own_offset = False, search.own_offset
+        self.allowed = allowed_of(search, self.is_mirrored)
 
     def limits_of(self, queries):
         return np.asarray(self.limits)[queries]

@@ -3,15 +3,17 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .brute.producer import BruteForce
 from .choose import PRODUCERS, Producers, contenders
 from .consumer import Consumer
+from .gathering import gathering_pays
 from .producer import Kind, Producer
 from .renumbering import Renumbering, offer_infinite
 from .scoring import make_scorer
 from .search import Labels, Need, Search, Setup
-from .set_aside import Group, Groups, least_distances, sort_rows
+from .set_aside import Group, Groups, in_mask, least_distances, sort_rows
 from .survey import Survey
 from .tree.producer import KdTree
 
@@ -22,6 +24,7 @@ class Plan(NamedTuple):
     producer: Producer  # with `groups`, the one that would have been slow
     producers: Producers
     groups: tuple[Groups, Groups] | None = None
+    gathers: bool = False  # if so, the rows in the mask are to be searched instead, and not this
 
     @property
     def has_loose_bounds(self) -> bool:
@@ -45,9 +48,8 @@ class Plan(NamedTuple):
     def feed(self, consumer: Consumer) -> None:
         if self.groups is None:
             return self.producer.run(consumer)
-        queries, candidates = (
-            {k: g for k, g in side.items() if k < Kind.INFINITE} for side in self.groups
-        )
+        groups = self.groups[0], in_mask(self.groups[1], consumer.search.where)
+        queries, candidates = ({k: g for k, g in x.items() if k < Kind.INFINITE} for x in groups)
         unreported = consumer.search.pair_count
         for kind, group in queries.items():
             if group.starts is not None:  # as queries, copies stay apart
@@ -59,7 +61,7 @@ class Plan(NamedTuple):
                 if not (consumer.is_mirrored and other > kind):
                     unreported -= self._feed_part(consumer, group, candidates[other], {kind, other})
         if self.producer.need.neighbors:
-            _feed_infinite(consumer, *self.groups)
+            _feed_infinite(consumer, *groups)
         if consumer.search.report is not None:
             consumer.search.report(unreported)
 
@@ -89,11 +91,17 @@ class Plan(NamedTuple):
 
 
 def plan_pairs(
-    search: Search, need: Need, producers: Producers = PRODUCERS, sets_aside: bool = True
+    search: Search,
+    need: Need,
+    producers: Producers = PRODUCERS,
+    sets_aside: bool = True,
+    may_gather: bool = False,
 ) -> Plan:
     """Choose among `producers`. A test that lists one gets that one, or an error."""
     survey = Survey(search, need.neighbors)
     for producer in contenders(search, need, survey, producers):
+        if may_gather and search.where is not None and gathering_pays(producer):
+            return Plan(producer, producers, gathers=True)
         if sets_aside and (groups := sort_rows(survey, producer)):
             return Plan(producer, producers, groups)
     return Plan(producer, producers)
@@ -132,16 +140,25 @@ def _search_of(consumer: Consumer, queries: Group, candidates: Group) -> Search:
     radii, labels = consumer.limits_of(numbers), None
     if consumer.is_mirrored:
         radii = np.broadcast_to(radii[0], len(radii))
-    if search.labels and search.labels.of_candidates is not None and candidates.starts is None:
-        labels = Labels(
-            search.labels.of_queries[numbers], search.labels.of_candidates[candidates.numbers]
+    if search.labels and search.labels.of_candidates is not None:
+        own, others = (
+            search.labels.of_queries[numbers],
+            search.labels.of_candidates[candidates.numbers],
         )
+        if (starts := candidates.starts) is not None:  # copies have a label only if they share it
+            lowest, highest = (f.reduceat(others, starts[:-1]) for f in (np.minimum, np.maximum))
+            others = np.where(lowest == highest, lowest, _unused_label(own))
+        labels = Labels(own, others)
     where = None
     if search.where is not None and candidates.starts is None:
         where = search.where[candidates.numbers]
     own_offset = search.own_offset if queries.rows is candidates.rows else None
     pairs = search.pairs.with_sides(queries.rows, candidates.rows)
     return Search(pairs, own_offset, search.workers, search.report, radii, labels, where)
+
+
+def _unused_label(labels: NDArray[np.int64]) -> int:
+    return int(np.isin(np.arange(len(labels) + 1), labels).argmin())
 
 
 def _feed_infinite(consumer: Consumer, queries: Groups, candidates: Groups) -> None:

@@ -43,6 +43,13 @@ class Search(NamedTuple):
         """Tell whether a set is searched against itself."""
         return self.pairs.b is self.pairs.a and self.own_offset == 0
 
+    def within(self, radii: NDArray[Any]) -> "Search":
+        """Give it radii, which have the result's type. Those of long double stay so."""
+        dtype = np.promote_types(radii.dtype, np.float64)
+        if radii.strides == (0,):
+            return self._replace(radii=np.broadcast_to(dtype.type(radii[0]), len(radii)))
+        return self._replace(radii=radii.astype(dtype))
+
     def section(self, start: int, count: int) -> "Search":
         """Keep only `count` queries, from `start`."""
         if start == 0 and count >= self.pairs.count_a:
@@ -60,6 +67,17 @@ class Search(NamedTuple):
         pairs = self.pairs.with_sides(self.pairs.a.take(queries, self.workers), self.pairs.b)
         radii = None if self.radii is None else self.radii[queries]
         return Search(pairs, None, self.workers, None, radii, self.labels_of(queries), self.where)
+
+    def rule_out(self, distances: NDArray[Any]) -> None:
+        """Write NaN for the pairs that the filter leaves out, in a matrix of all distances."""
+        if self.labels is not None:
+            own, others = self.labels
+            others = np.arange(self.pairs.count_b) if others is None else others
+            distances[own[:, np.newaxis] == others] = np.nan
+        elif self.own_offset is not None:
+            np.fill_diagonal(distances[:, self.own_offset :], np.nan)
+        if self.where is not None:
+            np.copyto(distances, np.nan, where=~self.where)
 
     def labels_of(self, queries: NDArray[np.intp]) -> Labels | None:
         """Return the filter of some queries, whichever way it is given."""

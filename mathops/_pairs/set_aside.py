@@ -68,6 +68,25 @@ def kept_groups(rows: Rows) -> Groups | None:
     return kept and {kind: Group(rows.made["group", kind], *parts) for kind, *parts in kept}
 
 
+def in_mask(groups: Groups, where: NDArray[np.bool_] | None) -> Groups:
+    """Drop the groups that are outside a mask, and such rows of those that are offered in runs."""
+    if where is None:
+        return groups
+    kept = {}
+    for kind, group in groups.items():
+        if not (is_kept := where[group.numbers]).any():
+            continue
+        if group.starts is not None:
+            starts = np.append(0, np.cumsum(is_kept))[group.starts]
+            left = np.flatnonzero(np.diff(starts))
+            group = group._replace(rows=group.rows.take(left), starts=starts[np.append(left, -1)])
+        if kind in (Kind.COPIED, Kind.INFINITE):
+            lengths = None if group.lengths is None else group.lengths[is_kept]
+            group = group._replace(numbers=group.numbers[is_kept], lengths=lengths)
+        kept[kind] = group
+    return kept
+
+
 def least_distances(
     pairs: Pairs, own: NDArray[np.float64], others: NDArray[np.float64]
 ) -> NDArray[np.float64]:

@@ -12,6 +12,7 @@ namespace mathops {
 constexpr Size kPacketSize = 16;      // queries that share a walk
 constexpr Size kMostTreeColumns = 64;
 constexpr Size kTreePadding = 16;     // items past a column or a list that a loop may touch
+constexpr Size kEachLane = -1;        // in place of a lane: pair lane i with the i-th position
 constexpr Size kMarkBits = 16;
 constexpr Size kSlotGroup = 4;        // the slots of a shortlist come in multiples of this
 constexpr double kRoughFloor = 0x1p-1000;  // keeps sums normal, and so fast
@@ -29,11 +30,20 @@ struct Space {
 // One number for each query of a packet.
 struct alignas(64) Lanes { double of[kPacketSize]; };
 
+// A lane may have the rows that are in the mask and whose label is not its own.
+struct Filter {
+    const int32_t* rows;    // by position
+    const uint8_t* mask;    // by row; if null, all are in it
+    const int64_t* labels;  // by row; may be null
+    int64_t lane_labels[kPacketSize];
+};
+
 // A lane is *open* for a box or point whose rough sum is at most its limit. Lanes from `count`
 // on have a negative limit.
 struct Packet {
     Lanes limits;
     Size count;
+    const Filter* filter;  // of what `offer` enters; may be null
     Lanes coordinates[kMostTreeColumns];
 };
 
@@ -80,8 +90,8 @@ struct WalkFunctions {
                      int32_t* positions);
     // Copy the points at some positions into columns that are `stride` apart.
     void (*copy_points)(const Space*, const int32_t* positions, Size count, void* to, Size stride);
-    // The distances from one lane, with the bits that distance/tile.hpp gives them. Where a sum
-    // is out of the safe range the distance is NaN, and the result is false.
+    // The distances from one lane or kEachLane, with the bits that distance/tile.hpp gives them.
+    // Where a sum is out of the safe range the distance is NaN, and the result is false.
     bool (*score)(const Space*, const NormFormula*, const Packet*, Size lane,
                   const int32_t* positions, Size count, double* distances);
     // Those of the distances to whole spans that are at most `reach`, and perhaps a few more.

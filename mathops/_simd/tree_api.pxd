@@ -1,5 +1,5 @@
 # Declarations of tree_api.h, which documents them.
-from libc.stdint cimport int32_t, uint16_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint16_t, uint64_t
 from libcpp cimport bool as cpp_bool
 
 from mathops._simd.targets cimport Target
@@ -10,6 +10,7 @@ cdef extern from "_simd/tree_api.h" namespace "mathops" nogil:
         PACKET_SIZE "mathops::kPacketSize"
         MOST_TREE_COLUMNS "mathops::kMostTreeColumns"
         TREE_PADDING "mathops::kTreePadding"
+        EACH_LANE "mathops::kEachLane"
         MARK_BITS "mathops::kMarkBits"
         SLOT_GROUP "mathops::kSlotGroup"
 
@@ -30,9 +31,16 @@ cdef extern from "_simd/tree_api.h" namespace "mathops" nogil:
     struct Lanes:
         double of[PACKET_SIZE]
 
+    struct Filter:
+        const int32_t* rows
+        const uint8_t* mask
+        const int64_t* labels
+        int64_t lane_labels[PACKET_SIZE]
+
     struct Packet:
         Lanes limits
         Py_ssize_t count
+        const Filter* filter
         Lanes coordinates[MOST_TREE_COLUMNS]
 
     struct Fork:

@@ -98,6 +98,21 @@ void enter(const Shortlist& list, Size at, V* keys, Size count, V least) {
     }
 }
 
+// Drop the keys of rows outside the mask, empty the lanes with a row's label, and count the rest.
+Size keep_allowed(const Filter& filter, const Shortlist& list, Size at, V* keys, Size count) {
+    Size kept = 0;
+    for (Size i = 0; i < count; ++i) {
+        const int32_t row = filter.rows[bit_cast<uint64_t>(lane(keys[i], 0)) & list.position_mask];
+        keys[kept] = keys[i];
+        if (filter.labels) {
+            const auto is_same = load(filter.lane_labels + at) == filter.labels[row];
+            keys[kept] = is_same ? splat<V>(kInfinity<double>) : keys[kept];
+        }
+        kept += !filter.mask || filter.mask[row];
+    }
+    return kept;
+}
+
 template <RoughNorm Norm> MATHOPS_INLINE V limit_of(const Shortlist& list, Size at) {
     const V sum = load(list.keys[list.wanted - 1].of + at);
     if constexpr (Norm != SUM_OF_SQUARES) return sum * list.ratio + list.pad;
@@ -142,6 +157,7 @@ void offer(const Space* space, Packet* packet, unsigned lanes, Span span, const 
                     count += (lanes_at_most(sums[i], limit) != 0) & (position + i < stop);
                 }
             }
+            if (packet->filter) count = keep_allowed(*packet->filter, *list, at, keys, count);
             if (!count) continue;
             for (Size i = 0; list->slots > 4 * kSlotGroup && i < count; ++i) {
                 least = minimum(least, keys[i]);
@@ -233,18 +249,11 @@ Size scan_box(const Space* space, const double* box, double limit, const Span* s
                          });
 }
 
-// Lanes from `count` on are copies of the first.
+// Lanes from `count` on are copies of the first. Single loads beat the CPUs' gather instructions.
 template <class T>
 MATHOPS_INLINE Vec<T> gather(const T* column, const int32_t* positions, Size count) {
     Vec<T> x = splat<Vec<T>>(column[positions[0]]);
-#if MATHOPS_AVX512
-    if constexpr (sizeof(T) == 4) {
-        x = _mm512_mask_i32gather_ps(x, first_bits(count), __m512i(load(positions)), column, 4);
-    } else {
-        const __m256i index = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(positions));
-        x = _mm512_mask_i32gather_pd(x, first_bits(count), index, column, 8);
-    }
-#elif MATHOPS_VECTORS
+#if MATHOPS_VECTORS
     MATHOPS_UNROLL
     for (int i = 1; i < kLanes<Vec<T>>; ++i) x[i] = column[positions[i < count ? i : 0]];
 #else
@@ -262,6 +271,14 @@ void copy_points(const Space* from, const int32_t* positions, Size count, void* 
             store(copy + at, gather(column, positions + at, count - at));
         }
     }
+}
+
+// A column of one query, or of the lanes from `at` on.
+template <class T> MATHOPS_INLINE Vec<T> query_column(const Lanes& column, Size query, Size at) {
+    if (query != kEachLane) return splat<Vec<T>>(T(column.of[query]));
+    T values[kLanes<Vec<T>>];
+    for (int i = 0; i < kLanes<Vec<T>>; ++i) values[i] = T(column.of[at + i]);
+    return load(values);
 }
 
 template <class T, RoughNorm Norm>
@@ -284,7 +301,7 @@ bool score(const Space* space, const NormFormula* formula, const Packet* packet,
         unsigned differs = 0;
         const T* points = static_cast<const T*>(space->points);
         for (Size c = 0; c < space->width; ++c, points += space->stride) {
-            const Narrow a = splat<Narrow>(T(packet->coordinates[c].of[query]));
+            const Narrow a = query_column<T>(packet->coordinates[c], query, at);
             const Narrow b = gather(points, positions + at, count - at);
             core.step(sums, a, b, columns.read(OneColumn<T>{c}));
             differs |= lanes_below(Narrow{}, absolute(a - b));
@@ -376,7 +393,7 @@ void score_arcs(const Space* space, const Packet* packet, Size query, const int3
         Sums<V, 2> sums{};
         const double* points = static_cast<const double*>(space->points);
         for (Size c = 0; c < 3; ++c, points += space->stride) {
-            const V a = splat<V>(packet->coordinates[c].of[query]);
+            const V a = query_column<double>(packet->coordinates[c], query, at);
             core.step(sums, a, gather(points, positions + at, count - at), Column<V>{});
         }
         store(distances + at, value({sums[0], sums[1]}));

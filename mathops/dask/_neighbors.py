@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import operator
 from typing import Any
 
@@ -22,7 +23,7 @@ from mathops._neighbors.run import (
 from . import _search_tasks as tasks
 from ._call import Call
 from ._graph import as_dask, ranges_of, with_rows
-from ._search import add_search, plan_search
+from ._search import Layout, add_search, plan_search, read_filters
 from ._sizes import chunk_bytes, split_chunks
 
 TYPICAL_NEIGHBORS = 10  # within a radius
@@ -35,6 +36,9 @@ def kneighbors(
     XB: Any = None,
     *,
     k: int,
+    max_distance: Any = None,
+    where: Any = None,
+    exclude_same: Any = None,
     include_self: bool = False,
     metric: MetricLike = None,
     dtype: DTypeLike | None = None,
@@ -51,8 +55,8 @@ def kneighbors(
         The candidates. By default they are the other rows of `XA`.
     k : int
         How many neighbours to find.
-    include_self : bool, default: False
-        As for `mathops.kneighbors`.
+    max_distance, where, exclude_same, include_self : optional
+        As for `mathops.kneighbors`. The arrays may be Dask's.
     metric, dtype, workers, **params : optional
         As for `pdist`.
 
@@ -61,8 +65,8 @@ def kneighbors(
     distances : dask.array.Array, shape (m, k)
         The neighbours' distances.
     indices : dask.array.Array, shape (m, k)
-        Their row numbers, or n beside a distance of NaN. Pass both to one `dask.compute`, so
-        that the search runs once.
+        Their row numbers, or n beside a distance of NaN and in the padding. Pass both to one
+        `dask.compute`, so that the search runs once.
 
     Examples
     --------
@@ -79,16 +83,26 @@ def kneighbors(
     puts_own_first = bool(include_self) and k > 0
     others = k - puts_own_first
     most_rows = chunk_bytes() // (max(k, 1) * (call.dtype.itemsize + np.dtype(np.intp).itemsize))
-    graph, layout = call.start(k, puts_own_first), plan_search(call, k, most_rows)
-    goals = [tasks.Nearest(others, skips_own=XB is None)] * len(layout.bands)
+    filters, is_bounded = read_filters(call, where, exclude_same), max_distance is not None
+    limit = _read_radius(call, max_distance, "max_distance") if is_bounded else None
+    graph, layout = call.start(k, puts_own_first, limit, filters), plan_search(call, k, most_rows)
+    goals = _goals(call, layout, tasks.Nearest(others), "max_distance", limit)
     bands = [
         graph.add(tasks.finish_nearest, found, len(call.b))
-        for found in add_search(call, layout, goals)
+        for found in add_search(call, layout, goals, filters)
     ]
     if puts_own_first:
         queries = graph.blocks(with_rows(call.a, layout.bands))
         bands = [
-            graph.add(tasks.with_own_first, call.arguments, found, own, rows.start, len(call.b))
+            graph.add(
+                tasks.with_own_first,
+                call.arguments,
+                found,
+                own,
+                rows.start,
+                len(call.b),
+                is_bounded,
+            )
             for found, own, rows in zip(bands, queries, ranges_of(layout.bands), strict=True)
         ]
 
@@ -105,6 +119,8 @@ def radius_neighbors(
     XB: Any = None,
     *,
     radius: Any,
+    where: Any = None,
+    exclude_same: Any = None,
     include_self: bool = False,
     metric: MetricLike = None,
     dtype: DTypeLike | None = None,
@@ -121,8 +137,8 @@ def radius_neighbors(
         The candidates. By default they are the other rows of `XA`.
     radius : float or dask.array.Array, shape (m,)
         The largest distance to include, for all queries or for each.
-    include_self : bool, default: False
-        As for `mathops.radius_neighbors`.
+    where, exclude_same, include_self : optional
+        As for `mathops.radius_neighbors`. The arrays may be Dask's.
     metric, dtype, workers, **params : optional
         As for `pdist`.
 
@@ -145,19 +161,29 @@ def radius_neighbors(
     inputs = {"XA": XA} if XB is None else {"XA": XA, "XB": XB}
     call = Call("radius", inputs, metric, params, dtype, workers, is_search=True)
     skips_own = read_include_self(include_self, XB is None)
-    if has_one_radius := is_one_radius(radius):
-        radius = read_radius(radius, call.no_pairs, len(call.a))
-    else:
-        check_unit(radius, "radius", call.no_pairs.unit)
-        radius = as_dask(radius, "radius", as_real_array)
-        check_radii_shape(radius.shape, len(call.a))
-    graph, most_rows = call.start(radius, skips_own), max(*call.a.chunks[0], MOST_JOINED_QUERIES)
-    layout = plan_search(call, TYPICAL_NEIGHBORS, most_rows)
-    if has_one_radius:
-        goals = [tasks.Within(radius, skips_own)] * len(layout.bands)
-    else:
-        radii, no_pairs = graph.blocks(with_rows(radius, layout.bands)), graph.hold(call.no_pairs)
-        goals = [graph.add(tasks.within_radii, no_pairs, some, skips_own) for some in radii]
+    radius, filters = _read_radius(call, radius, "radius"), read_filters(call, where, exclude_same)
+    graph = call.start(radius, skips_own, filters)
+    layout = plan_search(call, TYPICAL_NEIGHBORS, max(*call.a.chunks[0], MOST_JOINED_QUERIES))
+    goals = _goals(call, layout, tasks.Within(None, skips_own), "radius", radius)
     meta = scipy.sparse.csr_array((0, 0), dtype=call.dtype)
-    array = graph.to_array(add_search(call, layout, goals), (layout.bands, (len(call.b),)), meta)
-    return with_rows(array, call.a.chunks[0])
+    bands = add_search(call, layout, goals, filters)
+    return with_rows(graph.to_array(bands, (layout.bands, (len(call.b),)), meta), call.a.chunks[0])
+
+
+def _read_radius(call: Call, radius: Any, name: str) -> Any:
+    """Return one as `read_radius` does, or else a Dask array that each band reads its own from."""
+    if is_one_radius(radius):
+        return read_radius(radius, call.no_pairs, len(call.a), name)
+    check_unit(radius, name, call.no_pairs.unit)
+    radii = as_dask(radius, name, as_real_array)
+    check_radii_shape(radii.shape, len(call.a), name)
+    return radii
+
+
+def _goals(call: Call, layout: Layout, goal: tasks.Goal, name: str, radius: Any) -> list[Any]:
+    """Return each band's goal, with its radii in the field `name`."""
+    if is_one_radius(radius):
+        return [dataclasses.replace(goal, **{name: radius})] * len(layout.bands)
+    graph = call.graph
+    radii, no_pairs = graph.blocks(with_rows(radius, layout.bands)), graph.hold(call.no_pairs)
+    return [graph.add(tasks.with_radii, goal, name, no_pairs, some) for some in radii]

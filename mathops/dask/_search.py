@@ -7,6 +7,8 @@ indexes. The queries are cut into *bands* by their work, and a task searches one
 import math
 from typing import Any, NamedTuple
 
+from mathops._base.reader import as_real_array
+from mathops._neighbors.filters import check_labels, check_where, sides_of_labels
 from mathops._pairs import costs
 from mathops._pairs.embedding import is_embeddable
 from mathops._pairs.tree.kd_tree import MOST_COLUMNS
@@ -15,7 +17,7 @@ from . import _search_tasks as tasks
 from . import _sizes
 from ._call import Call
 from ._candidates import Candidates
-from ._graph import Ref, ranges_of, with_rows
+from ._graph import Ref, as_dask, ranges_of, read_compared, with_rows
 from ._sizes import Chunks, block_rows, split_chunks, task_count
 
 FEWEST_INDEXED_QUERIES = 2500  # fewer do not repay making cells
@@ -26,6 +28,27 @@ class Layout(NamedTuple):
 
     bands: Chunks
     blocks: Chunks
+
+
+class LazyFilters(NamedTuple):
+    """Dask arrays, or None. Each task matches the labels of its own two blocks, by value."""
+
+    where: Any
+    query_labels: Any = None
+    labels: Any = None
+
+
+def read_filters(call: Call, where: Any, exclude_same: Any) -> LazyFilters:
+    if where is not None:
+        where = as_dask(where, "where", as_real_array)
+        check_where(where, len(call.b))
+    if exclude_same is None:
+        return LazyFilters(where)
+    sides = sides_of_labels(exclude_same, call.is_one_set)
+    labels = [as_dask(x, name, read_compared) for name, x in sides.items()]
+    for name, x, rows in zip(sides, labels, (call.a, call.b), strict=False):
+        check_labels(x.shape, len(rows), name)
+    return LazyFilters(where, labels[0], labels[-1])
 
 
 def plan_search(call: Call, k: int, most_rows: int) -> Layout:
@@ -48,7 +71,7 @@ def plan_search(call: Call, k: int, most_rows: int) -> Layout:
     return Layout(split_chunks(joined, rows), blocks)
 
 
-def add_search(call: Call, layout: Layout, goals: list[Any]) -> list[Ref]:
+def add_search(call: Call, layout: Layout, goals: list[Any], filters: LazyFilters) -> list[Ref]:
     """Return the neighbours of each band, given each band's `Nearest` or `Within`."""
     graph = call.graph
     is_shared = len(layout.bands) > 1 and len(call.a) >= FEWEST_INDEXED_QUERIES
@@ -59,11 +82,20 @@ def add_search(call: Call, layout: Layout, goals: list[Any]) -> list[Ref]:
     ]
     bands = graph.blocks(with_rows(call.a, layout.bands))
     firsts = [rows.start if call.is_one_set else None for rows in ranges_of(layout.bands)]
+
+    def cut(x: Any, chunks: Chunks) -> list[Any]:
+        return [None] * len(chunks) if x is None else graph.blocks(with_rows(x, chunks))
+
+    masks, labels = cut(filters.where, layout.blocks), cut(filters.labels, layout.blocks)
+    own_labels = cut(filters.query_labels, layout.bands)
     return [
         graph.merge(
             tasks.merge,
-            [graph.add(tasks.search, goal, queries, first, block) for block in blocks],
+            [
+                graph.add(tasks.search, goal, queries, first, own, others, mask, block)
+                for block, mask, others in zip(blocks, masks, labels, strict=True)
+            ],
             goal,
         )
-        for goal, queries, first in zip(goals, bands, firsts, strict=True)
+        for goal, queries, first, own in zip(goals, bands, firsts, own_labels, strict=True)
     ]

@@ -60,6 +60,34 @@ def test_neighbors_with_ties(chunk_size, rng, alone, chunks):
     assert_same_graph(graph, mathops.radius_neighbors(*sets, radius=1))
 
 
+@pytest.mark.parametrize("is_lazy", [False, True])
+@pytest.mark.parametrize("sets, include_self", [(1, False), (1, True), (2, False)])
+def test_filtered_neighbors(short_tasks, rng, sets, include_self, is_lazy):
+    X = rng.integers(4, size=(40, 2)).astype(float)
+    X[:3, 0], where, radii = (np.nan, np.inf, np.inf), rng.random(40) < 0.6, 3 * rng.random(40)
+    labels = rng.choice(np.array(["a", "b", "ab", None]), 40)
+
+    def search(module, wrap):
+        arrays = [wrap(X), wrap(X[::-1])][:sets]
+        same = wrap(labels) if sets == 1 else (wrap(labels), wrap(np.roll(labels, 1)))
+        filters = {"where": wrap(where), "exclude_same": same, "include_self": include_self}
+        return [
+            *module.kneighbors(*arrays, k=30, **filters),
+            *module.kneighbors(*arrays, k=5, max_distance=wrap(radii), **filters),
+            *module.kneighbors(*arrays, k=5, max_distance=1, include_self=include_self),
+            module.radius_neighbors(*arrays, radius=2, **filters),
+        ]
+
+    def wrap(x):
+        return da.from_array(x, 13) if is_lazy or x.ndim == 2 else x
+
+    with dask.config.set({"array.chunk-size": "300B"}):
+        *found, graph = dask.compute(*search(lazy, wrap))
+    *expected, expected_graph = search(mathops, np.asarray)
+    assert_equal(found, expected)
+    assert_same_graph(graph, expected_graph)
+
+
 def test_sparse_blocks_parameters_and_callables(chunk_size, rng):
     X = rng.integers(0, 3, (20, 6))
     D = da.from_array(X, (6, -1)).map_blocks(sp.csr_array)

@@ -1,12 +1,22 @@
-"""Labels and first limits, which every producer must honour, against a masked matrix."""
+"""Masks, labels and first limits, which every producer must honour, against a masked matrix."""
 
 import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
-from search_checks import neighbors_at, paired_matrix, probe, read_search
+from search_checks import (
+    allowed_pairs,
+    assert_graph,
+    nearest_allowed,
+    neighbors_at,
+    paired_matrix,
+    probe,
+    read_search,
+)
 from ways import PRODUCERS
 
+from mathops import NeighborIndex, kneighbors, radius_neighbors
+from mathops._distance.rows import Rows
 from mathops._neighbors.cpu.nearest import find_nearest
 from mathops._pairs.search import Labels
 
@@ -58,3 +68,74 @@ def test_nodes_and_cells_of_a_querys_own_label_are_skipped(rng, way):
     labels = (np.arange(3000) >= 2900).astype(np.int64)
     tested = probe(PRODUCERS[way], X, labels=Labels(labels, labels))[:, 1]
     assert np.median(tested) < 500
+
+
+def test_nodes_outside_the_mask_are_skipped(rng):
+    X = rng.standard_normal((3000, 8))
+    X[2900:] += 100
+    tested = probe(PRODUCERS["tree"], X, where=np.arange(3000) >= 2900)[:, 1]
+    assert np.median(tested) < 500
+
+
+def check_filters(X, k, own, options, **filters):
+    """Search a set against itself, and compare the rows `own`."""
+    matrix = paired_matrix(X[own], X, **options)
+    is_allowed = allowed_pairs((X.shape[0],) * 2, True, **filters)[own]
+    expected = nearest_allowed(matrix, is_allowed, k)
+    found = kneighbors(X, k=k, workers=3, **filters, **options)
+    assert_array_equal([part[own] for part in found], expected)
+    radius = np.sort(expected[0][:, -1])[len(own) // 3]
+    graph = radius_neighbors(X, radius=radius, workers=3, **filters, **options)
+    assert_graph(graph[own], matrix, is_allowed & (matrix <= radius))
+    found = kneighbors(X, k=k, max_distance=radius, workers=3, **filters, **options)
+    expected = nearest_allowed(matrix, is_allowed & (matrix <= radius), k)
+    assert_array_equal([part[own] for part in found], expected)
+
+
+@pytest.mark.parametrize("k", [3, 330])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_fused_tree_among_copies_and_parallel_rows(only, monkeypatch, target, rng, metric, k):
+    X = rng.standard_normal((900, 3))
+    X[::3], X[1:400:3], X[2, 0], X[5, 0] = (
+        X[0],
+        X[1] * 2.0 ** rng.integers(9, size=(133, 1)),
+        0,
+        np.inf,
+    )
+    monkeypatch.setattr("mathops._pairs.gathering.GATHER_SETUP", np.inf)
+    only("fused tree")
+    where, labels = (np.arange(900) > 200) & (X[:, 0] < 1), np.arange(900) // 400
+    check_filters(X, k, np.arange(0, 900, 5), {"metric": metric}, where=where, exclude_same=labels)
+
+
+@pytest.mark.parametrize("way", ["brute force", "screen"])
+def test_rows_that_are_set_aside(only, chosen, monkeypatch, eager_threads, rng, way):
+    X, numbers = rng.standard_normal((2600, 24), "f4"), np.arange(2600)
+    X[:600], X[600:700, 0], X[700:900, 1] = X[numbers[:600] % 3], 1e30, np.inf
+    labels = np.where(numbers < 600, numbers % 3 * (numbers % 2), rng.integers(9, size=2600))
+    where = np.where(numbers < 600, (numbers % 3 < 2) & (numbers > 100), rng.random(2600) < 0.8)
+    monkeypatch.setattr("mathops._pairs.gathering.GATHER_SETUP", np.inf)
+    only(way)
+    for filters in {"where": where}, {"exclude_same": labels}:
+        chosen.clear()
+        check_filters(X, 5, numbers[::23], {}, **filters)
+        assert len(chosen) > 6  # in several parts
+
+
+@pytest.mark.parametrize("share, is_gathered", [(0.02, True), (0.99, False)])
+def test_only_a_narrow_mask_is_gathered(monkeypatch, rng, share, is_gathered):
+    B, A, where = rng.random((6000, 40)), rng.random((200, 40)), rng.random(6000) < share
+    sizes, take, index = [], Rows.take, NeighborIndex(B)
+    monkeypatch.setattr(Rows, "take", lambda *x: sizes.append(len(x[1])) or take(*x))
+    expected = nearest_allowed(paired_matrix(A[:9], B), where & np.ones((9, 1), bool), 3)
+    for found in kneighbors(A, B, k=3, where=where), index.kneighbors(A, k=3, where=where):
+        assert_array_equal([part[:9] for part in found], expected)
+    assert sizes.count(where.sum()) == 2 * is_gathered
+
+
+@pytest.mark.parametrize("share", [0, 0.01, 0.9])
+def test_progress_counts_the_pairs_outside_the_mask(progress_bars, rng, share):
+    X, where = rng.random((1500, 30)), rng.random(1500) < share
+    kneighbors(X, k=3, where=where, progress=True)
+    radius_neighbors(X, radius=1, where=where, progress=True)
+    assert progress_bars == [(1500**2, 1500**2)] * 2

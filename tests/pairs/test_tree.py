@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 from search_checks import check_search, paired_matrix
 
 from mathops import distance_histogram, kneighbors, radius_neighbors
+from mathops._pairs.tree import producer
 
 
 @pytest.fixture(params=["tree", "fused tree"])
@@ -147,6 +148,20 @@ class TestExact:
         X[:170] *= factor
         check(X)
         check(X, w=[1, 3], boxsize=[1, 0])
+
+    @pytest.mark.parametrize("dtype", ["f4", "f8"])
+    def test_queries_in_order_get_no_tree(self, dtype, target, monkeypatch, rng):
+        B = rng.random((70, 2)).astype(dtype)
+        A = np.linspace([0, 0], [1, 1], 700).astype(dtype)
+        A[[0, 333, 334, 699], 1] = np.nan, np.inf, -np.inf, np.nan
+        sizes, build = [], producer.build_tree
+        monkeypatch.setattr(
+            producer, "build_tree", lambda x, *a, **k: sizes.append(len(x)) or build(x, *a, **k)
+        )
+        check(A, B)
+        assert len(A) not in sizes
+        check(rng.permutation(A), B, ks=[1])
+        assert len(A) in sizes
 
     def test_only_odd_rows(self):
         X = np.tile([[np.nan, 0], [np.inf, 1], [2, -np.inf]], (20, 1))

@@ -8,6 +8,7 @@ import pytest
 import reference
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
+from search_checks import allowed_pairs, assert_graph, nearest_allowed
 from suited import case_for
 from ways import PRODUCERS, unless_inapplicable
 
@@ -31,28 +32,36 @@ def paired_matrix(case, A, B):
     return rowdist(a[i], b[j], **options).reshape(len(A), len(B))
 
 
-def check_nearest(found, matrix, own, include_self):
-    """`own` has each query's own row, or -1."""
-    order = np.argsort(matrix, axis=1, kind="stable")
-    if own[0] >= 0:
-        order = order[order != own[:, None]].reshape(len(own), -1)
-        order = np.column_stack([own, order]) if include_self else order
-    order = order[:, : found[1].shape[1]]
-    right = np.take_along_axis(matrix, order, axis=1)
-    assert_array_equal(found[1], np.where(np.isnan(right), matrix.shape[1], order), strict=True)
-    assert_array_equal(found[0], right, strict=True)
+def check_nearest(found, matrix, is_allowed, own=None, is_bounded=False):
+    distances, indices = nearest_allowed(matrix, is_allowed, found[1].shape[1], own)
+    assert_array_equal(found[1], indices, strict=True)
+    assert_array_equal(
+        found[0], np.fmin(distances, np.inf) if is_bounded else distances, strict=True
+    )
 
 
-def check_within(graph, case, matrix, radius, own, include_self):
+def are_within(case, matrix, radius):
     radius = np.reshape(radius, (-1, 1))
-    is_within = matrix <= radius
     if case.metric in [*reference.BOOLEAN, "hamming"] and "w" not in case.params:
-        is_within = matrix - radius < 1e-15
-    is_within &= include_self | (np.arange(matrix.shape[1]) != own[:, None])
-    assert graph.shape == matrix.shape
-    assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
-    assert_array_equal(graph.indices, np.nonzero(is_within)[1])
-    assert_array_equal(graph.data, matrix[is_within])
+        return matrix - radius < 1e-15
+    return matrix <= radius
+
+
+def draw_filters(rng, matrix, is_alone):
+    """A mask and labels, or not. Half of them follow the rows' distances, as a region would."""
+    count, filters = matrix.shape[1], {}
+
+    def places():
+        order = np.argsort(draw.pick(rng, [matrix[0], rng.random(count), np.arange(count)]))
+        return np.argsort(order) / count
+
+    if rng.random() < 0.4:
+        filters["where"] = 1 - places() <= draw.pick(rng, [0, 0.02, 0.2, 0.5, 0.95, 1])
+    if rng.random() < 0.4:
+        labels = np.floor(places() * draw.pick(rng, [1, 1.1, 2, 10, count]))
+        labels[rng.random(count) < draw.pick(rng, [0, 0.2])] = np.nan
+        filters["exclude_same"] = labels if is_alone else (rng.choice(labels, len(matrix)), labels)
+    return filters
 
 
 @np.errstate(all="ignore")
@@ -67,26 +76,34 @@ def search_four_ways(rng, case, m):
     """Search the first `m` rows among the rest, or else all among themselves."""
     A, B = (case.X[:m], case.X[m:]) if m else (case.X, case.X)
     XA, XB = case.held(rng, A), case.held(rng, B)
-    matrix, own = paired_matrix(case, A, B), np.full(m, -1) if m else np.arange(len(B))
-    index = NeighborIndex(XB, **case.options)
+    matrix, index = paired_matrix(case, A, B), NeighborIndex(XB, **case.options)
     if rng.random() < 0.2:
         index = pickle.loads(pickle.dumps(index))
     sets, queries = ((XA, XB), XA) if m else ((XA,), None)
     for uses_index in False, True:
         include_self = not m and rng.random() < 0.3
         most = min(draw.pick(rng, [1, 4, 16, 40, 1000]), len(B) - (not m))
-        options = {"include_self": include_self, "workers": draw.workers(rng)}
+        filters = draw_filters(rng, matrix, not m)
+        options = {"include_self": include_self, "workers": draw.workers(rng), **filters}
         k, radii = draw.size(rng, 1, most), draw_radii(rng, matrix, most)
         radius = radii if rng.random() < 0.4 else draw.pick(rng, radii)
+        bound = radius if rng.random() < 0.3 else None
         if uses_index:
-            found = index.kneighbors(queries, k=k, **options)
+            found = index.kneighbors(queries, k=k, max_distance=bound, **options)
             graph = index.radius_neighbors(queries, radius=radius, **options)
         else:
-            found = kneighbors(*sets, k=k, **options, **case.options)
+            found = kneighbors(*sets, k=k, max_distance=bound, **options, **case.options)
             graph = radius_neighbors(*sets, radius=radius, **options, **case.options)
         assert found[1].shape == (len(A), k)
-        check_nearest(found, matrix, own, include_self)
-        check_within(graph, case, matrix, radius, own, include_self)
+        is_allowed = allowed_pairs(matrix.shape, not m, **filters)
+        is_within, own = (
+            are_within(case, matrix, radius),
+            np.arange(len(A)) if include_self else None,
+        )
+        is_near = is_allowed if bound is None else is_allowed & is_within
+        check_nearest(found, matrix, is_near, own, bound is not None)
+        is_allowed |= include_self & np.eye(*matrix.shape, dtype=bool)
+        assert_graph(graph, matrix, is_allowed & is_within)
 
 
 @pytest.mark.parametrize("path", PATHS)
@@ -101,6 +118,8 @@ def test_searches(path, target, only, fast_forms, monkeypatch, rng):
         monkeypatch.setattr(
             "mathops._neighbors.cpu.nearest.SMALL_SCRATCH", draw.pick(rng, [0, 2**25])
         )
+        gathers = rng.random() < 0.4
+        monkeypatch.setattr("mathops._pairs.gathering.GATHER_SETUP", -np.inf if gathers else np.inf)
         if rng.random() < 0.5:
             m, n = 0, draw.size(rng, 2, 40 if path == "sorting" else 200)
         else:
@@ -122,12 +141,13 @@ def test_searches_large_enough_to_choose(path, chosen, rng):
         own = np.sort(rng.choice(len(case.X), 12, replace=False))
         X, matrix = case.held(rng, case.X), paired_matrix(case, case.X[own], case.X)
         found = kneighbors(X, k=draw.size(rng, 1, 20), **case.options)
-        check_nearest([part[own] for part in found], matrix, own, False)
+        is_other = np.arange(len(case.X)) != own[:, None]
+        check_nearest([part[own] for part in found], matrix, is_other)
         is_chosen = wanted in chosen
         radius = draw_radii(rng, matrix, 20).min()
         if (matrix <= radius).mean() < 0.02:
             graph = radius_neighbors(X, radius=radius, **case.options)
-            check_within(graph[own], case, matrix, radius, own, False)
+            assert_graph(graph[own], matrix, is_other & are_within(case, matrix, radius))
         if is_chosen:
             return
     pytest.fail(f"the choices were {set(chosen)}")

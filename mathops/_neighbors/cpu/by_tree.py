@@ -25,7 +25,7 @@ class NearestByTree(KdTree):
 
     def fill(self, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
         job = Nearest(*_arguments(self), distances, indices)
-        job.fill(self.queries, self.threads(), self.search.report)
+        job.fill(self.search, self.queries, self.threads())
 
 
 class WithinByTree(KdTree):
@@ -40,14 +40,14 @@ class WithinByTree(KdTree):
 
     def graph(self) -> Compressed:
         search, dtype, threads = self.search, self.pairs.result_type, self.threads()
-        job = Within(*_arguments(self), search.radii)
-        indptr = job.count(self.queries, most_entries(search.pair_count, dtype), threads)
+        job = Within(*_arguments(self))
+        indptr = job.count(search, self.queries, most_entries(search.pair_count, dtype), threads)
         with needing_graph(size := job.entry_count, dtype):
             data, indices = np.empty(size, dtype), np.empty(size, index_type(size))
         job.fill(self.queries, data, indices, threads, search.report)
         return Compressed(data, indices, indptr, (self.pairs.count_a, self.pairs.count_b))
 
 
-def _arguments(tree: KdTree) -> tuple[Any, Any, Any, Any]:
+def _arguments(tree: KdTree) -> tuple[Any, Any, Any]:
     scorer = functools.partial(make_scorer, tree.search)
-    return tree.index, tree.embedding.ruler, scorer, tree.search.own_offset
+    return tree.index, tree.embedding.ruler, scorer

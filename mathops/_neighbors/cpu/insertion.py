@@ -73,4 +73,4 @@ class Insertion(BruteForce):
             source = make_source(swapped, search.workers, is_reproducible=True)
         work = search.pair_count + self._inserting_cost() / source.pair_cost
         threads = threads_for(source, work, search.workers)
-        insert_nearest(source, search.own_offset, distances, indices, threads, search.report)
+        insert_nearest(source, search, distances, indices, threads)

@@ -3,14 +3,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.progress import Report
 from mathops._distance.cpu.engine import Source
+from mathops._pairs.search import Search
 
 def insert_nearest(
     source: Source,
-    own_offset: int | None,
+    search: Search,
     distances: NDArray[Any],
     indices: NDArray[np.intp],
     threads: int,
-    report: Report,
 ) -> None: ...

@@ -5,12 +5,14 @@ import numpy as np
 cimport cython
 from cython cimport floating
 from libc.float cimport DBL_EPSILON, FLT_EPSILON
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, NAN
+from libc.stdint cimport int32_t
 
 from mathops._base.runtime cimport TASKS_PER_THREAD, ceil_div, round_up
 from mathops._distance.cpu.engine cimport Block, Source, Workspace
 from mathops._distance.cpu.scheduler cimport Sink
 from mathops._neighbors.cpu.entries cimport Entries, entries_of
+from mathops._pairs.consumer cimport Allowed, allowed_of, is_allowed
 from mathops._pairs.order_keys cimport insert_in_order
 
 
@@ -26,9 +28,11 @@ cdef class InsertionSink(Sink):
     query's *reach* is the largest distance that can still enter its result.
     """
 
-    cdef Py_ssize_t task_queries, own_offset, k
+    cdef Py_ssize_t task_queries, k
+    cdef Allowed allowed
     cdef Entries result
     cdef unsigned char[::1] reaches  # in the distances' type
+    cdef int32_t[::1] sizes  # of each query's result so far
 
     cdef Block region_of(self, Py_ssize_t task) noexcept nogil:
         cdef Py_ssize_t start = task * self.task_queries
@@ -51,40 +55,46 @@ cdef inline void insert_row(
     cdef floating* distances = <floating*>sink.result.distances
     cdef Py_ssize_t* indices = <Py_ssize_t*>sink.result.indices
     cdef const floating* values = <floating*>w.values
-    cdef Py_ssize_t n, query, own, size, start, k = sink.k
+    cdef Py_ssize_t n, query, start, k = sink.k
+    cdef floating value
     if row == 0:
         for query in range(first, first + count):
-            reaches[query] = INFINITY
+            for n in range(query * sink.result.row_step, query * sink.result.row_step + k):
+                distances[n], indices[n] = NAN, sink.source.count_a
     w.findings.selected, w.findings.bound = w.selected, -INFINITY
     w.findings.column_bounds = reaches + first
     sink.source.finish(sink, w, position, row, 0, first, 1, count, w.values)
     for n in range(w.findings.selected_count):
         query = first + w.selected[n]
-        own = query + sink.own_offset
-        size = row - (0 <= own < row)
-        start = query * sink.result.row_step
-        if row != own and insert_in_order(
-            distances + start, indices + start, size, k, values[query - first], row,
-            sink.source.count_a,
-        ) and size + 1 >= k:
+        value, start = values[query - first], query * sink.result.row_step
+        if not (value <= reaches[query] and is_allowed(&sink.allowed, query, row)):
+            continue
+        sink.sizes[query] = min(k, sink.sizes[query] + insert_in_order(
+            distances + start, indices + start, sink.sizes[query], k, value, row, row
+        ))
+        if sink.sizes[query] == k:
             reaches[query] = reach_below(distances[start + k - 1])
 
 
 cdef inline floating reach_below(floating distance) noexcept nogil:
     """Step down to the next value, if that is normal, so that ties are not even selected."""
     cdef floating step = (FLT_EPSILON if floating is float else DBL_EPSILON) / 2
-    return distance * (1 - step) if distance == distance else INFINITY
+    return distance * (1 - step) if distance > 0 else distance
 
 
-def insert_nearest(Source source, own_offset, distances, indices, int threads, report):
-    """Fill the results, from a source that gives the scorer's distances in the results' type."""
+def insert_nearest(Source source, search, distances, indices, int threads):
+    """Fill the results, from a source that gives the scorer's distances in the results' type.
+
+    That type holds the radii exactly. Places that stay empty get NaN and the number of candidates.
+    """
     cdef InsertionSink sink = InsertionSink()
     if source.dtype != distances.dtype:
         raise TypeError(f"a source of {source.dtype} cannot fill distances of {distances.dtype}")
-    sink.attach(source, threads, report)
+    sink.attach(source, threads, search.report)
     sink.result, sink.k = entries_of(distances, indices), indices.shape[1]
-    sink.own_offset = source.count_a if own_offset is None else own_offset
-    sink.reaches = np.empty(len(distances), distances.dtype).view(np.uint8)
+    sink.allowed, sink.sizes = allowed_of(search, False), np.zeros(len(distances), np.int32)
+    radii = INFINITY if search.radii is None else search.radii
+    sink.reaches = np.full(len(distances), radii, distances.dtype).view(np.uint8)
     cdef Py_ssize_t queries = max(
         sink.pairs_per_task(<double>source.count_a * source.count_b) // source.count_a,
         min(source.block_columns, source.count_b // (TASKS_PER_THREAD * threads)),

@@ -6,10 +6,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._grouping.choose import take
+from mathops._grouping.types import Request
 from mathops._neighbors.types import Neighbors
 from mathops._pairs.brute.producer import BruteForce, ExactBruteForce
 from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.copies import find_copies
+from mathops._pairs.gathering import gathered_parts
 from mathops._pairs.plan import Plan, plan_pairs
 from mathops._pairs.producer import Kind
 from mathops._pairs.search import Need, Search
@@ -20,7 +23,6 @@ from .by_tree import NearestByTree
 from .insertion import Insertion
 from .nearest_consumer import NearestConsumer, bytes_per_query
 
-# The fused loops know no filter but a query's own row, and start from no limit.
 FUSED: Producers = [*(NearestByTree if kind is KdTree else kind for kind in PRODUCERS), Insertion]
 
 SMALL_SCRATCH = 2**25  # bytes that are allowed whatever the input's size
@@ -43,11 +45,31 @@ def find_nearest(
 
     Places that no candidate fills get NaN, and the number of candidates.
     """
-    k, is_plain = indices.shape[1], search.labels is None and search.radii is None
-    if producers is None and is_plain and sorting.suits(search.pairs, k):
-        return sorting.nearest(search, distances, indices)
-    plan = plan_pairs(search, need_of(k), producers or (FUSED if is_plain else PRODUCERS))
-    fill_nearest(plan, distances, indices)
+    k = indices.shape[1]
+    if producers is None and sorting.suits(search.pairs, k):
+        if not sorting.gathers(search):
+            return sorting.nearest(search, distances, indices)
+    else:
+        plan = plan_pairs(search, need_of(k), producers or FUSED, may_gather=True)
+        if not plan.gathers:
+            return fill_nearest(plan, distances, indices)
+    _fill_from_gathered(search, distances, indices, producers)
+
+
+def _fill_from_gathered(
+    search: Search, distances: NDArray[Any], indices: NDArray[np.intp], producers: Producers | None
+) -> None:
+    assert search.where is not None
+    numbers = np.flatnonzero(search.where)
+    renumbered, request = np.append(numbers, search.pairs.count_b), Request(workers=search.workers)
+    k = min(indices.shape[1], len(numbers))
+    distances[:, k:], indices[:, k:] = np.nan, search.pairs.count_b
+    for part, queries in gathered_parts(search, numbers):
+        shape, place = (part.pairs.count_a, k), (queries, slice(k))
+        found = np.empty(shape, distances.dtype), np.empty(shape, np.intp)
+        find_nearest(part, *found, producers=producers)
+        distances[place] = found[0]
+        indices[place] = take(renumbered, found[1].ravel(), request).reshape(shape)
 
 
 def fill_nearest(plan: Plan, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:

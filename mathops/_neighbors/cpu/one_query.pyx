@@ -14,6 +14,7 @@ from mathops._base.validation import is_sparse
 from mathops._distance.cpu.overlaps import row_totals
 from mathops._distance.cpu.sparse_plan import LARGEST_SQUARED_NORM
 from mathops._distance.rows import Rows
+from mathops._neighbors.filters import NO_FILTERS
 from mathops._pairs.inverted.producer import InvertedIndex
 from mathops._pairs.scoring import make_scorer
 from mathops._pairs.search import Search, Setup
@@ -24,6 +25,7 @@ from mathops._sparse_input.types import Compressed
 
 from .nearest import need_of
 from .tree_nearest import Nearest
+from .tree_within import Within
 
 cnp.import_array()
 
@@ -39,7 +41,8 @@ def one_query_search(kept, pairs):
     for kind, plan_type in (KdTree, TreePlan), (InvertedIndex, ListsPlan):
         producer = kind(search, need_of(1), Survey(search, 1))
         if producer.is_built and pairs.arithmetic == pairs.result_type:
-            return OneQuery(functools.partial(plan_type, producer, kept), pairs.count_b)
+            one = pairs.with_sides(pairs.b.slice(0, 1), pairs.b)
+            return OneQuery(functools.partial(plan_type, producer, kept), one)
     return None
 
 
@@ -47,28 +50,44 @@ cdef class OneQuery:
     """Finds the neighbours of a query that needs nothing but a cast to the rows' type."""
 
     cdef object make_plan
+    cdef readonly object pairs  # of one placeholder, by which to read a radius and the filters
     cdef Py_ssize_t largest_k
     cdef list free_plans
 
-    def __init__(self, make_plan, Py_ssize_t count):
-        self.make_plan, self.largest_k, self.free_plans = make_plan, min(count, LARGEST_K), []
+    def __init__(self, make_plan, pairs):
+        self.make_plan, self.pairs, self.free_plans = make_plan, pairs, []
+        self.largest_k = min(pairs.count_b, LARGEST_K)
 
-    def nearest(self, queries, k):
-        """Return None for whatever is not one plain query."""
+    def nearest(self, queries, k, filters):
+        """Return None for whatever is not one plain query. The result is not yet padded."""
         if not (type(k) is int and 0 < k <= self.largest_k):
             return None
+        cdef Plan plan = self.take_plan(k)
+        found = None
+        if plan.take_filters(filters, filters.max_distance) and plan.load(queries):
+            plan.find_nearest()
+            found = cnp.PyArray_Copy(plan.distances), cnp.PyArray_Copy(plan.indices)
+        self.free_plans.append(plan)
+        return found
+
+    def within(self, queries, radius, filters):
+        """Return the parts of a graph, or None."""
+        cdef Plan plan = self.take_plan(None)
+        found = None
+        if plan.take_filters(filters, radius) and plan.load(queries):
+            found = plan.find_within()
+        self.free_plans.append(plan)
+        return found
+
+    cdef Plan take_plan(self, k):
         cdef Plan plan
         try:
             plan = self.free_plans.pop()  # without a GIL, the list could empty after a check
         except IndexError:
             plan = None
-        if plan is None or plan.indices.shape[1] != k:
-            plan = self.make_plan(k)
-        found = None
-        if plan.search(queries):
-            found = cnp.PyArray_Copy(plan.distances), cnp.PyArray_Copy(plan.indices)
-        self.free_plans.append(plan)
-        return found
+        if plan is None or (k is not None and plan.indices.shape[1] != k):
+            return self.make_plan(k or 1)
+        return plan
 
 
 cdef class Plan:
@@ -84,26 +103,60 @@ cdef class Plan:
         self.distances = np.empty((1, k), self.pairs.result_type)
         self.indices = np.empty((1, k), np.intp)
 
-    cdef bint search(self, queries) except -1:
-        """Fill the arrays, or return False."""
+    cdef bint take_filters(self, filters, radius) except -1:
+        """Return False if it cannot apply them."""
+        return filters is NO_FILTERS and radius is None
+
+    cdef bint load(self, queries) except -1:
+        """Return False if it cannot serve this query."""
+
+    cdef find_nearest(self):
+        """Fill the arrays."""
+
+    cdef find_within(self):
+        return None
 
 
 cdef class TreePlan(Plan):
-    cdef cnp.ndarray query
-    cdef object fill, place
+    cdef cnp.ndarray query, radii
+    cdef object nearest, within, place, coordinates
+    cdef object plain, bounded, search  # without and with a radius; and that of the loaded query
 
     def __init__(self, tree, kept, k):
         Plan.__init__(self, tree, kept, k)
         pairs, embedding = self.pairs, tree.embedding
         self.query = query = np.empty((1, pairs.b.width), pairs.result_type)
+        self.radii = np.empty(1)
         is_placed = pairs.metric.definition.is_p_norm and pairs.metric.half_box is None
         self.place = None if is_placed else embedding.place
-        scorer = functools.partial(_scorer_of, pairs, query)
-        self.fill = Nearest(
-            tree.index, embedding.ruler, scorer, None, self.distances, self.indices
-        ).fill
+        self.plain = Search(pairs.with_sides(Rows(query), pairs.b))
+        self.bounded = self.plain._replace(radii=self.radii)
+        arguments = tree.index, embedding.ruler, functools.partial(_scorer_of, pairs, query)
+        self.nearest = Nearest(*arguments, self.distances, self.indices)
+        self.within = Within(*arguments)
 
-    cdef bint search(self, queries) except -1:
+    cdef find_nearest(self):
+        self.nearest.fill(self.search, self.coordinates, 1)
+
+    cdef find_within(self):
+        """One query's neighbours take less memory than the tree."""
+        count = self.pairs.count_b
+        indptr = self.within.count(self.search, self.coordinates, count, 1)
+        size = self.within.entry_count
+        data, indices = np.empty(size, self.query.dtype), np.empty(size, np.int32)
+        if size:
+            self.within.fill(self.coordinates, data, indices, 1, None)
+        return Compressed(data, indices, indptr, (1, count))
+
+    cdef bint take_filters(self, filters, radius) except -1:
+        self.search = self.plain
+        if radius is not None:
+            self.search, self.radii[0] = self.bounded, radius.item()
+        if filters.where is not None or filters.labels is not None:
+            self.search = self.search._replace(labels=filters.labels, where=filters.where)
+        return True
+
+    cdef bint load(self, queries) except -1:
         if not cnp.PyArray_CheckExact(queries):
             return False
         cdef cnp.ndarray given = queries
@@ -116,7 +169,7 @@ cdef class TreePlan(Plan):
         else:
             with np.errstate(over="ignore", under="ignore"):
                 cnp.PyArray_CopyInto(self.query, given)
-        self.fill(self.query if self.place is None else self.place(Rows(self.query), 1), 1, None)
+        self.coordinates = self.query if self.place is None else self.place(Rows(self.query), 1)
         return True
 
 
@@ -139,7 +192,7 @@ cdef class ListsPlan(Plan):
         self.query = self.consumer.scorer.source.overlapped[0]
         self.scan = lists.make_scan(self.consumer)
 
-    cdef bint search(self, queries) except -1:
+    cdef bint load(self, queries) except -1:
         """It also declines a query whose size is zero, out of range or NaN."""
         if not (is_sparse(queries) and queries.shape == self.query.data.shape):
             return False
@@ -160,7 +213,9 @@ cdef class ListsPlan(Plan):
         if np.isnan(total) or not 1 / LARGEST_SQUARED_NORM < size < LARGEST_SQUARED_NORM:
             return False
         self.query.stats[0] = size
+        return True
+
+    cdef find_nearest(self):
         self.consumer.clear()
         self.scan.feed(None)
         self.consumer.fill(self.distances, self.indices)
-        return True

@@ -42,13 +42,21 @@ def suits(pairs: Pairs, k: int) -> bool:
     return is_large or is_needed(pairs)
 
 
+def gathers(search: Search) -> bool:
+    """Tell whether to copy the rows in a mask first. A function must not meet the others."""
+    is_function = isinstance(search.pairs.metric, CallableMetric)
+    return search.where is not None and (is_function or search.pairs.count_a > 1)
+
+
 def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
     k = indices.shape[1]
-    for start, matrix, is_candidate in _sections(search):
-        if k < matrix.shape[1] * SORTED_SHARE:  # one more, in case a query's own row is among them
-            last = np.partition(matrix, k, axis=1)[:, k, np.newaxis]
-            is_candidate &= ~(matrix > last)
-        rows = slice(start, start + len(matrix))
+    for start, matrix in _sections(search):
+        rows, is_candidate = slice(start, start + len(matrix)), None
+        if search.radii is not None:
+            matrix[matrix > search.radii[rows, np.newaxis]] = np.nan
+        if k < matrix.shape[1] * SORTED_SHARE:
+            last = np.partition(matrix, k - 1, axis=1)[:, k - 1, np.newaxis]
+            is_candidate = (matrix <= last) | np.isnan(last)
         _sort_candidates(matrix, is_candidate, distances[rows], indices[rows], search.workers)
 
 
@@ -57,8 +65,8 @@ def within(search: Search, radii: NDArray[Any]) -> Compressed:
     shape, dtype = (search.pairs.count_a, search.pairs.count_b), search.pairs.result_type
     data, indices = np.empty(0, dtype), np.empty(0, index_type(search.pair_count))
     indptr = np.zeros(shape[0] + 1, np.int64)
-    for start, matrix, is_candidate in _sections(search):
-        is_candidate &= matrix <= radii[start : start + len(matrix), np.newaxis]
+    for start, matrix in _sections(search):
+        is_candidate = matrix <= radii[start : start + len(matrix), np.newaxis]
         ends = indptr[start] + np.cumsum(is_candidate.sum(axis=1))
         indptr[start + 1 : start + 1 + len(ends)] = ends
         with needing_graph(int(ends[-1]), dtype):
@@ -81,8 +89,8 @@ def _converts_in_pieces(pairs: Pairs) -> bool:
     )
 
 
-def _sections(search: Search) -> Iterator[tuple[int, NDArray[Any], NDArray[np.bool_]]]:
-    """Yield the first of some queries, all their distances, and which of those may be chosen."""
+def _sections(search: Search) -> Iterator[tuple[int, NDArray[Any]]]:
+    """Yield the first of some queries, and all their distances. One that is ruled out is NaN."""
     count_b = search.pairs.count_b
     step = max(PAIRS_PER_SECTION // count_b, 1)
     columns = count_b
@@ -92,10 +100,8 @@ def _sections(search: Search) -> Iterator[tuple[int, NDArray[Any], NDArray[np.bo
         section = search.section(start, step)
         pieces = [_distances(section, first, columns) for first in range(0, count_b, columns)]
         matrix = pieces[0] if len(pieces) == 1 else np.hstack(pieces)
-        is_candidate = np.ones(matrix.shape, bool)
-        if section.own_offset is not None:
-            np.fill_diagonal(is_candidate[:, section.own_offset :], False)
-        yield start, matrix, is_candidate
+        section.rule_out(matrix)
+        yield start, matrix
 
 
 def _distances(search: Search, first: int, count: int) -> NDArray[Any]:
@@ -114,14 +120,14 @@ def _distances(search: Search, first: int, count: int) -> NDArray[Any]:
 
 def _sort_candidates(
     matrix: NDArray[Any],
-    is_candidate: NDArray[np.bool_],
+    is_candidate: NDArray[np.bool_] | None,
     distances: NDArray[Any],
     indices: NDArray[np.intp],
     workers: int | None,
 ) -> None:
     """Fill the results with the first of each row's candidates, in a stable sort."""
     count, width = matrix.shape
-    if is_candidate.all():
+    if is_candidate is None:
         places, values, offsets = None, matrix.ravel(), np.arange(count + 1) * width
     else:
         places = np.flatnonzero(is_candidate)

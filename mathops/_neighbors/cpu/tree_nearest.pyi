@@ -4,9 +4,9 @@ from typing import Any, final
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.progress import Report
 from mathops._distance.cpu.scorer import Scorer
 from mathops._pairs.ruler import Ruler
+from mathops._pairs.search import Search
 from mathops._pairs.tree.kd_tree import Tree
 
 @final
@@ -16,8 +16,7 @@ class Nearest:
         tree: Tree,
         ruler: Ruler,
         make_scorer: Callable[[int], Scorer],
-        own_offset: int | None,
         distances: NDArray[Any],
         indices: NDArray[np.intp],
     ) -> None: ...
-    def fill(self, queries: Tree | NDArray[Any], threads: int, report: Report) -> None: ...
+    def fill(self, search: Search, queries: Tree | NDArray[Any], threads: int) -> None: ...

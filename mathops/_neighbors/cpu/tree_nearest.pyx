@@ -7,7 +7,7 @@ scores every row that its k-th distance so far can reach.
 """
 
 cimport cython
-from libc.math cimport INFINITY, isnan
+from libc.math cimport INFINITY, NAN, isnan
 from libc.stdint cimport UINT64_MAX, int32_t, uint64_t
 from libc.string cimport memcpy
 from libcpp cimport bool as cpp_bool
@@ -15,22 +15,20 @@ from libcpp.algorithm cimport nth_element, sort
 
 from mathops._base.runtime cimport round_up
 from mathops._neighbors.cpu.entries cimport Entries, entries_of, prefetch_entries, put
+from mathops._pairs.consumer cimport is_allowed, label_of_query
 from mathops._pairs.prefetching cimport prefetch_range
 from mathops._pairs.tree.kd_tree cimport COINCIDENT, COPIES, Node, make_room
-from mathops._pairs.ruler cimport Ruler, lowest_square, pad_at, reach, reach_length
+from mathops._pairs.ruler cimport ARC, Ruler, lowest_square, pad_at, reach, reach_length
 from mathops._pairs.tree.tree_search cimport (
-    RUN,
-    Infinities,
-    Neighbor,
-    Searcher,
-    TreeSearch,
-    must_stop,
-    own_row,
+    RUN, Infinities, Neighbor, Searcher, TreeSearch, first_in_mask, keep_within, must_stop,
+    next_allowed_leaf,
 )
-from mathops._pairs.tree.walk cimport next_leaf, start_walk, walk_loops
+from mathops._pairs.tree.walk cimport start_walk, walk_loops
 from mathops._simd.keys_api cimport bit_length
 from mathops._simd.targets cimport Real
-from mathops._simd.tree_api cimport LARGEST_SIZE, PACKET_SIZE, SLOT_GROUP, Packet, Shortlist, Span
+from mathops._simd.tree_api cimport (
+    EACH_LANE, LARGEST_SIZE, PACKET_SIZE, SLOT_GROUP, Filter, Packet, Shortlist, Span,
+)
 
 
 cdef enum:
@@ -39,6 +37,7 @@ cdef enum:
     LARGEST_SORTED_K = 320
     LEAF_SIZE = 32  # offering so many rows costs about what it takes to rule out half of them
     LEAVES_PER_LOOK = 16  # for hopeless lanes; in few columns most walks end sooner
+    FEWEST_SCORED_TOGETHER = 4  # lanes; fewer leave the vectors emptier than one shortlist does
     MOST_SPARE_SLOTS = 32  # for ties; the first five shells of a cubic lattice have up to 24 rows
 
 cdef uint64_t NAN_BITS = 0x7FF8000000000000
@@ -63,17 +62,27 @@ cdef inline uint64_t order_of(double distance) noexcept nogil:
 
 @cython.final
 cdef class Nearest(TreeSearch):
-    cdef Py_ssize_t k, wanted  # the second includes the query's own row
+    cdef Py_ssize_t k, wanted  # the second includes the query's own row, if that gets listed
+    cdef const double[:] radii
+    cdef bint has_radii
     cdef Entries result
 
-    def __init__(self, tree, ruler, make_scorer, own_offset, distances, indices):
+    def __init__(self, tree, ruler, make_scorer, distances, indices):
         """The caller keeps the two arrays alive."""
-        TreeSearch.__init__(self, tree, ruler, make_scorer, own_offset)
+        TreeSearch.__init__(self, tree, ruler, make_scorer)
         self.result, self.k = entries_of(distances, indices), indices.shape[1]
-        self.wanted = self.k + self.skips_own
 
-    def fill(self, queries, int threads, report):
-        self.search(queries, threads, report)
+    def fill(self, search, queries, int threads):
+        """Places that no candidate fills get NaN, and the number of candidates."""
+        if search is not self.asked:
+            self.take_filter(search, False)
+            self.radii, self.has_radii = search.radii, search.radii is not None
+            skips_one = search.own_offset is not None or self.allowed.query_labels != NULL
+            self.wanted = self.k + (skips_one and self.allowed.labels == NULL)
+        self.search(queries, threads, search.report)
+
+    cdef inline double radius(self, Searcher* s, Py_ssize_t lane) noexcept nogil:
+        return self.radii[s.queries[lane]] if self.has_radii else INFINITY
 
     cdef void serve(self, Searcher* s) noexcept nogil:
         cdef Packet* packet = &s.walk.packet
@@ -86,10 +95,13 @@ cdef class Nearest(TreeSearch):
         if not self.prepare(s, 0):
             return
         if is_listed:
-            self.prefetch_results(s)
+            if self.query_tree is not None:  # so that the results are far apart
+                self.prefetch_results(s)
             shortlist = self.make_shortlists(s)
+            if self.ruler.has_formula and count >= FEWEST_SCORED_TOGETHER:
+                settled = self.settle_together(s, &shortlist)
             for lane in range(0 if self.stopped.load() else count):
-                if self.settle(s, lane, &shortlist, &farthest[lane]):
+                if settled >> lane & 1 or self.settle(s, lane, &shortlist, &farthest[lane]):
                     settled |= 1 << lane
                 else:
                     overflowed += is_full(&shortlist, packet, lane)
@@ -97,7 +109,7 @@ cdef class Nearest(TreeSearch):
                 s.slots += SLOT_GROUP  # the next packets are likely to have such ties too
         for lane in range(count):
             if not (settled >> lane & 1 or self.stopped.load()):
-                self.search_alone(s, lane, farthest[lane] if is_listed else INFINITY)
+                self.search_alone(s, lane, farthest[lane] if is_listed else self.radius(s, lane))
 
     cdef bint prepare(self, Searcher* s, Py_ssize_t rows) noexcept nogil:
         """Make room for a shortlist, and to take so many rows at once."""
@@ -106,7 +118,7 @@ cdef class Nearest(TreeSearch):
             s.slots = max(s.slots, round_up(self.wanted + 1, SLOT_GROUP))
         else:
             kept += self.k // 2 + RUN
-        if make_room(s.best, kept) and make_room(s.keys, s.slots):
+        if make_room(s.best, kept) and make_room(s.keys, s.slots) and make_room(s.scores, s.slots):
             return self.reserve(s, max(rows, s.slots))
         self.fail_for_memory()
         return False
@@ -120,10 +132,13 @@ cdef class Nearest(TreeSearch):
         cdef Packet* packet = &s.walk.packet
         cdef Py_ssize_t lane, slot, leaves = 0
         cdef Span span
-        cdef double longest = 0
+        cdef double length, limit, longest = 0
+        cdef Filter filter
         for lane in range(packet.count):
-            packet.limits.of[lane] = LARGEST_LIMIT
-            longest = max(longest, self.query_length(s, lane))
+            length = self.query_length(s, lane)
+            longest = max(longest, length)
+            limit = reach(self.ruler, self.radius(s, lane), length) if self.has_radii else INFINITY
+            packet.limits.of[lane] = min(limit, LARGEST_LIMIT)
         for slot in range(s.slots):
             for lane in range(PACKET_SIZE):
                 s.keys[slot].of[lane] = INFINITY
@@ -135,9 +150,17 @@ cdef class Nearest(TreeSearch):
             pad_at(self.ruler, longest) * (1 + ratio), reach(self.ruler, 0, 0),
         )
         start_walk(&s.walk, self.tree, LEAF_SIZE)
-        while next_leaf(&s.walk, self.tree):
+        if self.allowed.mask or self.allowed.labels:
+            filter.rows, filter.mask = s.row_at, self.allowed.mask
+            filter.labels = self.allowed.labels
+            for lane in range(PACKET_SIZE):
+                filter.lane_labels[lane] = label_of_query(
+                    &self.allowed, s.queries[min(lane, packet.count - 1)]
+                )
+            packet.filter = &filter
+        while next_allowed_leaf(self, s):
             # Coincident rows that matter fill the list, and so send their query to walk alone.
-            span = self.useful_span(self.tree.nodes[s.walk.node], s.slots)
+            span = self.useful_span(s, s.slots)
             if packet.count == 1:  # no other query has brought these into the cache
                 self.prefetch_leaf(span)
             s.walk.loops.offer(&self.tree.space, packet, s.walk.lanes, span, &shortlist)
@@ -156,12 +179,74 @@ cdef class Nearest(TreeSearch):
             prefetch_range(points + c * self.tree.space.stride * itemsize, count * itemsize)
         prefetch_range(&self.tree.rows[span.start], count * sizeof(int32_t))
 
-    cdef inline Span useful_span(self, Node leaf, Py_ssize_t most_coincident) noexcept nogil:
-        """Of many copies, only those with the lowest row numbers can be neighbours."""
-        cdef Py_ssize_t count = leaf.stop - leaf.start
-        if leaf.children < 0:
-            count = min(count, self.wanted if leaf.children == COPIES else most_coincident)
-        return Span(leaf.start, leaf.start + count)
+    cdef inline Span useful_span(self, Searcher* s, Py_ssize_t most_coincident) noexcept nogil:
+        """Of many copies, only the allowed ones with the lowest row numbers can be neighbours."""
+        cdef Node leaf = self.tree.nodes[s.walk.node]
+        if leaf.children >= 0:
+            return Span(leaf.start, leaf.stop)
+        cdef Py_ssize_t most = self.wanted if leaf.children == COPIES else most_coincident
+        cdef Py_ssize_t lane, at, count, start = first_in_mask(self, s.walk.node)
+        cdef Py_ssize_t stop = min(start + most, <Py_ssize_t>leaf.stop)
+        if stop == leaf.stop or not (self.allowed.mask or self.allowed.labels):
+            return Span(start, stop)
+        for lane in range(s.walk.packet.count):
+            at, count = start, 0
+            while s.walk.lanes >> lane & 1 and count < most and at < leaf.stop:
+                count += is_allowed(&self.allowed, s.queries[lane], s.row_at[at])
+                at += 1
+            stop = max(stop, at)
+        return Span(start, stop)
+
+    cdef unsigned settle_together(self, Searcher* s, const Shortlist* shortlist) noexcept nogil:
+        """Score the first slots of all lanes at once. Return the lanes that this has served."""
+        cdef Packet* packet = &s.walk.packet
+        cdef int32_t[PACKET_SIZE] positions
+        cdef Py_ssize_t lane, slot
+        cdef unsigned settled = 0
+        cdef double* scores
+        for slot in range(self.wanted):
+            for lane in range(PACKET_SIZE):
+                positions[lane] = bits_of(shortlist.keys[slot].of[lane]) & shortlist.position_mask
+            scores = s.scores[slot].of
+            if self.ruler.form == ARC:
+                s.scoring_loops.score_arcs(
+                    &s.space, packet, EACH_LANE, positions, packet.count, scores
+                )
+            else:
+                s.scoring_loops.score(
+                    &s.space, &self.ruler.formula, packet, EACH_LANE, positions, packet.count,
+                    scores,
+                )
+        for lane in range(packet.count):
+            settled |= self.copy_if_clear(s, lane, shortlist) << lane
+        return settled
+
+    cdef inline bint copy_if_clear(
+        self, Searcher* s, Py_ssize_t lane, const Shortlist* shortlist
+    ) noexcept nogil:
+        """Write a lane's scored slots, and tell whether they are its result as they stand."""
+        cdef Entries result = self.result  # a copy, which the stores below cannot change
+        cdef Py_ssize_t slot, found = 0, query = s.queries[lane], first = query * result.row_step
+        cdef double score, last = -1, radius = self.radius(s, lane)
+        cdef double seen = s.walk.packet.limits.of[lane]
+        cdef uint64_t key, mask = shortlist.position_mask
+        cdef int32_t row, last_row = 0
+        for slot in range(self.wanted + 1):
+            key = bits_of(shortlist.keys[slot].of[lane])
+            if value_of(key & ~mask) > seen:
+                break
+            if found == self.k or slot == self.wanted:
+                return False
+            row, score = s.row_at[key & mask], s.scores[slot].of[lane]
+            if is_allowed(&self.allowed, query, row):
+                if not (score <= radius and (last < score or last == score and last_row < row)):
+                    return False
+                put(&result, first + found, score, row)
+                found, last, last_row = found + 1, score, row
+        for slot in range(found, self.k):
+            put(&result, first + slot, NAN, self.tree.row_count)
+        last = last if found == self.k else radius
+        return reach(self.ruler, last, self.query_length(s, lane)) <= seen
 
     cdef bint settle(
         self, Searcher* s, Py_ssize_t lane, const Shortlist* shortlist, double* farthest
@@ -183,7 +268,9 @@ cdef class Nearest(TreeSearch):
         count = self.name_rows(s, lane, count)
         self.score(s, lane, count)
         s.best_count = 0
-        farthest[0] = self.keep(s, count)
+        farthest[0] = self.keep(s, lane, count)
+        if isnan(farthest[0]):
+            farthest[0] = self.radius(s, lane)
         if reach(self.ruler, farthest[0], self.query_length(s, lane)) > seen:
             return False
         self.write(s, lane)
@@ -215,8 +302,8 @@ cdef class Nearest(TreeSearch):
                 limit_of = reach_length
         cdef double* limit = &packet.limits.of[0]
         limit[0] = limit_of(self.ruler, farthest, length)
-        while next_leaf(&s.walk, self.tree):
-            span = self.useful_span(self.tree.nodes[s.walk.node], self.tree.row_count)
+        while next_allowed_leaf(self, s):
+            span = self.useful_span(s, self.tree.row_count)
             is_coincident = self.tree.nodes[s.walk.node].children == COINCIDENT
             step = min(self.wanted, <Py_ssize_t>RUN) if is_coincident else RUN
             while span.start < span.stop and not (is_coincident and self.has_ended(s, span.start)):
@@ -228,7 +315,7 @@ cdef class Nearest(TreeSearch):
                 if count:
                     count = self.name_rows(s, 0, count)
                     self.score(s, 0, count)
-                    limit[0] = min(limit[0], limit_of(self.ruler, self.keep(s, count), length))
+                    limit[0] = min(limit[0], limit_of(self.ruler, self.keep(s, 0, count), length))
                 if must_stop(self, s, part.stop - part.start):
                     return
                 span.start = part.stop
@@ -249,14 +336,15 @@ cdef class Nearest(TreeSearch):
                 s.positions[i] = start + i
             count = self.name_rows(s, 0, count)
             self.score_rows(s, 0, 0, count)
-            self.keep(s, count)
+            self.keep(s, 0, count)
             start += RUN
 
     cdef void serve_odd(self, Searcher* s, double least_distance) noexcept nogil:
         """Score the rows in their own order, until no later one could come before the k-th."""
-        cdef Py_ssize_t row = 0, count, own = own_row(self, s, 0), step = min(self.k, RUN)
+        cdef Py_ssize_t row = 0, count, step = min(self.k, RUN)
         cdef Infinities infinities = Infinities(0, 0)
-        if least_distance == INFINITY:
+        cdef bint may_reach = least_distance <= self.radius(s, 0)
+        if may_reach and least_distance == INFINITY and not self.allowed.labels:
             infinities = infinities_of(&s.walk.packet, self.tree.space.width)
             # Then these alone decide which distances are infinite and which, like its own, NaN.
             if infinities == s.best_infinities:
@@ -265,20 +353,20 @@ cdef class Nearest(TreeSearch):
         if not self.prepare(s, RUN):
             return
         s.best_count, s.best_infinities = 0, Infinities(0, 0)
-        while row < self.tree.row_count and not must_stop(self, s, step):
+        while may_reach and row < self.tree.row_count and not must_stop(self, s, step):
             count = 0
             while count < step and row < self.tree.row_count:
                 s.rows[count] = row
-                count += row != own
+                count += is_allowed(&self.allowed, s.queries[0], row)
                 row += 1
             self.score_rows(s, 0, 0, count)
-            if bits_of(self.keep(s, count)) <= order_of(least_distance):
+            if bits_of(self.keep(s, 0, count)) <= order_of(least_distance):
                 s.best_infinities = infinities
                 break
             step = min(2 * step, <Py_ssize_t>RUN)
         self.write(s, 0)
 
-    cdef double keep(self, Searcher* s, Py_ssize_t count) noexcept nogil:
+    cdef double keep(self, Searcher* s, Py_ssize_t lane, Py_ssize_t count) noexcept nogil:
         """Add scored rows to the best. Return a distance that the k-th does not exceed.
 
         Until there are k, that is a NaN whose bits are above all others.
@@ -286,6 +374,8 @@ cdef class Nearest(TreeSearch):
         cdef Neighbor* best = s.best.data()
         cdef Neighbor new
         cdef Py_ssize_t i, at, k = self.k, size = s.best_count
+        if self.has_radii:
+            count = keep_within(s, 0, count, self.radius(s, lane))
         if k <= LARGEST_SORTED_K:
             for i in range(count):
                 new.first, new.second, at = order_of(s.distances[i]), s.rows[i], size
@@ -308,12 +398,13 @@ cdef class Nearest(TreeSearch):
         cdef Neighbor* best = s.best.data()
         cdef Entries result = self.result  # a copy, which the stores below cannot change
         cdef Py_ssize_t i, first = s.queries[lane] * result.row_step
-        if s.best_count < self.k:  # only after a stop
-            return
-        if self.k > LARGEST_SORTED_K:
-            nth_element(best, best + self.k - 1, best + s.best_count)
-            sort(best, best + self.k)
-        for i in range(self.k):
+        cdef Py_ssize_t count = min(s.best_count, self.k)
+        if self.k > LARGEST_SORTED_K and count:
+            nth_element(best, best + count - 1, best + s.best_count)
+            sort(best, best + count)
+        for i in range(count, self.k):
+            put(&result, first + i, NAN, self.tree.row_count)
+        for i in range(count):
             put(
                 &result, first + i, value_of(best[i].first),
                 self.tree.row_count if best[i].first == NAN_BITS else best[i].second,

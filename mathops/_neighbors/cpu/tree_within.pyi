@@ -7,22 +7,16 @@ from numpy.typing import NDArray
 from mathops._base.progress import Report
 from mathops._distance.cpu.scorer import Scorer
 from mathops._pairs.ruler import Ruler
+from mathops._pairs.search import Search
 from mathops._pairs.tree.kd_tree import Tree
 
 @final
 class Within:
-    def __init__(
-        self,
-        tree: Tree,
-        ruler: Ruler,
-        make_scorer: Callable[[int], Scorer],
-        own_offset: int | None,
-        radii: NDArray[np.float64] | None,
-    ) -> None: ...
+    def __init__(self, tree: Tree, ruler: Ruler, make_scorer: Callable[[int], Scorer]) -> None: ...
     @property
     def entry_count(self) -> int: ...
     def count(
-        self, queries: Tree | NDArray[Any], most_entries: int, threads: int
+        self, search: Search, queries: Tree | NDArray[Any], most_entries: int, threads: int
     ) -> NDArray[np.int64]: ...
     def fill(
         self,

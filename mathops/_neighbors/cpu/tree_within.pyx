@@ -15,10 +15,13 @@ from libcpp.atomic cimport atomic
 
 from mathops._base.runtime cimport prefetch
 from mathops._neighbors.cpu.entries cimport Entries, entries_of, prefetch_entries, put
+from mathops._pairs.consumer cimport is_allowed
 from mathops._pairs.tree.kd_tree cimport Node, make_room
 from mathops._pairs.ruler cimport lowest_square, reach, reach_length, sure_reach
-from mathops._pairs.tree.tree_search cimport Searcher, TreeSearch, must_stop, own_row
-from mathops._pairs.tree.walk cimport measure_packet, next_leaf, start_walk, walk_loops
+from mathops._pairs.tree.tree_search cimport (
+    Searcher, TreeSearch, keep_within, must_stop, next_allowed_leaf,
+)
+from mathops._pairs.tree.walk cimport measure_packet, start_walk, walk_loops
 from mathops._simd.keys_api cimport bit_length
 from mathops._simd.tree_api cimport (
     LARGEST_SIZE, MOST_TREE_COLUMNS, PACKET_SIZE, PERIODIC_GAP, PLAIN_GAP, SCALED_GAP, TREE_PADDING,
@@ -41,16 +44,15 @@ cdef class Within(TreeSearch):
     cdef const double[:] radii
     cdef int64_t[::1] indptr  # while counting, entry i + 1 is the count of query i
     cdef bint is_counting
+    cdef bint skips_only_own  # the queries are the tree's points, and the filter is no more
     cdef RoughGap inner_gap  # for packets that are far from the faces of a periodic box
     cdef int64_t most_entries
     cdef atomic[int64_t] entries
     cdef atomic[int] is_inconsistent
     cdef Entries result
 
-    def __init__(self, tree, ruler, make_scorer, own_offset, radii):
-        """`radii` has a float64 for each query, which the distances' own type holds exactly."""
-        TreeSearch.__init__(self, tree, ruler, make_scorer, own_offset)
-        self.radii, self.is_counting = radii, True
+    def __init__(self, tree, ruler, make_scorer):
+        TreeSearch.__init__(self, tree, ruler, make_scorer)
         self.inner_gap = PLAIN_GAP if (tree.scale == 1).all() else SCALED_GAP
 
     @property
@@ -58,12 +60,23 @@ cdef class Within(TreeSearch):
         """The neighbours that `count` found."""
         return self.entries.load()
 
-    def count(self, queries, int64_t most_entries, int threads):
+    def count(self, search, queries, int64_t most_entries, int threads):
         """Return the result's ``indptr``. It stops, and means nothing, beyond `most_entries`."""
+        cdef Py_ssize_t query
+        if search is not self.asked:
+            self.take_filter(search, False)
+            self.radii = search.radii
+            self.skips_only_own = (
+                search.is_symmetric and search.labels is None and search.where is None
+            )
+        self.is_counting = True
+        self.entries.store(0)
         indptr = np.zeros(self.radii.shape[0] + 1, np.int64)
         self.indptr, self.most_entries = indptr, most_entries
         self.search(queries, threads, None)
-        return np.cumsum(indptr, out=indptr)
+        for query in range(self.radii.shape[0]):
+            self.indptr[query + 1] += self.indptr[query]
+        return indptr
 
     def fill(self, queries, data, indices, int threads, report):
         self.is_counting, self.result = False, entries_of(data, indices)
@@ -125,7 +138,7 @@ cdef class Within(TreeSearch):
         """List the spans that the packet reaches, and make room for all their rows."""
         cdef Py_ssize_t count = 0, rows = 0, openings = 0
         cdef Node leaf
-        while next_leaf(&s.walk, self.tree):
+        while next_allowed_leaf(self, s):
             if not (make_room(s.spans, count + 1) and make_room(s.span_lanes, count + 1)):
                 self.fail_for_memory()
                 return 0
@@ -187,8 +200,8 @@ cdef class Within(TreeSearch):
         )
         if must_stop(self, s, scanned):
             return 0
-        if self.is_counting and is_sure and self.query_tree is self.tree and self.own_offset == 0:
-            count -= self.skips_own  # its own point is at a gap of 0
+        if self.is_counting and is_sure and (self.skips_only_own or self.allowed.is_everything):
+            count -= self.skips_only_own  # its own point is at a gap of 0
         else:
             count = self.name_rows(s, lane, count)
             if not (self.is_counting and is_sure):
@@ -210,12 +223,12 @@ cdef class Within(TreeSearch):
         self, Searcher* s, Py_ssize_t lane, Py_ssize_t count, Py_ssize_t first
     ) noexcept nogil:
         """To `count` neighbours, add those among all positions from `first` on."""
-        cdef Py_ssize_t position, stop = count, own = own_row(self, s, lane)
+        cdef Py_ssize_t position, stop = count
         if not self.reserve(s, count + self.tree.row_count - first):
             return 0
         for position in range(first, self.tree.row_count):
             s.rows[stop] = self.tree.rows[position]
-            stop += self.tree.rows[position] != own
+            stop += is_allowed(&self.allowed, s.queries[lane], self.tree.rows[position])
         self.score_rows(s, lane, count, stop - count)
         return keep_within(s, count, stop, self.radii[s.queries[lane]])
 
@@ -262,17 +275,6 @@ cdef class Within(TreeSearch):
         for i in range(count):
             s.ranks[<int32_t>s.numbered[i]] = i
         return True
-
-
-cdef inline Py_ssize_t keep_within(
-    Searcher* s, Py_ssize_t start, Py_ssize_t stop, double radius
-) noexcept nogil:
-    """Drop the rows from `start` on that are beyond the radius, and return the new stop."""
-    cdef Py_ssize_t i, kept = start
-    for i in range(start, stop):
-        s.rows[kept], s.distances[kept] = s.rows[i], s.distances[i]
-        kept += s.distances[i] <= radius
-    return kept
 
 
 cdef void sort_by_digit(

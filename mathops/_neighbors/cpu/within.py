@@ -6,7 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.segments import offsets_of
+from mathops._distance.pairs import Pairs
+from mathops._grouping.choose import take
+from mathops._grouping.types import Request
 from mathops._pairs.choose import PRODUCERS, Producers
+from mathops._pairs.gathering import gathered_parts
 from mathops._pairs.plan import Plan, plan_pairs
 from mathops._pairs.producer import Kind
 from mathops._pairs.search import Need, Search
@@ -16,7 +21,8 @@ from mathops._sparse_input.types import Compressed
 
 from . import sorting
 from .by_tree import WithinByTree
-from .graph_size import needing_graph
+from .graph_merge import merge_graphs
+from .graph_size import index_type, needing_graph
 from .within_consumer import WithinConsumer
 
 FUSED: Producers = [WithinByTree if kind is KdTree else kind for kind in PRODUCERS]
@@ -28,11 +34,14 @@ def find_within(
     search: Search, radii: NDArray[Any], producers: Producers | None = None
 ) -> Compressed:
     """Find the pairs within their query's radius, which has the result's type."""
+    search = search.within(radii)
     if producers is None and sorting.is_needed(search.pairs):
+        if sorting.gathers(search):
+            return _graph_of_gathered(search, None)
         return sorting.within(search, radii)
-    is_one = radii.strides == (0,)
-    wide = np.broadcast_to(np.float64(radii[0]), len(radii)) if is_one else radii.astype(np.float64)
-    plan = plan_pairs(search._replace(radii=wide), NEED, producers or FUSED)
+    plan = plan_pairs(search, NEED, producers or FUSED, may_gather=True)
+    if plan.gathers:
+        return _graph_of_gathered(search, producers)
     _refuse_if_too_large(plan)
     if isinstance(plan.producer, WithinByTree) and plan.groups is None:
         return plan.producer.graph()
@@ -40,6 +49,28 @@ def find_within(
     plan.feed(consumer)
     with needing_graph(consumer.entry_count(), search.pairs.result_type):
         return consumer.graph()
+
+
+def _graph_of_gathered(search: Search, producers: Producers | None) -> Compressed:
+    assert search.where is not None
+    pairs, numbers, graphs = search.pairs, np.flatnonzero(search.where), []
+    shape = pairs.count_a, pairs.count_b
+    renumbered, request = numbers.astype(index_type(shape[1])), Request(workers=search.workers)
+    for part, queries in gathered_parts(search, numbers):
+        assert part.radii is not None
+        found = find_within(part, part.radii, producers=producers)
+        counts = np.zeros(shape[0], np.int64)
+        counts[queries] = np.diff(found.indptr)
+        indices = take(renumbered, found.indices, request)
+        graphs.append(Compressed(found.data, indices, offsets_of(counts), shape))
+    if not graphs:
+        return empty_graph(pairs)
+    return graphs[0] if len(graphs) == 1 else merge_graphs(graphs[0], graphs[1], search.workers)
+
+
+def empty_graph(pairs: Pairs) -> Compressed:
+    indptr, shape = np.zeros(pairs.count_a + 1, np.int64), (pairs.count_a, pairs.count_b)
+    return Compressed(np.empty(0, pairs.result_type), np.empty(0, np.int64), indptr, shape)
 
 
 def _refuse_if_too_large(plan: Plan) -> None:
@@ -50,7 +81,8 @@ def _refuse_if_too_large(plan: Plan) -> None:
     counts = survey.counts_within_radii()
     typical = counts.mean() - 3 * counts.std() / math.sqrt(len(counts))  # three standard errors
     entries = max(typical, 0) / len(survey.candidates) * search.pair_count
-    if plan.groups and search.pairs.a is search.pairs.b and Kind.COPIED in plan.groups[1]:
+    is_plain = search.pairs.a is search.pairs.b and search.labels is search.where is None
+    if plan.groups and is_plain and Kind.COPIED in plan.groups[1]:
         rows, numbers, _, starts = plan.groups[1][Kind.COPIED]
         assert starts is not None
         assert search.radii is not None

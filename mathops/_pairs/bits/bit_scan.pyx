@@ -10,7 +10,7 @@ from libcpp.algorithm cimport lower_bound
 from mathops._base.runtime cimport (
     TASKS_PER_THREAD, Job, ceil_div, clamp, prefetch, round_up, target,
 )
-from mathops._pairs.consumer cimport Consumer
+from mathops._pairs.consumer cimport Consumer, is_in_mask
 from mathops._simd.bits_api cimport (
     BitFunctions, Tally, bit_loops, first_set_bit, kAddedAtOnce, kLineRows, kLineWords,
 )
@@ -155,6 +155,8 @@ cdef class BitScan(Job):
                 reached &= reached - 1
                 position = start - start % kLineRows + 64 * word + bit
                 if not start <= position < stop:
+                    continue
+                if not is_in_mask(&self.consumer.allowed, self.rows[position]):
                     continue
                 common, both_counts = 0, query.count + self.counts[position]
                 for plane in range(tally.plane_count):

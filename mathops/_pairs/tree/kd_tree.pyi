@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 MOST_COLUMNS: int
+PACKET_ROWS: int
 MOST_ROWS: int
 NODE: np.dtype[np.void]
 

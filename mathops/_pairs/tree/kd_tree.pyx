@@ -4,11 +4,12 @@ import numpy as np
 
 from mathops._simd.targets cimport FLOAT32, FLOAT64
 from mathops._simd.tree_api cimport (
-    LARGEST_SIZE, MOST_TREE_COLUMNS, PERIODIC_GAP, PLAIN_GAP, SCALED_GAP, SUM_OF_SIZES,
-    SUM_OF_SQUARES,
+    LARGEST_SIZE, MOST_TREE_COLUMNS, PACKET_SIZE, PERIODIC_GAP, PLAIN_GAP, SCALED_GAP,
+    SUM_OF_SIZES, SUM_OF_SQUARES,
 )
 
 MOST_COLUMNS = MOST_TREE_COLUMNS
+PACKET_ROWS = PACKET_SIZE
 MOST_ROWS = 2**30  # positions and node numbers are int32
 NODE = np.dtype([("start", np.int32), ("stop", np.int32), ("children", np.int32)])
 

@@ -3,20 +3,23 @@
 from collections.abc import Hashable
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.caching import cached_property
+from mathops._base.sampling import spread_over
 from mathops._pairs import costs
 from mathops._pairs.consumer import Consumer
 from mathops._pairs.embedding import Embedding, embed, has_embedding
 from mathops._pairs.producer import Meter, Producer
 
-from .kd_tree import MOST_COLUMNS, MOST_ROWS, Tree
+from .kd_tree import MOST_COLUMNS, MOST_ROWS, PACKET_ROWS, Tree
 from .tree_build import build_nanoseconds, build_tree
 from .tree_scan import TreeScan
+from .tree_search import FEWEST_ORDERED
 
 WIDEST_UNSURVEYED = 5  # in so few columns, even uniform rows leave a tree little to scan
-FEWEST_SORTED = 256  # fewer queries do not repay a tree of their own
+SAMPLED_RUNS = 32  # of queries; seven in eight must be compact for their order to be kept
 
 
 class KdTree(Producer):
@@ -72,14 +75,28 @@ class KdTree(Producer):
 
     @cached_property
     def queries(self) -> Tree | NDArray[Any]:
-        """A tree of the queries, whose leaves are packets; or the coordinates of a few."""
+        """A tree of the queries, whose leaves are packets; or coordinates, if they need none."""
         if self.pairs.a is self.pairs.b:
             return self.index
         coordinates = self.embedding.place(self.pairs.a, self.search.workers)
-        if not self._sorting_cost():
+        if not self._sorting_cost() or _are_in_order(coordinates, self.index):
             return coordinates
         return build_tree(coordinates, scale=self.embedding.scale, workers=self.search.workers)
 
     def _sorting_cost(self) -> float:
-        sorts = self.pairs.a is not self.pairs.b and self.pairs.count_a >= FEWEST_SORTED
+        sorts = self.pairs.a is not self.pairs.b and self.pairs.count_a >= FEWEST_ORDERED
         return build_nanoseconds(1, self.pairs.a.width) if sorts else 0
+
+
+def _are_in_order(queries: NDArray[Any], tree: Tree) -> bool:
+    """Tell whether runs of queries are no wider than the tree's leaves, as on a grid or a track."""
+    _, nodes, boxes = tree.parts()
+    leaves = spread_over(len(nodes), 4 * SAMPLED_RUNS)
+    leaves = leaves[nodes["children"][leaves] <= 0]
+    starts = spread_over(len(queries) - PACKET_ROWS, SAMPLED_RUNS)
+    with np.errstate(all="ignore"):
+        runs = np.ptp(queries[starts[:, np.newaxis] + np.arange(PACKET_ROWS)], axis=1)
+        runs, sides = (
+            np.sort((x * tree.scale).max(axis=1)) for x in (runs, np.ptp(boxes[leaves], 2))
+        )
+    return len(sides) > 0 and bool(runs[-1 - len(runs) // 8] <= sides[len(sides) // 2])

@@ -1,17 +1,17 @@
 """Takes packets of queries through the tree, and offers a consumer what it cannot rule out."""
 
-import numpy as np
-
 cimport cython
 from libc.math cimport INFINITY, NAN, sqrt
 from libc.stdint cimport int64_t
 from libcpp cimport bool as cpp_bool
 
-from mathops._pairs.consumer cimport MIXED, Consumer, is_allowed, label_of_query
+from mathops._pairs.consumer cimport Consumer
 from mathops._pairs.meter cimport Meter, charge, meter_of
 from mathops._pairs.ruler cimport ARC, highest_distance, lowest_distance, lowest_square, reach
 from mathops._pairs.tree.kd_tree cimport COPIES, MOST_DEPTH, Node, Tree
-from mathops._pairs.tree.tree_search cimport RUN, Searcher, TreeSearch, must_stop
+from mathops._pairs.tree.tree_search cimport (
+    RUN, Searcher, TreeSearch, allowed_lanes, first_in_mask, must_stop,
+)
 from mathops._pairs.tree.walk cimport descend, is_at_leaf, measure_packet, resume, start_walk
 from mathops._simd.tree_api cimport (
     MOST_TREE_COLUMNS, PERIODIC_GAP, SUM_OF_SIZES, SUM_OF_SQUARES, Span,
@@ -40,34 +40,13 @@ cdef class TreeScan(TreeSearch):
 
     cdef Consumer consumer
     cdef Meter meter
-    cdef int64_t[::1] node_labels  # if the candidates have labels
 
     def __init__(self, Tree tree, ruler, Consumer consumer, meter):
-        TreeSearch.__init__(self, tree, ruler, lambda threads: consumer.scorer, None)
+        TreeSearch.__init__(self, tree, ruler, lambda threads: consumer.scorer, consumer)
         self.consumer, self.meter, self.scorer = consumer, meter_of(meter), consumer.scorer
-        if consumer.allowed.labels:
-            self.label_nodes()
 
     def feed(self, queries, report):
         self.search(queries, self.consumer.threads, report)
-
-    cdef int label_nodes(self) except -1:
-        cdef Py_ssize_t number, at
-        cdef int64_t label
-        cdef Node node
-        self.node_labels = np.empty(self.tree.nodes.shape[0], np.int64)
-        for number in reversed(range(self.tree.nodes.shape[0])):
-            node = self.tree.nodes[number]
-            if node.children > 0:
-                label = self.node_labels[node.children]
-                label = label if label == self.node_labels[node.children + 1] else MIXED
-            else:
-                label = self.consumer.allowed.labels[self.tree.rows[node.start]]
-                for at in range(node.start, node.stop):
-                    if self.consumer.allowed.labels[self.tree.rows[at]] != label:
-                        label = MIXED
-            self.node_labels[number] = label
-        return 0
 
     cdef inline Py_ssize_t first_wanted(self, Searcher* s, Py_ssize_t lane) noexcept nogil:
         return s.position + lane + 1 if self.consumer.is_mirrored else 0
@@ -115,12 +94,7 @@ cdef class TreeScan(TreeSearch):
         cdef Py_ssize_t lane, start
         if node.stop <= self.first_wanted(s, 0):
             return 0
-        if self.consumer.allowed.labels and self.node_labels[s.walk.node] != MIXED:
-            for lane in range(s.walk.packet.count):
-                if self.node_labels[s.walk.node] == label_of_query(
-                    &self.consumer.allowed, s.queries[lane]
-                ):
-                    lanes &= ~(1u << lane)
+        lanes = allowed_lanes(self, s, lanes)
         if not tries_whole:
             return lanes
         cdef Range bounds = self.bound(s, box, &self.tree.boxes[s.walk.node, 0, 0])
@@ -187,7 +161,7 @@ cdef class TreeScan(TreeSearch):
                     bounds.lower = bounds.upper = s.distances[0]
                 self.consumer.offer_tied(
                     self, s.thread, query, &self.tree.rows[0],
-                    max(<Py_ssize_t>leaf.start, self.first_wanted(s, lane)), leaf.stop,
+                    max(first_in_mask(self, s.walk.node), self.first_wanted(s, lane)), leaf.stop,
                     bounds.lower, bounds.upper,
                 )
                 self.follow_limit(s, lane)
@@ -231,12 +205,10 @@ cdef class TreeScan(TreeSearch):
             self.consumer.take(self, s.thread, query, NULL, distances, distances, count)
             return count
 
-        count = 0
-        for at in range(s.walk.loops.scan(
+        count = s.walk.loops.scan(
             &s.space, &s.walk.packet, lane, spans, span_count, 0, s.positions.data(), &is_sure
-        )):
-            s.positions[count], s.rows[count] = s.positions[at], self.tree.rows[s.positions[at]]
-            count += is_allowed(&self.consumer.allowed, query, s.rows[count])
+        )
+        count = self.name_rows(s, lane, count)
         self.score(s, lane, count)
         while start < count and not self.stopped.load():
             size = min(count - start, <Py_ssize_t>RUN)

@@ -1,15 +1,16 @@
 """What the searches share: cutting the queries into packets, and scoring the rows found."""
 
-import numpy as np
-
-from libc.math cimport INFINITY, NAN, fabs, isfinite, isnan
+from libc.math cimport INFINITY, NAN, isfinite, isnan
 
 from mathops._base.runtime cimport ceil_div, clamp
-from mathops._pairs.tree.kd_tree cimport make_room
+from mathops._pairs.consumer cimport allowed_of, everything, is_allowed, is_in_mask
+from mathops._pairs.tree.kd_tree cimport Node, make_room
 from mathops._pairs.ruler cimport ARC
-from mathops._pairs.tree.walk cimport load_packet, packet_at, walk_loops
+from mathops._pairs.tree.walk cimport load_packet, load_rows, packet_at, walk_loops
 from mathops._simd.tree_api cimport TREE_PADDING
 
+# So many queries come in an order in which neighbours follow each other. Fewer walk alone.
+FEWEST_ORDERED = 256
 
 cdef enum:
     # Queries differ in cost by orders of magnitude, so tasks are many. But each has to allocate.
@@ -20,22 +21,60 @@ cdef enum:
 cdef class TreeSearch(Job):
     """A subclass serves a packet of regular queries, or one odd query.
 
-    ``make_scorer(threads)`` returns a `Scorer`. Query i does not get row ``i + own_offset``,
-    unless that is None.
+    ``make_scorer(threads)`` returns a `Scorer`. The filter is that of `consumer`, if there is one,
+    or else what `take_filter` is given.
     """
 
-    def __init__(self, Tree tree, Ruler ruler, make_scorer, own_offset):
+    def __init__(self, Tree tree, Ruler ruler, make_scorer, consumer=None):
         self.tree, self.ruler, self.make_scorer = tree, ruler, make_scorer
-        self.skips_own, self.own_offset = own_offset is not None, own_offset or 0
+        self.allowed = everything()
+        if consumer is not None:
+            self.take_filter(consumer.search, consumer.is_mirrored)
+
+    cdef int take_filter(self, search, bint is_mirrored) except -1:
+        self.asked, self.allowed = search, allowed_of(search, is_mirrored)
+        self.summaries.clear()
+        # At worst, one query takes about as long without the summaries as they would.
+        if (self.allowed.labels or self.allowed.mask) and search.pairs.count_a > 1:
+            self.summaries.resize(self.tree.nodes.shape[0])
+            with nogil:
+                self.summarise_nodes()
+        return 0
+
+    cdef void summarise_nodes(self) noexcept nogil:
+        cdef const Allowed* allowed = &self.allowed
+        cdef Py_ssize_t number, at
+        cdef Summary summary
+        cdef int64_t row
+        cdef Node node
+        for number in reversed(range(self.tree.nodes.shape[0])):
+            node = self.tree.nodes[number]
+            if node.children > 0:
+                summary = joined(self.summaries[node.children], self.summaries[node.children + 1])
+            else:
+                summary = Summary(UNMASKED, node.stop)
+                for at in range(node.start, node.stop):
+                    row = self.tree.rows[at]
+                    if is_in_mask(allowed, row):
+                        summary = joined(
+                            summary, Summary(allowed.labels[row] if allowed.labels else MIXED, at)
+                        )
+                        if summary.label == MIXED:
+                            break
+            self.summaries[number] = summary
 
     cdef int search(self, queries, int threads, report) except -1:
-        """Serve all queries. They are a `Tree`, or an array of coordinates that walk alone."""
+        """Serve all queries. They are a `Tree`, or an array of coordinates."""
         if isinstance(queries, Tree):
             self.query_tree, self.query_count = queries, queries.row_count
-        else:
-            self.query_tree, self.query_count = None, len(queries)
-            if queries is not self.loose_array:  # a new view would add a tenth to one query's time
-                self.loose = self.loose_array = np.asarray(queries, np.float64)
+        elif queries is not self.query_array:  # a new view would add a tenth to one query's time
+            self.query_tree, self.query_count, self.query_array = None, len(queries), queries
+            self.has_narrow_queries = queries.itemsize == sizeof(float)
+            self.packet_size = PACKET_SIZE if len(queries) >= FEWEST_ORDERED else 1
+            if self.has_narrow_queries:
+                self.narrow_queries = queries
+            else:
+                self.wide_queries = queries
         self.report, self.units_reported = report, 0
         self.units_done.store(0)
         self.task_size = clamp(self.query_count // (threads * TASKS_PER_THREAD), 1, LARGEST_TASK)
@@ -80,7 +119,7 @@ cdef class TreeSearch(Job):
 
     cdef Py_ssize_t load(self, Searcher* s, Py_ssize_t at, Py_ssize_t stop) noexcept nogil:
         """Make the next packet, and return its size. An odd query is alone in its packet."""
-        cdef Py_ssize_t count = 1, lane, c
+        cdef Py_ssize_t count = 1, lane
         if self.query_tree is not None:
             if at < self.query_tree.regular_count:
                 count = min(packet_at(self.query_tree, at), stop - at)
@@ -88,14 +127,14 @@ cdef class TreeSearch(Job):
             for lane in range(count):
                 s.queries[lane] = self.query_tree.rows[at + lane]
             return count
-        s.queries[0] = at
-        s.walk.packet.count = 1
-        for lane in range(PACKET_SIZE):
-            s.walk.packet.limits.of[lane] = -1 if lane else INFINITY
-        for c in range(self.tree.space.width):
-            for lane in range(PACKET_SIZE):
-                s.walk.packet.coordinates[c].of[lane] = self.loose[at, c]
-        return 1
+        count = min(self.packet_size, stop - at)
+        if self.has_narrow_queries:
+            count = load_rows(&s.walk.packet, self.narrow_queries, at, count)
+        else:
+            count = load_rows(&s.walk.packet, self.wide_queries, at, count)
+        for lane in range(count):
+            s.queries[lane] = at + lane
+        return count
 
     cdef bint reserve(self, Searcher* s, Py_ssize_t count) noexcept nogil:
         """Make room for so many rows."""
@@ -107,8 +146,9 @@ cdef class TreeSearch(Job):
         return False
 
     cdef Py_ssize_t name_rows(self, Searcher* s, Py_ssize_t lane, Py_ssize_t count) noexcept nogil:
-        """Look up the rows of the positions, drop the query's own, and return how many are left."""
-        cdef Py_ssize_t i, kept = 0, own = own_row(self, s, lane)
+        """Look up the rows of the positions, keep the allowed, and return how many those are."""
+        cdef Py_ssize_t i, kept = 0, query = s.queries[lane]
+        cdef Allowed allowed = self.allowed  # a copy, which the stores below cannot change
         cdef int32_t* positions = s.positions.data()
         cdef int32_t* rows = s.rows.data()
         cdef int32_t position, row
@@ -116,7 +156,7 @@ cdef class TreeSearch(Job):
             position = positions[i]
             row = s.row_at[position]
             positions[kept], rows[kept] = position, row
-            kept += row != own
+            kept += is_allowed(&allowed, query, row)
         return kept
 
     cdef void score(self, Searcher* s, Py_ssize_t lane, Py_ssize_t count) noexcept nogil:
@@ -156,10 +196,10 @@ cdef class TreeSearch(Job):
             if size == RUN and self.should_stop(s.thread):
                 return
 
-    cdef double query_length(self, Searcher* s, Py_ssize_t lane) noexcept nogil:
-        """Bound the length of a query's coordinates, if the ruler depends on it."""
-        cdef double length = 0
-        cdef Py_ssize_t c
-        for c in range(self.tree.space.width if self.ruler.pad_per_length else 0):
-            length += fabs(s.walk.packet.coordinates[c].of[lane])
-        return length
+
+cdef inline Summary joined(Summary first, Summary second) noexcept nogil:
+    if first.label == UNMASKED:
+        return second
+    if second.label != UNMASKED and second.label != first.label:
+        first.label = MIXED
+    return first

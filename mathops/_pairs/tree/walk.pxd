@@ -6,6 +6,8 @@
 #         ...  # look at walk.node for walk.lanes, and perhaps lower walk.packet.limits
 #
 # The walk reaches every leaf that has a point within some lane's limit.
+from cython cimport floating
+from libc.math cimport INFINITY, isfinite
 from libc.stdint cimport int32_t, int64_t
 
 from mathops._base.runtime cimport prefetch, target
@@ -54,6 +56,23 @@ cdef inline void load_packet(
             packet.coordinates[c].of[lane] = coordinate(&space, real, c, start + lane)
 
 
+cdef inline Py_ssize_t load_rows(
+    Packet* packet, const floating[:, :] rows, Py_ssize_t start, Py_ssize_t count
+) noexcept nogil:
+    """Take up to `count` finite rows as the queries, or one that is not. Return their number."""
+    cdef Py_ssize_t c, lane, finite = count
+    cdef double value
+    for c in range(rows.shape[1]):
+        for lane in range(PACKET_SIZE):
+            packet.coordinates[c].of[lane] = value = rows[start + min(lane, count - 1), c]
+            if not isfinite(value):
+                finite = min(finite, lane)
+    packet.count = max(finite, 1)
+    for lane in range(PACKET_SIZE):
+        packet.limits.of[lane] = INFINITY if lane < packet.count else -1
+    return packet.count
+
+
 cdef inline void measure_packet(const Packet* packet, Py_ssize_t width, double* box) noexcept nogil:
     cdef Py_ssize_t c, lane
     cdef double low, high
@@ -69,6 +88,7 @@ cdef inline void start_walk(Walk* walk, Tree tree, Py_ssize_t leaf_size) noexcep
     cdef Py_ssize_t lane
     walk.loops, walk.leaf_size, walk.forks = walk_loops(tree, tree.norm, tree.gap), leaf_size, 0
     walk.pending[0], walk.pending_count = Pending(0, 0), tree.regular_count > 0
+    walk.packet.filter = NULL
     for lane in range(PACKET_SIZE):
         walk.bounds[0].of[lane] = 0
 

@@ -1,0 +1,3 @@
+from mathops._sparse_input.types import Compressed
+
+def merge_graphs(first: Compressed, second: Compressed, workers: int | None) -> Compressed: ...

@@ -1,0 +1,145 @@
+"""Reads `where` and `exclude_same`, and pads the results that a filter leaves short."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.reader import as_array, as_real_array
+from mathops._grouping.columns import as_coded
+from mathops._grouping.object_hashes import find_gaps
+from mathops._pairs.search import Labels
+from mathops._unique.api import unique
+
+from .types import Neighbors
+
+
+class Filters(NamedTuple):
+    """Those of a search, as they have been read. `max_distance` is what `read_radius` gives."""
+
+    where: NDArray[np.bool_] | None = None
+    labels: Labels | None = None
+    max_distance: Any = None
+
+
+NO_FILTERS = Filters()
+
+
+def read_where(where: Any, count: int) -> NDArray[np.bool_] | None:
+    if where is None:
+        return None
+    mask = as_real_array(where, "where")
+    check_where(mask, count)
+    return mask.astype(bool, copy=False).view(np.uint8) != 0  # a view may have other bytes than 1
+
+
+def check_where(mask: Any, count: int) -> None:
+    if mask.dtype != bool and mask.size:
+        raise TypeError(
+            f"where must be boolean, with no missing value; got {mask.dtype}. Pass a comparison "
+            "such as where != 0, or for row numbers np.isin(np.arange(n), numbers)"
+        )
+    if mask.shape != (count,):
+        raise ValueError(
+            f"where must have shape ({count},), a boolean for each candidate; got {mask.shape}"
+        )
+
+
+def sides_of_labels(exclude_same: Any, is_alone: bool) -> dict[str, Any]:
+    """Return the labels of each set, by their name in a message."""
+    if is_alone:
+        return {"exclude_same": exclude_same}
+    if not isinstance(exclude_same, tuple | list) or len(exclude_same) != 2:
+        raise TypeError(
+            "with separate queries, exclude_same must be a pair: "
+            "(the queries' labels, the candidates' labels)"
+        )
+    return {f"exclude_same[{side}]": labels for side, labels in enumerate(exclude_same)}
+
+
+def check_labels(shape: tuple[int, ...], count: int, name: str) -> None:
+    if shape[:1] != (count,) or len(shape) > 2:
+        raise ValueError(f"{name} must have a label for each of {count} rows, got shape {shape}")
+
+
+def read_labels(
+    exclude_same: Any, shape: tuple[int, int], is_alone: bool, workers: int | None
+) -> Labels | None:
+    """Number the labels. A missing one matches no other row's."""
+    if exclude_same is None:
+        return None
+    given, sides = sides_of_labels(exclude_same, is_alone), []
+    for (name, x), count in zip(given.items(), shape, strict=False):
+        is_coded = as_coded(x) is not None  # which `unique` takes with no object for each row
+        sides.append(x if is_coded else as_array(x, name, exact=True, keep_mask=True))
+        check_labels((len(x),) if is_coded else sides[-1].shape, count, name)
+    if all(map(_are_numbered, sides)):
+        codes = [np.ascontiguousarray(side, np.int64) for side in sides]
+        return Labels(codes[0], codes[-1])
+
+    values, codes = zip(*(_distinct(side, workers) for side in sides), strict=True)
+    if is_alone:
+        own = len(values[0]) + np.arange(shape[0])
+        numbers = np.where(_are_missing(values[0])[codes[0]], own, codes[0])
+        return Labels(numbers, numbers)
+    numbers = _distinct(_side_by_side(*values), workers)[1]
+    is_missing = np.concatenate([_are_missing(side) for side in values])
+    numbers = np.where(is_missing, len(numbers) + np.arange(len(numbers)), numbers)
+    return Labels(numbers[codes[0]], numbers[len(values[0]) :][codes[1]])
+
+
+def _are_numbered(labels: Any) -> bool:
+    is_vector = type(labels) is np.ndarray and labels.ndim == 1
+    return is_vector and np.can_cast(labels.dtype, np.int64) and labels.min(initial=0) >= 0
+
+
+def _distinct(labels: Any, workers: int | None) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Return a vector of the distinct labels, and each row's place in it."""
+    if isinstance(labels, np.ndarray) and labels.ndim == 2:
+        labels = labels[:, 0] if labels.shape[1] == 1 else _as_tuples(labels)
+    return unique(labels, return_inverse=True, sorted=False, workers=workers)
+
+
+def _as_tuples(rows: NDArray[Any]) -> NDArray[np.object_]:
+    """Several columns make one label."""
+    cells = rows if rows.dtype.kind in "mM" else rows.tolist()  # which would lose their unit
+    return np.fromiter(map(tuple, cells), object, len(rows))
+
+
+def _side_by_side(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """Join two vectors without changing a value, as NumPy's common type could."""
+    first, second = np.asarray(first), np.asarray(second)
+    kinds = {first.dtype.kind, second.dtype.kind}
+    if first.dtype == second.dtype or kinds in ({"i"}, {"u"}, {"f"}, {"U"}):
+        return np.concatenate([first, second])
+    return np.fromiter([*first, *second], object, len(first) + len(second))
+
+
+def _are_missing(values: NDArray[Any]) -> NDArray[np.bool_]:
+    plain = np.asarray(values)
+    is_missing = find_gaps(plain.astype(object)) if plain.dtype.kind in "OT" else plain != plain
+    if type(values) is not np.ndarray and np.ma.isMaskedArray(values):
+        is_missing |= values.recordmask
+    return is_missing
+
+
+def pad(found: Neighbors, filters: Filters, count: int, own_offset: int | None) -> None:
+    """Of the places that hold NaN, give infinity to those that stand for none of the candidates."""
+    distances, where, labels = found[0], filters.where, filters.labels
+    if filters.max_distance is not None:
+        np.fmin(distances, np.inf, out=distances)
+        return
+    if where is None and labels is None:
+        return
+    if not len(short := np.flatnonzero(np.isnan(distances[:, -1]))):
+        return
+    left = np.full(len(short), count if where is None else np.count_nonzero(where))
+    if labels is not None:
+        assert labels.of_candidates is not None
+        others = np.sort(labels.of_candidates if where is None else labels.of_candidates[where])
+        own = labels.of_queries[short]
+        left -= others.searchsorted(own, "right") - others.searchsorted(own)
+    elif where is not None and own_offset is not None:
+        left -= where[short + own_offset]
+    is_padding = np.arange(distances.shape[1]) >= left[:, np.newaxis]
+    distances[short] = np.where(is_padding, np.inf, distances[short])

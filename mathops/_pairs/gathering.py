@@ -1,0 +1,94 @@
+"""Copies the candidates in a narrow mask, to be searched as a set of their own."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._distance.rows import Rows
+
+from .producer import Producer
+from .search import Labels, Search
+from .tree.producer import KdTree
+
+# In nanoseconds, like the table in `costs`.
+GATHER_SETUP = 1e5  # to plan a part
+GATHER_BYTE = 0.3  # to copy the rows into new memory
+GATHER_NEIGHBOR = 6  # to give it back its number, and move it into the result
+TREE_POWER = 0.7  # a walk's cost grows as this power of the rows that are within its limit
+
+
+class Part(NamedTuple):
+    """A search of some of the queries, among the rows in the mask."""
+
+    search: Search
+    queries: NDArray[np.intp] | slice
+
+
+def gathering_pays(producer: Producer) -> bool:
+    """Compare with the producer that is cheapest so far. It would do on fewer rows what it does."""
+    search, need, pairs = producer.search, producer.need, producer.pairs
+    assert search.where is not None
+    share = int(np.count_nonzero(search.where)) / pairs.count_b
+    if not share:
+        return True
+    building = producer.build_cost()
+    unpaid = 0 if producer.is_built else building
+    running, gain = max(producer.cost - unpaid, 0), share
+    if isinstance(producer, KdTree):
+        gain = share**TREE_POWER
+        if need.neighbors and not producer.is_settled:  # only its probe meets the mask
+            running /= gain
+    elif search.is_symmetric and need.neighbors:  # the rows outside the mask share no pairs
+        gain = share * (2 - share)
+    if need.mirrors(search._replace(where=None)) and not producer.is_fused:
+        gain *= 1 - share / 2  # those inside it share theirs, as they cannot under a mask
+
+    copied = share * pairs.b.nbytes + (search.own_offset is not None) * pairs.a.nbytes
+    gathering = (
+        GATHER_SETUP + GATHER_BYTE * copied + GATHER_NEIGHBOR * pairs.count_a * need.neighbors
+    )
+    searching = min(share * building + gain * running, share * producer.brute_cost)
+    return gathering + searching < unpaid + running
+
+
+def gathered_parts(search: Search, numbers: NDArray[np.intp]) -> Iterator[Part]:
+    """`numbers` lists the mask, and may be empty. Queries that are in it get a part to themselves.
+
+    They are then a run of the new candidates, as all queries were of the old. The progress of the
+    pairs outside the mask is reported at the end.
+    """
+    pairs, first, labels = search.pairs, search.own_offset, search.labels
+    assert search.where is not None
+    rows = pairs.b.take(numbers, search.workers)
+    if labels is not None:
+        others = numbers if labels.of_candidates is None else labels.of_candidates[numbers]
+        labels = Labels(labels.of_queries, others)
+    whole = search._replace(pairs=pairs.with_sides(pairs.a, rows), labels=labels, where=None)
+    if len(numbers) and first is None:
+        yield Part(whole, slice(None))
+    elif len(numbers) and first is not None:
+        is_inside = search.where[first : first + pairs.count_a]
+        if len(queries := np.flatnonzero(is_inside)):
+            start = int(numbers.searchsorted(first))
+            own = rows if len(queries) == len(rows) else rows.slice(start, len(queries))
+            yield Part(_of_queries(whole, queries, own, start), queries)
+        if len(queries := np.flatnonzero(~is_inside)):
+            yield Part(_of_queries(whole, queries, pairs.a.take(queries, search.workers)), queries)
+    if search.report is not None:
+        search.report(pairs.count_a * (pairs.count_b - len(numbers)))
+
+
+def _of_queries(
+    search: Search, queries: NDArray[np.intp], rows: Rows, own_offset: int | None = None
+) -> Search:
+    radii, labels = search.radii, search.labels
+    if radii is not None:
+        radii = radii[: len(queries)] if radii.strides == (0,) else radii[queries]
+    return search._replace(
+        pairs=search.pairs.with_sides(rows, search.pairs.b),
+        own_offset=own_offset,
+        radii=radii,
+        labels=labels and labels._replace(of_queries=labels.of_queries[queries]),
+    )

@@ -1,0 +1,1 @@
+FEWEST_ORDERED: int
