@@ -80,6 +80,7 @@ class BoundMetric(NamedTuple):
     packed_bits: int | None = None  # the columns, if the rows hold eight in each byte
     categorical: NDArray[np.bool_] | None = None
     ranges: NDArray[Any] | None = None  # 1 for a categorical column
+    slack: float | None = None  # under "sqeuclidean", d may be off by tol * (d + slack)
 
     @property
     def needs_estimate(self) -> bool:

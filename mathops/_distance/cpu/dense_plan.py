@@ -154,10 +154,11 @@ def _try_dot_form(plan: Plan, values: Values) -> None:
     if values.is_whole and 2 * longest > 2 ** np.finfo(plan.dtype).nmant:
         return
     guard = plan.guard(SQUARED_DOT_GUARDS if plan.metric.definition.is_squared else DOT_GUARDS)
-    if plan.seldom_below(lambda norms: guard * norms, root=1):
+    floor = -(plan.metric.slack or 0)
+    if plan.seldom_below(lambda norms: guard * norms + floor, root=1):
         scale = None if weights is None else np.sqrt(weights)
         plan.update(
-            form=Form("overlap", "dot", guard, 0, centre, scale, plan.spec.form.result_scale)
+            form=Form("overlap", "dot", guard, floor, centre, scale, plan.spec.form.result_scale)
         )
 
 
