@@ -28,8 +28,8 @@ template <class V, int N> MATHOPS_INLINE V polynomial(V x, const double (&coeffi
     return y;
 }
 
-// 2^r for |r| <= 1/2.
-template <class V> MATHOPS_INLINE V exp2_near_zero(V r) {
+// 2^r for |r| <= 1/2, to the precision of T.
+template <class V, class T = Element<V>> MATHOPS_INLINE V exp2_near_zero(V r) {
     constexpr double narrow[] = {
         1.545316294512069e-4, 1.3390863364671234e-3, 9.618082557277852e-3, 5.550357114219078e-2,
         0.24022650760568126,  0.6931471880262288,    1.0};
@@ -37,7 +37,7 @@ template <class V> MATHOPS_INLINE V exp2_near_zero(V r) {
         4.4549605981865186e-10, 7.072585949269223e-9, 1.0178062445845774e-7, 1.321544258792169e-6,
         1.525273382983612e-5,   1.540353044173605e-4, 1.3333558146416936e-3, 9.618129107606888e-3,
         5.55041086648216e-2,    0.24022650695910097,  0.6931471805599453,    1.0};
-    if constexpr (kIsNarrow<V>) return polynomial(r, narrow);
+    if constexpr (kIsNarrow<T>) return polynomial(r, narrow);
     else return polynomial(r, wide);
 }
 
