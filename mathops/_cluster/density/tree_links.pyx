@@ -6,24 +6,25 @@ point joins those before it. In the third, the other points find their clusters.
 Once all the core points of a node are seen to be in one set, the node keeps one of them as its
 *delegate*. A query of that set then passes over it. So a dense blob costs each of its points about
 one way down the tree, however many pairs are near.
+
+A task goes down to its packets from the root, and notes on the way which nodes are out of their
+reach. Their walks start below those.
 """
 
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY
+from libc.math cimport INFINITY, fabs
 from libc.stdint cimport INT32_MAX, int32_t, int64_t
 from libcpp cimport bool as cpp_bool
 from libcpp.atomic cimport atomic, memory_order_relaxed
 
 from mathops._cluster.density.core_sets cimport ALONE, ROOT, UNCLAIMED, CoreSets
-from mathops._pairs.ruler cimport reach, sure_reach
-from mathops._pairs.tree.kd_tree cimport COPIES, Node
+from mathops._pairs.ruler cimport reach, reach_length, sure_reach
+from mathops._pairs.tree.kd_tree cimport COPIES, MOST_DEPTH, Node
 from mathops._pairs.tree.tree_search cimport RUN, Searcher, TreeSearch, must_stop
-from mathops._pairs.tree.walk cimport descend, is_at_leaf, measure_packet, resume, start_walk
-from mathops._simd.tree_api cimport (
-    MOST_TREE_COLUMNS, PACKET_SIZE, SUM_OF_SIZES, SUM_OF_SQUARES, Span,
-)
+from mathops._pairs.tree.walk cimport descend, is_at_leaf, load_packet, resume, start_walk
+from mathops._simd.tree_api cimport PACKET_SIZE, SUM_OF_SIZES, SUM_OF_SQUARES, Span
 
 cdef enum:
     LEAF_SIZE = 32  # scanning so many points costs about what it takes to rule out half of them
@@ -38,12 +39,18 @@ cdef double ROUNDING = 2.0**-44  # of a rough sum between boxes
 cdef double HEAD_START = 1 / 32.0  # of the budget, as the first queries may be the costly ones
 
 
+cdef struct Reach:  # of `eps`, from a box
+    double length, limit  # no larger gap or rough sum is within it
+    double sure  # no rough sum up to this is beyond it
+
+
 cdef struct Queries:  # those of a packet
+    int32_t[MOST_DEPTH + 1] path  # from the root to their leaf
+    const double* box  # of that leaf
+    Reach reach
     unsigned lanes  # that are still walking
-    double sure  # no rough sum up to this is beyond `eps`
     bint is_narrow  # they are all within `eps` of each other
     int64_t scanned
-    double[2 * MOST_TREE_COLUMNS] box
     int64_t[PACKET_SIZE] lacking  # weight
     int32_t[PACKET_SIZE] firsts  # the first row of each one's cluster, as last seen
 
@@ -58,6 +65,7 @@ cdef class TreeLinks(TreeSearch):
     cdef CoreSets sets
     cdef Stage stage
     cdef double eps
+    cdef Reach reach  # unless it depends on the box
     cdef int64_t least
     cdef bint is_weighted
     cdef int64_t[::1] weights, node_weights
@@ -66,8 +74,9 @@ cdef class TreeLinks(TreeSearch):
     cdef atomic[int64_t] spent
 
     def __init__(self, tree, ruler, make_scorer, double eps, weights, int64_t least):
-        TreeSearch.__init__(self, tree, ruler, make_scorer, None)
+        TreeSearch.__init__(self, tree, ruler, make_scorer)
         self.eps, self.least, self.is_weighted = eps, least, weights is not None
+        self.reach = self.reach_at(0)
         rows = np.asarray(self.tree.rows)
         if self.is_weighted:
             self.weights = weights = weights[rows]
@@ -79,7 +88,7 @@ cdef class TreeLinks(TreeSearch):
     @property
     def reaches_infinity(self):
         """Tell whether a point with an infinite coordinate may have neighbours. It finds none."""
-        return self.ruler.odd_distance <= self.eps or reach(self.ruler, self.eps, 0) == INFINITY
+        return self.ruler.odd_distance <= self.eps or self.reach.limit == INFINITY
 
     def cluster(self, double budget, int threads, report):
         """Return the labels and the core rows, or None rather than scan over `budget` points."""
@@ -106,47 +115,109 @@ cdef class TreeLinks(TreeSearch):
             self.node_weights[number] = min(total, self.least)
         return 0
 
-    cdef void serve(self, Searcher* s) noexcept nogil:
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Searcher s
         cdef Queries q
-        cdef unsigned lanes
-        if not (self.start(s, &q) and self.reserve(s, RUN)):
-            return
-        start_walk(&s.walk, self.tree, LEAF_SIZE)
-        while q.lanes and resume(&s.walk) and not must_stop(self, s, 1):
-            while True:
-                lanes = self.count_whole(s, &q) if self.stage == COUNT else self.unjoined(s, &q)
-                if lanes and is_at_leaf(&s.walk, self.tree):
-                    self.visit_leaf(s, &q, lanes)
-                    break
-                if not (lanes and descend(&s.walk, self.tree)):
-                    break
-        if self.stage == COUNT and not self.is_weighted:
-            self.mark_alone(s, &q)
-        if self.budget < INFINITY:
-            self.charge(s, q.scanned)
+        cdef Py_ssize_t start = task * self.task_size
+        cdef Span own = Span(start, min(start + self.task_size, self.query_count))
+        s.thread, s.unpolled, s.space = thread, 0, self.tree.space
+        if own.start < self.tree.regular_count and self.reserve(&s, RUN):
+            q.path[0] = 0
+            self.serve_node(&s, &q, own, 0, 0)
+        self.units_done.fetch_add((own.stop - own.start) * self.tree.row_count)
 
-    cdef bint start(self, Searcher* s, Queries* q) noexcept nogil:
-        """Open the lanes that this stage is for, and tell whether there are any."""
-        cdef Py_ssize_t lane, count = s.walk.packet.count
+    cdef void serve_node(
+        self, Searcher* s, Queries* q, Span own, Py_ssize_t depth, Py_ssize_t top
+    ) noexcept nogil:
+        """Serve a task's points in ``path[depth]``, whose neighbours are all in ``path[top]``."""
+        cdef Node node = self.tree.nodes[q.path[depth]]
+        cdef Py_ssize_t side
+        own = Span(max(own.start, node.start), min(own.stop, node.stop))
+        if own.start >= own.stop or self.stopped.load():
+            return
+        q.box = &self.tree.boxes[q.path[depth], 0, 0]
+        q.reach = self.reach_from(q.box)
+        q.is_narrow = self.farthest(q.box, q.box) <= q.reach.sure
+        if self.stage == COUNT and q.is_narrow and self.weight_of_node(q.path[depth]) >= self.least:
+            self.make_one_set(own, q.path[depth])
+            return
+        while top < depth and self.is_beyond(q, self.sibling(q.path[top], q.path[top + 1])):
+            top += 1
+        for side in range(2 if node.children > 0 else 0):
+            q.path[depth + 1] = node.children + side
+            self.serve_node(s, q, own, depth + 1, top)
+        while node.children <= 0 and own.start < own.stop and not must_stop(self, s, 1):
+            s.position = own.start
+            own.start = min(own.start + PACKET_SIZE, own.stop)
+            if self.open_lanes(s, q, own.start - s.position):
+                self.walk(s, q, q.path[top])
+
+    cdef inline Reach reach_at(self, double length) noexcept nogil:
+        return Reach(
+            reach_length(self.ruler, self.eps, length) * (1 + ROUNDING),
+            reach(self.ruler, self.eps, length),
+            sure_reach(self.ruler, self.eps, length),
+        )
+
+    cdef inline Reach reach_from(self, const double* box) noexcept nogil:
+        cdef double length = 0
+        cdef Py_ssize_t c
+        if not self.ruler.pad_per_length:
+            return self.reach
+        for c in range(self.tree.space.width):
+            length += max(fabs(box[2 * c]), fabs(box[2 * c + 1]))
+        return self.reach_at(length)
+
+    cdef inline Py_ssize_t sibling(self, Py_ssize_t parent, Py_ssize_t child) noexcept nogil:
+        return 2 * self.tree.nodes[parent].children + 1 - child
+
+    cdef inline bint is_beyond(self, Queries* q, Py_ssize_t node) noexcept nogil:
+        """Tell from any one column that a node is out of the queries' reach."""
+        cdef const double* a = q.box
+        cdef const double* b = &self.tree.boxes[node, 0, 0]
+        cdef double gap, half, around
+        cdef Py_ssize_t c
+        for c in range(self.tree.space.width):
+            gap = max(a[2 * c] - b[2 * c + 1], b[2 * c] - a[2 * c + 1])
+            half = self.tree.space.half_box[c]
+            around = (half - max(-a[2 * c], a[2 * c + 1])) + (half - max(-b[2 * c], b[2 * c + 1]))
+            if min(gap, around) * self.tree.space.scale[c] > q.reach.length:
+                return True
+        return False
+
+    cdef bint open_lanes(self, Searcher* s, Queries* q, Py_ssize_t count) noexcept nogil:
+        """Load a packet with the lanes open that this stage is for, unless there are none."""
+        cdef Py_ssize_t lane
         cdef int32_t state
-        cdef double limit, length = 0
         q.lanes = q.scanned = 0
         for lane in range(count):
             state = self.sets.state_of(s.position + lane)
             q.lanes |= (state >= ROOT if self.stage == JOIN else state == UNCLAIMED) << lane
-            q.lacking[lane], q.firsts[lane] = self.least, INT32_MAX
         if not q.lanes:
             return False
-        for lane in range(count if self.ruler.pad_per_length else 0):
-            length = max(length, self.query_length(s, lane))
-        limit = reach(self.ruler, self.eps, length)
-        q.sure = sure_reach(self.ruler, self.eps, length)
+        load_packet(&s.walk.packet, self.tree, s.position, count, -1)
         for lane in range(count):
-            s.walk.packet.limits.of[lane] = limit if q.lanes >> lane & 1 else -1
-        measure_packet(&s.walk.packet, self.tree.space.width, q.box)
-        q.is_narrow = self.farthest(q.box, q.box) <= q.sure
+            s.walk.packet.limits.of[lane] = q.reach.limit if q.lanes >> lane & 1 else -1
+            q.lacking[lane], q.firsts[lane] = self.least, INT32_MAX
         self.follow_roots(s, q)
         return True
+
+    cdef void walk(self, Searcher* s, Queries* q, Py_ssize_t top) noexcept nogil:
+        cdef unsigned lanes
+        start_walk(&s.walk, self.tree, LEAF_SIZE)
+        s.scoring_loops, s.walk.pending[0].node = s.walk.loops, top
+        while q.lanes and resume(&s.walk) and not must_stop(self, s, 1):
+            while True:
+                lanes = self.count_whole(s, q) if self.stage == COUNT else self.unjoined(s, q)
+                if lanes and is_at_leaf(&s.walk, self.tree):
+                    self.visit_leaf(s, q, lanes)
+                    break
+                if not (lanes and descend(&s.walk, self.tree)):
+                    break
+        if self.stage == COUNT and not self.is_weighted:
+            self.mark_alone(s, q)
+        if self.budget < INFINITY:
+            self.charge(s, q.scanned)
 
     cdef inline double farthest(self, const double* a, const double* b) noexcept nogil:
         """Bound the rough sums between two boxes. The way round a periodic one is only shorter."""
@@ -162,7 +233,8 @@ cdef class TreeLinks(TreeSearch):
 
     cdef inline bint is_whole(self, Searcher* s, Queries* q) noexcept nogil:
         """Tell whether each point of the walk's node is within `eps` of each query."""
-        return q.is_narrow and self.farthest(q.box, &self.tree.boxes[s.walk.node, 0, 0]) <= q.sure
+        cdef const double* box = &self.tree.boxes[s.walk.node, 0, 0]
+        return q.is_narrow and self.farthest(q.box, box) <= q.reach.sure
 
     cdef void visit_leaf(self, Searcher* s, Queries* q, unsigned lanes) noexcept nogil:
         cdef Node leaf = self.tree.nodes[s.walk.node]
@@ -189,13 +261,16 @@ cdef class TreeLinks(TreeSearch):
         cdef int32_t* positions = s.positions.data()
         cdef cpp_bool is_sure
         cdef Py_ssize_t at, kept = 0, count = s.walk.loops.scan(
-            &s.space, &s.walk.packet, lane, &part, 1, q.sure, positions, &is_sure
+            &s.space, &s.walk.packet, lane, &part, 1, q.reach.sure, positions, &is_sure
         )
         q.scanned += part.stop - part.start
         span.start = span.stop if must_stop(self, s, part.stop - part.start) else part.stop
         if is_sure or not count:
             return count
-        self.score(s, lane, self.name_rows(s, lane, count))
+        s.queries[lane] = self.tree.rows[s.position + lane]
+        for at in range(count):
+            s.rows[at] = self.tree.rows[positions[at]]
+        self.score(s, lane, count)
         for at in range(count):
             positions[kept] = positions[at]
             kept += s.distances[at] <= self.eps
@@ -207,6 +282,16 @@ cdef class TreeLinks(TreeSearch):
         if self.is_weighted:
             return self.node_weights[node]
         return self.tree.nodes[node].stop - self.tree.nodes[node].start
+
+    cdef void make_one_set(self, Span span, Py_ssize_t node) noexcept nogil:
+        """Make cores of some points of a node whose points are enough, and all near each other."""
+        cdef int32_t position, root = span.start
+        for position in range(span.start, span.stop):
+            root = position if self.tree.rows[position] < self.tree.rows[root] else root
+        for position in range(span.start, span.stop):
+            self.sets.set_state(position, ROOT if position == root else root)
+        if span.stop - span.start == self.tree.nodes[node].stop - self.tree.nodes[node].start:
+            self.delegates[node] = root
 
     cdef inline bint add(
         self, Searcher* s, Queries* q, Py_ssize_t lane, int64_t weight
