@@ -8,13 +8,14 @@ from .brute.producer import BruteForce
 from .inverted.producer import InvertedIndex
 from .producer import Producer
 from .screen.producer import Screen
+from .screen.products import ProductScreen
 from .search import Need, Search
 from .survey import Survey
 from .tree.producer import KdTree
 
 Producers: TypeAlias = Sequence[type[Producer]]
 
-PRODUCERS: Producers = BruteForce, KdTree, Screen, InvertedIndex, BitSlices
+PRODUCERS: Producers = BruteForce, KdTree, Screen, ProductScreen, InvertedIndex, BitSlices
 
 
 def contenders(search: Search, need: Need, survey: Survey, kinds: Producers) -> Iterator[Producer]:

@@ -66,6 +66,7 @@ SCREEN_VALUE = 1.5  # to make a point of a float32 row, and as much again to enc
 CENTRE_VALUE = 0.03  # for each column of a point and a centre
 SCREEN_FINISH = 8  # instructions for a vector of pairs, besides the products
 SCREEN_VISIT = 80, 0.2  # to encode a query for a cell, as a constant and for each column
+JOINED_SHARE = 0.6  # of the pairs that its queries need, if one product serves both rows
 SCREEN_QUERY, SCREEN_NEIGHBOR = 1500, 100  # its order of cells, and its final scores
 SCREEN_HIT = 35, 0.03  # to offer and perhaps score a pair, as a constant and for each byte
 HITS_PER_NEIGHBOR = 9  # while a limit falls, and with the bounds' width

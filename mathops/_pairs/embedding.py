@@ -68,6 +68,14 @@ def sample_of(rows: Rows, place: Placement) -> NDArray[Any]:
     return sample[np.isfinite(sample).all(axis=1)]
 
 
+def weighted_rows(pairs: Pairs) -> Embedding:
+    """Return coordinates that have the rows' weighted inner products."""
+    spec = direct_spec(pairs.metric, pairs.arithmetic, pairs.b.width)
+    scale = None if spec.weights is None else np.sqrt(spec.weights.astype(float))
+    place = functools.partial(_prepare, spec, None, pairs.arithmetic)
+    return Embedding(place, Ruler("length", 2, pairs.result_type, least=1, most=1), True, 2, scale)
+
+
 def _p_norm(pairs: Pairs) -> Embedding | None:
     """The coordinates are the rows as they are, so that their errors are relative to each gap."""
     dtype, width = pairs.arithmetic, pairs.b.width

@@ -16,42 +16,73 @@
 
 namespace mathops {
 
-constexpr Size kScreenedQueries = 8;  // that `screen` takes at once
+constexpr Size kStripQueries = 8;
 constexpr Size kWidestPanel = 48;
-constexpr Size kAmpleHits = 16;  // `screen` returns after the panel that brings it this many
-constexpr Size kMostHits = kAmpleHits + kScreenedQueries * kWidestPanel;
+constexpr Size kAmpleHits = 32;  // `screen` returns after the panel that brings it this many
+constexpr Size kMostHits = kAmpleHits + kStripQueries * kWidestPanel;
 
 struct Code {
     float scale, squared_norm, error;
 };
 
-// A panel holds the codes of `panel_width` candidates, one in each lane. It has a row of 32-bit
-// words for each of these, and then one for each word of the codes.
-enum PanelRow { PANEL_SCALE, PANEL_SQUARED_NORM, PANEL_ERROR, PANEL_OFFSET, PANEL_WORDS };
+// The queries that are taken at once. A pair's `square` is its query's term plus its *rest*, which
+// is the candidate's term less 2 s s' q.q'. About one centre, the terms are the squared norms.
+struct Strip {
+    Size size;
+    const int32_t* words[kStripQueries];
+    float scales[kStripQueries], terms[kStripQueries], errors[kStripQueries];
+    float reaches[kStripQueries];
+    int32_t labels[kStripQueries];
+};
+
+// A run of candidates. A panel holds the codes of `panel_width` of them, one in each lane: a row
+// of 32-bit words from which their sums start, and then a row for each word of the codes.
+struct Panels {
+    const int32_t* words;
+    Size count, word_count;
+    const float *scales, *terms, *errors;  // by place in the run. A term of NaN hides a candidate.
+    const float* reaches;                  // for BOTH_WAYS
+    const int32_t* labels;                 // if not null, a query skips those with its own
+};
+
+// With e the sum of a pair's two errors, it is a hit if:
+enum HitRule {
+    ONE_WAY,    // sqrt(square) - e is at most the query's reach
+    BOTH_WAYS,  // it is at most that or the candidate's reach
+    PRODUCT,    // rest / 2 - e is at most the query's reach
+};
 
 struct Hit {
-    int32_t query;  // of those in the call
-    float square;
-    int64_t position;  // the panel's number times its width, plus the lane
+    int32_t query, place;  // in the strip, and in the run
+    float rest;
 };
 
 struct ScreenFunctions {
     Size panel_width, columns_per_word, instructions_per_word;
 
-    // Write the words of a query's code. There must be room for twice as many, and 16 more.
+    // Count the words that `encode` may write. A query's code needs them all.
+    Size (*query_words)(Size depth);
     Code (*encode)(const float* point, const float* centre, Size depth, int32_t* words);
-    // Put a code in a panel's lane. An unused lane must have a squared norm of NaN.
-    void (*place)(Code, const int32_t* words, Size word_count, int32_t* panel, Size lane);
-    // List the pairs for which sqrt(square) may be at most the query's reach plus the candidate's
-    // error. Go from panel `*next`, and advance it towards `stop`. Return the number of hits.
-    Size (*screen)(const Code* codes, const float* reaches, const int32_t* words, Size word_stride,
-                   Size query_count, const int32_t* panels, Size word_count, Size* next, Size stop,
-                   Hit* hits);
+    // Put a code in a panel's lane.
+    void (*place)(const int32_t* words, Size word_count, int32_t* panel, Size lane);
+    // List the hits from panel `*next` on, and advance it. Return their number.
+    Size (*screen)(HitRule, const Strip*, const Panels*, Size* next, Hit* hits);
+    // Write every rest, or NaN for a pair that is skipped, in a row of `stride` for each query.
+    void (*all_rests)(const Strip*, const Panels*, float* rests, Size stride);
+    // List the places whose rest is above `low` and at most `high`, among a multiple of
+    // `panel_width`. Return their number.
+    Size (*list_between)(const float* rests, Size count, float low, float high, int32_t* places);
+    // Write each candidate's s q.direction, with at most depth + 2 roundings. The direction has
+    // zeros up to a whole word.
+    void (*project)(const Panels*, const float* direction, float* out);
     // The squared distances of `count` points to each of `centre_count` centres, which is a
     // multiple of 16. The centres are the columns of `centres`. Each result has at most
     // depth + 2 roundings.
     void (*to_centres)(const float* const* points, Size count, Size depth, const float* centres,
                        Size centre_count, float* out);
+    // Of some values, which are no NaN, find the largest, or the first of the least.
+    float (*largest)(const float* values, Size count);
+    Size (*place_of_least)(const float* values, Size count);
 };
 
 MATHOPS_LOOPS_UP_TO(avx512_popcnt, ScreenFunctions, screen_loops)

@@ -37,8 +37,8 @@ MATHOPS_INLINE Words read_panel(const int32_t* panel, Size row, int vector) {
 
 // The queries' words, with a panel's.
 struct Operands {
-    const int32_t* words;
-    Size word_stride, word_count;
+    const int32_t* const* words;
+    Size word_count;
     const int32_t* panel;
 };
 
@@ -49,13 +49,13 @@ MATHOPS_INLINE void add_words(Operands in, Size start, Size stop, Sums (&sums)[R
     for (Size k = start; k < stop; ++k) {
         Words candidates[kVectors];
         MATHOPS_UNROLL
-        for (int v = 0; v < kVectors; ++v) candidates[v] = read_panel(in.panel, PANEL_WORDS + k, v);
-        const uintptr_t ahead = uintptr_t(in.panel) + (PANEL_WORDS + k + kRowsAhead) * kRowBytes;
+        for (int v = 0; v < kVectors; ++v) candidates[v] = read_panel(in.panel, 1 + k, v);
+        const uintptr_t ahead = uintptr_t(in.panel) + (1 + k + kRowsAhead) * kRowBytes;
         MATHOPS_UNROLL
         for (Size at = 0; at < kRowBytes; at += kCacheLine) prefetch(ahead + at);
         MATHOPS_UNROLL
         for (int r = 0; r < Rows; ++r) {
-            const Words query = splat<Words>(in.words[r * in.word_stride + k]);
+            const Words query = splat<Words>(in.words[r][k]);
             MATHOPS_UNROLL
             for (int v = 0; v < kVectors; ++v) sums[r][v] = add(sums[r][v], query, candidates[v]);
         }
@@ -72,6 +72,9 @@ template <int Rows, class Body> MATHOPS_INLINE void for_tile(Body body) {
 
 #if MATHOPS_BYTE_DOTS || MATHOPS_BYTE_PAIRS
 constexpr Size kColumnsPerWord = 4;
+constexpr Size kSpareWords = kWidth / kColumnsPerWord;  // that a code's last vector may overwrite
+
+MATHOPS_INLINE Size words_of(Size depth) { return (depth + kColumnsPerWord - 1) / kColumnsPerWord; }
 
 MATHOPS_INLINE Floats as_floats(Words sum) { return __builtin_convertvector(sum, Floats); }
 
@@ -135,6 +138,8 @@ MATHOPS_INLINE Words add_products(Words sum, Words query, Words candidates) {
 }
 #  endif
 
+Size query_words(Size depth) { return (depth + kWidth - 1) / kWidth * kSpareWords; }
+
 Code encode(const float* point, const float* centre, Size depth, int32_t* words) {
     Floats largest{};
     for_vectors<float>(0, depth, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
@@ -155,9 +160,14 @@ MATHOPS_INLINE int32_t candidate_word(int32_t word, int32_t& offset) {
     return word;
 }
 
+MATHOPS_INLINE Floats column_of(Words candidates, int column) {
+    typedef uint32_t Unsigned __attribute__((vector_size(kVectorBytes)));
+    return as_floats(Words(Unsigned(candidates) << (24 - 8 * column)) >> 24);
+}
+
 template <int Rows> MATHOPS_INLINE void multiply(Operands in, Words (&sums)[Rows][kVectors]) {
     for_tile<Rows>([&](int r, int v) MATHOPS_INLINE_LAMBDA {
-        sums[r][v] = read_panel(in.panel, PANEL_OFFSET, v);
+        sums[r][v] = read_panel(in.panel, 0, v);
     });
     add_words(in, 0, in.word_count, sums, [](auto... operands) MATHOPS_INLINE_LAMBDA {
         return add_products(operands...);
@@ -174,7 +184,6 @@ typedef uint16_t Halves __attribute__((vector_size(kVectorBytes)));
 typedef long long Register __attribute__((vector_size(kVectorBytes)));
 
 constexpr Size kRunWords = 16, kRunColumns = kRunWords * kColumnsPerWord;
-constexpr Size kSpareWords = kWidth / kColumnsPerWord;  // that a code's last vector may overwrite
 constexpr float kLongestHalf = 178;  // rounding adds at most sqrt(32) / 2
 // The instruction takes the candidate unsigned, so this is added to its bytes. It saturates above
 // 32767, and two products are then at most 2 * 180 * 90.
@@ -189,6 +198,10 @@ template <class V> MATHOPS_INLINE V half_sums(V x) {
 }
 
 // After a query's words comes one for each run. Its sums start from that, which undoes the shift.
+Size query_words(Size depth) {
+    return words_of(depth) + kSpareWords + (depth + kRunColumns - 1) / kRunColumns;
+}
+
 Code encode(const float* point, const float* centre, Size depth, int32_t* words) {
     Floats largest{}, longest{};
     for (Size start = 0; start < depth; start += kRunColumns) {
@@ -203,8 +216,7 @@ Code encode(const float* point, const float* centre, Size depth, int32_t* words)
     }
     Rounder rounder(maximum(largest, square_root(longest) * (kLargestByte / kLongestHalf)),
                     kLargestByte);
-    const Size word_count = (depth + kColumnsPerWord - 1) / kColumnsPerWord;
-    int32_t* const run_words = words + word_count + kSpareWords;
+    int32_t* const run_words = words + words_of(depth) + kSpareWords;
     for (Size start = 0; start < depth; start += kRunColumns) {
         const Size stop = minimum(start + kRunColumns, depth);
         Words total{};
@@ -224,13 +236,17 @@ MATHOPS_INLINE int32_t candidate_word(int32_t word, int32_t&) {
     return (word ^ 0x80808080u) - (128 - kLargestByte) * 0x01010101u;
 }
 
+MATHOPS_INLINE Floats column_of(Words candidates, int column) {
+    return as_floats((candidates >> 8 * column & 255) - kLargestByte);
+}
+
 template <int Rows> MATHOPS_INLINE void multiply(Operands in, Words (&sums)[Rows][kVectors]) {
-    const int32_t* run_words = in.words + in.word_count + kSpareWords;
+    Size run_word = in.word_count + kSpareWords;
     for_tile<Rows>([&](int r, int v) MATHOPS_INLINE_LAMBDA { sums[r][v] = Words{}; });
-    for (Size start = 0; start < in.word_count; start += kRunWords, ++run_words) {
+    for (Size start = 0; start < in.word_count; start += kRunWords, ++run_word) {
         Halves halves[Rows][kVectors];
         for_tile<Rows>([&](int r, int v) MATHOPS_INLINE_LAMBDA {
-            halves[r][v] = Halves(splat<Words>(run_words[r * in.word_stride]));
+            halves[r][v] = Halves(splat<Words>(in.words[r][run_word]));
         });
         add_words(in, start, minimum(start + kRunWords, in.word_count), halves,
                   [](Halves sum, Words query, Words candidates) MATHOPS_INLINE_LAMBDA {
@@ -249,6 +265,9 @@ using Products = Floats;
 
 MATHOPS_INLINE Floats as_floats(Floats sum) { return sum; }
 MATHOPS_INLINE int32_t candidate_word(int32_t word, int32_t&) { return word; }
+MATHOPS_INLINE Floats column_of(Words candidates, int) { return bit_cast<Floats>(candidates); }
+
+Size query_words(Size depth) { return (depth + kWidth - 1) / kWidth * kWidth; }
 
 Code encode(const float* point, const float* centre, Size depth, int32_t* words) {
     Floats squares{};

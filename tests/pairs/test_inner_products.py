@@ -56,10 +56,12 @@ def test_the_tiles_bound_the_scorer(target, rng, kind, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("way", ["brute force", "inverted index"])
+@pytest.mark.parametrize("way", ["brute force", "product screen", "inverted index"])
 def test_hard_rows(only, eager_threads, rng, way, kind, dtype):
     only(way)
-    X = rows_of(kind, rng, 140, 40, dtype)
+    # The screen declines rows at the ends of float64's range, or that differ in its last digits.
+    is_tamed = way == "product screen" and kind != "odd"
+    X = rows_of(kind, rng, 140, 40, np.float32 if is_tamed else dtype).astype(dtype)
     if way == "inverted index":
         X = sp.csr_array(np.where(rng.random(X.shape) < 1 / np.arange(1, 41), X, 0))
     check_search(X, None, 3, workers=3, **DOT)
@@ -67,7 +69,7 @@ def test_hard_rows(only, eager_threads, rng, way, kind, dtype):
     check_search(X[:25], X, 1, w=rng.lognormal(0, 2, 40), **DOT)
 
 
-@pytest.mark.parametrize("way", ["brute force", "inverted index"])
+@pytest.mark.parametrize("way", ["brute force", "product screen", "inverted index"])
 def test_scores_that_overflow_only_the_result(only, rng, way):
     """Such weights take the arithmetic to float64."""
     only(way)

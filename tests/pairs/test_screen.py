@@ -4,12 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from reference import HARD_KINDS, hard_rows, params_for
-from search_checks import check_search, paired_matrix, probe, read_search
+from search_checks import check_sample, check_search, paired_matrix, probe, read_search
 
 from mathops import NeighborIndex, kneighbors, radius_neighbors
 from mathops._pairs.embedding import embed
+from mathops._pairs.screen import producer
 from mathops._pairs.screen.points import Frame, choose_frame
 from mathops._pairs.screen.producer import Screen
+from mathops._pairs.screen.products import ProductScreen
 
 FLOATS = [np.float32, np.float64]
 METRICS = ["euclidean", "sqeuclidean", "seuclidean", "cosine", "correlation", "mahalanobis"]
@@ -71,13 +73,10 @@ def test_any_type_and_a_radius_for_each_query(forced, progress_bars, rng, dtype)
     assert progress_bars == [(150**2, 150**2)]
 
 
-@pytest.mark.parametrize("dtype", FLOATS)
-@pytest.mark.parametrize("kind", [*HARD_KINDS, "one huge column", "outliers", "whole"])
-@pytest.mark.parametrize("d", [8, 50, 700])
-def test_bounds_hold(target, only, rng, kind, d, dtype):
-    """Each pair is a radius. A lower bound above it loses the pair, and an upper bound below it
-    lets the pair into the next smaller radius."""
-    only("finest screen")
+KINDS = [*HARD_KINDS, "one huge column", "outliers", "whole", "far clumps"]
+
+
+def rows_of(kind, rng, d, dtype):
     X = hard_rows(kind, rng, 36, d, dtype)
     if kind == "one huge column":
         X[:, 0] *= 1e6
@@ -87,6 +86,28 @@ def test_bounds_hold(target, only, rng, kind, d, dtype):
         X = np.sign(X)
     elif kind in ("huge", "tiny", "mixed scales") and dtype is np.float64:
         X = hard_rows(kind, rng, 36, d, np.float32).astype(dtype) ** 3
+    elif kind == "far clumps":  # the terms of a join then cancel to their last digits
+        X += 1e4 * rng.standard_normal((3, d)).astype(dtype).repeat(12, axis=0)
+    return X
+
+
+def check_each_pair_as_a_radius(X, **options):
+    """A lower bound above a pair's distance loses the pair, and an upper bound below it lets the
+    pair into the next smaller radius."""
+    matrix = paired_matrix(X, X, **options)
+    below = np.nextafter(matrix, -np.inf if matrix.min() < 0 else 0, dtype=matrix.dtype)
+    for radii in matrix.ravel(), below.ravel():
+        graph = radius_neighbors(X.repeat(len(X), axis=0), X, radius=radii, **options)
+        is_within = matrix.repeat(len(X), axis=0) <= radii[:, np.newaxis]
+        assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
+        assert_array_equal(graph.indices, np.nonzero(is_within)[1])
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("d", [8, 50, 700])
+def test_bounds_hold(target, only, rng, kind, d, dtype):
+    X = rows_of(kind, rng, d, dtype)
     pairs = read_search(X).pairs
     frame = choose_frame(embed(pairs), pairs.b)
     points = frame.points(pairs.a, None)
@@ -94,13 +115,53 @@ def test_bounds_hold(target, only, rng, kind, d, dtype):
     exact = (X.astype(np.longdouble) - frame.centre) * frame.factors
     moved = np.linalg.norm(points.coordinates - exact, axis=1)
     assert (moved[is_regular] <= points.errors[is_regular]).all()
+    for way in "scanning screen", "finest screen":
+        only(way)
+        check_each_pair_as_a_radius(X)
+    for k in 1, 7, 20:  # each product then serves both of its rows
+        check_search(X, None, k)
 
-    matrix = paired_matrix(X, X)
-    for radii in (matrix.ravel(), np.nextafter(matrix.ravel(), dtype(0))):
-        graph = radius_neighbors(X.repeat(len(X), axis=0), X, radius=radii)
-        is_within = matrix.repeat(len(X), axis=0) <= radii[:, np.newaxis]
-        assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
-        assert_array_equal(graph.indices, np.nonzero(is_within)[1])
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("d", [8, 300])
+def test_bounds_of_inner_products_hold(target, only, rng, kind, d, dtype):
+    only("product screen")
+    X = rows_of(kind, rng, d, np.float32 if kind == "offset" else dtype).astype(dtype)
+    if kind in ("huge", "mixed scales") and dtype is np.float32:
+        X = np.cbrt(X)  # so that the products stay finite
+    check_each_pair_as_a_radius(X, metric="negative_dot")
+
+
+@pytest.mark.parametrize("way", ["one cell", "screen", "scanning screen"])
+@pytest.mark.parametrize("count", [1152, 1153, 2400])
+def test_cells_of_several_blocks(target, only, eager_threads, rng, way, count):
+    only(way)
+    X = blobs(rng, count, 9, np.float32)
+    X[: count * 3 // 5] = 1e-3 * rng.standard_normal((count * 3 // 5, 9))
+    check_sample(None, X, 7, rng, workers=3)
+    check_sample(X[::2] * np.float32(1.01), X, 30, rng, workers=2)
+
+
+def test_a_set_is_joined_with_itself(monkeypatch, chosen, rng):
+    """So is an index. Two sets are joined only if the queries are many for each cell."""
+    joins, join = [], producer.join_cells
+    monkeypatch.setattr(producer, "join_cells", lambda *x: joins.append(x[0] is x[1]) or join(*x))
+    X = blobs(rng, 12_000, 72, np.float32)
+    index = NeighborIndex(X)
+    assert_array_equal(index.kneighbors(k=4), kneighbors(X, k=4))
+    assert_array_equal(index.kneighbors(X + 1, k=4)[1][:500], index.kneighbors(X[:500] + 1, k=4)[1])
+    assert chosen[-4:] == ["Screen"] * 4
+    assert joins == [True, True, False]
+
+
+def test_inner_products_stop_at_short_rows(only, chosen, rng):
+    X = (rng.standard_normal((12_000, 72)) * rng.lognormal(0, 1, (12_000, 1))).astype(np.float32)
+    found = kneighbors(X, k=5, metric="negative_dot")
+    assert chosen == ["ProductScreen"]
+    assert probe(ProductScreen, X, metric="negative_dot")[:, 1].mean() < 0.2 * len(X)
+    only("brute force")
+    assert_array_equal(found, kneighbors(X, k=5, metric="negative_dot"))
 
 
 @pytest.mark.parametrize("d", [63, 64, 65, 200])
@@ -130,12 +191,11 @@ def test_a_probe_drops_it_where_its_bounds_are_useless(target, chosen, monkeypat
     assert chosen == ["BruteForce"]
 
 
-def test_a_set_is_made_points_once(monkeypatch, small_sections, chosen, rng):
+def test_a_set_is_made_points_and_codes_once(monkeypatch, chosen, rng):
     counts, points = [], Frame.points
     monkeypatch.setattr(Frame, "points", lambda *x: counts.append(len(x[1])) or points(*x))
     kneighbors(blobs(rng, 12_000, 72, np.float32), k=15)
-    assert chosen[0] == "Screen"
-    assert len(small_sections) > 1
+    assert chosen == ["Screen"]
     assert counts[0] == 12_000 > 100 > sum(counts[1:])  # the rest are the probe's
 
 

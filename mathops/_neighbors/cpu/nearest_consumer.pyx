@@ -11,47 +11,41 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, NAN
-from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
 from libcpp.algorithm cimport sort
-from libcpp.atomic cimport atomic, memory_order_release
 
 from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, round_up, target
 from mathops._neighbors.cpu.entries cimport Entries, entries_of, put
-from mathops._pairs.order_keys cimport distance_of, key_at_rank, key_of
+from mathops._neighbors.cpu.rivals cimport (
+    Rival, comes_before, is_scored, rival_of, row_of, upper_of,
+)
 from mathops._pairs.consumer cimport Consumer
+from mathops._pairs.order_keys cimport distance_of, key_at_rank, key_of
+from mathops._pairs.spin_lock cimport lock, unlock
 from mathops._simd.select_api cimport SelectFunctions, select_loops
 
-
-cdef extern from "<thread>" namespace "std::this_thread" nogil:
-    void yield_thread "std::this_thread::yield"()
-
+from mathops._base.memory import aligned_empty
 
 cdef enum:
     MOST_RANKED = 32  # neighbours that are ordered by counting, which has no branch to mispredict
     NEIGHBORS_PER_TASK = 4096  # about 0.2 ms of scoring and sorting
-    SPINS_PER_YIELD = 256  # a lock is held for a microsecond, unless its holder has lost its core
-
-
-cdef struct Rival:  # the bounds are keys, and equal once it is scored
-    int64_t lower, upper, row
+    QUERIES_PER_START = 4096  # a task, most of which goes into touching fresh pages
+    STATE_RIVALS = 2  # a query's state stands before its rivals, in the room of so many
 
 
 cdef struct Query:
     int64_t last_key, last_row  # nothing after these, in the result's order, is needed
-    int64_t size, is_held
+    int64_t scored_count
+    int32_t size, is_held
 
 
 cdef Py_ssize_t capacity_for(Py_ssize_t k, bint has_loose_bounds) noexcept:
     """A longer list is pruned less often, but its limit lags, and more are offered."""
-    return k + k // 2 + 4 + (k if has_loose_bounds else 0)
+    return k + (k if has_loose_bounds else k // 2) + 4
 
 
 def bytes_per_query(Py_ssize_t k, bint has_loose_bounds):
-    return capacity_for(k, has_loose_bounds) * sizeof(Rival) + sizeof(Query) + 3 * sizeof(double)
-
-
-cdef inline bint comes_before(const Rival& first, const Rival& second) noexcept nogil:
-    return (first.lower < second.lower) | ((first.lower == second.lower) & (first.row < second.row))
+    return (STATE_RIVALS + capacity_for(k, has_loose_bounds)) * sizeof(Rival) + sizeof(double)
 
 
 @cython.final
@@ -62,9 +56,9 @@ cdef class NearestConsumer(Consumer):
     cdef Py_ssize_t k, capacity, queries_per_task
     cdef bint has_tight_bounds
     cdef public int64_t most_scored  # for a query before the end, beyond which it is given up
-    cdef int64_t[::1] scored_counts
-    cdef int64_t[:, ::1] query_fields
-    cdef int64_t[:, :, ::1] rival_fields
+    cdef bint is_filling
+    cdef double lowest_score
+    cdef int64_t[:, :, ::1] fields  # by query
     cdef int64_t[:, ::1] scratch_keys  # by thread, like the next
     cdef double[:, ::1] scratch_scores
     cdef Entries result
@@ -74,9 +68,9 @@ cdef class NearestConsumer(Consumer):
         count = self.limits.shape[0]
         self.loops, self.has_tight_bounds = select_loops(target()), not setup.has_loose_bounds
         self.k, self.capacity = k, capacity_for(k, setup.has_loose_bounds)
-        self.most_scored, self.scored_counts = INT64_MAX, np.empty(count, np.int64)
-        self.query_fields = np.empty((count, 4), np.int64)
-        self.rival_fields = np.empty((count, self.capacity, 3), np.int64)
+        self.most_scored = INT64_MAX
+        self.lowest_score = -INFINITY if self.search.pairs.metric.is_signed else 0
+        self.fields = aligned_empty((count, STATE_RIVALS + self.capacity, 2), np.int64)
         shape = self.threads, round_up(self.capacity, CACHE_LINE)  # no two threads share a line
         self.scratch_keys, self.scratch_scores = np.empty(shape, np.int64), np.empty(shape)
         self.start_from_limits()
@@ -86,31 +80,29 @@ cdef class NearestConsumer(Consumer):
         self.limits[:] = INFINITY
         self.start_from_limits()
 
-    cdef void start_from_limits(self) noexcept:
-        cdef Py_ssize_t query
-        for query in range(self.limits.shape[0]):
-            self.state_of(query)[0] = Query(key_of(self.limits[query]), INT64_MAX, 0, False)
-            self.scored_counts[query] = 0
+    cdef int start_from_limits(self) except -1:
+        self.is_filling = False
+        return self.run_queries(QUERIES_PER_START)
+
+    cdef int run_queries(self, Py_ssize_t per_task) except -1:
+        self.queries_per_task = per_task
+        return self.execute(ceil_div(self.limits.shape[0], per_task), self.threads)
 
     cdef inline Query* state_of(self, Py_ssize_t query) noexcept nogil:
-        return <Query*>&self.query_fields[query, 0]
+        return <Query*>&self.fields[query, 0, 0]
 
     cdef inline Rival* rivals_of(self, Py_ssize_t query) noexcept nogil:
-        return <Rival*>&self.rival_fields[query, 0, 0]
+        return <Rival*>&self.fields[query, <int>STATE_RIVALS, 0]
 
     cdef void expect(self, Py_ssize_t query) noexcept nogil:
         prefetch(self.state_of(query))
 
     cdef void hold(self, Py_ssize_t query) noexcept nogil:
-        cdef atomic[int64_t]* is_held = <atomic[int64_t]*>&self.state_of(query).is_held
-        cdef int spins = 0
-        while self.threads > 1 and is_held.exchange(True):
-            spins += 1
-            if spins % SPINS_PER_YIELD == 0:
-                yield_thread()
+        if self.threads > 1:
+            lock(&self.state_of(query).is_held)
 
     cdef void release(self, Py_ssize_t query) noexcept nogil:
-        (<atomic[int64_t]*>&self.state_of(query).is_held).store(False, memory_order_release)
+        unlock(&self.state_of(query).is_held)
 
     cdef bint wants(self, Py_ssize_t query, int64_t row, double lower) noexcept nogil:
         cdef Query* state = self.state_of(query)
@@ -121,12 +113,12 @@ cdef class NearestConsumer(Consumer):
         self, Job job, int thread, Py_ssize_t query, const int64_t* rows, const double* lower,
         const double* upper, Py_ssize_t count,
     ) noexcept nogil:
-        cdef double limit = self.limits[query]
+        cdef int64_t last_key = self.state_of(query).last_key
         cdef Py_ssize_t at
         for at in range(count):
             if self.wants(query, rows[at], lower[at]):
                 self.add(job, thread, query, rows[at], lower[at], upper[at])
-        return self.limits[query] < limit
+        return self.state_of(query).last_key < last_key
 
     cdef inline void add(
         self, Job job, int thread, Py_ssize_t query, int64_t row, double lower, double upper
@@ -141,7 +133,7 @@ cdef class NearestConsumer(Consumer):
             lower = upper
             if not self.wants(query, row, lower):
                 return
-        rivals[state.size] = Rival(key_of(lower), key_of(upper), row)
+        rivals[state.size] = rival_of(key_of(lower), key_of(upper), row)
         state.size += 1
         if self.k == 1 and key_of(upper) < state.last_key:  # its limit takes no selection
             if key_of(upper) < rivals[0].lower and state.size == 2:
@@ -162,11 +154,12 @@ cdef class NearestConsumer(Consumer):
         self.limits[query] = distance_of(state.last_key)
 
     cdef inline bint gives_up(self, Py_ssize_t query, Py_ssize_t scored) noexcept nogil:
-        self.scored_counts[query] += scored
-        if self.scored_counts[query] <= self.most_scored:
+        cdef Query* state = self.state_of(query)
+        state.scored_count += scored
+        if state.scored_count <= self.most_scored:
             return False
-        self.state_of(query).last_key, self.state_of(query).size = INT64_MIN, 0
-        self.limits[query] = 0
+        state.last_key, state.size = INT64_MIN, 0
+        self.limits[query] = self.lowest_score
         return True
 
     cdef inline int64_t select(
@@ -183,7 +176,7 @@ cdef class NearestConsumer(Consumer):
         cdef int64_t* keys = &self.scratch_keys[thread, 0]
         cdef Py_ssize_t at, kept = 0, size = state.size
         for at in range(size):
-            keys[at] = rivals[at].upper
+            keys[at] = upper_of(rivals[at])
         cdef int64_t limit = min(self.select(keys, size, self.k - 1), state.last_key)
         for at in range(size):
             rivals[kept] = rivals[at]
@@ -198,14 +191,16 @@ cdef class NearestConsumer(Consumer):
         cdef int64_t* rows = &self.scratch_keys[thread, 0]
         cdef double* scores = &self.scratch_scores[thread, 0]
         cdef Py_ssize_t at, count = 0, size = self.state_of(query).size
+        cdef int64_t key
         for at in range(size):
-            rows[count] = rivals[at].row
-            count += rivals[at].lower != rivals[at].upper
+            rows[count] = row_of(rivals[at])
+            count += not is_scored(rivals[at])
         self.scorer.score(job, thread, query, rows, count, scores)
         count = 0
         for at in range(size):
-            if rivals[at].lower != rivals[at].upper:
-                rivals[at].lower = rivals[at].upper = key_of(scores[count])
+            if not is_scored(rivals[at]):
+                key = key_of(scores[count])
+                rivals[at] = rival_of(key, key, rows[count])
                 count += 1
         return count
 
@@ -218,12 +213,12 @@ cdef class NearestConsumer(Consumer):
         self.drop_far(thread, query)
         if state.size < self.k:  # the others have turned out to be beyond its radius
             return
-        cdef Rival last = Rival(state.last_key, state.last_key, 0)
         for at in range(state.size):
-            rows[tied] = rivals[at].row
-            tied += rivals[at].lower == last.lower
-            nearer += rivals[at].lower < last.lower
-        last.row = state.last_row = self.select(rows, tied, self.k - 1 - nearer)
+            rows[tied] = row_of(rivals[at])
+            tied += rivals[at].lower == state.last_key
+            nearer += rivals[at].lower < state.last_key
+        state.last_row = self.select(rows, tied, self.k - 1 - nearer)
+        cdef Rival last = rival_of(state.last_key, state.last_key, state.last_row)
         for at in range(state.size):
             rivals[kept] = rivals[at]
             kept += not comes_before(last, rivals[at])
@@ -231,19 +226,20 @@ cdef class NearestConsumer(Consumer):
 
     def given_up(self):
         """List the queries for which `fill` finds nothing, as they are to be searched again."""
-        return np.flatnonzero(np.asarray(self.scored_counts) > self.most_scored)
+        return np.flatnonzero(np.asarray(self.fields)[:, 0, 0] == INT64_MIN)
 
     def fill(self, distances, indices):
         """Write the result. Places that stay empty get NaN, and the number of candidates."""
-        self.result = entries_of(distances, indices)
-        self.queries_per_task = ceil_div(
-            min(NEIGHBORS_PER_TASK, ceil_div(indices.size, self.threads)), self.k
-        )
-        self.execute(ceil_div(len(indices), self.queries_per_task), self.threads)
+        self.result, self.is_filling = entries_of(distances, indices), True
+        per_task = min(NEIGHBORS_PER_TASK, ceil_div(indices.size, self.threads))
+        self.run_queries(ceil_div(per_task, self.k))
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t query, start = task * self.queries_per_task
         for query in range(start, min(start + self.queries_per_task, self.limits.shape[0])):
+            if not self.is_filling:
+                self.state_of(query)[0] = Query(key_of(self.limits[query]), INT64_MAX, 0, 0, False)
+                continue
             if self.state_of(query).size > self.k:
                 self.drop_far(thread, query)
             self.score(self, thread, query)
@@ -263,7 +259,7 @@ cdef class NearestConsumer(Consumer):
                 for other in range(size):
                     place += comes_before(rivals[other], rivals[at])
             if place < self.k and rivals[at].lower <= state.last_key:
-                put(&self.result, first + place, distance_of(rivals[at].lower), rivals[at].row)
+                put(&self.result, first + place, distance_of(rivals[at].lower), row_of(rivals[at]))
                 found += 1
         for place in range(found, self.k):
             put(&self.result, first + place, NAN, self.scorer.source.count_b)

@@ -17,13 +17,17 @@ SORT_NANOSECONDS = 10  # for each point
 
 
 def make_cells(
-    points: Points, centres: NDArray[np.float32], homes: NDArray[np.intp], workers: int | None
+    points: Points,
+    centres: NDArray[np.float32],
+    homes: NDArray[np.intp],
+    has_words: bool,
+    workers: int | None,
 ) -> Cells:
     order = order_by_home(homes, workers)
     offsets = homes[order].searchsorted(np.arange(len(centres) + 2))
     work = points.coordinates.size * (costs.SCREEN_VALUE + len(centres) * costs.CENTRE_VALUE)
     threads = thread_count(workers, work)
-    return Cells(points.coordinates, points.errors, centres, order, offsets, threads)
+    return Cells(points, centres, order, offsets, has_words, threads)
 
 
 def homes_of(points: Points, centres: NDArray[np.float32], workers: int | None) -> NDArray[np.intp]:

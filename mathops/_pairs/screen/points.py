@@ -21,7 +21,11 @@ class Points(NamedTuple):
     coordinates: NDArray[np.float32]
     # How far each is from where it should be. Infinite beyond the horizon, and NaN for a void row.
     errors: NDArray[np.float32]
+    norms: NDArray[np.float32]
     lengths: NDArray[np.float64]  # the ruler's query length, or 0 if it has no use for that
+
+    def without_coordinates(self) -> "Points":
+        return self._replace(coordinates=self.coordinates[:0].copy())
 
 
 class Frame(NamedTuple):
@@ -34,16 +38,15 @@ class Frame(NamedTuple):
 
     def points(self, rows: Rows, workers: int | None) -> Points:
         count, step = len(rows), max(CHUNK_VALUES // rows.width, 1)
-        points = Points(
-            np.empty((count, rows.width), np.float32), np.empty(count, np.float32), np.zeros(count)
-        )
+        errors, norms = np.empty((2, count), np.float32)
+        points = Points(np.empty((count, rows.width), np.float32), errors, norms, np.zeros(count))
         for start in range(0, count, step):
             part, coordinates = (
                 slice(start, start + step),
                 self.embedding.place(rows.slice(start, step), workers),
             )
             threads = thread_count(workers, coordinates.size * costs.SCREEN_VALUE)
-            outputs = points.coordinates[part], points.errors[part]
+            outputs = points.coordinates[part], errors[part], norms[part]
             round_points(coordinates, self.centre, self.factors, *outputs, threads)
             if self.embedding.ruler.pad_per_length:
                 with np.errstate(over="ignore"):
@@ -51,14 +54,14 @@ class Frame(NamedTuple):
         return points
 
 
-def choose_frame(embedding: Embedding, rows: Rows) -> Frame | None:
-    """Centre and scale for the candidates, or return None if float64 has no room for that."""
+def choose_frame(embedding: Embedding, rows: Rows, is_centred: bool = True) -> Frame | None:
+    """Centre and scale for the rows, or return None if float64 has no room for that."""
     sample = sample_of(rows, embedding.place).astype(float)
     if not len(sample):
         return None
     with np.errstate(all="ignore"):
         scale = np.ones(rows.width) if embedding.scale is None else embedding.scale
-        centre = np.sort(sample, axis=0)[len(sample) // 2]
+        centre = np.sort(sample, axis=0)[len(sample) // 2] * is_centred
         spreads = np.sort(np.abs((sample - centre) * scale).max(axis=1))
         unit = float(spreads[len(sample) // 2] or spreads[-1] or 1)
         sizes = np.append(scale / unit, unit)

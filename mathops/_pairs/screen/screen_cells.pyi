@@ -3,6 +3,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from .points import Points
+
 def product_instructions(depth: int) -> int: ...
 def find_homes(
     coordinates: NDArray[np.float32], centres: NDArray[np.float32], threads: int
@@ -14,14 +16,16 @@ class Cells:
     word_count: int
     centres: NDArray[np.float32]
     odd_rows: NDArray[np.int32]
+    has_words: bool
     def __init__(
         self,
-        coordinates: NDArray[np.float32],
-        errors: NDArray[np.float32],
+        points: Points,
         centres: NDArray[np.float32],
         order: NDArray[np.int64],
         offsets: NDArray[Any],
+        has_words: bool,
         threads: int,
     ) -> None: ...
+    def drop_words(self) -> None: ...
     @property
     def nbytes(self) -> int: ...

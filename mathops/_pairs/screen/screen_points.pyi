@@ -9,5 +9,6 @@ def round_points(
     factors: NDArray[np.float64],
     coordinates: NDArray[np.float32],
     errors: NDArray[np.float32],
+    norms: NDArray[np.float32],
     threads: int,
 ) -> None: ...

@@ -32,7 +32,7 @@ cdef class Rounding(RangeJob):
     cdef const double[::1] centre, factors
     cdef double[:, ::1] scratch  # by thread
     cdef float[:, ::1] coordinates
-    cdef float[::1] errors
+    cdef float[::1] errors, norms
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t i, k, depth = self.rows.columns
@@ -46,6 +46,7 @@ cdef class Rounding(RangeJob):
             for k in range(depth):
                 values[k] = (values[k] - self.centre[k]) * self.factors[k]
             length = sqrt(squared_norm(values, depth))
+            self.norms[i] = <float>min(length, horizon())
             if length < horizon():
                 self.errors[i] = <float>(2.0**-23 * length + 2.0**-54)
                 for k in range(depth):
@@ -55,7 +56,7 @@ cdef class Rounding(RangeJob):
                 self.coordinates[i, :] = 0
 
 
-def round_points(cnp.ndarray rows, centre, factors, coordinates, errors, int threads):
+def round_points(cnp.ndarray rows, centre, factors, coordinates, errors, norms, int threads):
     """Write ``(rows - centre) * factors``.
 
     A row that lands beyond the horizon gets zeros and an infinite error; one with a NaN, a NaN.
@@ -63,7 +64,7 @@ def round_points(cnp.ndarray rows, centre, factors, coordinates, errors, int thr
     cdef Rounding job = Rounding()
     cdef Py_ssize_t rows_per_task = ceil_div(VALUES_PER_TASK, rows.shape[1])
     job.rows, job.centre, job.factors = tile_of(rows), centre, factors
-    job.coordinates, job.errors = coordinates, errors
+    job.coordinates, job.errors, job.norms = coordinates, errors, norms
     job.scratch = np.empty((threads, round_up(rows.shape[1], CACHE_LINE)))
     job.cut(rows.shape[0], threads, rows_per_task, rows_per_task)
     job.run_all()

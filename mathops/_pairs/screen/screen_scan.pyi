@@ -12,9 +12,9 @@ def scan_cells(
     cells: Cells,
     frame: Frame,
     queries: Points,
-    homes: NDArray[np.intp],
     order: NDArray[np.int64],
     consumer: Consumer,
+    neighbors: int,
     meter: Meter | None,
     report: Report,
 ) -> None: ...
