@@ -50,6 +50,19 @@ class EveryMetric:
         self.library.pdist(self.X, metric, **self.options)
 
 
+class CompactRows:
+    """Rows of 8 or 16 bits are converted as they are read."""
+
+    params = (["float16", "int8"], ["euclidean", "cosine", "correlation"], [1, 64])
+    param_names = ("dtype", "metric", "queries")
+
+    def setup(self, dtype: str, metric: str, queries: int) -> None:
+        self.X = (20 * normal((40_000, 128))).astype(dtype)
+
+    def time_cdist(self, dtype: str, metric: str, queries: int) -> None:
+        mathops.cdist(self.X[:queries], self.X, metric)
+
+
 class MissingValues:
     """Pairs of rows that are nearly alike are computed twice."""
 

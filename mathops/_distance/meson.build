@@ -1,7 +1,6 @@
 cython_sources = [
   'cpu/callback_source.pyx',
   'cpu/column_moments.pyx',
-  'cpu/converting_source.pyx',
   'cpu/dense_source.pyx',
   'cpu/engine.pyx',
   'cpu/overlaps.pyx',

@@ -20,9 +20,8 @@ from mathops._distance.rows import Rows
 from mathops._distance.whitening import WHITENED_GUARDS, signed_factor
 
 from . import dense_rows, tuning
-from .converting_source import ConvertingSource
-from .engine import Kernel, Source
-from .plan import Plan, uses_tiles
+from .engine import Source
+from .plan import Plan
 from .prepare import Values, survey
 from .products import row_products
 from .spec import Form, direct_spec
@@ -49,24 +48,8 @@ LARGEST_UNGUARDED_NORM = 800
 
 def dense_source(pairs: Pairs, workers: int | None) -> Source:
     plan = Plan(pairs, workers)
-    if _converts_by_blocks(plan):
-        counts = pairs.count_a, pairs.count_b
-        return ConvertingSource(Kernel(plan.spec), plan.a.data, plan.b.data, *counts)
     _PLANNERS[plan.metric.definition.planner](plan)
     return plan.source()
-
-
-def _converts_by_blocks(plan: Plan) -> bool:
-    """Tell whether a large input would be copied only to be read once or twice."""
-    longer = max(plan.a, plan.b, key=len).data
-    return (
-        plan.metric.definition.is_p_norm
-        and plan.metric.half_box is None
-        and longer.size >= tuning.LARGE_COPY
-        and longer.shape[1] <= tuning.WIDEST_CONVERTED_BLOCK
-        and not dense_rows.is_ready(longer, plan.dtype)
-        and not uses_tiles(plan.pairs)
-    )
 
 
 def _plan_plain(plan: Plan) -> None:
@@ -125,8 +108,7 @@ def _try_rescaling(plan: Plan, values: Values) -> bool:
     if not safe_exponent <= abs(exponent) < limit or math.log2(largest) - exponent >= limit:
         return False
     plan.originals = plan.a, plan.b
-    with np.errstate(under="ignore"):
-        plan.change(lambda rows: Rows(rows.data * 2.0**-exponent))
+    plan.change(lambda rows: dense_rows.scaled(rows, 2.0**-exponent, plan.workers))
     plan.update(form=Form("direct", result_scale=2.0**exponent))
     return True
 
@@ -362,8 +344,7 @@ def _plan_scale_free(plan: Plan, terms: int = 0) -> None:
     plan.convert()
     factor = plan.survey().overflow_guard(plan.dtype, terms)
     if factor != 1:
-        with np.errstate(under="ignore"):
-            plan.change(lambda rows: Rows(rows.data * factor))
+        plan.change(lambda rows: dense_rows.scaled(rows, factor, plan.workers))
 
 
 def _plan_bray_curtis(plan: Plan) -> None:

@@ -10,7 +10,7 @@ from mathops._distance.rows import Rows
 
 from . import prepare, tuning
 from .engine import Kernel
-from .prepare import Values
+from .prepare import LazyRows, Values
 from .spec import KernelSpec
 
 
@@ -19,8 +19,21 @@ def is_ready(rows: NDArray[Any], dtype: np.dtype[Any]) -> bool:
     return rows.dtype == dtype and is_contiguous and rows.flags.aligned
 
 
-def as_rows(rows: NDArray[Any], dtype: np.dtype[Any], workers: int | None) -> NDArray[Any]:
+def is_compact(rows: Any) -> bool:
+    """Tell dense rows of which a converted copy, at 2 to 8 times their size, is never kept."""
+    return (
+        isinstance(rows, np.ndarray)
+        and rows.itemsize <= 2
+        and rows.shape[1] >= tuning.FEWEST_COMPACT_COLUMNS
+    )
+
+
+def as_rows(
+    rows: NDArray[Any] | LazyRows, dtype: np.dtype[Any], workers: int | None
+) -> NDArray[Any]:
     """Return a matrix of `dtype` with each row contiguous, copying only if need be."""
+    if isinstance(rows, LazyRows):
+        rows = rows.whole(thread_count(workers, rows.size * tuning.CONVERSION_NANOSECONDS))
     if is_ready(rows, dtype):
         return rows
     if dtype.kind == "b":
@@ -35,10 +48,25 @@ def nonzero(rows: NDArray[Any], workers: int | None) -> NDArray[np.bool_]:
     return prepare.find_nonzero(rows, threads) if threads > 1 and is_convertible else rows != 0
 
 
-def converted(rows: Rows, dtype: np.dtype[Any], workers: int | None) -> Rows:
-    if is_ready(rows.data, dtype):
+def converted(
+    rows: Rows, dtype: np.dtype[Any], workers: int | None, is_read_once: bool = False
+) -> Rows:
+    """The result is lazy if the rows are compact or `is_read_once`."""
+    data = rows.data
+    if isinstance(data, LazyRows):
+        if data.dtype == dtype:
+            return rows
+        data = as_rows(data, data.dtype, workers) if data.steps else data.stored
+    elif is_ready(data, dtype):
         return rows
-    return rows.cached(("converted", dtype), lambda: Rows(as_rows(rows.data, dtype, workers)))
+    if is_read_once or is_compact(data):
+        return rows.cached(("lazy", dtype), lambda: Rows(LazyRows(data, dtype)))
+    return rows.cached(("converted", dtype), lambda: Rows(as_rows(data, dtype, workers)))
+
+
+def scaled(rows: Rows, factor: float, workers: int | None) -> Rows:
+    with np.errstate(under="ignore"):
+        return Rows(as_rows(rows.data, rows.dtype, workers) * factor)
 
 
 def truths(rows: Rows, workers: int | None) -> Rows:
@@ -65,7 +93,8 @@ def packed_bits(rows: Rows, workers: int | None) -> Rows:
     """Pack whether each value is non-zero, with each row's count as its statistic."""
 
     def make() -> Rows:
-        flags = rows.data if rows.dtype == bool else nonzero(rows.data, workers)
+        flags = rows.data.stored if isinstance(rows.data, LazyRows) else rows.data
+        flags = flags if flags.dtype == bool else nonzero(flags, workers)
         flags = as_rows(flags, np.dtype(bool), 1)
         return Rows(*prepare.pack_bits(flags, _threads(rows, 3, workers)))
 
@@ -87,4 +116,5 @@ def as_words(rows: Rows, workers: int | None) -> Rows:
 
 
 def _threads(rows: Rows, passes: float, workers: int | None) -> int:
-    return thread_count(workers, rows.data.nbytes * passes * tuning.PASS_NANOSECONDS_PER_BYTE)
+    size = rows.data.size * rows.dtype.itemsize
+    return thread_count(workers, size * passes * tuning.PASS_NANOSECONDS_PER_BYTE)

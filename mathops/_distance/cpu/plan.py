@@ -12,9 +12,9 @@ from mathops._distance.parameters import BoundMetric
 from mathops._distance.rows import Rows
 
 from . import dense_rows, tuning
-from .dense_source import NARROW_DEPTH, RowSource, TileSource
+from .dense_source import NARROW_DEPTH, SLAB_DEPTH, RowSource, TileSource
 from .engine import Kernel, Source
-from .prepare import Values
+from .prepare import LazyRows, Values
 from .spec import DIRECT, NEGATED, Form, direct_spec
 from .store_sink import store_all_pairs
 
@@ -67,10 +67,12 @@ class Plan:
         a, b = self.a, self.b
         is_tiled = a.width > 0 and uses_tiles(self.pairs)
         first, second = self.originals or (a, b)
+        data_a, data_b = self._matrices(a, b, is_tiled)
+        is_shared = first.data is a.data and second.data is b.data
         source = (TileSource if is_tiled else RowSource)(
             Kernel(self.spec),
-            *(a.data, b.data, self.pairs.count_a, self.pairs.count_b, a.stats, b.stats),
-            (first.data, second.data),
+            *(data_a, data_b, self.pairs.count_a, self.pairs.count_b, a.stats, b.stats),
+            None if is_shared else self._matrices(first, second, is_tiled),
             None if first.stats is None or first is a else (first.stats, second.stats),
         )
         is_plain = self.spec.form is DIRECT or self.spec.form is NEGATED
@@ -78,6 +80,21 @@ class Plan:
         known = self.pairs.layout == "paired" or self.is_reproducible
         source.is_reproducible = has_paired_order if known is None else known
         return source
+
+    def _matrices(self, a: Rows, b: Rows, is_tiled: bool) -> tuple[Any, Any]:
+        first = self._matrix(a.data, self.pairs.count_b, is_tiled)
+        return first, first if b is a else self._matrix(b.data, self.pairs.count_a, is_tiled)
+
+    def _matrix(self, rows: Any, partners: int, is_tiled: bool) -> Any:
+        """Make lazy rows whole, for this source alone, if they are few or would be made often."""
+        if type(rows) is not LazyRows:
+            return rows
+        is_whole = rows.size < tuning.LARGE_COPY or len(rows) * rows.dtype.itemsize <= partners
+        if is_tiled and partners > tuning.MOST_LAZY_PARTNERS:
+            is_whole |= bool(rows.steps) or rows.size <= tuning.LARGEST_EXPANSION
+        elif is_tiled and rows.steps:  # which take whole rows, unlike the tile
+            is_whole |= rows.shape[1] > SLAB_DEPTH
+        return dense_rows.as_rows(rows, rows.dtype, self.workers) if is_whole else rows
 
     def update(self, **fields: Any) -> None:
         self.spec = self.spec._replace(**fields)
@@ -92,7 +109,21 @@ class Plan:
     def convert(self, dtype: np.dtype[Any] | None = None) -> None:
         if dtype is not None:
             self.update(dtype=dtype)
-        self.change(lambda rows: dense_rows.converted(rows, self.dtype, self.workers))
+        self.change(
+            lambda rows: dense_rows.converted(
+                rows, self.dtype, self.workers, self._reads_once(rows)
+            )
+        )
+
+    def _reads_once(self, rows: Rows) -> bool:
+        """Tell whether a large input would be copied only to be read once or twice."""
+        return (
+            rows.data.size >= tuning.LARGE_COPY
+            and rows.width <= tuning.WIDEST_CONVERTED_BLOCK
+            and self.metric.definition.is_p_norm
+            and self.metric.half_box is None
+            and not uses_tiles(self.pairs)
+        )
 
     def prepare(self, preparation: str, centre: NDArray[Any] | None = None) -> None:
         spec = self.spec

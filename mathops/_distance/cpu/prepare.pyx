@@ -4,6 +4,7 @@ from collections import namedtuple
 
 import numpy as np
 
+cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY
 from libc.stdint cimport uint8_t, uint64_t
@@ -85,30 +86,113 @@ def find_nonzero(cnp.ndarray rows, int threads):
     return out
 
 
+@cython.final
+cdef class LazyRows:
+    """A matrix of `dtype` that is never held whole. Rows are made from `stored` as they are read.
+
+    They are converted, and then go through `steps`: each a kernel, and the name of a preparation
+    that keeps their width. So they have the bits of a copy that was made in the same way.
+    """
+
+    def __init__(self, cnp.ndarray stored, cnp.dtype dtype, tuple steps=()):
+        self.stored, self.dtype, self.steps = stored, dtype, steps
+        self.tile, self.lane, self.itemsize = tile_of(stored), lane_of(dtype), dtype.itemsize
+        if steps:
+            *earlier, (self.kernel, preparation) = steps
+            self.function = self.kernel.preparation(preparation).function
+            self.before = LazyRows(stored, dtype, tuple(earlier))
+
+    @property
+    def shape(self):
+        return self.tile.rows, self.tile.columns
+
+    @property
+    def size(self):
+        return self.tile.rows * self.tile.columns
+
+    def __len__(self):
+        return self.tile.rows
+
+    def __getitem__(self, rows):
+        return LazyRows(self.stored[rows], self.dtype, self.steps).whole(1)
+
+    def whole(self, int threads):
+        cdef Expander job = Expander()
+        cdef cnp.ndarray out = np.empty(self.shape, self.dtype)
+        job.out = out.data
+        job.run_over(self, self.dtype, threads)
+        return out
+
+    cdef Strided read(self, Py_ssize_t start, Py_ssize_t count, char* room) noexcept nogil:
+        return self.read_columns(start, count, 0, self.tile.columns, room)
+
+    cdef Strided read_columns(
+        self, Py_ssize_t start, Py_ssize_t count, Py_ssize_t first, Py_ssize_t depth, char* room
+    ) noexcept nogil:
+        """Write some rows in `room`. With steps, the columns must be all of them."""
+        cdef Tile part = self.tile
+        cdef long double statistic
+        cdef Py_ssize_t i
+        if self.function == NULL:
+            part.data += start * part.row_stride + first * part.column_stride
+            part.rows, part.columns = count, depth
+            convert_loops(target()).convert(&part, self.lane, room)
+            return Strided(room, depth)
+        self.before.read(start, count, room)
+        for i in range(count):
+            self.function(
+                &self.kernel.params, self.kernel.columns,
+                Strided(room + i * depth * self.itemsize, 0), 1, depth,
+                room + i * depth * self.itemsize, 0, &statistic,
+            )
+        return Strided(room, depth)
+
+
 cdef class RowPass(Job):
-    """One pass over a matrix, a run of rows to a task."""
+    """One pass over a matrix or `LazyRows`, a run of rows to a task."""
 
     cdef Strided rows
-    cdef Py_ssize_t count, depth, itemsize, rows_per_task
+    cdef LazyRows lazy
+    cdef char* rooms  # for each thread's run of lazy rows
+    cdef Py_ssize_t count, depth, itemsize, rows_per_task, run_bytes
 
-    cdef int run_over(self, cnp.ndarray rows, cnp.dtype dtype, int threads) except -1:
-        self.rows = strided_rows(rows, dtype)
-        self.count, self.depth = rows.shape[0], rows.shape[1]
+    cdef int run_over(self, rows, cnp.dtype dtype, int threads) except -1:
+        cdef cnp.ndarray rooms
+        self.count, self.depth = rows.shape
         self.itemsize = dtype.itemsize
         self.rows_per_task = ceil_div(VALUES_PER_TASK, max(self.depth, 1))
+        if type(rows) is LazyRows:
+            self.run_bytes = min(self.rows_per_task, self.count) * self.depth * self.itemsize
+            rooms = np.empty(threads * self.run_bytes, np.uint8)
+            self.lazy, self.rooms = rows, rooms.data
+        else:
+            self.rows = strided_rows(rows, dtype)
         return self.execute(ceil_div(self.count, self.rows_per_task), threads)
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t start = task * self.rows_per_task
-        self.visit(
-            rows_from(self.rows, start, 1, self.itemsize), start,
-            min(self.rows_per_task, self.count - start), thread,
-        )
+        cdef Py_ssize_t count = min(self.rows_per_task, self.count - start)
+        cdef Strided rows
+        if self.lazy is None:
+            rows = rows_from(self.rows, start, 1, self.itemsize)
+        else:
+            rows = self.lazy.read(start, count, self.rooms + thread * self.run_bytes)
+        self.visit(rows, start, count, thread)
 
     cdef void visit(
         self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
     ) noexcept nogil:
         pass
+
+
+cdef class Expander(RowPass):
+    cdef char* out
+
+    cdef void visit(
+        self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
+    ) noexcept nogil:
+        cdef Py_ssize_t row_bytes = self.depth * self.itemsize
+        memcpy(self.out + start * row_bytes, rows.data, count * row_bytes)
 
 
 cdef class Preparer(RowPass):
@@ -121,23 +205,31 @@ cdef class Preparer(RowPass):
     cdef void visit(
         self, Strided rows, Py_ssize_t start, Py_ssize_t count, int thread
     ) noexcept nogil:
+        cdef char* out = <char*>rows.data  # lazy rows are prepared where they lie, and dropped
+        if self.lazy is None:
+            out = self.out + start * self.width * self.itemsize
         self.function(
-            &self.kernel.params, self.kernel.columns, rows, count, self.depth,
-            self.out + start * self.width * self.itemsize, self.width,
+            &self.kernel.params, self.kernel.columns, rows, count, self.depth, out, self.width,
             self.stats + start * self.itemsize,
         )
 
 
-def prepare(Kernel kernel, str preparation, cnp.ndarray rows, int threads):
-    """Return the prepared rows and a statistic for each."""
+def prepare(Kernel kernel, str preparation, rows, int threads):
+    """Return the prepared rows, which are lazy if these are, and a statistic for each."""
     cdef Preparer job = Preparer()
     cdef PrepareEntry entry = kernel.preparation(preparation)
-    job.width = rows.shape[1] if entry.width == kSameWidth else entry.width
-    cdef cnp.ndarray out = np.empty((rows.shape[0], job.width), kernel.dtype)
-    cdef cnp.ndarray stats = np.empty(rows.shape[0], kernel.dtype)
+    cdef bint is_lazy = type(rows) is LazyRows
+    if is_lazy and entry.width > 0:
+        raise ValueError(f"lazy rows cannot change their width, as in {preparation!r}")
+    count, width = rows.shape
+    job.width = width if entry.width == kSameWidth else entry.width
+    cdef cnp.ndarray out = np.empty((0 if is_lazy else count, job.width), kernel.dtype)
+    cdef cnp.ndarray stats = np.empty(count, kernel.dtype)
     job.kernel, job.out, job.stats = kernel, out.data, stats.data
     job.function = entry.function
     job.run_over(rows, kernel.dtype, threads)
+    if entry.width and is_lazy:
+        return LazyRows(rows.stored, rows.dtype, (*rows.steps, (kernel, preparation))), stats
     return out if entry.width else rows, stats
 
 

@@ -27,6 +27,8 @@ WHITENED_CHUNK_VALUES = 2**20  # bounds the centred copy, and is work enough for
 
 LARGE_COPY = 2**15  # values; a converted copy of more leaves the cache before it is read
 WIDEST_CONVERTED_BLOCK = 2**13  # columns, which bounds the scratch of each thread
+FEWEST_COMPACT_COLUMNS = 64  # of 8 or 16 bits; a shorter row does not repay a call to convert it
+MOST_LAZY_PARTNERS = 512  # rows; against more, a tile and its redone pairs make a row too often
 
 # Sparse rows that would be dense in this many values cost less to expand than to merge.
 SMALL_DENSE_VALUES = 2**20
