@@ -131,8 +131,9 @@ def pad(found: Neighbors, filters: Filters, count: int, own_offset: int | None) 
         return
     if where is None and labels is None:
         return
-    if not len(short := np.flatnonzero(np.isnan(distances[:, -1]))):
+    if not np.count_nonzero(is_short := np.isnan(distances[:, -1])):
         return
+    short = np.flatnonzero(is_short)
     left = np.full(len(short), count if where is None else np.count_nonzero(where))
     if labels is not None:
         assert labels.of_candidates is not None

@@ -19,7 +19,6 @@ from .cpu.one_query import one_query_search
 from .filters import NO_FILTERS, pad
 from .index_format import from_state, to_state
 from .run import (
-    neighbor_graph,
     prepare_candidates,
     read_filters,
     read_radius,
@@ -207,8 +206,9 @@ class NeighborIndex:
         if self._shortcut and _is_one_query(XA, include_self, workers, progress):
             one = self._shortcut.pairs
             filters = read_filters(one, False, 1, where, exclude_same)
-            if found := self._shortcut.within(XA, read_radius(radius, one, 1), filters):
-                return neighbor_graph(found)
+            graph = self._shortcut.within(XA, read_radius(radius, one, 1), filters)
+            if graph is not None:
+                return graph
         check_device(None, XA)
         pairs = self._kept.pairs_with(XA, workers)
         filters = read_filters(pairs, XA is None, workers, where, exclude_same)

@@ -16,7 +16,6 @@ from .tree.producer import KdTree
 GATHER_SETUP = 1e5  # to plan a part
 GATHER_BYTE = 0.3  # to copy the rows into new memory
 GATHER_NEIGHBOR = 6  # to give it back its number, and move it into the result
-TREE_POWER = 0.7  # a walk's cost grows as this power of the rows that are within its limit
 
 
 class Part(NamedTuple):
@@ -33,24 +32,24 @@ def gathering_pays(producer: Producer) -> bool:
     share = int(np.count_nonzero(search.where)) / pairs.count_b
     if not share:
         return True
+    has_own = search.own_offset is not None
+    copying = GATHER_BYTE * (share * pairs.b.nbytes + has_own * pairs.a.nbytes)
+    gathering = GATHER_SETUP + copying + GATHER_NEIGHBOR * pairs.count_a * need.neighbors
     building = producer.build_cost()
     unpaid = 0 if producer.is_built else building
-    running, gain = max(producer.cost - unpaid, 0), share
-    if isinstance(producer, KdTree):
-        gain = share**TREE_POWER
-        if need.neighbors and not producer.is_settled:  # only its probe meets the mask
-            running /= gain
+    # The cost of an inverted index leaves out the work that it has in common with brute force.
+    running = producer.brute_cost if pairs.b.is_sparse else max(producer.cost - unpaid, 0)
+    masked, gain = unpaid + running, share
+    if isinstance(producer, KdTree):  # whose walks take about as long among fewer rows
+        masked, gain = masked + min(producer.mask_costs()), 1
+        gathering += search.is_symmetric * (1 - share) * building
     elif search.is_symmetric and need.neighbors:  # the rows outside the mask share no pairs
         gain = share * (2 - share)
     if need.mirrors(search._replace(where=None)) and not producer.is_fused:
         gain *= 1 - share / 2  # those inside it share theirs, as they cannot under a mask
-
-    copied = share * pairs.b.nbytes + (search.own_offset is not None) * pairs.a.nbytes
-    gathering = (
-        GATHER_SETUP + GATHER_BYTE * copied + GATHER_NEIGHBOR * pairs.count_a * need.neighbors
-    )
-    searching = min(share * building + gain * running, share * producer.brute_cost)
-    return gathering + searching < unpaid + running
+    if gathering >= masked:
+        return False
+    return gathering + min(share * building + gain * running, share * producer.brute_cost) < masked
 
 
 def gathered_parts(search: Search, numbers: NDArray[np.intp]) -> Iterator[Part]:

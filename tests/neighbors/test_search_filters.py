@@ -174,6 +174,18 @@ def test_one_query_goes_straight_to_the_tree(monkeypatch, rng, metric, dtype):
                 )
 
 
+def test_graphs_of_single_queries_share_nothing(rng):
+    B = rng.random((8000, 3), "f4")
+    index = NeighborIndex(B)
+    first = index.radius_neighbors(B[:1], radius=0.1)
+    first.eliminate_zeros()
+    first.resize(2, 50)
+    graph = index.radius_neighbors(B[1:2], radius=0.2)
+    graph.check_format()
+    for name, part in vars(radius_neighbors(B[1:2], B, radius=0.2)).items():
+        assert_array_equal(getattr(graph, name), part, strict=True)
+
+
 def test_one_sparse_query(rng):
     B = sp.random_array((3000, 700), density=0.01, rng=rng, format="csr")
     index, where = NeighborIndex(B, "cosine"), rng.random(3000) < 0.5

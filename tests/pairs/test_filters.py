@@ -19,6 +19,7 @@ from mathops import NeighborIndex, kneighbors, radius_neighbors
 from mathops._distance.rows import Rows
 from mathops._neighbors.cpu.nearest import find_nearest
 from mathops._pairs.search import Labels
+from mathops._pairs.tree.producer import KdTree
 
 
 def clusters_for(way, rng, count):
@@ -70,7 +71,18 @@ def test_nodes_and_cells_of_a_querys_own_label_are_skipped(rng, way):
     assert np.median(tested) < 500
 
 
-def test_nodes_outside_the_mask_are_skipped(rng):
+@pytest.fixture(params=[False, True], ids=["masked", "restricted"])
+def masked_tree(request, monkeypatch):
+    """Say how a tree meets a mask, and see that it does."""
+    made, walked = [], KdTree.walked.fget
+    monkeypatch.setattr("mathops._pairs.gathering.GATHER_SETUP", np.inf)
+    monkeypatch.setattr(KdTree, "mask_costs", lambda _: (int(request.param), 0))
+    monkeypatch.setattr(KdTree, "walked", property(lambda x: made.append(walked(x)) or made[-1]))
+    yield
+    assert (made[-1].row_count < made[-1].candidate_count) == request.param
+
+
+def test_nodes_outside_the_mask_are_skipped(masked_tree, rng):
     X = rng.standard_normal((3000, 8))
     X[2900:] += 100
     tested = probe(PRODUCERS["tree"], X, where=np.arange(3000) >= 2900)[:, 1]
@@ -92,9 +104,9 @@ def check_filters(X, k, own, options, **filters):
     assert_array_equal([part[own] for part in found], expected)
 
 
-@pytest.mark.parametrize("k", [3, 330])
+@pytest.mark.parametrize("way, k", [("tree", 3), ("fused tree", 3), ("fused tree", 330)])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_fused_tree_among_copies_and_parallel_rows(only, monkeypatch, target, rng, metric, k):
+def test_tree_among_copies_and_parallel_rows(only, masked_tree, rng, metric, way, k):
     X = rng.standard_normal((900, 3))
     X[::3], X[1:400:3], X[2, 0], X[5, 0] = (
         X[0],
@@ -102,8 +114,7 @@ def test_fused_tree_among_copies_and_parallel_rows(only, monkeypatch, target, rn
         0,
         np.inf,
     )
-    monkeypatch.setattr("mathops._pairs.gathering.GATHER_SETUP", np.inf)
-    only("fused tree")
+    only(way)
     where, labels = (np.arange(900) > 200) & (X[:, 0] < 1), np.arange(900) // 400
     check_filters(X, k, np.arange(0, 900, 5), {"metric": metric}, where=where, exclude_same=labels)
 

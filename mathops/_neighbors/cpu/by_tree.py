@@ -50,4 +50,4 @@ class WithinByTree(KdTree):
 
 def _arguments(tree: KdTree) -> tuple[Any, Any, Any]:
     scorer = functools.partial(make_scorer, tree.search)
-    return tree.index, tree.embedding.ruler, scorer
+    return tree.walked, tree.embedding.ruler, scorer

@@ -7,7 +7,6 @@ from numpy.typing import NDArray
 from mathops._distance.kept import KeptRows
 from mathops._distance.pairs import Pairs
 from mathops._neighbors.filters import Filters
-from mathops._sparse_input.types import Compressed
 
 class OneQuery:
     pairs: Pairs
@@ -15,6 +14,6 @@ class OneQuery:
     def nearest(
         self, queries: Any, k: Any, filters: Filters
     ) -> tuple[NDArray[Any], NDArray[np.intp]] | None: ...
-    def within(self, queries: Any, radius: Any, filters: Filters) -> Compressed | None: ...
+    def within(self, queries: Any, radius: Any, filters: Filters) -> Any: ...
 
 def one_query_search(kept: KeptRows, pairs: Pairs) -> OneQuery | None: ...

@@ -4,17 +4,19 @@ Planning a search takes several times as long as running it for one row. So a pl
 row of placeholders, and each query is written over those.
 """
 
+import copy
 import functools
 
 import numpy as np
 
 cimport numpy as cnp
 
+from mathops._pairs.consumer cimport Consumer, allowed_of
+
 from mathops._base.validation import is_sparse
 from mathops._distance.cpu.overlaps import row_totals
 from mathops._distance.cpu.sparse_plan import LARGEST_SQUARED_NORM
 from mathops._distance.rows import Rows
-from mathops._neighbors.filters import NO_FILTERS
 from mathops._pairs.inverted.producer import InvertedIndex
 from mathops._pairs.scoring import make_scorer
 from mathops._pairs.search import Search, Setup
@@ -64,17 +66,19 @@ cdef class OneQuery:
             return None
         cdef Plan plan = self.take_plan(k)
         found = None
-        if plan.take_filters(filters, filters.max_distance) and plan.load(queries):
+        if plan.load(queries):
+            plan.take_filters(filters, filters.max_distance)
             plan.find_nearest()
             found = cnp.PyArray_Copy(plan.distances), cnp.PyArray_Copy(plan.indices)
         self.free_plans.append(plan)
         return found
 
     def within(self, queries, radius, filters):
-        """Return the parts of a graph, or None."""
+        """Return a ``csr_array``, or None."""
         cdef Plan plan = self.take_plan(None)
         found = None
-        if plan.take_filters(filters, radius) and plan.load(queries):
+        if plan.load(queries):
+            plan.take_filters(filters, radius)
             found = plan.find_within()
         self.free_plans.append(plan)
         return found
@@ -93,7 +97,8 @@ cdef class OneQuery:
 cdef class Plan:
     """A search and its arrays. It serves one call at a time."""
 
-    cdef cnp.ndarray distances, indices
+    cdef cnp.ndarray distances, indices, radii
+    cdef object plain, bounded, search  # without and with a radius; and that of the loaded query
     cdef object pairs, check
     cdef bint checks_own_type
 
@@ -102,10 +107,16 @@ cdef class Plan:
         self.checks_own_type = kept.needs_check(kept.dtype)
         self.distances = np.empty((1, k), self.pairs.result_type)
         self.indices = np.empty((1, k), np.intp)
+        self.radii = np.empty(1)
+        self.plain = Search(self.pairs.with_sides(self.pairs.b.slice(0, 1), self.pairs.b))
+        self.bounded = self.plain._replace(radii=self.radii)
 
-    cdef bint take_filters(self, filters, radius) except -1:
-        """Return False if it cannot apply them."""
-        return filters is NO_FILTERS and radius is None
+    cdef take_filters(self, filters, radius):
+        self.search = self.plain
+        if radius is not None:
+            self.search, (<double*>self.radii.data)[0] = self.bounded, radius.item()
+        if filters.where is not None or filters.labels is not None:
+            self.search = self.search._replace(labels=filters.labels, where=filters.where)
 
     cdef bint load(self, queries) except -1:
         """Return False if it cannot serve this query."""
@@ -118,19 +129,15 @@ cdef class Plan:
 
 
 cdef class TreePlan(Plan):
-    cdef cnp.ndarray query, radii
-    cdef object nearest, within, place, coordinates
-    cdef object plain, bounded, search  # without and with a radius; and that of the loaded query
+    cdef cnp.ndarray query
+    cdef object nearest, within, place, coordinates, graph
 
     def __init__(self, tree, kept, k):
         Plan.__init__(self, tree, kept, k)
         pairs, embedding = self.pairs, tree.embedding
         self.query = query = np.empty((1, pairs.b.width), pairs.result_type)
-        self.radii = np.empty(1)
         is_placed = pairs.metric.definition.is_p_norm and pairs.metric.half_box is None
         self.place = None if is_placed else embedding.place
-        self.plain = Search(pairs.with_sides(Rows(query), pairs.b))
-        self.bounded = self.plain._replace(radii=self.radii)
         arguments = tree.index, embedding.ruler, functools.partial(_scorer_of, pairs, query)
         self.nearest = Nearest(*arguments, self.distances, self.indices)
         self.within = Within(*arguments)
@@ -146,15 +153,13 @@ cdef class TreePlan(Plan):
         data, indices = np.empty(size, self.query.dtype), np.empty(size, np.int32)
         if size:
             self.within.fill(self.coordinates, data, indices, 1, None)
-        return Compressed(data, indices, indptr, (1, count))
+        if self.graph is None:
+            import scipy.sparse
 
-    cdef bint take_filters(self, filters, radius) except -1:
-        self.search = self.plain
-        if radius is not None:
-            self.search, self.radii[0] = self.bounded, radius.item()
-        if filters.where is not None or filters.labels is not None:
-            self.search = self.search._replace(labels=filters.labels, where=filters.where)
-        return True
+            self.graph = scipy.sparse.csr_array((1, count))
+        graph = copy.copy(self.graph)  # SciPy's checks of a new one take longer than the search
+        graph.data, graph.indices, graph.indptr = data, indices, indptr.astype(np.int32)
+        return graph
 
     cdef bint load(self, queries) except -1:
         if not cnp.PyArray_CheckExact(queries):
@@ -216,6 +221,10 @@ cdef class ListsPlan(Plan):
         return True
 
     cdef find_nearest(self):
+        (<Consumer>self.consumer).allowed = allowed_of(self.search, False)
         self.consumer.clear()
         self.scan.feed(None)
         self.consumer.fill(self.distances, self.indices)
+        if self.search.radii is not None:
+            is_beyond = self.distances > self.radii
+            self.distances[is_beyond], self.indices[is_beyond] = np.nan, self.pairs.count_b

@@ -161,6 +161,8 @@ cdef class Nearest(TreeSearch):
         while next_allowed_leaf(self, s):
             # Coincident rows that matter fill the list, and so send their query to walk alone.
             span = self.useful_span(s, s.slots)
+            if span.start == span.stop:
+                continue
             if packet.count == 1:  # no other query has brought these into the cache
                 self.prefetch_leaf(span)
             s.walk.loops.offer(&self.tree.space, packet, s.walk.lanes, span, &shortlist)
@@ -244,7 +246,7 @@ cdef class Nearest(TreeSearch):
                 put(&result, first + found, score, row)
                 found, last, last_row = found + 1, score, row
         for slot in range(found, self.k):
-            put(&result, first + slot, NAN, self.tree.row_count)
+            put(&result, first + slot, NAN, self.tree.candidate_count)
         last = last if found == self.k else radius
         return reach(self.ruler, last, self.query_length(s, lane)) <= seen
 
@@ -353,11 +355,11 @@ cdef class Nearest(TreeSearch):
         if not self.prepare(s, RUN):
             return
         s.best_count, s.best_infinities = 0, Infinities(0, 0)
-        while may_reach and row < self.tree.row_count and not must_stop(self, s, step):
+        while may_reach and row < self.tree.candidate_count and not must_stop(self, s, step):
             count = 0
-            while count < step and row < self.tree.row_count:
+            while count < step and row < self.tree.candidate_count:
                 s.rows[count] = row
-                count += is_allowed(&self.allowed, s.queries[0], row)
+                count += is_allowed(&self.allowed_of_all, s.queries[0], row)
                 row += 1
             self.score_rows(s, 0, 0, count)
             if bits_of(self.keep(s, 0, count)) <= order_of(least_distance):
@@ -403,11 +405,11 @@ cdef class Nearest(TreeSearch):
             nth_element(best, best + count - 1, best + s.best_count)
             sort(best, best + count)
         for i in range(count, self.k):
-            put(&result, first + i, NAN, self.tree.row_count)
+            put(&result, first + i, NAN, self.tree.candidate_count)
         for i in range(count):
             put(
                 &result, first + i, value_of(best[i].first),
-                self.tree.row_count if best[i].first == NAN_BITS else best[i].second,
+                self.tree.candidate_count if best[i].first == NAN_BITS else best[i].second,
             )
 
 

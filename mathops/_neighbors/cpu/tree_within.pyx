@@ -15,7 +15,7 @@ from libcpp.atomic cimport atomic
 
 from mathops._base.runtime cimport prefetch
 from mathops._neighbors.cpu.entries cimport Entries, entries_of, prefetch_entries, put
-from mathops._pairs.consumer cimport is_allowed
+from mathops._pairs.consumer cimport is_allowed, is_in_mask
 from mathops._pairs.tree.kd_tree cimport Node, make_room
 from mathops._pairs.ruler cimport lowest_square, reach, reach_length, sure_reach
 from mathops._pairs.tree.tree_search cimport (
@@ -44,7 +44,7 @@ cdef class Within(TreeSearch):
     cdef const double[:] radii
     cdef int64_t[::1] indptr  # while counting, entry i + 1 is the count of query i
     cdef bint is_counting
-    cdef bint skips_only_own  # the queries are the tree's points, and the filter is no more
+    cdef bint skips_only_own  # the queries are the candidates, and no other row need be tested
     cdef RoughGap inner_gap  # for packets that are far from the faces of a periodic box
     cdef int64_t most_entries
     cdef atomic[int64_t] entries
@@ -67,7 +67,7 @@ cdef class Within(TreeSearch):
             self.take_filter(search, False)
             self.radii = search.radii
             self.skips_only_own = (
-                search.is_symmetric and search.labels is None and search.where is None
+                search.is_symmetric and search.labels is None and self.allowed.mask == NULL
             )
         self.is_counting = True
         self.entries.store(0)
@@ -201,7 +201,8 @@ cdef class Within(TreeSearch):
         if must_stop(self, s, scanned):
             return 0
         if self.is_counting and is_sure and (self.skips_only_own or self.allowed.is_everything):
-            count -= self.skips_only_own  # its own point is at a gap of 0
+            # Its own point is at a gap of 0, if it is in the tree.
+            count -= self.skips_only_own and is_in_mask(&self.allowed_of_all, s.queries[lane])
         else:
             count = self.name_rows(s, lane, count)
             if not (self.is_counting and is_sure):
@@ -268,7 +269,7 @@ cdef class Within(TreeSearch):
             return False
         for i in range(count):
             s.numbered[i] = <uint64_t>s.rows[i] << 32 | i
-        while shift < 32 + bit_length(self.tree.row_count):
+        while shift < 32 + bit_length(self.tree.candidate_count):
             sort_by_digit(s.numbered.data(), count, shift, s.spare.data())
             s.numbered.swap(s.spare)
             shift += DIGIT_BITS

@@ -38,6 +38,7 @@ cdef class Tree:
     # Positions from `regular_count` on hold the odd rows, which are in no node. Within a leaf,
     # and among the odd rows, the row numbers ascend.
     cdef readonly Py_ssize_t row_count, regular_count
+    cdef readonly Py_ssize_t candidate_count  # which is more than its rows, if it is `restricted`
     cdef const int32_t[::1] rows  # the row at each position
     cdef const Node[::1] nodes  # the root is the first; there is none without a regular row
     cdef const double[:, :, ::1] boxes  # by node and column: the lowest and the highest coordinate

@@ -9,6 +9,7 @@ MOST_ROWS: int
 NODE: np.dtype[np.void]
 
 class Tree:
+    candidate_count: int
     row_count: int
     regular_count: int
     points: NDArray[Any]
@@ -26,4 +27,5 @@ class Tree:
     ) -> None: ...
     @property
     def nbytes(self) -> int: ...
+    def restricted(self, where: NDArray[np.bool_]) -> Tree: ...
     def parts(self) -> tuple[NDArray[np.int32], NDArray[np.void], NDArray[np.float64]]: ...

@@ -2,16 +2,24 @@
 
 import numpy as np
 
+from mathops._base.runtime cimport CACHE_LINE, round_up
 from mathops._simd.targets cimport FLOAT32, FLOAT64
 from mathops._simd.tree_api cimport (
     LARGEST_SIZE, MOST_TREE_COLUMNS, PACKET_SIZE, PERIODIC_GAP, PLAIN_GAP, SCALED_GAP,
-    SUM_OF_SIZES, SUM_OF_SQUARES,
+    SUM_OF_SIZES, SUM_OF_SQUARES, TREE_PADDING,
 )
 
 MOST_COLUMNS = MOST_TREE_COLUMNS
 PACKET_ROWS = PACKET_SIZE
 MOST_ROWS = 2**30  # positions and node numbers are int32
 NODE = np.dtype([("start", np.int32), ("stop", np.int32), ("children", np.int32)])
+NORMS = {1: SUM_OF_SIZES, 2: SUM_OF_SQUARES, np.inf: LARGEST_SIZE}
+
+
+def empty_points(count, width, dtype):
+    # An odd number of cache lines keeps the columns in different sets of the cache.
+    line = CACHE_LINE // dtype.itemsize
+    return np.empty((width, round_up(count + TREE_PADDING, 2 * line) + line), dtype)
 
 
 cdef class Tree:
@@ -22,10 +30,10 @@ cdef class Tree:
 
     def __init__(self, points, rows, nodes, boxes, p, scale, half_box):
         self.points, self.rows, self.nodes, self.boxes = points, rows, nodes, boxes
-        self.row_count = len(rows)
+        self.row_count = self.candidate_count = len(rows)
         self.regular_count = self.nodes[0].stop if len(nodes) else 0
         self.real = FLOAT32 if points.itemsize == 4 else FLOAT64
-        self.norm = {1: SUM_OF_SIZES, 2: SUM_OF_SQUARES, np.inf: LARGEST_SIZE}[p]
+        self.norm = NORMS[p]
         self.scale, self.half_box = scale, half_box
         if np.isfinite(half_box).any():
             self.gap = PERIODIC_GAP
@@ -39,6 +47,23 @@ cdef class Tree:
     @property
     def nbytes(self):
         return self.points.nbytes + self.rows.nbytes + self.nodes.nbytes + self.boxes.nbytes
+
+    def restricted(self, where):
+        """Return a tree of the rows in a mask. It shares the boxes, and has empty nodes."""
+        rows, nodes, boxes = self.parts()
+        is_kept = where.take(rows)
+        kept, before = np.flatnonzero(is_kept), np.zeros(len(rows) + 1, np.int32)
+        np.cumsum(is_kept, out=before[1:])
+        nodes = nodes.copy()
+        nodes["start"], nodes["stop"] = before.take(nodes["start"]), before.take(nodes["stop"])
+        points = empty_points(len(kept), len(self.points), self.points.dtype)
+        points[:, len(kept) :] = 0
+        for old, new in zip(self.points, points):
+            old.take(kept, out=new[: len(kept)], mode="clip")  # the default mode would buffer
+        p = next(p for p, norm in NORMS.items() if norm == self.norm)
+        cdef Tree tree = Tree(points, rows.take(kept), nodes, boxes, p, self.scale, self.half_box)
+        tree.candidate_count = self.candidate_count
+        return tree
 
     def parts(self):
         """Return the row at each position, the nodes and their boxes."""

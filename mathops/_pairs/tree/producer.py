@@ -19,6 +19,9 @@ from .tree_scan import TreeScan
 from .tree_search import FEWEST_ORDERED
 
 WIDEST_UNSURVEYED = 5  # in so few columns, even uniform rows leave a tree little to scan
+MASKED = "masked tree"  # the candidates keep the last one, beside its mask
+MASKED_POWER, MASKED_TESTS = 0.7, 0.1  # a walk's cost grows so with the rows within its limit
+COPY_ROW = 5  # nanoseconds, and one more for each column
 SAMPLED_RUNS = 32  # of queries; seven in eight must be compact for their order to be kept
 
 
@@ -70,8 +73,34 @@ class KdTree(Producer):
         return costs.tree_query(0, self.need.neighbors, 0) + self._sorting_cost()
 
     def run(self, consumer: Consumer, meter: Meter | None = None) -> None:
-        scan = TreeScan(self.index, self.embedding.ruler, consumer, meter)
+        scan = TreeScan(self.walked, self.embedding.ruler, consumer, meter)
         scan.feed(self.queries, self.search.report)
+
+    def probe(self, count: int) -> Meter:
+        _ = self.walked  # so that the few queries meet the tree that all will
+        return super().probe(count)
+
+    @property
+    def walked(self) -> Tree:
+        """The index; or, where that is quicker, a copy with only the rows in the mask."""
+        where, made = self.search.where, self.pairs.b.made
+        if where is None:
+            return self.index
+        if made.get(MASKED, [None])[0] is not where:
+            skipping, copying = self.mask_costs()
+            if skipping <= copying:
+                return self.index
+            made[MASKED] = where, self.index.restricted(where)
+        return made[MASKED][1]
+
+    def mask_costs(self) -> tuple[float, float]:
+        """Estimate what a mask adds to the walks, and what it takes to drop its rows instead."""
+        assert self.search.where is not None
+        count, width = self.pairs.count_b, self.pairs.b.width
+        if not (share := int(np.count_nonzero(self.search.where)) / count):
+            return 0, 0
+        walking = self.pairs.count_a * costs.tree_query(min(width, 4), self.need.neighbors)
+        return walking * (share**-MASKED_POWER - 1 + MASKED_TESTS), count * (COPY_ROW + width)
 
     @cached_property
     def queries(self) -> Tree | NDArray[Any]:
@@ -81,7 +110,13 @@ class KdTree(Producer):
         coordinates = self.embedding.place(self.pairs.a, self.search.workers)
         if not self._sorting_cost() or _are_in_order(coordinates, self.index):
             return coordinates
-        return build_tree(coordinates, scale=self.embedding.scale, workers=self.search.workers)
+        # Queries need not be told apart more finely than the candidates lie.
+        scale, leaf_size = self.embedding.scale, self.pairs.count_a // self.pairs.count_b
+        return build_tree(coordinates, 2, scale, workers=self.search.workers, leaf_size=leaf_size)
+
+    def forget(self) -> None:
+        super().forget()
+        self.pairs.b.made.pop(MASKED, None)
 
     def _sorting_cost(self) -> float:
         sorts = self.pairs.a is not self.pairs.b and self.pairs.count_a >= FEWEST_ORDERED

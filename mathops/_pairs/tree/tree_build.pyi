@@ -12,4 +12,5 @@ def build_tree(
     half_box: ArrayLike | None = None,
     originals: NDArray[Any] | None = None,
     workers: int | None = None,
+    leaf_size: int = 0,
 ) -> Tree: ...

@@ -9,17 +9,17 @@ import numpy as np
 
 from mathops._base.sampling import spread_over
 from mathops._base.threads import thread_count
-from .kd_tree import NODE, Tree
+from .kd_tree import NODE, Tree, empty_points
 
 from cython cimport floating
 from libc.math cimport NAN
 from libc.stdint cimport int32_t, uint16_t
 from libc.string cimport memcpy
 
-from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, clamp, round_up
+from mathops._base.runtime cimport Job, ceil_div, clamp
 from mathops._pairs.tree.kd_tree cimport Node
 from mathops._pairs.tree.tree_split cimport Splitter, Subtree
-from mathops._simd.tree_api cimport PACKET_SIZE, TREE_PADDING
+from mathops._simd.tree_api cimport PACKET_SIZE
 
 # On one core, measured on random points.
 NANOSECONDS_PER_ROW = 25
@@ -46,12 +46,14 @@ def build_nanoseconds(row_count, width):
     return row_count * (NANOSECONDS_PER_ROW + NANOSECONDS_PER_VALUE * width)
 
 
-def build_tree(coordinates, p=2, scale=None, half_box=None, originals=None, workers=None):
+def build_tree(
+    coordinates, p=2, scale=None, half_box=None, originals=None, workers=None, leaf_size=0
+):
     """Index the rows of a float32 or float64 array. Those that are not finite are odd.
 
     Walks will measure in the p-norm, for p of 1, 2 or infinity, of the gaps times `scale`. Where
     the coordinates stand for other rows, `originals` has those, so that only true copies are
-    taken for copies.
+    taken for copies. `leaf_size` asks for larger leaves than usual.
     """
     count, width = coordinates.shape
     scale = np.ones(width) if scale is None else np.array(scale, np.float64)
@@ -61,7 +63,7 @@ def build_tree(coordinates, p=2, scale=None, half_box=None, originals=None, work
     threads = thread_count(workers, build_nanoseconds(count, width))
     # Beside the shortest rows, nodes for leaves of one packet would take too much memory.
     row_bytes = width * coordinates.itemsize if originals is None else originals.shape[1]
-    leaf_size = PACKET_SIZE if row_bytes > 8 else 2 * PACKET_SIZE
+    leaf_size = max(leaf_size, PACKET_SIZE if row_bytes > 8 else 2 * PACKET_SIZE)
 
     top = Top(coordinates, scale)
     points, rows = empty_points(count, width, coordinates.dtype), np.empty(count, np.int32)
@@ -73,12 +75,6 @@ def build_tree(coordinates, p=2, scale=None, half_box=None, originals=None, work
     splitter.grow(threads)
     nodes, boxes = Assembly(top, splitter).assemble(threads)
     return Tree(points, rows, nodes, boxes, p, scale, half_box)
-
-
-def empty_points(count, width, dtype):
-    # An odd number of cache lines keeps the columns in different sets of the cache.
-    line = CACHE_LINE // dtype.itemsize
-    return np.empty((width, round_up(count + TREE_PADDING, 2 * line) + line), dtype)
 
 
 cdef class Top:

@@ -145,7 +145,7 @@ cdef class TreeScan(TreeSearch):
         cdef Node leaf = self.tree.nodes[s.walk.node]
         cdef Py_ssize_t lane, query
         cdef Range bounds
-        if leaf.children >= 0:
+        if leaf.children >= 0 or leaf.start == leaf.stop:
             batch.spans[batch.count], batch.lanes[batch.count] = Span(leaf.start, leaf.stop), lanes
             batch.count += 1
             if batch.count == BATCH_SPANS or not self.consumer.has_fixed_limits:
@@ -228,7 +228,8 @@ cdef class TreeScan(TreeSearch):
             self.offer_odd_rows(s, 0, least_distance)
         else:
             self.consumer.offer_tied(
-                self, s.thread, s.queries[0], NULL, 0, self.tree.row_count, least_distance, NAN
+                self, s.thread, s.queries[0], NULL, 0, self.tree.candidate_count, least_distance,
+                NAN,
             )
 
     cdef void offer_odd_rows(self, Searcher* s, Py_ssize_t lane, double lower) noexcept nogil:

@@ -64,7 +64,7 @@ cdef class TreeSearch(Job):
     cdef Scorer scorer
     cdef object make_scorer
     cdef bint lacks_scorer
-    cdef Allowed allowed
+    cdef Allowed allowed_of_all, allowed  # among all candidates, and among the tree's rows
     cdef vector[Summary] summaries  # by node, or empty
     cdef object asked  # the `Search` behind `allowed`
     # The queries are the positions of `query_tree`, or else the rows of one of the arrays.
@@ -76,7 +76,7 @@ cdef class TreeSearch(Job):
     cdef Py_ssize_t query_count, task_size, packet_size
 
     cdef int take_filter(self, search, bint is_mirrored) except -1
-    cdef void summarise_nodes(self) noexcept nogil
+    cdef bint summarise_nodes(self) noexcept
     cdef int search(self, queries, int threads, report) except -1
     cdef void serve(self, Searcher* s) noexcept nogil
     cdef void serve_odd(self, Searcher* s, double least_distance) noexcept nogil

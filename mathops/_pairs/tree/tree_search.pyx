@@ -16,6 +16,7 @@ cdef enum:
     # Queries differ in cost by orders of magnitude, so tasks are many. But each has to allocate.
     TASKS_PER_THREAD = 16
     LARGEST_TASK = 2048
+    LARGEST_UNSKIPPED = 64  # rows of a node; to pass over smaller ones saves less than the looks cost
 
 
 cdef class TreeSearch(Job):
@@ -27,21 +28,27 @@ cdef class TreeSearch(Job):
 
     def __init__(self, Tree tree, Ruler ruler, make_scorer, consumer=None):
         self.tree, self.ruler, self.make_scorer = tree, ruler, make_scorer
-        self.allowed = everything()
+        self.allowed = self.allowed_of_all = everything()
         if consumer is not None:
             self.take_filter(consumer.search, consumer.is_mirrored)
 
     cdef int take_filter(self, search, bint is_mirrored) except -1:
-        self.asked, self.allowed = search, allowed_of(search, is_mirrored)
+        self.allowed = self.allowed_of_all = allowed_of(search, is_mirrored)
+        if self.tree.row_count < self.tree.candidate_count:  # so it has only the rows in the mask
+            self.allowed.mask = NULL
+            self.allowed.is_everything = search.labels is None and search.own_offset is None
+        self.asked = search
         self.summaries.clear()
         # At worst, one query takes about as long without the summaries as they would.
         if (self.allowed.labels or self.allowed.mask) and search.pairs.count_a > 1:
             self.summaries.resize(self.tree.nodes.shape[0])
-            with nogil:
-                self.summarise_nodes()
+            if not self.summarise_nodes():
+                self.summaries.clear()
         return 0
 
-    cdef void summarise_nodes(self) noexcept nogil:
+    cdef bint summarise_nodes(self) noexcept:
+        """Tell whether they are of any use."""
+        cdef bint is_useful = False
         cdef const Allowed* allowed = &self.allowed
         cdef Py_ssize_t number, at
         cdef Summary summary
@@ -62,6 +69,9 @@ cdef class TreeSearch(Job):
                         if summary.label == MIXED:
                             break
             self.summaries[number] = summary
+            if node.stop - node.start > LARGEST_UNSKIPPED:
+                is_useful |= summary.label != MIXED or node.children < 0
+        return is_useful
 
     cdef int search(self, queries, int threads, report) except -1:
         """Serve all queries. They are a `Tree`, or an array of coordinates."""
@@ -109,7 +119,7 @@ cdef class TreeSearch(Job):
                 self.serve(&s)
             else:
                 self.serve_odd(&s, least_distance)
-        self.units_done.fetch_add(count * self.tree.row_count)
+        self.units_done.fetch_add(count * self.tree.candidate_count)
 
     cdef void serve(self, Searcher* s) noexcept nogil:
         pass
