@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.memory import total_memory
 from mathops._grouping.choose import take
 from mathops._grouping.types import Request
 from mathops._neighbors.types import Neighbors
@@ -26,6 +27,7 @@ from .nearest_consumer import NearestConsumer, bytes_per_query
 FUSED: Producers = [*(NearestByTree if kind is KdTree else kind for kind in PRODUCERS), Insertion]
 
 SMALL_SCRATCH = 2**25  # bytes that are allowed whatever the input's size
+WHOLE_SET_RESULTS = 3  # more results' worth of scratch, to search a set against itself at once
 POINT_BYTES = 4, 48  # that the screen takes for a query's columns, and besides
 # A query that has had to score this share of the candidates alone is better off scoring them all.
 MOST_SCORED_SHARE, FEWEST_GIVEN_UP = 1 / 64, 256
@@ -97,10 +99,17 @@ def fill_nearest(plan: Plan, distances: NDArray[Any], indices: NDArray[np.intp])
 
 
 def _queries_at_once(plan: Plan, k: int, result_bytes: int) -> int:
-    """Keep the scratch and the index within twice the input plus the result."""
+    """Keep the scratch and the index within twice the input plus the result.
+
+    A set against itself stays whole if there is ample memory, as each pair then serves two rows.
+    """
     pairs, is_loose = plan.producer.pairs, plan.has_loose_bounds
     room = 2 * (pairs.a.nbytes + (0 if pairs.b is pairs.a else pairs.b.nbytes)) + result_bytes
     query_bytes = bytes_per_query(k, is_loose)
+    if is_loose and pairs.a is pairs.b:
+        whole_room = min(room + WHOLE_SET_RESULTS * result_bytes, total_memory() - 2 * room)
+        if pairs.count_a * query_bytes <= whole_room:
+            return pairs.count_a
     if is_loose:
         room -= pairs.b.nbytes // 3
         query_bytes += POINT_BYTES[0] * pairs.a.width + POINT_BYTES[1]
