@@ -16,7 +16,7 @@ cdef enum:
     # Queries differ in cost by orders of magnitude, so tasks are many. But each has to allocate.
     TASKS_PER_THREAD = 16
     LARGEST_TASK = 2048
-    LARGEST_UNSKIPPED = 64  # rows of a node; to pass over smaller ones saves less than the looks cost
+    LARGEST_UNSKIPPED = 64  # rows; to pass over smaller nodes saves less than the looks cost
 
 
 cdef class TreeSearch(Job):
