@@ -194,28 +194,21 @@ class TestWork:
 
     @pytest.mark.parametrize("width", [2, 12])
     def test_tree_passes_over_what_is_joined(self, rng, monkeypatch, width):
-        """It would give up if it scanned a hundredth of the near pairs."""
-        labels, cluster = np.arange(60_000) % 3, cores.TreeLinks
+        """It would give up if it took a tenth of a nanosecond for each near pair."""
+        labels, cluster = np.arange(60_000) % 3, cores.LinksByTree.cluster
         X = rng.standard_normal((60_000, width)) + 100 * labels[:, np.newaxis]
-
-        class Frugal:
-            def __init__(self, *arguments):
-                self.job = cluster(*arguments)
-                self.reaches_infinity = False
-
-            def cluster(self, _, threads, report):
-                return self.job.cluster(60_000 * 20_000 / 100, 1, report)
-
-        monkeypatch.setattr(cores, "TreeLinks", Frugal)
+        monkeypatch.setattr(cores.LinksByTree, "cluster", lambda *x: cluster(*x[:2], 1.2e8))
         monkeypatch.setattr(cores, "Links", None)
-        found = dbscan(X, 2 + math.sqrt(2 * width))
-        assert_array_equal(found.labels, labels)
+        assert_array_equal(dbscan(X, 2 + math.sqrt(2 * width), workers=1).labels, labels)
 
-    def test_tree_gives_up_where_joining_saves_nothing(self, rng, by, monkeypatch):
-        by("fused tree")
+    def test_tree_gives_up_where_joining_saves_nothing(self, rng, monkeypatch):
         X, results, cluster = rng.random((1500, 30)), [], cores.LinksByTree.cluster
-        monkeypatch.setattr(cores.LinksByTree, "cluster", lambda *x: results.append(cluster(*x)))
-        monkeypatch.setattr(cores.LinksByTree, "brute_cost", 1e4)
+        monkeypatch.setattr(cores.LinksByTree, "least_cost", lambda _: np.inf)
+        monkeypatch.setattr(cores.LinksByTree, "step_costs", lambda _: (1e3, 1e3, 1e3))
+        monkeypatch.setattr(
+            cores.LinksByTree, "cluster", lambda *x: results.append(cluster(*x)) or results[0]
+        )
+        monkeypatch.setattr(cores, "FEWEST_BUILDS", 0)
         assert_dbscan(dbscan(X, 2.2, min_samples=700), within(X, 2.2), 700)
         assert results == [None]
 

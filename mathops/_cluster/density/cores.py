@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.caching import cached_property
 from mathops._base.progress import Report, share_of
 from mathops._base.threads import thread_count
 from mathops._cluster.cpu.feed import feed_stored
@@ -21,7 +20,7 @@ from mathops._pairs import costs
 from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.copies import find_copies
 from mathops._pairs.plan import Plan, plan_pairs
-from mathops._pairs.producer import Kind
+from mathops._pairs.producer import Kind, Producer
 from mathops._pairs.scoring import make_scorer
 from mathops._pairs.search import Need, Search
 from mathops._pairs.survey import own_distances
@@ -34,6 +33,7 @@ WEIGHT_BITS = 62  # so that the sum of two weights fits int64
 DEFERRED_PER_ROW, FEWEST_DEFERRED = 16, 2**22  # pairs, of 8 bytes, that there is always room for
 # With so many neighbours a row, most of what a walk could reach is likely to be joined already.
 CROWDED = 256
+FEWEST_BUILDS = 4  # of a tree, that a search must cost for one to be tried
 NEED = Need(LinkConsumer, may_mirror=True, pair_cost=costs.BINNED_PAIR)
 
 
@@ -70,38 +70,24 @@ def as_masses(weights: NDArray[np.float64] | None, min_samples: int) -> Masses:
 
 
 class LinksByTree(KdTree):
-    """The tree fused with DBSCAN.
-
-    No probe can tell what joining will save. So among crowded rows it is simply tried, and gives up
-    if it is slower than brute force.
-    """
+    """The tree fused with DBSCAN. A probe would count the pairs that it passes over."""
 
     is_fused = True
 
     @property
     def is_probed(self) -> bool:  # type: ignore[override]
-        return self.pairs.b.width > WIDEST_UNSURVEYED and not self.is_crowded
+        return self.pairs.b.width > WIDEST_UNSURVEYED
 
-    @cached_property
-    def is_crowded(self) -> bool:
-        if self.pairs.b.width <= WIDEST_UNSURVEYED:
-            return False
-        share = self.survey.counts_within_radii().mean() / len(self.survey.candidates)
-        return bool(share * self.pairs.count_b >= CROWDED)
-
-    def run_cost(self) -> float:
-        if self.is_crowded:
-            return self.pairs.count_a * costs.tree_query(self.pairs.b.width, 0, CROWDED)
-        return super().run_cost()
-
-    def cluster(self, eps: float, masses: Masses) -> DBSCANResult | None:
+    def cluster(self, masses: Masses, nanoseconds: float = math.inf) -> DBSCANResult | None:
+        """Return None if infinite rows may matter, or as soon as it is likely to take longer."""
         tree, search = self.index, self.search
+        assert search.radii is not None
         scorer = functools.cache(functools.partial(make_scorer, search))
-        job = TreeLinks(tree, self.embedding.ruler, scorer, eps, *masses)
+        job = TreeLinks(tree, self.embedding.ruler, scorer, search.radii[0], *masses)
         odd_points = tree.points[:, tree.regular_count : tree.row_count]
         if job.reaches_infinity and not np.isnan(odd_points).any(axis=0).all():
             return None
-        budget = self.brute_cost / self.step_costs()[1] if self.is_crowded else math.inf
+        budget = nanoseconds / self.step_costs()[1] / 2  # for counting, and as much for joining
         return job.cluster(budget, self.threads(), share_of(search.report, 1 / 3))
 
 
@@ -124,30 +110,18 @@ def cluster_rows(
     search = search._replace(radii=np.broadcast_to(float(eps), pairs.count_a))
     plan = plan_pairs(search, NEED, producers)
     if isinstance(plan.producer, LinksByTree):
-        if found := plan.producer.cluster(float(eps), masses):
+        if found := plan.producer.cluster(masses):
             return found
-        producers = [KdTree if kind is LinksByTree else kind for kind in producers]
-        plan = plan_pairs(search, NEED, producers)
-    if not (plan.groups and Kind.COPIED in plan.groups[1]):
-        return _by_consumer(plan, masses)
-
-    # One row stands for its copies, if they are within reach of each other.
-    copies = find_copies(pairs.a, workers)._replace(values=None)
-    is_near = own_distances(pairs, pairs.a, workers) <= eps
-    originals = np.where(is_near, copies.first[copies.inverse], np.arange(pairs.count_a))
-    is_kept = originals == np.arange(pairs.count_a)
-    if is_kept.all():
-        return _by_consumer(plan, masses)
-    del plan
-    rows, inverse = (
-        pairs.a.take(np.flatnonzero(is_kept), workers),
-        (is_kept.cumsum() - 1)[originals],
-    )
-    masses = masses.merged(inverse, len(rows))
-    labels, is_core = cluster_rows(
-        pairs.with_sides(rows, rows), eps, masses, workers, report, producers
-    )
-    return DBSCANResult(labels[inverse], is_core[inverse])
+        plan = plan_pairs(search, NEED, [KdTree if x is LinksByTree else x for x in producers])
+    if plan.groups and Kind.COPIED in plan.groups[1]:
+        kept, inverse = _distinct_rows(pairs, eps, workers)
+        if len(kept) < pairs.count_a:
+            rows, masses = pairs.a.take(kept, workers), masses.merged(inverse, len(kept))
+            pairs = pairs.with_sides(rows, rows)
+            labels, is_core = cluster_rows(pairs, eps, masses, workers, report, producers)
+            return DBSCANResult(labels[inverse], is_core[inverse])
+    found = _try_tree(plan.producer, masses) if LinksByTree in producers else None
+    return found or _by_consumer(plan, masses)
 
 
 def cluster_stored(
@@ -158,6 +132,34 @@ def cluster_stored(
     links = _make_links(masses, count, values.nbytes // 4, threads)
     tally = LinkTally(links, eps)
     return links.cluster(lambda: feed_stored(values, count, tally, threads, report))
+
+
+def _distinct_rows(
+    pairs: Pairs, eps: Any, workers: int | None
+) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the rows that are kept, and which of those stands for each row.
+
+    One stands for its copies only if they are within reach of each other.
+    """
+    copies, numbers = find_copies(pairs.a, workers), np.arange(pairs.count_a)
+    is_near = own_distances(pairs, pairs.a, workers) <= eps
+    originals = np.where(is_near, copies.first[copies.inverse], numbers)
+    is_kept = originals == numbers
+    return numbers[is_kept], (is_kept.cumsum() - 1)[originals]
+
+
+def _try_tree(chosen: Producer, masses: Masses) -> DBSCANResult | None:
+    """No estimate tells what joining will save among crowded rows, so the tree gets a chance."""
+    tree, survey = LinksByTree(chosen.search, chosen.need, chosen.survey), chosen.survey
+    if not tree.applies() or chosen.cost < FEWEST_BUILDS * tree.build_cost():
+        return None
+    share = survey.counts_within_radii().mean() / len(survey.candidates)
+    if share * tree.pairs.count_b < CROWDED or tree.index is None:
+        return None
+    tree.cost = chosen.cost
+    found = tree.cluster(masses, chosen.cost)
+    tree.forget()
+    return found
 
 
 def _by_consumer(plan: Plan, masses: Masses) -> DBSCANResult:

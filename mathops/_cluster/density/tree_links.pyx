@@ -217,7 +217,7 @@ cdef class TreeLinks(TreeSearch):
         if self.stage == COUNT and not self.is_weighted:
             self.mark_alone(s, q)
         if self.budget < INFINITY:
-            self.charge(s, q.scanned)
+            self.charge(s, q.scanned + PACKET_SIZE * s.walk.forks)
 
     cdef inline double farthest(self, const double* a, const double* b) noexcept nogil:
         """Bound the rough sums between two boxes. The way round a periodic one is only shorter."""
