@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._distance.cpu.dense_rows import is_compact
+
 from .brute.producer import BruteForce
 from .choose import PRODUCERS, Producers, contenders
 from .consumer import Consumer
@@ -119,6 +121,8 @@ def prepare(search: Search, need: Need, producers: Producers = PRODUCERS) -> Non
     """Have a set keep whatever will serve later searches of it, by queries like its own rows."""
     need = need._replace(is_lasting=True)
     make_scorer(search, 1)
+    if is_compact(search.pairs.b.data):  # a tree would hold the rows again, as wider floats
+        producers = [kind for kind in producers if kind is not KdTree] or producers
     # A single query is far quicker in a tree than anywhere else, so one that prunes is kept too.
     if KdTree in producers:
         plan_pairs(search, need, [BruteForce, KdTree], sets_aside=False)

@@ -299,3 +299,22 @@ class TestOptions:
             way.kneighbors(
                 X, k=1, include_self=True, metric=None, **{"XA" if way is ByIndex else "XB": X}
             )
+
+
+@pytest.mark.parametrize("dtype", ["f2", "i1", "u1"])
+@pytest.mark.parametrize(
+    "metric", ["euclidean", "cosine", "correlation", "negative_dot", "cityblock", "jensenshannon"]
+)
+def test_an_index_keeps_no_wide_copy(rng, metric, dtype):
+    """A tree would suit these rows, which lie along a curve."""
+    X = (50 + 40 * np.sin(rng.random((6000, 1)) * np.arange(64) / 9)).astype(dtype)
+    expected = kneighbors(X[:40], X, k=3, metric=metric)
+    tracemalloc.start()
+    index = NeighborIndex(X, metric)
+    for count in 1, 40, 600:
+        found = index.kneighbors(X[:count], k=3)[1][:40].copy()
+        assert_array_equal(found, expected[1][:count])
+    held = tracemalloc.get_traced_memory()[0]
+    tracemalloc.stop()
+    assert X.nbytes <= index.nbytes <= 3 * X.nbytes
+    assert held <= 3 * X.nbytes

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.threads import thread_count
-from mathops._distance.cpu.dense_rows import is_ready
+from mathops._distance.cpu.dense_rows import is_compact, is_ready
 from mathops._distance.cpu.plan import uses_tiles
 from mathops._distance.cpu.store import make_source, threads_for
 from mathops._distance.cpu.store_sink import store_all_pairs
@@ -86,6 +86,7 @@ def _converts_in_pieces(pairs: Pairs) -> bool:
         not (definition.is_p_norm or definition.is_boolean)  # those read any type as it is
         and candidates.size > 4 * CONVERTED_VALUES
         and not (uses_tiles(pairs) or is_ready(candidates, pairs.arithmetic))
+        and not is_compact(candidates)
     )
 
 
