@@ -53,6 +53,11 @@ class Survey:
         self.search, self.neighbors = search, neighbors
 
     @cached_property
+    def share_in_mask(self) -> float:
+        where = self.search.where
+        return 1 if where is None else int(np.count_nonzero(where)) / len(where)
+
+    @cached_property
     def queries(self) -> NDArray[np.intp]:
         takes_many = not self.neighbors and self.search.pair_count >= MANY_PAIRS
         # Another shift keeps a set's sampled queries from being its sampled candidates.
