@@ -17,7 +17,7 @@ from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.plan import near_pairs
 from mathops._pairs.search import Need, Search
 
-from .cpu.binning import Histogram
+from .cpu.binning import Histogram, WeightedHistogram, Weights
 
 
 def read_edges(bins: Any) -> NDArray[np.float64]:
@@ -39,14 +39,18 @@ def count_distances(
     pairs: Pairs,
     total: int,
     edges: NDArray[np.float64],
+    weights: list[NDArray[np.float64]],
     workers: int | None,
     report: Report,
     producers: Producers = PRODUCERS,
-) -> NDArray[np.int64]:
-    """Count the `total` pairs of a condensed or a matrix layout. Only tests give `producers`."""
+) -> NDArray[Any]:
+    """Count the `total` pairs of a condensed or a matrix layout. Only tests give `producers`.
+
+    `weights` is empty, or has those of each set.
+    """
     check_workers(workers)
     if not total:
-        return np.zeros(len(edges) - 1, np.int64)
+        return np.zeros(len(edges) - 1, np.float64 if weights else np.int64)
     own_offset = 0 if pairs.layout == "condensed" else None
     pairs = complete(pairs, workers)._replace(
         layout="matrix", result_type=arithmetic_type(pairs.result_type)
@@ -54,6 +58,12 @@ def count_distances(
     radius = edges[-1] if pairs.metric.is_signed else max(edges[-1], 0.0)
     radii = np.broadcast_to(radius, pairs.count_a)
     share = share_of(report, total / (pairs.count_a * pairs.count_b))
-    histogram = functools.partial(Histogram, edges=edges)
-    need = Need(histogram, may_mirror=True, needs_scores=False, pair_cost=costs.BINNED_PAIR)
+    histogram: Any = functools.partial(Histogram, edges=edges)
+    if weights:
+        sides = [Weights(side) for side in weights]
+        histogram = functools.partial(
+            WeightedHistogram, edges=edges, of_queries=sides[0], of_candidates=sides[-1]
+        )
+    pair_cost = costs.WEIGHTED_PAIR if weights else costs.BINNED_PAIR
+    need = Need(histogram, may_mirror=True, needs_scores=False, pair_cost=pair_cost)
     return near_pairs(Search(pairs, own_offset, workers, share, radii), need, producers).counts()

@@ -1,3 +1,5 @@
 cython_sources = [
   'cpu/binning.pyx',
+  'cpu/picking.pyx',
+  'cpu/summing.pyx',
 ]

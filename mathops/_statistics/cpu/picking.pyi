@@ -1,0 +1,42 @@
+from typing import final
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._distance.cpu.scorer import Scorer
+from mathops._pairs.ruler import Ruler
+from mathops._pairs.tree.kd_tree import Tree
+
+class Picker:
+    @property
+    def picked(self) -> int: ...
+    def __init__(
+        self,
+        scorer: Scorer,
+        picks: NDArray[np.int64],
+        distances: NDArray[np.float64],
+        least: NDArray[np.float64],
+        threads: int,
+        report: Report,
+    ) -> None: ...
+
+@final
+class LazyPicker(Picker):
+    def take_given(self, starts: NDArray[np.intp]) -> None: ...
+    def pick_down_to(self, floor: float, rows: NDArray[np.intp]) -> int: ...
+
+@final
+class TreePicker(Picker):
+    def __init__(
+        self,
+        scorer: Scorer,
+        picks: NDArray[np.int64],
+        distances: NDArray[np.float64],
+        least: NDArray[np.float64],
+        threads: int,
+        report: Report,
+        tree: Tree,
+        ruler: Ruler,
+    ) -> None: ...
+    def pick_all(self, given: NDArray[np.intp]) -> None: ...

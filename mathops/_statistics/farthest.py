@@ -1,0 +1,201 @@
+"""Farthest-point sampling (Gonzalez 1985). Each way gives the picks of the plain loop.
+
+All of them compare the scorer's distances, so the way and the threads change no bit.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.progress import Report
+from mathops._base.sampling import spread_over
+from mathops._base.threads import check_workers, thread_count
+from mathops._cluster.types import NotFinite
+from mathops._distance.cpu import dense_rows
+from mathops._distance.cpu.scorer import Scorer
+from mathops._distance.cpu.store import make_source, threads_for
+from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import BoundMetric
+from mathops._distance.run import complete
+from mathops._pairs import costs
+from mathops._pairs.consumer import Consumer
+from mathops._pairs.embedding import embed, is_embeddable
+from mathops._pairs.search import Need, Search
+from mathops._pairs.survey import Survey, distances_of, own_distances
+from mathops._pairs.tree.producer import WIDEST_UNSURVEYED, KdTree
+
+from .cpu.picking import LazyPicker, TreePicker
+
+FEWEST_LAZY_PICKS = 8  # fewer do not repay the look at each row's distance from itself
+LAZY_PAIR = 2.5  # nanoseconds for each row and pick, as the lazy way scores about one pair in four
+LAZY_ROW = 60  # for its calls
+EARLY_PICKS = 2  # in a tree, the mean pick scans this many times as many rows as the last
+SAMPLED_ROWS = 4096  # among whose distances a round's floor is chosen
+MOST_WOKEN = 1 / 4  # of the rows in one round, or its floor could land far too low
+FEWEST_CONTENDERS = 64  # that repay a round
+
+
+class Picking(NamedTuple):
+    """A job whose first pick is made. A way makes more, in place, and returns how many there are.
+
+    It may stop once all rows that are left are at 0.
+    """
+
+    pairs: Pairs  # in the paired layout
+    starts: NDArray[np.intp]
+    picks: NDArray[np.int64]  # the starts are in place
+    distances: NDArray[Any]
+    least: NDArray[Any]  # each row's distance from the first pick
+    workers: int | None
+    report: Report
+
+
+Way: TypeAlias = Callable[[Picking], int]
+
+
+def pick_farthest(
+    pairs: Pairs,
+    count: int,
+    starts: NDArray[np.intp],
+    workers: int | None,
+    report: Report,
+    way: Way | None = None,
+) -> tuple[NDArray[Any], NDArray[np.intp]]:
+    """Return the distances and the picks. Only tests give a `way`."""
+    check_workers(workers)
+    dtype = np.promote_types(pairs.result_type, np.float64)
+    distances, picks = np.zeros(count, dtype), np.empty(count, np.int64)
+    if count:
+        pairs = complete(pairs, workers)._replace(layout="paired")
+        distances[0], picks[: len(starts)] = np.inf, starts
+        least = _distances_to(pairs, starts[0], workers).astype(dtype, copy=False)
+        job = Picking(pairs, starts, picks, distances, least, workers, report)
+        picked = (way or _choose(job))(job)
+        if picked < count:
+            is_left = np.ones(pairs.count_a, bool)
+            is_left[picks[:picked]] = False
+            picks[picked:] = np.flatnonzero(is_left)[: count - picked]
+    return distances.astype(pairs.result_type, copy=False), picks.astype(np.intp, copy=False)
+
+
+def _distances_to(pairs: Pairs, pick: int, workers: int | None) -> NDArray[Any]:
+    distances = distances_of(pairs, pairs.a, pairs.a.slice(pick, 1), workers)
+    distances[pick] = 0
+    if np.isnan(distances.max()):
+        raise NotFinite(pick, int(np.isnan(distances).argmax()), np.nan)
+    return distances
+
+
+def _choose(job: Picking) -> Way:
+    pairs, count = job.pairs, len(job.picks)
+    if count < FEWEST_LAZY_PICKS or pairs.arithmetic.itemsize > 8 or _may_hide_nan(job):
+        return pick_plainly
+    tree = _tree_of(job)
+    if not tree.applies():
+        return pick_lazily
+    rows, width = pairs.count_a, pairs.a.width
+    lazy_cost = rows * (LAZY_ROW + count * LAZY_PAIR)
+    saved = (lazy_cost - tree.build_cost()) / thread_count(job.workers, lazy_cost)
+    if saved > 0 and width > WIDEST_UNSURVEYED:  # most picks walk on one thread
+        scanned = tree.survey.rows_within(costs.TREE_REACH) * (1 + width / costs.TREE_COLUMNS)
+        saved -= count * min(EARLY_PICKS * scanned, rows) * costs.tree_steps(width, True)[1]
+    return pick_by_tree if saved > 0 else pick_lazily
+
+
+def _tree_of(job: Picking) -> KdTree:
+    """The last pick is the nearest for about as many rows as there are for each pick."""
+    search = Search(job.pairs._replace(layout="matrix"), 0, job.workers)
+    return KdTree(search, Need(Consumer), Survey(search, len(job.least) // len(job.picks)))
+
+
+def _may_hide_nan(job: Picking) -> bool:
+    """Tell whether two rows may be at NaN, though neither is from the first pick."""
+    pairs, metric = job.pairs, job.pairs.metric
+    if not isinstance(metric, BoundMetric):
+        return True
+    if metric.matrix is not None and not np.linalg.eigvalsh(metric.matrix.astype(float))[0] >= 0:
+        return True
+    if is_embeddable(metric, pairs.arithmetic.itemsize) and job.least.max() < np.inf:
+        return False
+    if metric.definition.reads_tables or metric.definition.core.startswith("nan_"):
+        # A correlation needs both rows to vary on their common columns, and the others only one.
+        harmless = 0 if metric.definition.error == "angle" else (pairs.a.width - 1) // 2
+        if _gaps_by_row(pairs).max() > harmless:
+            return True
+    return bool(np.isnan(own_distances(pairs, pairs.a, job.workers).max()))
+
+
+def _gaps_by_row(pairs: Pairs) -> NDArray[np.intp]:
+    rows = pairs.a.data
+    if not pairs.a.is_sparse:
+        return np.isnan(rows).sum(axis=1)
+    return np.diff(np.flatnonzero(np.isnan(rows.data)).searchsorted(rows.indptr))
+
+
+def pick_plainly(job: Picking) -> int:
+    """Measure every row against each pick."""
+    least, picks = job.least, job.picks
+    for at in range(1, len(picks)):
+        if at > 1:
+            np.minimum(least, _distances_to(job.pairs, picks[at - 1], job.workers), out=least)
+        least[picks[at - 1]] = -np.inf
+        if at >= len(job.starts):
+            picks[at] = least.argmax()
+        job.distances[at] = least[picks[at]]
+        if job.report is not None:
+            job.report(len(least))
+    return len(picks)
+
+
+def pick_lazily(job: Picking) -> int:
+    """In each round, bring up to date the rows that are not yet below a *floor*, on all threads.
+
+    Those that stay above it are the *contenders*, and one thread then picks among them. The floor
+    falls by steps that keep them few.
+    """
+    picker, least = LazyPicker(*_picker_arguments(job)), job.least
+    picker.take_given(job.starts)
+    sampled, rank = spread_over(len(least), SAMPLED_ROWS), 1
+    while picker.picked < len(job.picks):
+        sample = least[sampled]
+        sample = sample[sample > 0]
+        rank = min(rank, int(MOST_WOKEN * len(sample)) + 1)
+        floor = np.partition(sample, -rank)[-rank] if len(sample) else math.ulp(0)
+        rows = np.flatnonzero(least >= floor)
+        if not len(rows):
+            break
+        contenders = picker.pick_down_to(floor, rows)
+        left = len(job.picks) - picker.picked  # a floor below the last pick's would waste pairs
+        is_few = contenders < min(FEWEST_CONTENDERS + picker.picked // 8, left)
+        rank = 2 * rank if is_few else (rank + 1) // 2
+    return picker.picked
+
+
+def pick_by_tree(job: Picking) -> int:
+    """Leave rows that have no tree, or that it would not hold, to `pick_lazily`."""
+    producer = _tree_of(job)
+    embedding = embed(job.pairs) if producer.applies() else None
+    if embedding is None or (tree := producer.index).regular_count < len(job.least):
+        return pick_lazily(job)
+    positions = np.empty(len(job.least), np.intp)
+    if len(job.starts) > 1:
+        positions[tree.parts()[0]] = np.arange(len(positions))
+    picker = TreePicker(*_picker_arguments(job), tree, embedding.ruler)
+    picker.pick_all(positions[job.starts[1:]])
+    return picker.picked
+
+
+def _picker_arguments(
+    job: Picking,
+) -> tuple[Scorer, NDArray[np.int64], NDArray[Any], NDArray[Any], int, Report]:
+    pairs = job.pairs
+    if pairs.metric.definition.is_p_norm and not pairs.a.is_sparse:  # or each use would convert
+        rows = dense_rows.converted(pairs.a, pairs.arithmetic, job.workers)
+        pairs = pairs.with_sides(rows, rows)
+    source = make_source(pairs, job.workers)
+    threads = threads_for(source, len(job.least) * len(job.picks) / 4, job.workers)
+    scorer = Scorer(source, job.pairs.result_type, threads)
+    return scorer, job.picks, job.distances, job.least, threads, job.report

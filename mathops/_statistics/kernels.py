@@ -1,0 +1,42 @@
+"""The functions of a distance that `kernel_sums` adds up."""
+
+import math
+import sys
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._base.validation import as_real_number
+
+POWERS = {"gaussian": 2, "exponential": 1, "linear": None}
+
+
+class KernelFunction(NamedTuple):
+    """With ``t = rate * distance``, it is ``2 ** -(t ** power)``; or t, if there is no power."""
+
+    power: int | None
+    rate: float
+
+    def exponents(self, distances: Any) -> NDArray[np.float64]:
+        """Return the binary logarithms of some terms."""
+        assert self.power is not None
+        with np.errstate(all="ignore"):
+            return -(np.multiply(distances, self.rate, dtype=np.float64) ** self.power)
+
+    def distances(self, exponents: Any) -> NDArray[np.float64]:
+        """Invert `exponents`."""
+        assert self.power is not None
+        with np.errstate(all="ignore"):
+            return np.negative(exponents) ** (1 / self.power) / self.rate
+
+
+def read_kernel(name: Any, bandwidth: Any) -> KernelFunction:
+    if not (isinstance(name, str) and name in POWERS):
+        raise ValueError(f"unknown kernel {name!r}; the kernels are {', '.join(POWERS)}")
+    width = as_real_number(bandwidth, "bandwidth")
+    if not width > 0:
+        raise ValueError(f"bandwidth must be positive, got {bandwidth}")
+    power = POWERS[name]
+    factor = 1 if power is None else (math.log2(math.e) / power) ** (1 / power)
+    return KernelFunction(power, min(factor / width, sys.float_info.max))
