@@ -52,7 +52,7 @@ def link_rows(
         heights = merges.heights
         rounding = FLOAT32_ROUNDING if pairs.arithmetic.itemsize == 4 else ROUNDING
         heights[(heights < 0) & (heights >= -rounding * heights.max())] = 0
-    return _linkage_matrix(merges, method, workers)
+    return _linkage_matrix(merges, method, core_rank > 0, workers)
 
 
 def link_precomputed(
@@ -73,7 +73,7 @@ def link_precomputed(
         merges = merge_precomputed(given, method, may_overwrite, workers, report)
     if method in EUCLIDEAN_METHODS:
         _require_one_scale(merges, method, None, workers)
-    return _linkage_matrix(merges, method, workers)
+    return _linkage_matrix(merges, method, core_rank > 0, workers)
 
 
 def _require_one_scale(
@@ -107,7 +107,9 @@ def _is_euclidean(metric: object) -> bool:
     )
 
 
-def _linkage_matrix(merges: Merges, method: str, workers: int | None) -> NDArray[np.float64]:
+def _linkage_matrix(
+    merges: Merges, method: str, has_cores: bool, workers: int | None
+) -> NDArray[np.float64]:
     for at in np.flatnonzero(~np.isfinite(merges.heights))[:1]:
         raise ValueError(
             f"the {method} distance between the clusters of rows {merges.first[at]} and "
@@ -116,4 +118,5 @@ def _linkage_matrix(merges: Merges, method: str, workers: int | None) -> NDArray
     if method not in METHODS_WITH_INVERSIONS:
         order = argsort(merges.heights, workers)
         merges = Merges(*(take(part, order, Request(workers=workers)) for part in merges))
-    return number_merges(*merges, thread_count(workers, len(merges.heights) * TOUCH_NANOSECONDS))
+    threads = thread_count(workers, len(merges.heights) * TOUCH_NANOSECONDS)
+    return number_merges(*merges, threads, has_cores)

@@ -180,6 +180,18 @@ def test_labels_are_scikit_learns_of_the_same_tree(rng, make, size):
         assert_allclose(found.probabilities, probabilities, rtol=1e-15)
 
 
+@pytest.mark.parametrize("way", ["tree", "brute force", "all pairs"])
+def test_a_row_joins_the_largest_cluster_that_it_reaches_first(rng, only, way):
+    """The row at 0 reaches both groups at once, and must not make a cluster of the small one."""
+    only(way)
+    X = np.concatenate([-1.0 - 0.01 * np.arange(9) ** 1.1, [0], 1 + 0.01 * np.arange(4) ** 1.2])
+    X[-4:] += 0.005
+    for _ in range(10):
+        tree = hdbscan(rng.permutation(X)[:, np.newaxis], min_samples=3).linkage
+        assert tree[-2, 2] == tree[-1, 2]
+        assert tree[-2:, 3].tolist() == [10, 14]
+
+
 def test_epsilon_keeps_close_clusters_together():
     X = np.add.outer([0, 3, 20, 24, 100], [0, 0.1, 0.2]).reshape(-1, 1)
     for epsilon, right in [

@@ -13,5 +13,9 @@ class Forest:
     def edges(self) -> tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float64]]: ...
 
 def number_merges(
-    first: NDArray[np.intp], second: NDArray[np.intp], heights: NDArray[np.float64], threads: int
+    first: NDArray[np.intp],
+    second: NDArray[np.intp],
+    heights: NDArray[np.float64],
+    threads: int,
+    orders_ties: bool,
 ) -> NDArray[np.float64]: ...

@@ -9,6 +9,7 @@ from mathops._base.runtime cimport Job, RangeJob, ceil_div, prefetch
 cdef enum:
     TASK_MERGES = 1 << 16  # a few milliseconds, between checks for Ctrl-C
     AHEAD = 8  # merges between asking for a row's parent and using it
+    MOST_ORDERED_TIES = 32  # of the merges that are looked over for the next
 
 cdef struct Member:
     Py_ssize_t link  # a row's parent; or for a root, minus its cluster's size
@@ -56,7 +57,8 @@ cdef class Forest:
 cdef class Numbering(Job):
     """Names the two clusters of each merge, as SciPy does. Its tasks run in order."""
 
-    cdef const Py_ssize_t[::1] first, second
+    cdef Py_ssize_t[::1] first, second
+    cdef bint orders_ties
     cdef const double[::1] heights
     cdef Member[::1] members
     cdef double[:, ::1] tree
@@ -69,6 +71,8 @@ cdef class Numbering(Job):
             if index + 2 * AHEAD < count:
                 self.expect(self.first[index + 2 * AHEAD], self.first[index + AHEAD])
                 self.expect(self.second[index + 2 * AHEAD], self.second[index + AHEAD])
+            if self.orders_ties:
+                self.bring_largest(index)
             a, b = self.root_of(self.first[index]), self.root_of(self.second[index])
             if a.link > b.link:
                 a, b = b, a
@@ -76,6 +80,20 @@ cdef class Numbering(Job):
             self.tree[index, 3] = -(a.link + b.link)
             a.link, a.name = a.link + b.link, count + 1 + index
             b.link = a - &self.members[0]
+
+    cdef inline void bring_largest(self, Py_ssize_t index) noexcept nogil:
+        """Of the merges that tie with this one, put that of the largest cluster in its place."""
+        cdef Py_ssize_t at, size, largest = 0, best = index, stop = index + 1
+        while stop < self.tree.shape[0] and self.heights[stop] == self.heights[index]:
+            stop += 1
+            if stop - index > MOST_ORDERED_TIES:
+                return
+        for at in range(index, stop if stop > index + 1 else 0):
+            size = -min(self.root_of(self.first[at]).link, self.root_of(self.second[at]).link)
+            if size > largest:
+                largest, best = size, at
+        self.first[index], self.first[best] = self.first[best], self.first[index]
+        self.second[index], self.second[best] = self.second[best], self.second[index]
 
     cdef inline Member* root_of(self, Py_ssize_t row) noexcept nogil:
         cdef Member* members = &self.members[0]
@@ -105,12 +123,17 @@ cdef class FirstTouch(RangeJob):
             self.job.tree[row, 2] = self.job.heights[row]
 
 
-def number_merges(first, second, heights, int threads):
-    """Return SciPy's linkage matrix, given a row of either side of each merge, in order."""
+def number_merges(first, second, heights, int threads, bint orders_ties):
+    """Return SciPy's linkage matrix, given a row of either side of each merge, in order.
+
+    `orders_ties` is for HDBSCAN, where a row merges with all clusters within its core distance at
+    that one height. If the largest goes first, the row cannot make a cluster of a few small ones,
+    and it does not matter which of the tied edges the spanning tree has. The rows are overwritten.
+    """
     cdef Numbering job = Numbering()
     cdef FirstTouch start = FirstTouch()
     count = len(heights) + 1
-    job.first, job.second, job.heights = first, second, heights
+    job.first, job.second, job.heights, job.orders_ties = first, second, heights, orders_ties
     job.members = np.empty(count, [("link", np.intp), ("name", np.intp)])
     job.tree = tree = np.empty((count - 1, 4))
     start.job = job

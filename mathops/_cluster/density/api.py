@@ -210,9 +210,9 @@ def hdbscan(
     Notes
     -----
     The tree is exact, and memory is linear in the rows. The labels and probabilities are those
-    that scikit-learn's rules give on that tree. Mutual reachabilities often tie, and the order
-    of tied merges can move a row at the edge of a cluster. So a few labels may differ from
-    another program's, but never with the number of threads.
+    that scikit-learn's rules give on that tree. Mutual reachabilities often tie, and programs
+    order tied merges differently. So some labels may differ from scikit-learn's, as its own do
+    when the rows are shuffled. They never depend on the number of threads.
 
     Examples
     --------
