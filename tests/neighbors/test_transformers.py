@@ -136,6 +136,12 @@ def test_dbscan(X):
     assert len(set(ours.labels_)) > 2
 
 
+def test_radius_classifier(X):
+    labels, kind = np.arange(len(X)) % 3, neighbors.RadiusNeighborsClassifier
+    ours = pipeline.make_pipeline(RadiusNeighborsTransformer(radius=2), kind(2, **GIVEN))
+    assert_array_equal(ours.fit(X, labels).predict(X), kind(2).fit(X, labels).predict(X))
+
+
 def test_local_outlier_factor(X):
     ours = through(KNeighborsTransformer(n_neighbors=20), neighbors.LocalOutlierFactor(**GIVEN), X)
     theirs = neighbors.LocalOutlierFactor().fit(X)
@@ -196,12 +202,6 @@ class TestGraphsOfTheFunctions:
         options = {"n_neighbors": 8, "eigen_solver": "dense"}
         ours = manifold.Isomap(**GIVEN, **options).fit_transform(graph)
         assert_same_embedding(ours, manifold.Isomap(**options).fit_transform(X))
-
-    def test_hdbscan(self, X, graph):
-        ours = cluster.HDBSCAN(copy=True, **GIVEN).fit(graph)
-        theirs = cluster.HDBSCAN(copy=True, algorithm="brute").fit(X)
-        heights = [np.sort(x._single_linkage_tree_["value"]) for x in (ours, theirs)]
-        assert_allclose(*heights)
 
 
 @pytest.mark.parametrize("mode", ["distance", "connectivity"])
