@@ -9,6 +9,7 @@ the others if they ran on the same machine.
 
 import argparse
 import csv
+import math
 import multiprocessing
 import time
 from collections.abc import Callable
@@ -63,7 +64,29 @@ def single(scale: float) -> list[str]:
     return [f"Single linkage, {len(X):,} clumped points in 3-D", "mathops", *cells]
 
 
-JOBS = {job.__name__: job for job in (exact_graph, approximate_graph, ward, single)}
+def dbscan(scale: float) -> list[str]:
+    """Each point has about 20 within `eps`."""
+    X = data.uniform(round(10_000_000 * scale), 2)
+    _, cells = measured(lambda: mathops.dbscan(X, math.sqrt(20 / math.pi / len(X)), min_samples=10))
+    return [f"DBSCAN, {len(X):,} uniform points in the plane", "mathops", *cells]
+
+
+def hdbscan(scale: float) -> list[str]:
+    X = data.clumps(round(2_000_000 * scale))
+    _, cells = measured(lambda: mathops.hdbscan(X, min_cluster_size=10))
+    return [f"HDBSCAN, {len(X):,} clumped points in 3-D", "mathops", *cells]
+
+
+def topics(scale: float) -> list[str]:
+    X = data.embeddings(round(100_000 * scale))
+    _, cells = measured(lambda: mathops.hdbscan(X, min_cluster_size=10, metric="cosine"))
+    return [f"HDBSCAN, {len(X):,} x 384 float32 embeddings, cosine", "mathops", *cells]
+
+
+JOBS = {
+    job.__name__: job
+    for job in (exact_graph, approximate_graph, ward, single, dbscan, hdbscan, topics)
+}
 
 
 def main() -> None:

@@ -48,6 +48,25 @@ def linkage_of_points(count: int) -> Case:
     return Case(f"Single linkage, {count:,} clumped points in 3-D", ours, peers, within(1e-10))
 
 
+def dbscan(count: int) -> Case:
+    import sklearn.cluster
+
+    X, eps = data.clumps(count), 0.002
+    theirs = sklearn.cluster.DBSCAN(eps, min_samples=10, n_jobs=-1)
+    ours = Way(lambda: mathops.dbscan(X, eps, min_samples=10).labels)
+    peers = {"scikit-learn": Way(lambda: theirs.fit_predict(X))}
+    return Case(f"DBSCAN, {count:,} clumped points in 3-D", ours, peers, identical)
+
+
+def hdbscan(count: int) -> Case:
+    import quitefastmst
+
+    X = data.clumps(count)
+    peers = {"quitefastmst, tree only": Way(lambda: quitefastmst.mst_euclid(X, M=9), itemgetter(0))}
+    ours = Way(lambda: mathops.hdbscan(X, min_cluster_size=10).linkage, heights)
+    return Case(f"HDBSCAN, {count:,} clumped points in 3-D", ours, peers, within(1e-10))
+
+
 def silhouettes(count: int) -> Case:
     import sklearn.metrics
 
@@ -192,6 +211,8 @@ CASES: Cases = {
     "linkage/points": (linkage_of_points, 200_000),
     "linkage/average": (partial(linkage, "average"), 10_000),
     "linkage/ward": (partial(linkage, "ward"), 10_000),
+    "density/dbscan": (dbscan, 200_000),
+    "density/hdbscan": (hdbscan, 200_000),
     "silhouette": (silhouettes, 20_000),
     "histogram/all": (histogram, 15_000),
     "histogram/periodic": (periodic_histogram, 50_000),
