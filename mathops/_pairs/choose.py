@@ -6,6 +6,7 @@ from typing import TypeAlias
 from .bits.producer import BitSlices
 from .brute.producer import BruteForce
 from .inverted.producer import InvertedIndex
+from .listed.producer import ListedRows
 from .producer import Producer
 from .screen.producer import Screen
 from .screen.products import ProductScreen
@@ -15,7 +16,15 @@ from .tree.producer import KdTree
 
 Producers: TypeAlias = Sequence[type[Producer]]
 
-PRODUCERS: Producers = BruteForce, KdTree, Screen, ProductScreen, InvertedIndex, BitSlices
+PRODUCERS: Producers = (
+    BruteForce,
+    KdTree,
+    Screen,
+    ProductScreen,
+    InvertedIndex,
+    BitSlices,
+    ListedRows,
+)
 
 
 def contenders(search: Search, need: Need, survey: Survey, kinds: Producers) -> Iterator[Producer]:

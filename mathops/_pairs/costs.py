@@ -67,6 +67,7 @@ CENTRE_VALUE = 0.03  # for each column of a point and a centre
 SCREEN_FINISH = 8  # instructions for a vector of pairs, besides the products
 SCREEN_VISIT = 80, 0.2  # to encode a query for a cell, as a constant and for each column
 JOINED_SHARE = 0.6  # of the pairs that its queries need, if one product serves both rows
+SCREEN_READING = 12  # queries; so many take as long as reading the codes that they share
 SCREEN_QUERY, SCREEN_NEIGHBOR = 1500, 100  # its order of cells, and its final scores
 SCREEN_HIT = 35, 0.03  # to offer and perhaps score a pair, as a constant and for each byte
 HITS_PER_NEIGHBOR = 9  # while a limit falls, and with the bounds' width
@@ -81,6 +82,15 @@ SLICE_ROW, SLICE_WORD = 20, 3  # to build them
 TALLY_BLOCK, TALLY_LINE = 15, 0.9  # for a query and a block, and for each of the query's set bits
 TALLIED_PAIR = 40  # to read out a pair with enough common bits
 TALLIED_PER_NEIGHBOR = 20  # such pairs while a limit falls, beyond those that brute force selects
+
+# Masks ---------------------------------------------------------------------------------------
+LISTED_PAIR, LISTED_BYTE = 20, 0.01  # to score a row where it lies
+GATHER_SETUP = 1e5  # to plan a search of the rows in the mask
+GATHER_BYTE = 0.3  # to copy them into new memory
+GATHER_NEIGHBOR = 6  # to give it back its number, and move it into the result
+MASKED_POWER = 0.7  # a walk's cost grows as this power of the rows within its limit
+MASKED_TESTS = 0.1  # and by this share for its looks at the mask
+RESTRICTED_ROW = 5  # to drop a mask's rows from a tree, and one more for each column
 
 # Setting rows aside --------------------------------------------------------------------------
 ODD_PAIR = 50  # a pair with an odd row or a copy, which may have to be scored alone

@@ -5,6 +5,7 @@ cython_sources = [
   'consumer.pyx',
   'inverted/list_scan.pyx',
   'inverted/ranked_rows.pyx',
+  'listed/row_scan.pyx',
   'renumbering.pyx',
   'ruler.pyx',
   'screen/screen_cells.pyx',

@@ -50,6 +50,7 @@ class Producer:
 
     has_loose_bounds: ClassVar[bool] = False
     is_probed: ClassVar[bool] = False  # it has `step_costs`, and `run` takes a meter
+    reading_queries: ClassVar[float] = 0  # reading a kept index costs as much as so many more
     is_fused: ClassVar[bool] = False  # it fills a result itself, in place of its base's consumer
 
     def __init__(self, search: Search, need: Need, survey: Survey) -> None:
@@ -149,7 +150,8 @@ class Producer:
             return
         building = self.cost if self.key else 0
         kept_cost = self.pairs.b.made.get((self.key, "cost"))
-        running = self.run_cost() if kept_cost is None else kept_cost * self.pairs.count_a
+        count = self.pairs.count_a + self.reading_queries
+        running = self.run_cost() if kept_cost is None else kept_cost * count
         self.cost, self.is_estimated = running * self.need.rounds + building, True
         if building and self.is_probed:
             self.cost = min(self.cost, costs.GAMBLE_ODDS * building)

@@ -48,6 +48,7 @@ class Screen(Producer):
 
     key = "screen"
     has_loose_bounds = is_probed = True
+    reading_queries = costs.SCREEN_READING
     rows_per_cell: ClassVar[int] = 384  # smaller cells skip more, but a query is encoded for each
     queries_per_cell: ClassVar[int] = 100  # each cell costs what three queries do by brute force
     joined_per_cell: ClassVar[int] = 256  # fewer queries of another set do not repay their terms
