@@ -22,7 +22,7 @@ from ._neighbors.api import kneighbors, radius_neighbors
 from ._neighbors.index import NeighborIndex
 from ._ranking.api import positive_negative_pair
 from ._ranking.counts import PairCounts
-from ._statistics.api import distance_histogram
+from ._statistics.api import distance_histogram, farthest_points, kernel_sums
 from ._unique.api import unique
 
 __all__ = [
@@ -36,8 +36,10 @@ __all__ = [
     "condensed_pair",
     "dbscan",
     "distance_histogram",
+    "farthest_points",
     "hdbscan",
     "isclose",
+    "kernel_sums",
     "kneighbors",
     "linkage",
     "mismatch",

@@ -140,6 +140,7 @@ TWO_SETS = {
     "NeighborIndex": lambda A, B: mathops.NeighborIndex(A).kneighbors(B, k=2),
     "NeighborIndex(queries)": lambda A, B: mathops.NeighborIndex(B).radius_neighbors(A, radius=4),
     "distance_histogram": lambda A, B: mathops.distance_histogram(A, B, bins=range(9)),
+    "kernel_sums": mathops.kernel_sums,
     "allclose": lambda A, B: mathops.allclose(A, B, atol=9, equal_nan=True),
     "isclose": mathops.isclose,
     "mismatch": mathops.mismatch,
@@ -152,6 +153,7 @@ ON_NUMBERS = TWO_SETS | {
     "pdist": lambda A, B: mathops.pdist(A, "nan_euclidean"),
     "linkage": lambda A, B: mathops.linkage(A, "average", "nan_euclidean"),
     "silhouette_samples": lambda A, B: mathops.silhouette_samples(A, QUERIES),
+    "farthest_points": lambda A, B: mathops.farthest_points(A, 3, metric="nan_euclidean"),
     "dbscan": lambda A, B: mathops.dbscan(A, 4, min_samples=2),
     "hdbscan": lambda A, B: mathops.hdbscan(A, min_cluster_size=2, metric="nan_euclidean"),
     "sklearn.DBSCAN": lambda A, B: DBSCAN(4, min_samples=2).fit_predict(A),
@@ -179,6 +181,10 @@ CALLS = {
     "distance_histogram(bins)": lambda form: mathops.distance_histogram(
         ROWS, bins=form(np.sort(SCORES))
     ),
+    "distance_histogram(weights)": lambda form: mathops.distance_histogram(
+        ROWS, bins=range(9), weights=form(SCORES)
+    ),
+    "kernel_sums(weights)": lambda form: mathops.kernel_sums(ROWS, weights=form(ROWS)),
     "squareform": lambda form: mathops.squareform(form(SCORES)),
     "unique": lambda form: mathops.unique(form(SCORES), return_inverse=True, return_counts=True),
     "dask.unique": lambda form: lazy.unique(form(SCORES), return_counts=True),

@@ -90,6 +90,11 @@ CALLS = {
     "sparse ward": call(mathops.linkage, WORDS[:2100], "ward"),
     "silhouettes": call(mathops.silhouette_samples, POINTS[:1500], TEXT[:1500].astype("U1")),
     "histogram by tree": call(mathops.distance_histogram, POINTS, bins=[0, 0.02, 0.05]),
+    "weights": call(mathops.distance_histogram, POINTS, bins=[0, 0.05], weights=POINTS[:, 0]),
+    "all sums": call(mathops.kernel_sums, BLOBS[:1500], bandwidth=5),
+    "near sums": call(mathops.kernel_sums, POINTS, bandwidth=0.003),
+    "picks by tree": call(mathops.farthest_points, POINTS, 300),
+    "lazy picks": call(mathops.farthest_points, BLOBS, 30, p=0.5),
     "strings": call(mathops.unique, TEXT.astype("T"), True, True),
     "objects": call(mathops.unique, TEXT.astype(object), True, True),
     "censored": lambda workers: (

@@ -114,6 +114,8 @@ CPU_ONLY = {
     "hdbscan": lambda x, v, **options: mathops.hdbscan(x, **options),
     "silhouette_samples": lambda x, v, **options: mathops.silhouette_samples(x, v, **options),
     "distance_histogram": lambda x, v, **options: mathops.distance_histogram(x, bins=v, **options),
+    "farthest_points": lambda x, v, **options: mathops.farthest_points(x, 2, **options),
+    "kernel_sums": lambda x, v, **options: mathops.kernel_sums(x, weights=v, **options),
     "masked_matmul": lambda x, v, **options: mathops.sparse.masked_matmul(x, x, SPARSE, **options),
     "topk": lambda x, v, **options: mathops.sparse.topk(x, 1, **options),
     "event": lambda x, v, **options: mathops.positive_negative_pair(x, v, event=v, **options),
