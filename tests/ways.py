@@ -8,6 +8,7 @@ from mathops._neighbors.cpu.insertion import Insertion
 from mathops._pairs.bits.producer import BitSlices
 from mathops._pairs.brute.producer import BruteForce
 from mathops._pairs.inverted.producer import InvertedIndex
+from mathops._pairs.screen.columns import ColumnScreen
 from mathops._pairs.screen.producer import Screen
 from mathops._pairs.screen.products import ProductScreen
 from mathops._pairs.tree.producer import KdTree
@@ -29,6 +30,10 @@ class ScanningScreen(FinestScreen):
     joined_per_cell = 2**40
 
 
+class CoarseScreen(FineScreen):
+    rows_per_cell = 400
+
+
 class OneCellScreen(FineScreen):
     rows_per_cell = 2**40
 
@@ -46,7 +51,9 @@ JOBS = "nearest", "within", "histogram", "single", "prepare"
 WAYS = {name: dict.fromkeys(JOBS, producer) for name, producer in PRODUCERS.items()}
 WAYS["finest screen"] = dict.fromkeys(JOBS, FinestScreen)
 WAYS["scanning screen"] = dict.fromkeys(JOBS, ScanningScreen)
+WAYS["coarse screen"] = dict.fromkeys(JOBS, CoarseScreen)
 WAYS["one cell"] = dict.fromkeys(JOBS, OneCellScreen)
+WAYS["column screen"] = dict.fromkeys(JOBS, ColumnScreen)
 WAYS["product screen"] = dict.fromkeys(JOBS, ProductScreen)
 WAYS["fused tree"] = WAYS["tree"] | {"nearest": NearestByTree, "within": WithinByTree}
 WAYS["insertion"] = WAYS["brute force"] | {"nearest": Insertion}

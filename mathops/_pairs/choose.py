@@ -8,6 +8,7 @@ from .brute.producer import BruteForce
 from .inverted.producer import InvertedIndex
 from .listed.producer import ListedRows
 from .producer import Producer
+from .screen.columns import ColumnScreen
 from .screen.producer import Screen
 from .screen.products import ProductScreen
 from .search import Need, Search
@@ -20,6 +21,7 @@ PRODUCERS: Producers = (
     BruteForce,
     KdTree,
     Screen,
+    ColumnScreen,
     ProductScreen,
     InvertedIndex,
     BitSlices,

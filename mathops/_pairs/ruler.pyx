@@ -34,6 +34,19 @@ cdef class Ruler:
         self.largest = np.finfo(dtype).max
         self.horizon = min(horizon, 2.0**1000 / most)  # sums stay finite
 
+    def without_upper_bounds(self):
+        """Return the ruler for some of the coordinates, whose norm is only ever shorter."""
+        cdef Ruler twin = Ruler.__new__(Ruler)
+        twin.form, twin.sums_squares = self.form, self.sums_squares
+        twin.least, twin.most = 0, self.most
+        twin.pad, twin.pad_per_length, twin.horizon = self.pad, self.pad_per_length, self.horizon
+        twin.smallest_normal, twin.largest = self.smallest_normal, self.largest
+        return twin
+
+    def reach_of(self, double distance):
+        """Bound the norm of a pair within this distance, for a query at the origin."""
+        return reach_length(self, distance, 0)
+
     def use_formula(self, weights=None, half_box=None, bint takes_root=False, double lowest_sum=0):
         """Let searches compute distances from the tree's own points, as the tile would.
 

@@ -18,15 +18,25 @@ struct Larger {
     static MATHOPS_INLINE Keys merge(Keys a, Keys b) { return maximum(a, b); }
 };
 
+MATHOPS_INLINE Keys keys_below(const int64_t* keys, Size count, Keys own) {
+    Keys below{};
+    for (Size i = 0; i < count; ++i) below = keys[i] < own ? below + 1 : below;
+    return below;
+}
+
+void count_below(const int64_t* keys, Size count, int64_t* counts) {
+    for_vectors<int64_t>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
+        cursor.write(counts, keys_below(keys, count, cursor.read(keys)));
+    });
+}
+
 // It is the largest of the keys that at most `rank` others are below.
 int64_t key_at_rank(const int64_t* keys, Size count, Size rank) {
     const Keys none = splat<Keys>(INT64_MIN);
     Keys found = none;
     for_vectors<int64_t>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
         const Keys own = cursor.keep(cursor.read(keys), none);
-        Keys below{};
-        for (Size i = 0; i < count; ++i) below = keys[i] < own ? below + 1 : below;
-        found = maximum(found, below <= rank ? own : none);
+        found = maximum(found, keys_below(keys, count, own) <= rank ? own : none);
     });
     return lane(merge_lanes<Larger>(found), 0);
 }
@@ -34,7 +44,7 @@ int64_t key_at_rank(const int64_t* keys, Size count, Size rank) {
 }  // namespace
 
 const SelectFunctions* select_loops() {
-    static constexpr SelectFunctions loops = {kMostKeys, key_at_rank};
+    static constexpr SelectFunctions loops = {kMostKeys, key_at_rank, count_below};
     return &loops;
 }
 

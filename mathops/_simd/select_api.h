@@ -9,6 +9,8 @@ struct SelectFunctions {
     Size most_keys;  // up to which counting beats quickselect on this target
     // The key that a sort would put at `rank`.
     int64_t (*key_at_rank)(const int64_t* keys, Size count, Size rank);
+    // Count for each key how many are smaller.
+    void (*count_below)(const int64_t* keys, Size count, int64_t* counts);
 };
 
 MATHOPS_LOOPS(SelectFunctions, select_loops)

@@ -8,5 +8,6 @@ cdef extern from "_simd/select_api.h" namespace "mathops" nogil:
     struct SelectFunctions:
         Py_ssize_t most_keys
         int64_t (*key_at_rank)(const int64_t*, Py_ssize_t, Py_ssize_t) noexcept nogil
+        void (*count_below)(const int64_t*, Py_ssize_t, int64_t*) noexcept nogil
 
     const SelectFunctions* select_loops(Target)

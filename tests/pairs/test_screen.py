@@ -143,6 +143,50 @@ def test_cells_of_several_blocks(target, only, eager_threads, rng, way, count):
     check_sample(X[::2] * np.float32(1.01), X, 30, rng, workers=2)
 
 
+@pytest.mark.parametrize("filtered", [None, "where", "exclude_same"])
+def test_stairs(target, only, eager_threads, rng, filtered):
+    """Large cells along a line need only each other's near ends, and some rows reach far."""
+    X = 0.02 * rng.standard_normal((3000, 12), np.float32)
+    X[:, 0], X[::97, 1] = 2 * rng.random(3000), rng.random(31)
+    filters = {"where": rng.random(3000) < 0.7, "exclude_same": rng.integers(3, size=3000)}
+    options = {filtered: filters[filtered]} if filtered else {}
+    two_sets = options if filtered == "where" else {}
+
+    def results():
+        graph = radius_neighbors(X, radius=0.1, workers=3, **options)
+        alone, apart = kneighbors(X, k=90, **options), kneighbors(X * 1.01, X, k=90, **two_sets)
+        return *alone, *apart, graph.indices, graph.indptr
+
+    only("coarse screen")
+    found = results()
+    only("brute force")
+    for one, right in zip(found, results(), strict=True):
+        assert_array_equal(one, right)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "seuclidean"])
+@pytest.mark.parametrize("kind", ["plain", "offset", "whole", "far clumps", "odd"])
+def test_some_columns_bound_the_whole_rows(target, only, rng, kind, metric):
+    only("column screen")
+    X = rows_of(kind, rng, 50, np.float32)
+    options = {"metric": metric, **params_for(metric, rng, 50)}
+    X[:12, 16:] = X[12:24, 16:]
+    if kind == "odd":
+        X[np.arange(20), np.arange(0, 40, 2)] = [np.nan, np.inf, 1e30, -1e15] * 5
+    matrix = paired_matrix(X, X, **options)
+    radii = np.nan_to_num(matrix, posinf=1).ravel()
+    graph = radius_neighbors(X.repeat(len(X), axis=0), X, radius=radii, **options)
+    assert_array_equal(graph.tocoo().coords, np.nonzero(matrix.repeat(len(X), 0) <= radii[:, None]))
+
+
+def test_a_tight_radius_takes_a_few_columns(chosen, rng):
+    X = rng.standard_normal((9000, 256), np.float32)
+    X[:500] = X[500:1000] + 0.01 * X[1000:1500]
+    graph = radius_neighbors(X, radius=1)
+    assert chosen == ["ColumnScreen"]
+    assert_array_equal(graph.indices, np.r_[500:1000, :500])
+
+
 def test_a_set_is_joined_with_itself(monkeypatch, chosen, rng):
     """So is an index. Two sets are joined only if the queries are many for each cell."""
     joins, join = [], producer.join_cells

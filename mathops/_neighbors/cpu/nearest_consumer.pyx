@@ -27,7 +27,7 @@ from mathops._simd.select_api cimport SelectFunctions, select_loops
 from mathops._base.memory import aligned_empty
 
 cdef enum:
-    MOST_RANKED = 32  # neighbours that are ordered by counting, which has no branch to mispredict
+    MOST_RANKED = 40  # neighbours that are ordered by counting, which has no branch to mispredict
     NEIGHBORS_PER_TASK = 4096  # about 0.2 ms of scoring and sorting
     QUERIES_PER_START = 4096  # a task, most of which goes into touching fresh pages
     STATE_RIVALS = 2  # a query's state stands before its rivals, in the room of so many
@@ -250,14 +250,19 @@ cdef class NearestConsumer(Consumer):
         cdef Query* state = self.state_of(query)
         cdef Py_ssize_t at, other, place, found = 0, size = state.size
         cdef Py_ssize_t first = query * self.result.row_step
+        cdef int64_t[MOST_RANKED] keys, places, taken
         if size > MOST_RANKED:
             sort(rivals, rivals + size, comes_before)
+        elif size > 0:
+            for at in range(size):
+                keys[at], taken[at] = rivals[at].lower, 0
+            self.loops.count_below(keys, size, places)
+            for at in range(size):
+                taken[places[at]] += 1
         for at in range(size):
-            place = at
-            if size <= MOST_RANKED:
-                place = 0
-                for other in range(size):
-                    place += comes_before(rivals[other], rivals[at])
+            place = at if size > MOST_RANKED else places[at]
+            for other in range(size if size <= MOST_RANKED and taken[place] > 1 else 0):
+                place += (keys[other] == keys[at]) & comes_before(rivals[other], rivals[at])
             if place < self.k and rivals[at].lower <= state.last_key:
                 put(&self.result, first + place, distance_of(rivals[at].lower), row_of(rivals[at]))
                 found += 1

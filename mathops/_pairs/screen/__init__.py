@@ -8,4 +8,6 @@ the consumer bounds on what it cannot rule out. Three jobs choose those visits:
 - ``screen_join.pyx`` joins cells with cells. In a set against itself it computes each pair once.
 - ``screen_scan.pyx`` takes a few queries through the cells, nearest first.
 - ``screen_products.pyx`` takes them through rows of falling norm, for inner products.
+
+`columns` runs the same on a few of the columns, which is enough for a tight radius.
 """

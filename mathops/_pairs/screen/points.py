@@ -39,7 +39,9 @@ class Frame(NamedTuple):
     def points(self, rows: Rows, workers: int | None) -> Points:
         count, step = len(rows), max(CHUNK_VALUES // rows.width, 1)
         errors, norms = np.empty((2, count), np.float32)
-        points = Points(np.empty((count, rows.width), np.float32), errors, norms, np.zeros(count))
+        points = Points(
+            np.empty((count, len(self.centre)), np.float32), errors, norms, np.zeros(count)
+        )
         for start in range(0, count, step):
             part, coordinates = (
                 slice(start, start + step),
@@ -60,7 +62,7 @@ def choose_frame(embedding: Embedding, rows: Rows, is_centred: bool = True) -> F
     if not len(sample):
         return None
     with np.errstate(all="ignore"):
-        scale = np.ones(rows.width) if embedding.scale is None else embedding.scale
+        scale = np.ones(sample.shape[1]) if embedding.scale is None else embedding.scale
         centre = np.sort(sample, axis=0)[len(sample) // 2] * is_centred
         spreads = np.sort(np.abs((sample - centre) * scale).max(axis=1))
         unit = float(spreads[len(sample) // 2] or spreads[-1] or 1)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from mathops._distance.rows import Rows
 from mathops._pairs import costs
 from mathops._pairs.consumer import Consumer
-from mathops._pairs.embedding import embed, has_embedding
+from mathops._pairs.embedding import Embedding, embed, has_embedding
 from mathops._pairs.producer import Kind, Meter, Producer
 
 from .cells import find_centres, homes_of, make_cells, order_by_home
@@ -71,8 +71,11 @@ class Screen(Producer):
         per_value = 2 * (encoding + self.cell_count() * costs.CENTRE_VALUE)
         return costs.SCREEN_SETUP + self.pairs.b.data.size * per_value
 
+    def embedding(self) -> Embedding | None:
+        return embed(self.pairs)
+
     def build(self) -> Index | None:
-        rows, workers, embedding = self.pairs.b, self.search.workers, embed(self.pairs)
+        rows, workers, embedding = self.pairs.b, self.search.workers, self.embedding()
         if embedding is None or (frame := choose_frame(embedding, rows)) is None:
             return None
         points = frame.points(rows, workers)
@@ -93,15 +96,24 @@ class Screen(Producer):
         steps = float(np.dot([pairs / cell_rows, pairs, hits], self.step_costs()))
         return self.pairs.count_a * (steps / (1 + self.is_mirrored) + self.query_cost())
 
+    @property
+    def width(self) -> int:
+        """Count the columns that it compares."""
+        return self.pairs.b.width
+
     def step_costs(self) -> tuple[float, float, float]:
-        width, itemsize = self.pairs.b.width, self.pairs.arithmetic.itemsize
+        share = self.share_of_pairs()
+        visit = costs.SCREEN_VISIT[0] + costs.SCREEN_VISIT[1] * self.width
+        return share * visit, share * self.pair_cost(self.width), self.hit_cost()
+
+    def pair_cost(self, width: int) -> float:
         # Brute force's lanes, so that a build without vectors weighs the two alike.
-        visit = costs.SCREEN_VISIT[0] + costs.SCREEN_VISIT[1] * width
-        pair = (
-            costs.INSTRUCTION * (product_instructions(width) + costs.SCREEN_FINISH) / costs.lanes()
-        )
-        hit = costs.SCREEN_HIT[0] + costs.SCREEN_HIT[1] * width * itemsize
-        return visit * self.share_of_pairs(), pair * self.share_of_pairs(), hit
+        instructions = product_instructions(width) + costs.SCREEN_FINISH
+        return costs.INSTRUCTION * instructions / costs.lanes()
+
+    def hit_cost(self) -> float:
+        row_bytes = self.pairs.b.width * self.pairs.arithmetic.itemsize
+        return costs.SCREEN_HIT[0] + costs.SCREEN_HIT[1] * row_bytes
 
     def share_of_pairs(self) -> float:
         """Tell how much of a probe's way a query goes, if its candidates go the rest."""

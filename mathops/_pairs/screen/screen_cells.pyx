@@ -79,6 +79,11 @@ cdef class Cells(Job):
                 start, left = start + size, left - size
         return start
 
+    def most_block_words(self):
+        """Count the words of the largest block's panels."""
+        rows = np.asarray(self.block_fields)[:, 2].max(initial=1)
+        return round_up(rows, self.loops.panel_width) * (1 + self.word_count)
+
     def drop_words(self):
         self.has_words, self.words = False, np.empty((0, self.query_words), np.int32)
 

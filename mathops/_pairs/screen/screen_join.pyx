@@ -11,8 +11,8 @@ in that of the sum, is less than g (|u|^2 + |t|^2), with g = (depth + 32) 2^-23.
 lowered by that, so a square is never too high, and is too low by at most twice the two amounts.
 
 A row's *lean* is how far it may lie from its centre towards the other: u.t / |t|, plus its code's
-error. Two rows are at least |t| less their two leans apart. So a row needs a block only if that
-holds for the block's largest lean. Before any of this, the cells' extents may rule out the pair.
+error. Two rows are at least |t| less their two leans apart, so the pair matters only if their leans
+and the larger reach add up to |t|. Before any of this, the cells' extents may rule out the blocks.
 """
 
 import numpy as np
@@ -27,19 +27,21 @@ from mathops._pairs.consumer cimport MIXED, Consumer
 from mathops._pairs.order_keys cimport key_of
 from mathops._pairs.screen.screen_cells cimport CELL_BITS, MOST_BLOCK_ROWS, Block, Cells
 from mathops._pairs.screen.screen_visits cimport AMPLE_OFFERS, Band, Offer, Visit, Visits
+from mathops._pairs.screen.stairs cimport Leaning, find_stairs, gather, list_rows, sort_listed
 from mathops._simd.screen_api cimport BOTH_WAYS, Panels, kMostHits
+
+from mathops._base.memory import aligned_empty
 
 cdef enum:
     ROUND_GROWTH = 4  # a round goes this many times as far through a cell's neighbours as the last
+    GATHERED_PAIRS = 48  # that cost as much as to sort and copy a row
+    FEW_ONE_IN = 4  # rows that need the other block, up to which they go there one way
 
 
 cdef struct Side:  # one of two blocks that face each other
     Py_ssize_t number, size
     Band band
-    float lean  # the largest of its rows'
-    float* leans
-    Py_ssize_t listed_count
-    int32_t* listed
+    Leaning rows
     Offer offers[AMPLE_OFFERS + kMostHits]
 
 
@@ -62,10 +64,12 @@ cdef class Join(Visits):
     cdef float[::1] reaches  # by the queries' position
     cdef float[::1] block_reaches  # at least the largest of a block's
     cdef int32_t[:, ::1] locks
+    cdef float[::1] no_needs
     # By thread:
     cdef int64_t[:, ::1] cell_keys
-    cdef float[:, :, ::1] directions, terms, leans
+    cdef float[:, :, ::1] directions, terms, leans, needs, gathered_facts
     cdef int32_t[:, :, ::1] listed
+    cdef int32_t[:, ::1] gathered_words, stairs
 
     cdef void visit_all(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t number = task % self.queries.block_count, start = 0, stop = ROUND_GROWTH
@@ -140,23 +144,40 @@ cdef class Join(Visits):
         cdef Side* guest = &m.guest
         cdef Side* host = &m.host
         self.face(&m, thread, number, other)
-        self.list_needy(&m, guest, host.lean, -INFINITY)
+        list_rows(&guest.rows, guest.size, host.rows.lean, -INFINITY, m.distance)
         if not self.is_symmetric or number == other:
-            self.visit(&m, guest, host, False)
+            self.visit(&m, guest, host, False, self.repays_stairs(&m, guest, host, False))
             return
-        self.list_needy(&m, host, guest.lean, -INFINITY)
-        cdef Py_ssize_t there = guest.listed_count * host.size
-        cdef Py_ssize_t back = host.listed_count * guest.size
+        list_rows(&host.rows, host.size, guest.rows.lean, -INFINITY, m.distance)
+        cdef Py_ssize_t there = guest.rows.count * host.size, back = host.rows.count * guest.size
         if back < there:
             guest, host = host, guest
         if self.consumer.is_mirrored:  # a pair that matters is within both of its rows' reach
-            self.visit(&m, guest, host, False)
-        elif there + back <= guest.size * host.size * 3 // 4:
-            self.visit(&m, guest, host, False)
-            self.visit(&m, host, guest, False)
+            self.visit(&m, guest, host, False, self.repays_stairs(&m, guest, host, False))
+        elif there + back <= guest.size * host.size // FEW_ONE_IN:
+            self.visit(&m, guest, host, False, False)
+            self.visit(&m, host, guest, False, False)
         else:
-            self.list_needy(&m, guest, host.lean, self.farthest_need(host))
-            self.visit(&m, guest, host, True)
+            list_rows(&guest.rows, guest.size, host.rows.lean, host.rows.need, m.distance)
+            self.visit(&m, guest, host, True, self.repays_stairs(&m, guest, host, True))
+
+    cdef bint repays_stairs(
+        self, Meeting* m, Side* guest, Side* host, bint is_mutual
+    ) noexcept nogil:
+        """List and sort the hosts, and tell if a copy of them in that order saves enough pairs."""
+        if guest.rows.count < 2 * GATHERED_PAIRS or m.distance == -INFINITY:
+            return False
+        if not is_mutual:
+            host.rows.need, host.rows.needs = -INFINITY, &self.no_needs[0]
+        list_rows(&host.rows, host.size, guest.rows.lean, guest.rows.need, m.distance)
+        sort_listed(&host.rows)
+        cdef Py_ssize_t width = self.cells.loops.panel_width, pairs = width * find_stairs(
+            &guest.rows, &host.rows, m.distance, width, &self.stairs[m.thread, 0]
+        )
+        if pairs + GATHERED_PAIRS * host.rows.count >= guest.rows.count * host.size:
+            return False
+        sort_listed(&guest.rows)
+        return True
 
     cdef void face(
         self, Meeting* m, int thread, Py_ssize_t number, Py_ssize_t other
@@ -186,6 +207,7 @@ cdef class Join(Visits):
         cdef Panels panels = cells.panels_of(block)
         cdef float* terms = &self.terms[m.thread, slot, 0]
         cdef float* leans = &self.leans[m.thread, slot, 0]
+        cdef float* needs = &self.needs[m.thread, slot, 0]
         cdef Py_ssize_t at, start = block.start, count = panels.count * cells.loops.panel_width
         cdef float lower = 1 - self.rounding, half = m.shift * (0.5 - self.rounding)
         cdef float inverse = 1 / sqrt(m.shift) if m.distance > -INFINITY else 0
@@ -196,41 +218,35 @@ cdef class Join(Visits):
         for at in range(count):
             terms[at] = (lower * panels.terms[at] + half) - 2 * leans[at]
             leans[at] = leans[at] * inverse + panels.errors[at]
-        side.number, side.size, side.leans = number, block.size, leans
-        side.lean = cells.loops.largest(leans, count)
-        side.listed = &self.listed[m.thread, slot, 0]
-        side.band.terms = terms
+        side.number, side.size, side.band.terms = number, block.size, terms
+        side.rows = Leaning(
+            leans, needs, cells.loops.largest(leans, count), -INFINITY,
+            &self.listed[m.thread, slot, 0], 0,
+        )
         if cells is self.queries:
+            for at in range(block.size):
+                needs[at] = leans[at] + self.reaches[start + at]
+            side.rows.need = cells.loops.largest(needs, block.size)
             side.band = Band(
                 &cells.rows[start], &cells.words[start, 0], panels.scales, panels.terms, terms,
                 panels.errors, &self.reaches[start], &self.locks[number, 0], 0, &side.offers[0],
             )
 
-    cdef inline float farthest_need(self, Side* side) noexcept nogil:
-        """Tell how far from their centre, towards the other, its rows may need a candidate."""
-        cdef float[MOST_BLOCK_ROWS] needs
-        cdef Py_ssize_t at
-        for at in range(side.size):
-            needs[at] = side.leans[at] + side.band.reaches[at]
-        return self.cells.loops.largest(needs, side.size)
-
-    cdef void list_needy(self, Meeting* m, Side* side, float lean, float need) noexcept nogil:
-        """List the rows that may need one that leans so far, or lie within the other's need."""
-        cdef Py_ssize_t at, count = 0
-        cdef const float* reaches = side.band.reaches
-        cdef float distance = m.distance
-        for at in range(side.size):
-            side.listed[count] = at
-            count += distance - side.leans[at] <= max(lean + reaches[at], need)
-        side.listed_count = count
-
-    cdef void visit(self, Meeting* m, Side* guest, Side* host, bint is_mutual) noexcept nogil:
+    cdef void visit(
+        self, Meeting* m, Side* guest, Side* host, bint is_mutual, bint has_stairs
+    ) noexcept nogil:
         cdef Visit visit = self.start_visit(m.thread, &guest.band, host.number)
         visit.panels.terms, visit.shift, visit.slack = host.band.terms, m.shift, 2 * self.rounding
         visit.is_triangle = self.consumer.is_mirrored and guest.number == host.number
         if is_mutual:
             visit.rule, visit.hosts, visit.panels.reaches = BOTH_WAYS, &host.band, host.band.reaches
-        self.screen(&visit, guest.listed, guest.listed_count, self.is_first)
+        if has_stairs:
+            visit.places, visit.stairs = host.rows.listed, &self.stairs[m.thread, 0]
+            gather(
+                &visit.panels, &host.rows, self.cells.loops.panel_width,
+                &self.gathered_words[m.thread, 0], &self.gathered_facts[m.thread, 0, 0],
+            )
+        self.screen(&visit, guest.rows.listed, guest.rows.count, self.is_first)
 
 
 def join_cells(
@@ -252,8 +268,12 @@ def join_cells(
     job.locks = np.zeros((blocks, CACHE_LINE // sizeof(int32_t)), np.int32)
     job.cell_keys = np.empty((threads, cells.padded_count), np.int64)
     job.directions = np.zeros((threads, 2, round_up(cells.depth, CACHE_LINE)), np.float32)
-    job.terms, job.leans = np.empty((2, threads, 2, MOST_BLOCK_ROWS), np.float32)
+    job.terms, job.leans, job.needs = np.empty((3, threads, 2, MOST_BLOCK_ROWS), np.float32)
     job.listed = np.empty((threads, 2, MOST_BLOCK_ROWS), np.int32)
+    job.no_needs = np.full(MOST_BLOCK_ROWS, -np.inf, np.float32)
+    job.stairs = np.empty((threads, MOST_BLOCK_ROWS), np.int32)
+    job.gathered_facts = aligned_empty((threads, 5, MOST_BLOCK_ROWS), np.float32)
+    job.gathered_words = aligned_empty((threads, cells.most_block_words()), np.int32)
     job.is_first = True
     job.execute(blocks, threads)
     job.is_first = False

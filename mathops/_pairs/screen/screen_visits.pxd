@@ -43,6 +43,8 @@ cdef struct Visit:  # of a band to a block
     Block* block
     int64_t label  # of all its rows, or MIXED
     Panels panels
+    const int32_t* places  # in the block, of the panels' lanes
+    const int32_t* stairs  # by a query's place, how many of the panels it needs; NULL for all
     # The two centres' squared distance; and a square is too low by at most `slack` times the sum
     # of twice that and the squared norms.
     float shift, slack
@@ -60,6 +62,7 @@ cdef class Visits(Job):
     cdef Py_ssize_t neighbors, candidate_count
     cdef bint serves_odd
     cdef bint skips_earlier  # a query gets only the candidates after itself
+    cdef int32_t[::1] all_places
     cdef int32_t[::1] labels  # by position
     cdef int64_t[::1] block_labels
     # By thread:

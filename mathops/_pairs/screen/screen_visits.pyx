@@ -39,6 +39,7 @@ cdef class Visits(Job):
         self.lengths = queries.lengths
         self.rests = np.empty((consumer.threads, kStripQueries + 1, MOST_BLOCK_ROWS), np.float32)
         self.places = np.empty((consumer.threads, MOST_BLOCK_ROWS), np.int32)
+        self.all_places = np.arange(MOST_BLOCK_ROWS, dtype=np.int32)
         self.calls = np.zeros((consumer.threads, CACHE_LINE), np.int64)
         return self.label_blocks()
 
@@ -103,7 +104,8 @@ cdef class Visits(Job):
         if self.labels.shape[0]:
             panels.labels = &self.labels[block.start]
         return Visit(
-            thread, ONE_WAY, band, NULL, False, block, self.block_labels[number], panels, 0, 0
+            thread, ONE_WAY, band, NULL, False, block, self.block_labels[number], panels,
+            &self.all_places[0], NULL, 0, 0,
         )
 
     cdef void screen(
@@ -122,8 +124,12 @@ cdef class Visits(Job):
         is_first &= 0 < CLASSES_PER_NEIGHBOR * self.neighbors < visit.block.size // 2
         while start < count and not self.stopped.load():
             strip.size = min(count - start, <Py_ssize_t>kStripQueries)
+            if visit.stairs:
+                visit.panels.count = 0
             for r in range(strip.size):
                 place = places[start + r]
+                if visit.stairs:
+                    visit.panels.count = max(visit.panels.count, visit.stairs[place])
                 strip.words[r] = band.words + place * self.cells.query_words
                 strip.scales[r], strip.terms[r] = band.scales[place], band.terms[place]
                 strip.errors[r] = band.errors[place]
@@ -145,12 +151,13 @@ cdef class Visits(Job):
         cdef const int32_t* rows = &self.cells.rows[visit.block.start]
         cdef float* terms = &self.rests[visit.thread, <int>kStripQueries, 0]
         cdef float[2] addends = [NAN, 0]
-        cdef Py_ssize_t at, left = 0
+        cdef Py_ssize_t at, is_left, left = 0
         if not self.consumer.allowed.mask:
             return True
         for at in range(visit.panels.count * self.cells.loops.panel_width):
-            terms[at] = visit.panels.terms[at] + addends[self.consumer.allowed.mask[rows[at]]]
-            left += self.consumer.allowed.mask[rows[at]]
+            is_left = self.consumer.allowed.mask[rows[visit.places[at]]]
+            terms[at] = visit.panels.terms[at] + addends[is_left]
+            left += is_left
         visit.panels.terms = terms
         return left > 0
 
@@ -258,8 +265,8 @@ cdef class Visits(Job):
         cdef Py_ssize_t n, own, other
         cdef double square, slack, error, lower, upper
         for n in range(count):
-            own, other = places[hits[n].query], hits[n].place
-            error = <double>band.errors[own] + visit.panels.errors[other]
+            own, other = places[hits[n].query], visit.places[hits[n].place]
+            error = <double>band.errors[own] + visit.panels.errors[hits[n].place]
             if visit.rule == PRODUCT:
                 lower, upper = hits[n].rest / 2 - error, hits[n].rest / 2 + error
             else:
