@@ -37,6 +37,9 @@ def distance_cases(cupy: Any, torch: Any) -> Iterator[Case]:
     X = normal(cupy, 20_000, 128)
     T = torch and torch.from_dlpack(X)
 
+    def unit(rows: Any) -> Any:
+        return torch.nn.functional.normalize(rows)
+
     def dot_form() -> Any:
         norms = (X * X).sum(axis=1)
         return cupy.sqrt(cupy.maximum(norms[:, None] + norms - 2 * (X @ X.T), 0))
@@ -55,6 +58,11 @@ def distance_cases(cupy: Any, torch: Any) -> Iterator[Case]:
                 T[:10_000], T[10_000:], compute_mode="donot_use_mm_for_euclid_dist"
             ),
         },
+    )
+    yield Case(
+        "cdist cosine, 10,000 x 10,000 x 128 float32",
+        lambda: mathops.cdist(X[:10_000], X[10_000:], "cosine"),
+        {"torch, dot form": lambda: 1 - unit(T[:10_000]) @ unit(T[10_000:]).T},
     )
     yield Case(
         "cdist cityblock, 10,000 x 10,000 x 128 float32",

@@ -6,7 +6,9 @@ Numba's own cache would miss a change to a function in another file, and fail on
 import contextlib
 import functools
 import hashlib
+import os
 import re
+import sys
 import zlib
 from collections.abc import Callable
 from importlib import metadata
@@ -16,6 +18,7 @@ from typing import NamedTuple
 from cuda.bindings import nvjitlink
 from cuda.core import Linker, LinkerOptions, ObjectCode
 from cuda.core.utils import FileStreamProgramCache
+from cuda.pathfinder import load_nvidia_dynamic_lib
 
 PACKAGE = Path(__file__).parents[1]
 _NO_CACHE = OSError, RuntimeError  # the second if the user has no home folder
@@ -57,5 +60,12 @@ def _origin() -> tuple[object, ...]:
     sources = hashlib.sha256()
     for path in sorted(PACKAGE.rglob("*.py")):
         sources.update(path.read_bytes())
-    compilers = metadata.version("numba"), metadata.version("numba-cuda")
-    return sources.hexdigest(), compilers, nvjitlink.version()
+    compilers = [metadata.version(name) for name in ("numba", "numba-cuda", "llvmlite")]
+    python = sys.version_info[:2]  # Numba reads its bytecode
+    return sources.hexdigest(), python, compilers, _nvvm_file(), nvjitlink.version()
+
+
+def _nvvm_file() -> tuple[int, int]:
+    """Tell libNVVM by its file, since the version that it reports outlasts its releases."""
+    status = os.stat(load_nvidia_dynamic_lib("nvvm").abs_path)
+    return status.st_size, status.st_mtime_ns

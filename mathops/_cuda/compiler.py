@@ -2,6 +2,7 @@
 
 import importlib
 import math
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable
@@ -13,6 +14,8 @@ import numpy as np
 # tuple's class and the kinds of its fields.
 Kind: TypeAlias = tuple[Any, Any]
 
+NEWEST_PYTHON = 3, 14
+
 
 def missing_extra(package: str, cause: object) -> ImportError:
     return ImportError(
@@ -23,6 +26,11 @@ def missing_extra(package: str, cause: object) -> ImportError:
 
 def _load_numba() -> Any:
     """Import Numba-CUDA, which refers to things that NumPy 2.5 deprecates or has removed."""
+    if sys.version_info[:2] > NEWEST_PYTHON:
+        raise ImportError(
+            "the GPU path needs Python {}.{} or older, as numba-cuda reads no later "
+            "bytecode".format(*NEWEST_PYTHON)
+        )
     with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
         try:
             from numba import cuda
@@ -65,6 +73,21 @@ def unfused_multiply(real: type) -> Any:
 def device_function(function: Callable[..., Any]) -> Any:
     """Mark a function that kernels call. Inlined, it compiles without a GPU."""
     return cuda.jit(device=True, inline="always")(function)
+
+
+def _atomic_add_at_pointer() -> Any:
+    """Numba's own atomics take an array, and a kernel has only bare pointers to global memory."""
+    from numba.cuda.extending import intrinsic
+
+    def emit(context, builder, signature, arguments):
+        pointer, at, value = arguments
+        return builder.atomic_rmw("add", builder.gep(pointer, [at]), value, "monotonic")
+
+    return intrinsic(lambda context, pointer, at, value: (value(pointer, at, value), emit))
+
+
+# Adds an integer of the array's own type to ``array[at]``, and returns what was there.
+atomic_add = (lambda *x: cuda.atomic.add(*x)) if SIMULATED else _atomic_add_at_pointer()
 
 
 def with_registers(function: Callable[..., None], count: int) -> Callable[..., None]:

@@ -2,11 +2,9 @@
 
 from mathops._distance.cpu.scorer import Scorer
 from mathops._distance.cpu.store import make_source
+from mathops._distance.guards import TOLERANCES as TOLERANCES
 
 from .search import Search
-
-# The accuracy page's `tol`, by the type's size. Every producer's bounds rest on it.
-TOLERANCES = {4: 1e-5, 8: 1e-13}
 
 
 def make_scorer(search: Search, threads: int) -> Scorer:

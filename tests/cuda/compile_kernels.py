@@ -12,10 +12,19 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+import numpy as np
+
 CAPABILITY = 90
 MOST_PROCESSES = 4
 
 gc.set_threshold(1_000_000)  # Numba makes millions of objects
+
+
+def dot_tile_sizes():
+    """A process that uses the simulator has smaller ones."""
+    from mathops._distance.cuda import dot_tile
+
+    return dot_tile.results_per_side(np.float32) ** 2, dot_tile.ACROSS, dot_tile.RUN_LENGTH
 
 
 def compile_launch(module, name, options, kinds):
@@ -41,3 +50,4 @@ if __name__ == "__main__":
     with multiprocessing.get_context("spawn").Pool(min(os.cpu_count(), MOST_PROCESSES)) as pool:
         compiled = pool.starmap(compile_launch, launches, chunksize=1)
     (folder / "compiled").write_bytes(pickle.dumps(dict(zip(launches, compiled, strict=True))))
+    (folder / "sizes").write_bytes(pickle.dumps(dot_tile_sizes()))

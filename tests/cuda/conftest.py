@@ -60,7 +60,7 @@ def is_alive_at_barrier(thread):
     return threading.Thread.is_alive(thread)
 
 
-def shared_array(self, shape, dtype):
+def shared_array(self, shape, dtype, alignment=None):
     """Stand in for the simulator's own, which is slow and can give two threads two arrays."""
     line = sys._getframe(1).f_lineno
     return self._allocations.setdefault(line, np.full(shape, -77, dtype))

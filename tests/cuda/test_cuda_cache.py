@@ -67,3 +67,16 @@ def test_a_change_to_a_source_or_a_tool_is_noticed(binaries, compiles, tmp_path,
     assert [compiles(), compiles()] == [True, False]
     monkeypatch.setattr(binaries, "nvjitlink", mock.Mock(version=lambda: (99, 0)))
     assert [compiles(), compiles()] == [True, False]
+    nvvm = tmp_path / "libnvvm.so"
+    monkeypatch.setattr(binaries, "load_nvidia_dynamic_lib", lambda _: mock.Mock(abs_path=nvvm))
+    for release in "13.5", "13.10":
+        nvvm.write_text(release)
+        assert [compiles(), compiles()] == [True, False]
+
+
+def test_a_python_that_numba_cuda_cannot_read_is_named(monkeypatch):
+    from mathops._cuda import compiler
+
+    monkeypatch.setattr(compiler, "NEWEST_PYTHON", (3, 10))
+    with pytest.raises(ImportError, match=r"Python 3\.10 or older"):
+        compiler._load_numba()

@@ -23,6 +23,7 @@ from mathops._distance import metrics
 
 METRICS = [name for name, metric in metrics.METRICS.items() if metric.has_gpu_path]
 HOT = "mathops._distance.cuda.tile", "mathops._neighbors.cuda.selection"
+HOT += "mathops._distance.cuda.dot_tile", "mathops._neighbors.cuda.screen"
 CUDA = {"device": "cuda"}
 CACHE_HOMES = "XDG_CACHE_HOME", "LOCALAPPDATA"
 
@@ -41,6 +42,16 @@ def call_distances():
     mathops.pairwise_distance(X, X, **CUDA)
     mathops.rowdist(X, X, "braycurtis", w=[1, 2], **CUDA)
     mathops.rowdist(X, X, "mahalanobis", VI=np.eye(2), **CUDA)
+
+
+def call_the_dot_tile(patch):
+    for name in "FEWEST_COLUMNS", "FEWEST_ROWS", "FEWEST_STEPS", "MOST_REDONE":
+        patch.setattr(f"mathops._distance.cuda.dot_form.{name}", 1)
+    patch.setattr("mathops._neighbors.cuda.screen.CANDIDATES_PER_NEIGHBOR", 1)
+    patch.setattr("mathops._neighbors.cuda.run.FEWEST_UNSCREENED", 1)
+    X = np.float32([[1, 2], [0.5, 0], [3, 1]])
+    mathops.pdist(X, **CUDA)
+    mathops.kneighbors(X, k=1, **CUDA)
 
 
 def call_the_rest():
@@ -86,6 +97,7 @@ def launches():
         patch.setattr(Kernel, "__call__", record)
         call_distances()
         call_the_rest()
+        call_the_dot_tile(patch)
     return found
 
 
@@ -148,6 +160,19 @@ def test_distances_and_their_selection_spill_no_register(compiled):
     for launch, report in reports.items():
         sizes = re.findall(r"(\d+) bytes (?:stack frame|spill stores|spill loads)", report)
         assert set(sizes) == {"0"}, (launch[1:3], report)
+
+
+@pytest.mark.parametrize("name", ["guarded_pairs", "_list_hits"])
+def test_the_dot_tile_takes_few_instructions(compiled, folder, name):
+    import instructions
+
+    from mathops._cuda import binaries
+
+    if instructions.DISASSEMBLER is None:
+        pytest.skip("needs nvdisasm, which `make test-cuda` installs")
+    (ptx,) = [ptx for launch, (ptx, _) in compiled.items() if launch[1] == name]
+    cubin, sizes = binaries.assemble(ptx, 90)[0], pickle.loads((folder / "sizes").read_bytes())
+    assert 1 < instructions.per_pair_and_column(cubin, *sizes) <= 1.5
 
 
 def test_a_second_process_launches_from_the_cache(launches, compiled, folder, monkeypatch):

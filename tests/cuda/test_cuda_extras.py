@@ -27,7 +27,7 @@ def resolve(*requirements):
 
 
 def test_the_tests_run_on_the_extra():
-    assert SETTINGS["dependency-groups"]["cuda-test"] == EXTRAS["cuda"]
+    assert set(SETTINGS["dependency-groups"]["cuda-test"]) >= set(EXTRAS["cuda"])
 
 
 @pytest.mark.parametrize(

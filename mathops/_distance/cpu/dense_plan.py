@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.validation import FLOAT64
+from mathops._distance.guards import DOT_GUARDS, SQUARED_DOT_GUARDS
 from mathops._distance.pairs import Pairs
 from mathops._distance.rows import Rows
 from mathops._distance.whitening import WHITENED_GUARDS, signed_factor
@@ -26,14 +27,10 @@ from .prepare import Values, survey
 from .products import row_products
 from .spec import Form, direct_spec
 
-# A dot product's error is at most about 100 roundings (150 in float64) of |x|^2 + |y|^2.
-# Divided by these guards, that is within the tolerance. A root halves the error.
-DOT_GUARDS = {4: 1 / 4, 8: 1 / 8}
-SQUARED_DOT_GUARDS = {4: 1 / 2, 8: 1 / 4}
 # float32 rows that are whitened in float64 need only float32's tolerance. The error is 2^29
 # times less: the whitened guard falls by its square and the dot form's by itself, less a margin.
 WIDENED_GUARDS = 2.0**-59, 2.0**-26
-MINIMUM_GUARD = 1 / 3  # twice that error, of sum(|x|) + sum(|y|)
+MINIMUM_GUARD = 1 / 3  # twice the error of a dot product, of sum(|x|) + sum(|y|)
 # The same error over twice the tolerance: the smallest safe distance per unit of entropy.
 ENTROPY_GUARDS = {4: 1 / 6, 8: 1 / 20}
 # Rows average 1 and x log2(x) > -0.54. So, per column, the sizes of the terms that make up a

@@ -32,6 +32,8 @@ class Parameters(NamedTuple):
     half_box: Any  # half of each period; the rows lie in [-half_box, half_box]
     matrix: Any  # VI, scaled to a unit diagonal
     matrix_scale: Any  # the factors that this moves to the columns
+    centre: Any  # the dot tile reads (x - centre) * scale; zeros pad both to whole slabs
+    scale: Any
     width: int  # the columns of the original rows
     whole_p: int
     p: Any
@@ -40,7 +42,7 @@ class Parameters(NamedTuple):
     lowest: Any  # a sum below this may have lost terms to underflow
     highest: Any  # and one above this has overflowed, or will
     smallest_safe: Any  # rows with no smaller non-zero value cannot underflow
-    guard: Any  # see `_whitened` and `_by_roots` in finish.py
+    guard: Any  # see `_whitened` and `_by_roots` in finish.py, and dot_tile.py
 
 
 class Side(NamedTuple):
@@ -48,7 +50,7 @@ class Side(NamedTuple):
 
     rows: Any  # as prepared for the core
     originals: Any  # as `redo` needs them
-    norms: Any  # of whitened rows, squared
+    norms: Any  # squared: of whitened rows, or about the dot tile's centre
     starts: Any  # the first row of each set of the batch
     offset: int  # rows to skip in each set
     size: int  # rows to take from each set

@@ -14,10 +14,11 @@ from mathops._cuda.driver import xp
 from mathops._distance.parameters import LARGEST_WHOLE_POWER, BoundMetric
 from mathops._distance.whitening import WHITENED_GUARDS, square_root_factor
 
-from . import prepare, tile
+from . import dot_tile, prepare, tile
 from .cores import Parameters, Side, Variant
 
 CENTRE_SAMPLE_ROWS = 32  # their median lies well among the data, and costs a small copy
+_TABLES = "weights", "half_box", "matrix", "matrix_scale", "centre", "scale"
 
 
 class Launcher:
@@ -34,10 +35,15 @@ class Launcher:
         self.choices: dict[str, Any] = {"core": "dot", "value": "total"}  # for the Variant
         self.numbers: dict[str, float] = {}  # and these two for the Parameters
         self.tables: dict[str, Any] = {}
+        self.is_guarded = False  # all pairs take the dot tile
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return self.a.dtype
+
+    @property
+    def variant(self) -> Variant:
+        return Variant(self.dtype.type, is_weighted="weights" in self.tables, **self.choices)
 
     def both(self, function: Callable[[Any], Any]) -> tuple[Any, Any]:
         first = function(self.a)
@@ -60,16 +66,16 @@ class Launcher:
 
     def launch(self, layout: str, a: Side, b: Side, out: Any) -> None:
         """Fill `out`, a contiguous array of the rows' type, with the results of each set."""
-        variant = Variant(self.dtype.type, is_weighted="weights" in self.tables, **self.choices)
-        sets, depth = len(a.starts), self.a.shape[1]
+        variant, sets, depth = self.variant, len(a.starts), self.a.shape[1]
         if layout == "paired":
             run, option = tile.paired(variant), lanes_for(depth)
             blocks = blocks_for(out.size, option)
         else:
-            run, option = tile.all_pairs(variant), int(layout == "condensed")
-            size = tile.tile_size(variant)
+            run = (dot_tile.guarded_pairs if self.is_guarded else tile.all_pairs)(variant)
+            size = dot_tile.tile_size(variant.real) if self.is_guarded else tile.tile_size(variant)
+            option = int(layout == "condensed")
             blocks = sets * math.ceil(a.size / size) * math.ceil(b.size / size)
-        run(blocks, a, b, sets, depth, option, out.size // sets, self._parameters(), out)
+        run(blocks, a, b, sets, depth, option, out.size // sets, self.parameters(), out)
 
     def distances(self, layout: str, span_a: tuple[int, int], span_b: tuple[int, int]) -> Any:
         """Return the "matrix" of two spans of rows, or its diagonal if "paired"."""
@@ -84,10 +90,10 @@ class Launcher:
         self.launch("matrix", *self.sides((starts, starts), (0, 1), (0, 1)), out)
         return out
 
-    def _parameters(self) -> Parameters:
+    def parameters(self) -> Parameters:
         defaults = dict.fromkeys(["epsilon", "lowest", "smallest_safe", "guard"], 0.0)
         numbers = {**defaults, "p": 2.0, "divisor": 1.0, "highest": math.inf, **self.numbers}
-        unused = dict.fromkeys(["weights", "half_box", "matrix", "matrix_scale"], self.a)
+        unused = dict.fromkeys(_TABLES, self.a)
         with np.errstate(over="ignore", under="ignore"):
             rounded = {name: self.dtype.type(value) for name, value in numbers.items()}
         return Parameters(
@@ -234,14 +240,14 @@ def _plan_quadratic(plan: Launcher, metric: BoundMetric) -> None:
         return
     scaled_factor = to_gpu((factor * metric.matrix_scale).astype(plan.dtype))
     if not plan.is_pairwise:  # shorter rows leave fewer pairs in doubt
-        centre = to_gpu(_centre(plan))
+        centre = to_gpu(centre_of(plan))
         with np.errstate(over="ignore", invalid="ignore"):
             plan.change_rows(lambda rows: rows - centre)
     plan.change_rows(lambda rows: row_products(rows, scaled_factor))
     plan.norms = plan.both(lambda rows: row_products(rows, rows, "paired"))
 
 
-def _centre(plan: Launcher) -> NDArray[Any]:
+def centre_of(plan: Launcher) -> NDArray[Any]:
     """Take the lower median of a few rows, which is the same for X as for X and a copy."""
     samples = plan.both(lambda rows: to_host(rows[:: math.ceil(len(rows) / CENTRE_SAMPLE_ROWS)]))
     rows = np.sort(np.concatenate(samples), axis=0)

@@ -15,6 +15,7 @@ from mathops._distance.estimate import Moments, exponent_of
 from mathops._distance.half import HALF_OVERFLOW, refuse_overflow
 from mathops._distance.pairs import Pairs
 
+from .dot_form import try_guarded
 from .plan import make_plan, row_products
 
 PIECE_BYTES = 2**28  # of results that must be rounded or copied, and so are not made in place
@@ -72,6 +73,8 @@ def store(
     """Fill `out`, which is contiguous and not empty, and on the GPU if `is_resident`."""
     pairs = apply_parameters(pairs)
     plan = make_plan(pairs.a.data, pairs.b.data, pairs.metric)
+    if pairs.layout != "paired":
+        try_guarded(plan, pairs.count_a, pairs.count_b)
     starts_a, starts_b = _set_starts(pairs, 1), _set_starts(pairs, 2)
     is_in_place = is_resident and out.dtype == plan.dtype
     limit = PIECE_STEPS // max(plan.a.shape[1], 1)

@@ -1,5 +1,6 @@
 """The two distance kernels, each built from a metric's core and finish."""
 
+import functools
 import math
 from typing import Any
 
@@ -32,7 +33,7 @@ def tile_size(variant: Variant) -> int:
 
 
 @device_function
-def _position(i, j, count_b, is_condensed):
+def position_of(i, j, count_b, is_condensed):
     skipped = ((i + 1) * (i + 2)) >> 1 if is_condensed else 0
     return i * count_b + j - skipped
 
@@ -133,7 +134,7 @@ def all_pairs(variant: Variant) -> Any:
                     at = result * sum_count
                     norms = a.norms[first_a + i] + b.norms[first_b + j] if is_whitened else zero
                     doubtful |= np.int64(doubts(totals, at, lowest, norms, parameters)) << result
-                    position = item * set_size + _position(i, j, b.size, is_condensed)
+                    position = item * set_size + position_of(i, j, b.size, is_condensed)
                     out[position] = value(totals, at, parameters)
 
             # This comes last, when the registers of the tile are free.
@@ -142,11 +143,42 @@ def all_pairs(variant: Variant) -> Any:
                 if (doubtful >> result) & 1:
                     i, j = top + down + result // own * across, left + right + result % own * across
                     start_a, start_b = (first_a + i) * depth, (first_b + j) * depth
-                    position = item * set_size + _position(i, j, b.size, is_condensed)
+                    position = item * set_size + position_of(i, j, b.size, is_condensed)
                     out[position] = redo(a.originals, start_a, b.originals, start_b, parameters)
                 result += 1
 
     return with_registers(run, 32 * np.dtype(real).itemsize)
+
+
+@functools.cache
+def one_pair(variant: Variant) -> Any:
+    """Return a function for one distance in one thread, with the bits that `all_pairs` gives it.
+
+    It serves the cores of one sum, with no box and no whitening.
+    """
+    real, is_weighted, slab = variant.real, variant.is_weighted, SLAB
+    step, _, _, identity, _, fold, _ = make_core(real, variant.core, variant.gap)
+    value, doubts, redo = make_finish(variant)
+    one = real(1)
+
+    @device_function
+    def distance(a, start_a, b, start_b, parameters):
+        total, part = cuda.local.array(1, real), cuda.local.array(1, real)
+        total[0] = part[0] = identity
+        for first in range(0, parameters.width, slab):
+            column = first
+            while column < min(first + slab, parameters.width):
+                x, y = a[start_a + column], b[start_b + column]
+                weight = parameters.weights[column] if is_weighted else one
+                step(part, 0, x, y, x - y, weight, parameters)
+                column += 1
+            total[0], part[0] = fold(total[0], part[0])
+        found = value(total, 0, parameters)
+        if doubts(total, 0, parameters.lowest, identity, parameters):
+            found = redo(a, start_a, b, start_b, parameters)
+        return found
+
+    return distance
 
 
 @kernel

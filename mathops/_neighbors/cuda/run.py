@@ -17,10 +17,14 @@ from mathops._distance.pairs import Pairs
 from mathops._distance.run import complete
 from mathops._neighbors.types import FEWER_NEIGHBORS
 
-from .selection import NO_OWN_ROW, consumer_for
+from . import screen
+from .selection import NO_OWN_ROW, ByThreshold, consumer_for
 
 FEWEST_QUERIES = 1024  # in a block, if there are so many; each keeps a block of threads busy
 CANDIDATES_PER_NEIGHBOR = 4  # in a block; with fewer, merging would cost more than the new pairs
+SCREENED_QUERIES = 8192  # in a band, so that even its first blocks have a tile for each processor
+FEWEST_UNSCREENED = 512  # candidates, whose distances give each query its first neighbours
+HIT_BYTES = 16  # a row and a distance
 
 
 def nearest(
@@ -38,7 +42,8 @@ def nearest(
             distances[:, 0] = convert(plan.own_distances(), distances.dtype)
             indices[:, 0] = xp.arange(pairs.count_a)
         if k > include_self:
-            _search(plan, is_alone, distances[others], indices[others], report)
+            search = _search_screened if screen.try_screen(plan, k - include_self) else _search
+            search(plan, is_alone, distances[others], indices[others], report)
         indices[xp.isnan(distances)] = pairs.count_b
     if report is not None and not indices[others].size:
         report(pairs.count_a * pairs.count_b)
@@ -64,6 +69,30 @@ def _search(plan: Launcher, is_alone: bool, distances: Any, indices: Any, report
                 convert(plan.distances("matrix", (top, rows), (left, columns)), dtype), left
             )
             steps += rows * columns * steps_per_pair
+            if report is not None:
+                report(rows * columns)
+        distances[top : top + rows], indices[top : top + rows] = consumer.finish()
+
+
+def _search_screened(
+    plan: Launcher, is_alone: bool, distances: Any, indices: Any, report: Report
+) -> None:
+    k, dtype, count = distances.shape[1], distances.dtype, len(plan.b)
+    height = min(
+        SCREENED_QUERIES, max(store.PIECE_BYTES // (HIT_BYTES * screen.capacity_for(k)), 1)
+    )
+    for top, rows in _spans(len(plan.a), height):
+        consumer = ByThreshold(rows, 0, k, dtype, top if is_alone else NO_OWN_ROW)
+        widest, left = max(store.PIECE_STEPS // (rows * plan.a.shape[1]), 1), 0
+        while left < count:
+            columns = min(left or max(FEWEST_UNSCREENED, 2 * k), widest, count - left)
+            spans = (top, rows), (left, columns)
+            for first, size in screen.offer_near(plan, consumer, *spans) if left else [(0, rows)]:
+                width = max(store.PIECE_BYTES // (size * plan.dtype.itemsize), 1)
+                for start, length in _spans(columns, width):
+                    block = plan.distances("matrix", (top + first, size), (left + start, length))
+                    consumer.offer(convert(block, dtype), left + start, first)
+            left += columns
             if report is not None:
                 report(rows * columns)
         distances[top : top + rows], indices[top : top + rows] = consumer.finish()

@@ -43,8 +43,13 @@ class ByThreshold:
         lists = max(min(most, math.isqrt(width // k)), 1)
         self.kept, self.own_row = _empty_lists((queries, lists, k), dtype), own_row
 
-    def offer(self, block: Any, first_row: int) -> None:
-        self._keep(Neighbors(block, self.kept.rows), False, first_row, self.kept)
+    def offer(self, block: Any, first_row: int, first_query: int = 0) -> None:
+        kept = Neighbors(*(x[first_query : first_query + len(block)] for x in self.kept))
+        self._keep(Neighbors(block, kept.rows), False, first_row, kept, first_query)
+
+    def offer_listed(self, offers: Neighbors) -> None:
+        """Take some candidates for each query, in any order."""
+        self._keep(offers, True, 0, self.kept)
 
     def finish(self) -> Neighbors:
         found = self.kept
@@ -54,12 +59,21 @@ class ByThreshold:
             self._keep(self.kept, True, 0, found)
         return Neighbors(found.distances[:, 0], found.rows[:, 0])
 
-    def _keep(self, offers: Neighbors, has_rows: bool, first_row: int, kept: Neighbors) -> None:
+    def _keep(
+        self,
+        offers: Neighbors,
+        has_rows: bool,
+        first_row: int,
+        kept: Neighbors,
+        first_query: int = 0,
+    ) -> None:
         queries, lists, k = kept.rows.shape
         entries_per_thread = 2 << ((k - 1) // compiler.THREADS).bit_length()
         launch = _keep_nearest(kept.distances.dtype.type, entries_per_thread)
         sizes = queries, offers.distances.size // queries, lists, k
-        launch(queries * lists, offers, has_rows, first_row, self.own_row, *sizes, kept)
+        launch(
+            queries * lists, offers, has_rows, first_row, self.own_row + first_query, *sizes, kept
+        )
 
 
 class BySorting:

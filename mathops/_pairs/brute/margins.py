@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._distance.cpu.dense_plan import DOT_GUARDS
 from mathops._distance.cpu.engine import Source
 from mathops._distance.cpu.plan import Plan
 from mathops._distance.cpu.sparse_plan import to_dense
 from mathops._distance.cpu.spec import NEGATED
+from mathops._distance.guards import DOT_GUARDS
 from mathops._distance.pairs import Pairs
 from mathops._distance.rows import Rows
 from mathops._pairs.scoring import TOLERANCES

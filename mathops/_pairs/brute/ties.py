@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._distance.cpu.dense_plan import DOT_GUARDS
+from mathops._distance.guards import DOT_GUARDS
 from mathops._distance.pairs import Pairs
 from mathops._pairs import costs
 from mathops._pairs.survey import Survey, distances_of, sample_numbers
