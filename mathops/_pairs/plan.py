@@ -7,17 +7,20 @@ from numpy.typing import NDArray
 
 from mathops._distance.cpu.dense_rows import is_compact
 
+from . import costs
 from .brute.producer import BruteForce
 from .choose import PRODUCERS, Producers, contenders
 from .consumer import Consumer
 from .gathering import gathering_pays
 from .producer import Kind, Producer
-from .renumbering import Renumbering, offer_infinite
+from .renumbering import Renumbering, offer_group, offer_infinite
 from .scoring import make_scorer
 from .search import Labels, Need, Search, Setup
-from .set_aside import Group, Groups, in_mask, least_distances, sort_rows
+from .set_aside import FEWEST_QUERIES, Group, Groups, in_mask, least_distances, sort_rows
 from .survey import Survey
 from .tree.producer import KdTree
+
+PLANNING = 1e5  # nanoseconds, for one part
 
 
 class Plan(NamedTuple):
@@ -72,6 +75,9 @@ class Plan(NamedTuple):
     ) -> int:
         """Return the pairs that it has reported."""
         search, need = consumer.search, self.producer.need
+        if _is_small(queries, candidates) and not consumer.is_mirrored:
+            offer_group(consumer, queries.numbers, candidates.numbers, candidates.starts)
+            return 0
         if len(kinds) > 1 and queries.lengths is not None and candidates.lengths is not None:
             offer_infinite(consumer, queries.numbers)
             least = least_distances(search.pairs, queries.lengths, candidates.lengths)
@@ -131,6 +137,13 @@ def prepare(search: Search, need: Need, producers: Producers = PRODUCERS) -> Non
         search = search._replace(pairs=search.pairs.with_sides(ordinary.rows, ordinary.rows))
         make_scorer(search, 1)
         plan_pairs(search, need, producers, sets_aside=False)
+
+
+def _is_small(queries: Group, candidates: Group) -> bool:
+    """Tell whether a few queries score all the rows in less time than planning would take."""
+    rows, count = candidates.rows, len(queries.numbers)
+    scoring = costs.LISTED_PAIR * len(rows) + costs.READ_BYTE * rows.nbytes
+    return count < FEWEST_QUERIES and count * scoring < PLANNING
 
 
 def _unfused(producers: Producers) -> Producers:

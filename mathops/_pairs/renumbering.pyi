@@ -18,4 +18,10 @@ class Renumbering(Consumer):
         skips_earlier: bool,
     ) -> None: ...
 
+def offer_group(
+    consumer: Consumer,
+    queries: NDArray[np.intp],
+    numbers: NDArray[np.intp],
+    starts: NDArray[np.intp] | None,
+) -> None: ...
 def offer_infinite(consumer: Consumer, queries: NDArray[np.intp], rows: ArrayLike = ()) -> None: ...

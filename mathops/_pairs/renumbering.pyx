@@ -7,8 +7,8 @@ from libc.math cimport INFINITY, NAN
 from libc.stdint cimport int32_t, int64_t
 from libcpp.algorithm cimport upper_bound
 
-from mathops._base.runtime cimport Job, RangeJob
-from mathops._pairs.consumer cimport Consumer
+from mathops._base.runtime cimport Job, RangeJob, ceil_div
+from mathops._pairs.consumer cimport BATCH, Consumer
 
 cdef enum:
     QUERIES_PER_TASK = 1024  # about 0.1 ms
@@ -108,3 +108,24 @@ def offer_infinite(Consumer consumer, queries, rows=()):
     job.consumer, job.queries, job.rows = consumer, queries, np.asarray(rows, np.int32)
     job.cut(len(queries), consumer.threads, 1, QUERIES_PER_TASK)
     job.run_all()
+
+
+def offer_group(Consumer consumer, const Py_ssize_t[::1] queries, numbers, starts):
+    """Score and offer a few rows, with no plan. With `starts`, one row stands for its copies."""
+    cdef const int32_t[::1] rows = np.asarray(numbers, np.int32)
+    cdef const Py_ssize_t[::1] firsts = np.arange(len(rows) + 1) if starts is None else starts
+    cdef int64_t[BATCH] listed
+    cdef double[BATCH] scores
+    cdef Py_ssize_t number, batch, at, size, start, count = firsts.shape[0] - 1
+    cdef Job job = Job()
+    for number in range(queries.shape[0]):
+        for batch in range(ceil_div(count, BATCH)):
+            start, size = batch * BATCH, min(count - batch * BATCH, <Py_ssize_t>BATCH)
+            for at in range(size):
+                listed[at] = rows[firsts[start + at]]
+            consumer.scorer.score(job, 0, queries[number], listed, size, scores)
+            for at in range(size):
+                consumer.offer_tied(
+                    job, 0, queries[number], &rows[0], firsts[start + at], firsts[start + at + 1],
+                    scores[at], scores[at],
+                )

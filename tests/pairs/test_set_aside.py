@@ -121,6 +121,23 @@ def test_other_metrics(rng, metric):
     assert groups_of(X, metric=metric)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_few_queries_meet_small_groups_without_a_plan(only, chosen, rng, metric):
+    X = spoil(rng.standard_normal((COUNT, 24), "f4"), rng, "all")
+    only("brute force")
+    index, where = NeighborIndex(X, metric), rng.random(COUNT) < 0.9
+    distances, indices = kneighbors(X[:90], X, k=40, metric=metric, where=where)
+    graph = radius_neighbors(X[:90], X, radius=0.6, metric=metric)
+    chosen.clear()
+    for row in range(90):
+        found = index.kneighbors(X[row : row + 1], k=40, where=where)
+        assert_array_equal(found, [distances[row : row + 1], indices[row : row + 1]])
+        within = index.radius_neighbors(X[row : row + 1], radius=0.6)
+        assert_array_equal(within.indices, graph[[row]].indices)
+        assert_array_equal(within.data, graph[[row]].data)
+    assert not chosen
+
+
 def test_a_query_with_too_few_finite_neighbours_gets_the_infinite_ones(rng):
     X = rng.standard_normal((COUNT, 24))
     X[:1100, 0], X[1100:1200] = np.inf, np.nan
