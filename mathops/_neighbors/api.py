@@ -102,9 +102,8 @@ def kneighbors(
            [ 2.,  3.],
            [ 4., inf]])
     """
-    is_unfiltered = max_distance is where is exclude_same is None
-    if is_unfiltered and dtype is workers is device is None and include_self is progress is False:
-        found = small_nearest(XA, XB, k, metric, params)
+    if dtype is workers is device is None and include_self is progress is False:
+        found = small_nearest(XA, XB, k, metric, params, max_distance, where, exclude_same)
         if found is not None:
             return found
     inputs = _named(XA, XB)

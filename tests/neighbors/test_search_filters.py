@@ -134,6 +134,21 @@ def test_empty_sets_and_masks():
     assert radius_neighbors(LINE, radius=inf, where=[False] * 5).nnz == 0
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("is_alone", [False, True])
+def test_small_calls_skip_the_planning(monkeypatch, rng, is_alone, dtype):
+    X, labels = (rng.integers(9, size=(30, 2)) / 10).astype(dtype), rng.integers(-1, 2, 30)
+    X[:2, 0], sets = (nan, inf), [X] if is_alone else [X[:9], X]
+    filters = {
+        "where": rng.random(30) < 0.7,
+        "exclude_same": labels if is_alone else (labels[:9], labels),
+    }
+    choices = filters, {"max_distance": 0.3}, {"max_distance": 0.1, **filters}
+    expected = [kneighbors(*sets, k=25, workers=1, **options) for options in choices]
+    monkeypatch.delattr("mathops._neighbors.api.search_nearest")
+    assert_array_equal([kneighbors(*sets, k=25, **options) for options in choices], expected)
+
+
 def test_a_mask_that_views_other_bytes():
     where = np.uint8([0, 9, 2, 9, 0, 9, 254, 9, 1, 9]).view(bool)[::2]
     assert kneighbors([[0]], LINE, k=4, where=where)[1].tolist() == [[1, 3, 4, 5]]
