@@ -1,6 +1,7 @@
 """Neighbour searches, beside SciPy's k-d tree and scikit-learn's transformers."""
 
 import importlib
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -99,6 +100,48 @@ class FewCandidates:
 
     def time_kneighbors(self, columns: int, centroids: int) -> None:
         mathops.kneighbors(self.X, self.X[:centroids], k=1)
+
+
+class ManyQueries:
+    """One neighbour among a thousand points."""
+
+    params = (["grid", "random"], [None, 0.005])
+    param_names = ("queries", "max_distance")
+
+    def setup(self, queries: str, max_distance: float | None) -> None:
+        rng = np.random.default_rng(0)
+        self.B, self.A = rng.random((1000, 2)), np.indices((1000, 1000)).reshape(2, -1).T / 1000
+        self.A = self.A.copy() if queries == "grid" else rng.permutation(self.A)
+
+    def time_kneighbors(self, queries: str, max_distance: float | None) -> None:
+        mathops.kneighbors(self.A, self.B, k=1, max_distance=max_distance)
+
+
+class Filters:
+    params = ([3, 50], ["none", "half", "twentieth", "labels"])
+    param_names = ("columns", "filter")
+
+    def setup(self, columns: int, kind: str) -> None:
+        self.X, rng = cells(30_000, columns)[0], np.random.default_rng(0)
+        self.index, labels = mathops.NeighborIndex(self.X), rng.integers(100, size=len(self.X))
+        self.radius = float(np.median(self.index.kneighbors(self.X[:100], k=10)[0]))
+        shares = {"half": 50, "twentieth": 5}
+        self.of_all: dict[str, Any] = {"where": labels < shares[kind]} if kind in shares else {}
+        self.of_one = dict(self.of_all)
+        if kind == "labels":
+            self.of_all["exclude_same"], self.of_one["exclude_same"] = labels, (labels[:1], labels)
+
+    def time_graph(self, columns: int, kind: str) -> None:
+        mathops.kneighbors(self.X, k=10, **self.of_all)
+
+    def time_radius_graph(self, columns: int, kind: str) -> None:
+        mathops.radius_neighbors(self.X, radius=self.radius, **self.of_all)
+
+    def time_one_query(self, columns: int, kind: str) -> None:
+        self.index.kneighbors(self.X[:1], k=10, **self.of_one)
+
+    def time_one_radius_query(self, columns: int, kind: str) -> None:
+        self.index.radius_neighbors(self.X[:1], radius=self.radius, **self.of_one)
 
 
 class UselessBounds:
