@@ -286,7 +286,7 @@ def _search_of(
     pairs: Pairs, own_offset: int | None, workers: int | None, report: Report, filters: Filters
 ) -> Search:
     pairs, (where, labels, _) = in_one_storage(complete(pairs, workers)), filters
-    where = None if where is None or np.count_nonzero(where) == len(where) else where
+    where = None if where is None or where.all() else where
     return Search(pairs, own_offset, workers, report, None, labels, where)
 
 

@@ -8,14 +8,12 @@ from numpy.typing import NDArray
 
 from mathops._distance.rows import Rows
 
+from . import costs
+from .inverted.producer import InvertedIndex
+from .listed.producer import ListedRows
 from .producer import Producer
 from .search import Labels, Search
 from .tree.producer import KdTree
-
-# In nanoseconds, like the table in `costs`.
-GATHER_SETUP = 1e5  # to plan a part
-GATHER_BYTE = 0.3  # to copy the rows into new memory
-GATHER_NEIGHBOR = 6  # to give it back its number, and move it into the result
 
 
 class Part(NamedTuple):
@@ -28,17 +26,19 @@ class Part(NamedTuple):
 def gathering_pays(producer: Producer) -> bool:
     """Compare with the producer that is cheapest so far. It would do on fewer rows what it does."""
     search, need, pairs = producer.search, producer.need, producer.pairs
-    assert search.where is not None
-    share = int(np.count_nonzero(search.where)) / pairs.count_b
-    if not share:
+    if not (share := producer.survey.share_in_mask):
         return True
     has_own = search.own_offset is not None
-    copying = GATHER_BYTE * (share * pairs.b.nbytes + has_own * pairs.a.nbytes)
-    gathering = GATHER_SETUP + copying + GATHER_NEIGHBOR * pairs.count_a * need.neighbors
+    copying = costs.GATHER_BYTE * (share * pairs.b.nbytes + has_own * pairs.a.nbytes)
+    gathering = costs.GATHER_SETUP + copying
+    gathering += costs.GATHER_NEIGHBOR * pairs.count_a * need.neighbors
+    if isinstance(producer, ListedRows):  # which skips the other rows too
+        return gathering + share * producer.brute_cost < producer.cost
     building = producer.build_cost()
     unpaid = 0 if producer.is_built else building
     # The cost of an inverted index leaves out the work that it has in common with brute force.
-    running = producer.brute_cost if pairs.b.is_sparse else max(producer.cost - unpaid, 0)
+    is_short = isinstance(producer, InvertedIndex)
+    running = producer.brute_cost if is_short else max(producer.cost - unpaid, 0)
     masked, gain = unpaid + running, share
     if isinstance(producer, KdTree):  # whose walks take about as long among fewer rows
         masked, gain = masked + min(producer.mask_costs()), 1
@@ -47,8 +47,6 @@ def gathering_pays(producer: Producer) -> bool:
         gain = share * (2 - share)
     if need.mirrors(search._replace(where=None)) and not producer.is_fused:
         gain *= 1 - share / 2  # those inside it share theirs, as they cannot under a mask
-    if gathering >= masked:
-        return False
     return gathering + min(share * building + gain * running, share * producer.brute_cost) < masked
 
 

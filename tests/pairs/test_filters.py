@@ -18,6 +18,7 @@ from ways import PRODUCERS
 from mathops import NeighborIndex, kneighbors, radius_neighbors
 from mathops._distance.rows import Rows
 from mathops._neighbors.cpu.nearest import find_nearest
+from mathops._pairs.listed.producer import ListedRows
 from mathops._pairs.search import Labels
 from mathops._pairs.tree.producer import KdTree
 
@@ -75,7 +76,7 @@ def test_nodes_and_cells_of_a_querys_own_label_are_skipped(rng, way):
 def masked_tree(request, monkeypatch):
     """Say how a tree meets a mask, and see that it does."""
     made, walked = [], KdTree.walked.fget
-    monkeypatch.setattr("mathops._pairs.gathering.GATHER_SETUP", np.inf)
+    monkeypatch.setattr("mathops._pairs.costs.GATHER_SETUP", np.inf)
     monkeypatch.setattr(KdTree, "mask_costs", lambda _: (int(request.param), 0))
     monkeypatch.setattr(KdTree, "walked", property(lambda x: made.append(walked(x)) or made[-1]))
     yield
@@ -125,12 +126,34 @@ def test_rows_that_are_set_aside(only, chosen, monkeypatch, eager_threads, rng, 
     X[:600], X[600:700, 0], X[700:900, 1] = X[numbers[:600] % 3], 1e30, np.inf
     labels = np.where(numbers < 600, numbers % 3 * (numbers % 2), rng.integers(9, size=2600))
     where = np.where(numbers < 600, (numbers % 3 < 2) & (numbers > 100), rng.random(2600) < 0.8)
-    monkeypatch.setattr("mathops._pairs.gathering.GATHER_SETUP", np.inf)
+    monkeypatch.setattr("mathops._pairs.costs.GATHER_SETUP", np.inf)
     only(way)
     for filters in {"where": where}, {"exclude_same": labels}:
         chosen.clear()
         check_filters(X, 5, numbers[::23], {}, **filters)
         assert len(chosen) > 6  # in several parts
+
+
+@pytest.mark.parametrize("share", [0.001, 0.1, 0.97])
+@pytest.mark.parametrize("way", ["tree", "inverted index", "bit slices"])
+def test_listed_rows(monkeypatch, eager_threads, progress_bars, rng, way, share):
+    X, options, labels = clusters_for(way, rng, 64 * 9 + 1)
+    where = rng.random(len(labels)) < share
+    where[-1] = True
+    monkeypatch.setattr("mathops._pairs.costs.GATHER_SETUP", np.inf)
+    for job in "nearest", "within":
+        monkeypatch.setattr(f"mathops._neighbors.cpu.{job}.FUSED", [ListedRows])
+    own = np.arange(0, len(labels), 9)
+    check_filters(X, 4, own, options, where=where, exclude_same=labels)
+    kneighbors(X, k=1, where=where, progress=True, **options)
+    assert progress_bars == [(len(labels) ** 2,) * 2]
+
+
+def test_one_query_reads_a_narrow_mask_in_place(chosen, rng):
+    B = rng.random((8000, 64), "f4")
+    index = NeighborIndex(B)
+    index.kneighbors(B[:1], k=3, where=rng.random(8000) < 0.01)
+    assert chosen[-1] == "ListedRows"
 
 
 @pytest.mark.parametrize("share, is_gathered", [(0.02, True), (0.99, False)])

@@ -119,8 +119,8 @@ def test_searches(path, target, only, fast_forms, monkeypatch, rng):
             "mathops._neighbors.cpu.nearest.SMALL_SCRATCH", draw.pick(rng, [0, 2**25])
         )
         gathers = rng.random() < 0.4
-        monkeypatch.setattr("mathops._pairs.gathering.GATHER_SETUP", -np.inf if gathers else np.inf)
-        monkeypatch.setattr("mathops._pairs.tree.producer.COPY_ROW", draw.pick(rng, [-1e9, 1e9]))
+        monkeypatch.setattr("mathops._pairs.costs.GATHER_SETUP", -np.inf if gathers else np.inf)
+        monkeypatch.setattr("mathops._pairs.costs.RESTRICTED_ROW", draw.pick(rng, [-1e9, 1e9]))
         if rng.random() < 0.5:
             m, n = 0, draw.size(rng, 2, 40 if path == "sorting" else 200)
         else:

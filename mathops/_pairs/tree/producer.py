@@ -20,8 +20,6 @@ from .tree_search import FEWEST_ORDERED
 
 WIDEST_UNSURVEYED = 5  # in so few columns, even uniform rows leave a tree little to scan
 MASKED = "masked tree"  # the candidates keep the last one, beside its mask
-MASKED_POWER, MASKED_TESTS = 0.7, 0.1  # a walk's cost grows so with the rows within its limit
-COPY_ROW = 5  # nanoseconds, and one more for each column
 SAMPLED_RUNS = 32  # of queries; seven in eight must be compact for their order to be kept
 
 
@@ -95,12 +93,12 @@ class KdTree(Producer):
 
     def mask_costs(self) -> tuple[float, float]:
         """Estimate what a mask adds to the walks, and what it takes to drop its rows instead."""
-        assert self.search.where is not None
         count, width = self.pairs.count_b, self.pairs.b.width
-        if not (share := int(np.count_nonzero(self.search.where)) / count):
+        if not (share := self.survey.share_in_mask):
             return 0, 0
         walking = self.pairs.count_a * costs.tree_query(min(width, 4), self.need.neighbors)
-        return walking * (share**-MASKED_POWER - 1 + MASKED_TESTS), count * (COPY_ROW + width)
+        growth = share**-costs.MASKED_POWER - 1 + costs.MASKED_TESTS
+        return walking * growth, count * (costs.RESTRICTED_ROW + width)
 
     @cached_property
     def queries(self) -> Tree | NDArray[Any]:
