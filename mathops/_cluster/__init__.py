@@ -1,4 +1,4 @@
-"""Results that follow from all pairs of rows: dendrograms and silhouettes.
+"""Results that follow from all pairs of rows: dendrograms, clusters and silhouettes.
 
 `api` reads the arguments, and `precomputed` the distances that a caller has already. A pass over
 the pairs is the distance engine's: `cpu.feed` hands each row of distances to a *tally*, which sums
@@ -11,4 +11,6 @@ or dense or sparse centres (`centres`). Each gives a list of merges, which `hier
 numbers as SciPy does. `leaf_order` may then flip its branches.
 
 Any of them raises `NotFinite` for a pair whose distance is not, and `faults` finds the cause.
+
+`density` has DBSCAN and HDBSCAN. The latter's tree is `single`'s, with `core_distances`.
 """

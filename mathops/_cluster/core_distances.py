@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.progress import Report, share_of
 from mathops._neighbors.cpu.nearest import find_nearest
 from mathops._pairs.search import Search
 
@@ -18,6 +19,7 @@ from .types import Merges
 ALWAYS_LISTED = 32  # ranks up to this fit the lists, however narrow the rows are
 SPARE_EDGES = 4  # listed beyond the rank, since an edge may be raised by its other end
 ENTRY_BYTES, SECTION_BYTES = 16, 2**26
+SEARCH_SHARE = 1 / 8  # of its pairs, which are twice the triangle's, for the progress bar
 
 
 class Lists(NamedTuple):
@@ -47,10 +49,10 @@ class Cores(NamedTuple):
         wanted = self.rank + SPARE_EDGES if self.is_pending and fits else 0
         return min(max(wanted, LISTED_EDGES), count - 1)
 
-    def searched(self, search: Search) -> "Cores":
+    def searched(self, search: Search, report: Report) -> "Cores":
         if not self.is_pending:
             return self
-        return self._replace(lengths=nearest_at_rank(search, self.rank)[0])
+        return self._replace(lengths=nearest_at_rank(search, self.rank, report)[0])
 
     def listed(self, lengths: NDArray[np.float64]) -> "Cores":
         if not self.is_pending:
@@ -75,8 +77,11 @@ class Cores(NamedTuple):
         return merges
 
 
-def nearest_at_rank(search: Search, rank: int) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
+def nearest_at_rank(
+    search: Search, rank: int, report: Report
+) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
     """Return each query's last of so many nearest, without holding all of them at once."""
+    search = search._replace(report=share_of(report, SEARCH_SHARE))
     count, step = search.pairs.count_a, max(SECTION_BYTES // (ENTRY_BYTES * rank), 1)
     lengths, rows = np.empty(count), np.empty(count, np.intp)
     shape = min(step, count), rank

@@ -74,7 +74,7 @@ def span_rows(
     source = make_source(pairs, workers)
     if source.holds_gil or cores.rank > cores.list_width(count):
         ranked = pairs._replace(layout="matrix", result_type=pairs.arithmetic)
-        cores = cores.searched(Search(ranked, 0, workers))
+        cores = cores.searched(Search(ranked, 0, workers), report)
     if source.holds_gil:  # a Python function is too slow to call twice for a pair
         paired = make_source(pairs._replace(layout="paired", arithmetic=FLOAT64), 1)
         grow_from_one_row(
@@ -119,7 +119,7 @@ def _span_by_near_pairs(
         return cores
     has_copies = plan.groups and Kind.COPIED in plan.groups[1]
     if has_copies or cores.rank > need.neighbors:
-        cores = cores.searched(search)
+        cores = cores.searched(search, report)
     if has_copies:
         copies = find_copies(plan.producer.pairs.a, workers)._replace(values=None)
         rows, lengths = pairs.a.take(copies.first, workers), cores.lengths

@@ -46,7 +46,7 @@ def span_by_tree(producer: KdTree, pairs: Pairs, rank: int, report: Report) -> M
         queries = search._replace(own_offset=None).take(rows[unsettled].astype(np.intp))
         positions = np.empty_like(rows)
         positions[rows] = np.arange(len(rows))
-        core_points[unsettled] = positions[nearest_at_rank(queries, rank + 1)[1]]
+        core_points[unsettled] = positions[nearest_at_rank(queries, rank + 1, report)[1]]
     forest = job.span(threads, report)
     del job
     *ends, lengths = forest.edges()

@@ -12,7 +12,7 @@ import scipy.sparse
 from numpy.typing import NDArray
 from scipy.sparse.csgraph import connected_components
 from sklearn.base import ClusterMixin
-from sklearn.utils import _safe_indexing, gen_batches
+from sklearn.utils import _safe_indexing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mathops._base.reader import as_real_array
@@ -20,10 +20,10 @@ from mathops._base.units import check_unit, unit_of
 from mathops._base.validation import as_real_number
 from mathops._cluster.density.api import dbscan, hdbscan, read_length, read_size
 from mathops._cluster.precomputed import is_precomputed
-from mathops._distance.api import cdist
 from mathops._distance.parameters import choose_metric
 from mathops._distance.reading import reads_tables
 from mathops._grouping.ranks import label_codes
+from mathops._statistics.api import kernel_sums
 
 from ._estimator import MetricEstimator, are_zero, magnitude
 
@@ -31,7 +31,6 @@ VERSION = 1
 NOISE, INFINITE, MISSING = -1, -2, -3
 CENTRES = None, "centroid", "medoid", "both"
 DENSE_GROWTH = 4  # times the columns, that dense rows may gain before they are made sparse
-PAIRS_AT_ONCE = 2**22  # for a medoid
 
 
 class _Clusterer(ClusterMixin, MetricEstimator):
@@ -359,9 +358,12 @@ class HDBSCAN(_Clusterer):
             means = [weights[members] @ X[members] / weights[members].sum() for members in clusters]
             self.centroids_ = np.array(means, np.float64).reshape(shape)
         if self.store_centers != "centroid":
-            best = [
-                members[_medoid(rows[members], weights[members], options)] for members in clusters
-            ]
+            best = []
+            for members in clusters:
+                sums = kernel_sums(
+                    rows[members], kernel="linear", weights=weights[members], **options
+                )
+                best.append(members[sums.argmin()])
             medoids = X[np.array(best, np.intp)]
             self.medoids_ = (medoids.toarray() if scipy.sparse.issparse(X) else medoids).astype(
                 float
@@ -371,13 +373,6 @@ class HDBSCAN(_Clusterer):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = not is_precomputed(self.metric)
         return tags
-
-
-def _medoid(rows: Any, weights: NDArray[np.float64], options: dict[str, Any]) -> int:
-    parts = gen_batches(len(weights), max(PAIRS_AT_ONCE // len(weights), 1))
-    return int(
-        np.concatenate([cdist(rows[at], rows, **options) @ weights for at in parts]).argmin()
-    )
 
 
 def _with_zero_rows_apart(X: Any) -> Any:

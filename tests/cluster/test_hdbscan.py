@@ -155,6 +155,27 @@ def by_first_row(labels):
     return [numbers.setdefault(label, len(numbers) - 1) for label in labels]
 
 
+def climbed(rows, size, options):
+    """Apply the rule for `cluster_selection_epsilon` to scikit-learn's clusters without it."""
+    epsilon, allows_root = options["cluster_selection_epsilon"], options["allow_single_cluster"]
+    labels = _tree.tree_to_labels(rows, size, **options | {"cluster_selection_epsilon": 0})[0]
+    condensed, root, chosen = _tree._condense_tree(rows, size), len(labels), set()
+    parents = dict(condensed[["child", "parent"]].tolist())
+    heights = dict(zip(condensed["child"], 1 / condensed["value"], strict=True))
+    for label in range(labels.max() + 1):
+        size = np.sum(labels == label)
+        cluster = parents[np.argmax(labels == label)]
+        while condensed["cluster_size"][condensed["child"] == cluster][0] < size:
+            cluster = parents[cluster]
+        is_low = heights[cluster] < epsilon
+        while is_low and (parents[cluster] != root or allows_root):
+            cluster = parents[cluster]
+            is_low = cluster != root and heights[cluster] <= epsilon
+        chosen.add(cluster)
+    numbers = {cluster: number for number, cluster in enumerate(chosen)}
+    return _tree._do_labelling(condensed, chosen, numbers, allows_root, epsilon)
+
+
 @pytest.mark.parametrize(
     "make", [clumps, grid_with_copies, lambda rng: rng.random((80, 2)), lambda _: np.ones((30, 2))]
 )
@@ -174,7 +195,7 @@ def test_labels_are_scikit_learns_of_the_same_tree(rng, make, size):
         try:
             labels, probabilities = _tree.tree_to_labels(rows, size, **options)
         except TypeError:  # some versions cannot climb the tree under a recent NumPy
-            assert options["cluster_selection_epsilon"]
+            assert found.labels.tolist() == by_first_row(climbed(rows, size, options)), options
             continue
         assert found.labels.tolist() == by_first_row(labels), options
         assert_allclose(found.probabilities, probabilities, rtol=1e-15)
