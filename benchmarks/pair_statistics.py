@@ -1,9 +1,11 @@
-"""Histograms of distances, beside SciPy and NumPy."""
+"""Farthest points, histograms of distances and kernel sums, beside SciPy and NumPy."""
 
 import numpy as np
 import scipy.spatial.distance
 
 import mathops
+
+from .data import cells, fingerprints
 
 
 class Histogram:
@@ -21,3 +23,54 @@ class Histogram:
 
     def peakmem_distance_histogram(self, library: str, last_edge: float) -> None:
         self.time_distance_histogram(library, last_edge)
+
+
+class WeightedHistogram:
+    params = ([0.03, 1.8], [1, 30])
+    param_names = ("last_edge", "bins")
+
+    def setup(self, last_edge: float, bins: int) -> None:
+        rng, count = np.random.default_rng(0), 10_000 if last_edge > 1 else 200_000
+        self.X, self.weights = rng.random((count, 3)), rng.normal(1, 1, count)
+
+    def time_distance_histogram(self, last_edge: float, bins: int) -> None:
+        edges = np.linspace(0, last_edge, bins + 1)
+        mathops.distance_histogram(self.X, bins=edges, weights=self.weights)
+
+
+class FarthestPoints:
+    params = (["narrow", "wide", "bits"], [100, 2000])
+    param_names = ("rows", "count")
+
+    def setup(self, rows: str, count: int) -> None:
+        self.options = {"metric": "tanimoto", "packed_bits": 2048} if rows == "bits" else {}
+        if rows == "bits":
+            self.X = fingerprints(50_000)
+        else:
+            self.X = cells(50_000, 3 if rows == "narrow" else 100)[0]
+
+    def time_farthest_points(self, rows: str, count: int) -> None:
+        mathops.farthest_points(self.X, count, **self.options)
+
+    def peakmem_farthest_points(self, rows: str, count: int) -> None:
+        self.time_farthest_points(rows, count)
+
+
+class KernelSums:
+    """Under the narrow kernel most pairs are skipped."""
+
+    params = ([3, 50], [0.1, 10.0], [1, 16])
+    param_names = ("columns", "bandwidth", "sums")
+
+    def setup(self, columns: int, bandwidth: float, sums: int) -> None:
+        self.A, self.B = np.split(cells(30_000, columns)[0], 2)
+        self.weights = np.random.default_rng(0).random((len(self.B), sums))
+
+    def time_two_sets(self, columns: int, bandwidth: float, sums: int) -> None:
+        mathops.kernel_sums(self.A, self.B, bandwidth=bandwidth, weights=self.weights)
+
+    def time_one_set(self, columns: int, bandwidth: float, sums: int) -> None:
+        mathops.kernel_sums(self.B, bandwidth=bandwidth, weights=self.weights)
+
+    def peakmem_two_sets(self, columns: int, bandwidth: float, sums: int) -> None:
+        self.time_two_sets(columns, bandwidth, sums)
