@@ -45,6 +45,7 @@ UNEVEN_NEIGHBORS = 8  # or else so many are taken
 SLACK_SHARES = {4: 0.9, 8: 0.25}  # of the tolerance, by the type's size; the sums need the rest
 SAFE_RATE = 2.0**40  # a square beyond the range of float32 then has the term 0 or 1
 LEAST_RATE = 2.0**-1000  # at which every radius is finite
+SUSPECT_PAIRS = 2**16  # that are looked at together for a NaN
 NEAR_ROUNDS = 2  # the search for the nearest costs about as much as the sums do
 
 
@@ -124,23 +125,25 @@ def _sum_scaled(
 def _sum_all(
     search: Search, terms: Terms, queries: NDArray[np.intp] | None = None
 ) -> NDArray[np.float64]:
-    """Add every term of some queries, or of all."""
-    pairs, workers = search.pairs, search.workers
+    """Add every term of some queries, or of all. A mask of the candidates applies."""
+    pairs, workers, weights = search.pairs, search.workers, terms.weights
     is_named = isinstance(pairs.metric, BoundMetric)  # a function may be asymmetric
-    is_triangle = search.is_symmetric and is_named and queries is None
-    if queries is None:
-        queries = np.arange(pairs.count_a)
-    else:
-        pairs = search.take(queries).pairs
-    own_rows = queries if search.is_symmetric else np.full(len(queries), -1)
+    is_triangle = search.is_symmetric and is_named and queries is None and search.where is None
+    own_rows = np.arange(pairs.count_a) if search.is_symmetric else np.full(pairs.count_a, -1)
+    if search.where is not None:
+        kept = np.flatnonzero(search.where)
+        pairs, weights = pairs.with_sides(pairs.a, pairs.b.take(kept, workers)), weights[kept]
+        if search.is_symmetric:
+            own_rows = np.where(search.where, kept.searchsorted(own_rows), -1)
+    if queries is not None:
+        pairs = pairs.with_sides(pairs.a.take(queries, workers), pairs.b)
+        own_rows = own_rows[queries]
     pairs, kernel = _without_roots(pairs, terms.kernel)
     source = make_source(pairs, workers)
     threads = threads_for(source, pairs.count_a * pairs.count_b, workers)
     report = share_of(search.report, 1 + is_triangle)
     shift = 0 if kernel.power is None else NAMED_SHIFT if is_named else FUNCTION_SHIFT
-    sums = sum_all_terms(
-        source, kernel, shift, terms.weights, own_rows, is_triangle, threads, report
-    )
+    sums = sum_all_terms(source, kernel, shift, weights, own_rows, is_triangle, threads, report)
     return terms.unscaled(sums, shift)
 
 
@@ -172,51 +175,98 @@ def _may_skip(pairs: Pairs, kernel: KernelFunction) -> bool:
 
 
 def _sum_near(search: Search, terms: Terms, producers: Producers) -> NDArray[np.float64] | None:
-    """Return None if it is cheaper to add all terms."""
-    pairs, workers, kernel = search.pairs, search.workers, terms.kernel
-    columns = terms.weights.shape[1]
-    # Rounding each term to fixed point then loses less than skipping does.
-    edge_exponent = LEAST_EXPONENT + math.log2(pairs.count_b) + 3
-    need = Need(
-        functools.partial(
-            NearTerms, kernel=kernel, weights=terms.weights, edge_exponent=edge_exponent
-        ),
-        pair_cost=costs.NEAR_KERNEL_PAIR + columns * costs.NEAR_KERNEL_COLUMN,
-    )
-    margin = math.log2(SKIPPED_SHARE * TOLERANCES[pairs.result_type.itemsize])
-    least_radius = kernel.distances(margin - math.log2(pairs.count_b))
-    radii = np.broadcast_to(least_radius, pairs.count_a)
-    if not _plan(search._replace(radii=radii), need._replace(rounds=NEAR_ROUNDS), producers):
+    """Return None if even the shortest radii would leave too many pairs."""
+    pairs, has_weight = search.pairs, np.asarray(terms.weights.any(axis=1))
+    least_radius = terms.kernel.distances(_margin(pairs) - math.log2(pairs.count_b))
+    hopeful = search._replace(radii=np.broadcast_to(least_radius, pairs.count_a))
+    if not _plan(hopeful, _need(terms)._replace(rounds=NEAR_ROUNDS), producers):
         return None
-
-    # A row that is at NaN from one that is not at NaN from itself, is so from every row.
-    is_odd = np.isnan(own_distances(pairs, pairs.a, workers))
-    if is_odd.all():
+    if (is_nan := _meet_nan(search)) is None:
         return None
-    paired, ordinary = pairs._replace(layout="paired"), pairs.a.slice(int(is_odd.argmin()), 1)
-    if np.isnan(distances_of(paired, ordinary, pairs.b, workers)).any():
-        return np.full((pairs.count_a, columns), np.nan)
-    is_void = np.zeros_like(is_odd)
-    if is_odd.any() and not search.is_symmetric:
-        is_void = np.isnan(distances_of(paired, pairs.a, pairs.b.slice(0, 1), workers))
+    sums = np.zeros((pairs.count_a, terms.weights.shape[1]))
+    if has_weight.any() and not is_nan.all():
+        search = search if has_weight.all() else search._replace(where=has_weight)
+        sums = _sum_within_radii(search, terms, producers)
+    sums[is_nan] = np.nan
+    return sums
 
-    has_weight = np.asarray(terms.weights.any(axis=1))
-    weighted = search if has_weight.all() else search._replace(where=has_weight)
-    nearest, bounds = _bound_sums(weighted, terms)
+
+def _sum_within_radii(search: Search, terms: Terms, producers: Producers) -> NDArray[np.float64]:
+    """A query is *left* to all pairs if fixed point cannot span its terms, as with no bound."""
+    margin, columns = _margin(search.pairs), terms.weights.shape[1]
     vanishing = LEAST_FLOAT_EXPONENT - terms.exponents.max()  # a smaller sum is 0 once unscaled
+    horizon = np.broadcast_to(terms.kernel.distances(vanishing + margin), search.pairs.count_a)
+    nearest, bounds = _bound_sums(search._replace(radii=horizon, report=None), terms)
     edges = np.fmax(bounds, vanishing) + margin
-    radii = kernel.distances(edges)
-    is_left = (is_odd | (nearest - edges + edge_exponent > MOST_EXPONENT)) & ~is_void
-    radii[is_left | is_void] = 0
-    if not (plan := _plan(weighted._replace(radii=radii), need, producers)):
-        return None
+    is_left = nearest - edges + _edge_exponent(terms) > MOST_EXPONENT
+    radii = np.where(is_left | ~np.isfinite(nearest), 0, terms.kernel.distances(edges))
+    if not (plan := _plan(search._replace(radii=radii), _need(terms), producers)):
+        return _sum_all(search, terms)
+    left_cost = is_left.sum() * search.pairs.count_b * costs.KERNEL_PAIR
+    if columns > 1 and left_cost > columns * NEAR_ROUNDS * plan.producer.cost:
+        # Alone, a column takes its bounds from the candidates that have a weight in it.
+        search = search._replace(report=share_of(search.report, 1 / columns))
+        alone = (
+            Terms(terms.kernel, terms.weights[:, [at]], terms.exponents[[at]])
+            for at in range(columns)
+        )
+        return np.hstack([_sum_column(search, column, producers) for column in alone])
     consumer = plan.make_consumer()
     plan.feed(consumer)
     sums = terms.unscaled(*consumer.sums())
-    sums[is_void] = np.nan
     if is_left.any():
         sums[is_left] = _sum_all(search._replace(report=None), terms, np.flatnonzero(is_left))
     return sums
+
+
+def _sum_column(search: Search, terms: Terms, producers: Producers) -> NDArray[np.float64]:
+    if not terms.weights.any():
+        return np.zeros((search.pairs.count_a, 1))
+    return _sum_within_radii(search._replace(where=terms.weights[:, 0] != 0), terms, producers)
+
+
+def _margin(pairs: Pairs) -> float:
+    """Return the binary logarithm of the share of a sum that may be skipped."""
+    return math.log2(SKIPPED_SHARE * TOLERANCES[pairs.result_type.itemsize])
+
+
+def _edge_exponent(terms: Terms) -> float:
+    """With the term at a radius so large, fixed point loses less than skipping does."""
+    return LEAST_EXPONENT + math.log2(len(terms.weights)) + 3
+
+
+def _need(terms: Terms) -> Need:
+    consumer = functools.partial(
+        NearTerms, kernel=terms.kernel, weights=terms.weights, edge_exponent=_edge_exponent(terms)
+    )
+    columns = terms.weights.shape[1]
+    return Need(consumer, pair_cost=costs.NEAR_KERNEL_PAIR + columns * costs.NEAR_KERNEL_COLUMN)
+
+
+def _meet_nan(search: Search) -> NDArray[np.bool_] | None:
+    """Tell which queries have a NaN distance, or return None if no query is ordinary.
+
+    An ordinary row is not at NaN from itself. A row that is at NaN from one such is so from all
+    rows, and any other NaN is between two that are not ordinary.
+    """
+    pairs, workers = search.pairs, search.workers
+    is_nan = np.isnan(own_distances(pairs, pairs.a, workers))
+    if is_nan.all():
+        return None
+    ordinary = pairs.a.slice(int(is_nan.argmin()), 1)
+    if np.isnan(distances_of(pairs._replace(layout="paired"), ordinary, pairs.b, workers)).any():
+        return np.ones_like(is_nan)
+    if not len(unsure := np.flatnonzero(is_nan)):
+        return is_nan
+    rows = np.append(0, np.flatnonzero(np.isnan(own_distances(pairs, pairs.b, workers))))
+    while len(rows) and len(unsure):
+        some, rows = np.split(rows, [SUSPECT_PAIRS // len(unsure) + 1])
+        found = np.isnan(distances_of(pairs, pairs.a.take(unsure), pairs.b.take(some), workers))
+        if search.is_symmetric:
+            found &= unsure[:, np.newaxis] != some
+        unsure = unsure[~found.any(axis=1)]
+    is_nan[unsure] = False
+    return is_nan
 
 
 def _plan(search: Search, need: Need, producers: Producers) -> Plan | None:
@@ -233,11 +283,11 @@ def _bound_sums(search: Search, terms: Terms) -> tuple[NDArray[np.float64], NDAr
     pairs = search.pairs
     sizes = np.abs(terms.weights[:, terms.weights.any(axis=0)])
     counted = sizes if search.where is None else sizes[search.where]
-    is_even = counted.min(initial=1) * EVEN_WEIGHTS > counted.max(initial=0)
+    is_even = counted.min() * EVEN_WEIGHTS > counted.max()
     k = 1 if is_even else min(UNEVEN_NEIGHBORS, pairs.count_b - search.is_symmetric)
     distances = np.empty((pairs.count_a, k), pairs.result_type)
     indices = np.empty((pairs.count_a, k), np.intp)
-    find_nearest(search._replace(report=None), distances, indices)
+    find_nearest(search, distances, indices)
 
     exponents = terms.kernel.exponents(distances)
     nearest, bounds = exponents[:, 0], np.zeros((pairs.count_a, sizes.shape[1]))
@@ -245,4 +295,4 @@ def _bound_sums(search: Search, terms: Terms) -> tuple[NDArray[np.float64], NDAr
         for found, rows in zip(exponents.T, indices.T, strict=True):
             shares = np.where(rows < pairs.count_b, np.exp2(found - nearest), 0)
             bounds += shares[:, np.newaxis] * sizes.take(rows, axis=0, mode="clip")
-        return nearest, nearest + np.log2(bounds.min(axis=1, initial=1))
+        return nearest, nearest + np.log2(bounds.min(axis=1))

@@ -137,7 +137,7 @@ def test_any_scale(rng, way, kernel, scale, dtype):
 
 
 @pytest.mark.parametrize(
-    "kind", ["one-hot", "mask", "one", "zeros", "wide", "widest", "cancelling"]
+    "kind", ["one-hot", "mask", "lopsided mask", "one", "zeros", "wide", "widest", "cancelling"]
 )
 def test_uneven_weights(rng, way, eager_threads, kind):
     X, places = rng.random((300, 1)), np.arange(300)
@@ -145,6 +145,7 @@ def test_uneven_weights(rng, way, eager_threads, kind):
         "one-hot": np.eye(3)[(3 * X[:, 0]).astype(int)],
         "mask": X[:, 0] > 0.5,
         "one": places == 7,
+        "lopsided mask": np.where(X[:, 0] > 0.5, 1, 1e-60) * (places % 3 > 0),
         "zeros": np.zeros((300, 2)),
         "wide": 10 ** rng.uniform(-30, 30, (300, 2)),
         "widest": np.where(places == 7, 1e270, 1e-100),
@@ -165,6 +166,12 @@ def test_odd_rows(rng, way, value, kernel):
     A[[0, 50], 0] = value
     for sets in (A, B), (B, A), (A, A), (A,), (A[1:],), (A[:1], B):
         check(*sets, kernel=kernel, bandwidth=0.01, weights=np.arange(len(sets[-1])) % 7 + 0.0)
+
+
+def test_infinities_that_do_not_meet(rng, way):
+    X = rng.random((100, 2))
+    X[0, 0], X[1, 0], X[2:4, 1] = np.inf, -np.inf, np.inf
+    assert np.flatnonzero(np.isnan(kernel_sums(X, bandwidth=0.01))).tolist() == [2, 3]
 
 
 def test_pairs_of_empty_rows_are_not_skipped(rng, by):
@@ -218,6 +225,20 @@ def test_pairs_are_skipped_where_few_count(rng, chosen):
     assert chosen == ["AllPairs"]
     kernel_sums(X, bandwidth=0.001)
     assert chosen[-1] == "KdTree"
+
+
+@pytest.mark.parametrize("kind", ["infinite queries", "fill values", "classes"])
+def test_dirty_data_and_classes_need_no_pass_over_all_pairs(rng, monkeypatch, kind):
+    A, B = rng.random((2, 20_000, 2))
+    weights = np.c_[np.eye(4)[rng.integers(4, size=len(B))], np.zeros(len(B))]
+    if kind != "classes":
+        A[::3], weights = np.inf if kind == "infinite queries" else 1e30, weights[:, :1]
+    monkeypatch.delattr(sums, "_sum_all")
+    found = kernel_sums(A, B, bandwidth=5e-4, weights=weights)[:30]
+    with np.errstate(under="ignore"):
+        assert_allclose(
+            found, np.exp(-0.5 * (cdist(A[:30], B) / 5e-4) ** 2) @ weights, 1e-11, 1e-307
+        )
 
 
 @pytest.mark.parametrize("bandwidth", [1e-3, 1])
