@@ -1,4 +1,4 @@
-"""Farthest-point sampling (Gonzalez 1985). Each way gives the picks of the plain loop.
+"""Farthest-point sampling. Each way gives the picks of the plain loop.
 
 All of them compare the scorer's distances, so the way and the threads change no bit.
 """
