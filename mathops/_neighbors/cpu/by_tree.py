@@ -15,13 +15,28 @@ from .graph_size import index_type, most_entries, needing_graph
 from .tree_nearest import Nearest
 from .tree_within import Within
 
+LEAST_SHARE = 1 / 3  # of the usual cost, once all lanes of a packet go the same way
+
 
 class NearestByTree(KdTree):
     is_fused = True
 
     def step_costs(self) -> tuple[float, float, float]:
         """Where a consumer has a row scored, a shortlist takes its rough sum."""
-        return costs.tree_steps(self.pairs.b.width, has_formula=True)
+        fork, scan, score = costs.tree_steps(self.pairs.b.width, has_formula=True)
+        share = self._share_of_cost()
+        return share * fork, share * scan, share * score
+
+    def run_cost(self) -> float:
+        return self._share_of_cost() * super().run_cost()
+
+    def query_cost(self) -> float:
+        return self._share_of_cost() * super().query_cost()
+
+    def _share_of_cost(self) -> float:
+        """Queries that lie denser than the candidates share more of a packet's walk."""
+        sparseness = self.pairs.count_b / self.pairs.count_a
+        return min(max(sparseness**0.25, LEAST_SHARE), 1)
 
     def fill(self, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
         job = Nearest(*_arguments(self), distances, indices)
