@@ -1,4 +1,8 @@
-"""Copies the candidates in a narrow mask, to be searched as a set of their own."""
+"""Cuts a filtered search into parts that have less to filter.
+
+The candidates in a narrow mask are copied, to be searched as a set of their own. A label that
+most candidates have is a mask for the queries that share it.
+"""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -13,11 +17,16 @@ from .inverted.producer import InvertedIndex
 from .listed.producer import ListedRows
 from .producer import Producer
 from .search import Labels, Search
+from .set_aside import FEWEST_PAIRS, FEWEST_QUERIES
+from .survey import CANDIDATES, sample_numbers
 from .tree.producer import KdTree
+
+COMMON_SHARE = 1 / 4  # of the candidates, from which their label is common
+LARGEST_LEFT = 0.6  # share of the pairs; one set would otherwise lose more with its symmetry
 
 
 class Part(NamedTuple):
-    """A search of some of the queries, among the rows in the mask."""
+    """A search, and which of the whole one's queries it has."""
 
     search: Search
     queries: NDArray[np.intp] | slice
@@ -75,6 +84,31 @@ def gathered_parts(search: Search, numbers: NDArray[np.intp]) -> Iterator[Part]:
             yield Part(_of_queries(whole, queries, pairs.a.take(queries, search.workers)), queries)
     if search.report is not None:
         search.report(pairs.count_a * (pairs.count_b - len(numbers)))
+
+
+def common_labels(search: Search) -> list[int]:
+    """List the labels whose queries had better search apart, going by a sample."""
+    is_large = search.pairs.count_a >= FEWEST_QUERIES and search.pair_count >= FEWEST_PAIRS
+    if search.labels is None or search.labels.of_candidates is None or not is_large:
+        return []
+    own, others = (x[sample_numbers(len(x), CANDIDATES)] for x in search.labels if x is not None)
+    labels, counts = np.unique(others, return_counts=True)
+    is_common = counts >= COMMON_SHARE * len(others)
+    excluded = (own[:, np.newaxis] == labels[is_common]).mean(axis=0) @ counts[is_common]
+    return labels[is_common].tolist() if 1 - excluded / len(others) <= LARGEST_LEFT else []
+
+
+def parts_by_label(search: Search, common: list[int]) -> Iterator[Part]:
+    """Give the queries of each of these labels a mask in its place. The others come last."""
+    assert search.labels is not None
+    own, others = search.labels
+    for label in common:
+        if len(queries := np.flatnonzero(own == label)):
+            where = np.not_equal(others, label) & (True if search.where is None else search.where)
+            part = search.take(queries)._replace(report=search.report, labels=None, where=where)
+            yield Part(part, queries)
+    if len(queries := np.flatnonzero(~np.isin(own, common))):
+        yield Part(search.take(queries)._replace(report=search.report), queries)
 
 
 def _of_queries(

@@ -149,6 +149,16 @@ def test_listed_rows(monkeypatch, eager_threads, progress_bars, rng, way, share)
     assert progress_bars == [(len(labels) ** 2,) * 2]
 
 
+@pytest.mark.parametrize(
+    "shares, parts", [([1], 0), ([0.5, 0.5], 2), ([0.9, 0.05, 0.05], 2), ([0.2] * 5, 1)]
+)
+def test_a_common_label_becomes_a_mask(chosen, progress_bars, rng, shares, parts):
+    X, labels = rng.random((2100, 3)), rng.choice(len(shares), 2100, p=shares)
+    kneighbors(X, k=3, exclude_same=labels, progress=True)
+    assert (len(chosen), progress_bars) == (parts, [(2100**2, 2100**2)])
+    check_filters(X, 3, np.arange(0, 2100, 30), {}, exclude_same=labels, where=X[:, 0] < 0.9)
+
+
 def test_one_query_reads_a_narrow_mask_in_place(chosen, rng):
     B = rng.random((8000, 64), "f4")
     index = NeighborIndex(B)

@@ -13,7 +13,7 @@ from mathops._neighbors.types import Neighbors
 from mathops._pairs.brute.producer import BruteForce, ExactBruteForce
 from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.copies import find_copies
-from mathops._pairs.gathering import gathered_parts
+from mathops._pairs.gathering import common_labels, gathered_parts, parts_by_label
 from mathops._pairs.plan import Plan, plan_pairs
 from mathops._pairs.producer import Kind
 from mathops._pairs.search import Need, Search
@@ -51,11 +51,15 @@ def find_nearest(
     if producers is None and sorting.suits(search.pairs, k):
         if not sorting.gathers(search):
             return sorting.nearest(search, distances, indices)
+    elif common := common_labels(search):
+        for part, queries in parts_by_label(search, common):
+            distances[queries], indices[queries] = _nearest_of(part, k, producers)
+        return None
     else:
         plan = plan_pairs(search, need_of(k), producers or FUSED, may_gather=True)
         if not plan.gathers:
             return fill_nearest(plan, distances, indices)
-    _fill_from_gathered(search, distances, indices, producers)
+    return _fill_from_gathered(search, distances, indices, producers)
 
 
 def _fill_from_gathered(
@@ -67,11 +71,15 @@ def _fill_from_gathered(
     k = min(indices.shape[1], len(numbers))
     distances[:, k:], indices[:, k:] = np.nan, search.pairs.count_b
     for part, queries in gathered_parts(search, numbers):
-        shape, place = (part.pairs.count_a, k), (queries, slice(k))
-        found = np.empty(shape, distances.dtype), np.empty(shape, np.intp)
-        find_nearest(part, *found, producers=producers)
-        distances[place] = found[0]
-        indices[place] = take(renumbered, found[1].ravel(), request).reshape(shape)
+        distances[queries, :k], rows = _nearest_of(part, k, producers)
+        indices[queries, :k] = take(renumbered, rows.ravel(), request).reshape(rows.shape)
+
+
+def _nearest_of(search: Search, k: int, producers: Producers | None) -> Neighbors:
+    shape = search.pairs.count_a, k
+    found = np.empty(shape, search.pairs.result_type), np.empty(shape, np.intp)
+    find_nearest(search, *found, producers=producers)
+    return found
 
 
 def fill_nearest(plan: Plan, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
