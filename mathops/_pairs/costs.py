@@ -59,7 +59,7 @@ TREE_ENTRY_SAVES = 8  # writing a graph in place, over logging, dealing and sort
 TREE_SCANS_PER_FORK = 16
 
 # Screen --------------------------------------------------------------------------------------
-SCREEN_SETUP = 1.5e6  # with k-means and its probe
+SCREEN_SETUP = 1.2e6  # with k-means and its probe
 SCREEN_REACH = 1.5  # as for the tree
 SCREEN_CELLS = 3  # that a query visits besides those, as cells reach beyond their near rows
 SCREEN_VALUE = 1.5  # to make a point of a float32 row, and as much again to encode it
@@ -68,9 +68,9 @@ SCREEN_FINISH = 8  # instructions for a vector of pairs, besides the products
 SCREEN_VISIT = 80, 0.2  # to encode a query for a cell, as a constant and for each column
 JOINED_SHARE = 0.6  # of the pairs that its queries need, if one product serves both rows
 SCREEN_READING = 12  # queries; so many take as long as reading the codes that they share
-SCREEN_QUERY, SCREEN_NEIGHBOR = 1500, 100  # its order of cells, and its final scores
+SCREEN_QUERY, SCREEN_NEIGHBOR = 700, 60  # its order of cells, and its final scores
 SCREEN_HIT = 35, 0.03  # to offer and perhaps score a pair, as a constant and for each byte
-HITS_PER_NEIGHBOR = 9  # while a limit falls, and with the bounds' width
+HITS_PER_NEIGHBOR = 5  # while a limit falls, and with the bounds' width
 
 # Inverted index ------------------------------------------------------------------------------
 LISTS_SETUP, LISTS_ENTRY = 3e5, 50  # to build the lists

@@ -27,7 +27,7 @@ from mathops._simd.select_api cimport SelectFunctions, select_loops
 from mathops._base.memory import aligned_empty
 
 cdef enum:
-    MOST_RANKED = 40  # neighbours that are ordered by counting, which has no branch to mispredict
+    MOST_RANKED = 256  # neighbours that are ordered by counting, which has no branch to mispredict
     NEIGHBORS_PER_TASK = 4096  # about 0.2 ms of scoring and sorting
     QUERIES_PER_START = 4096  # a task, most of which goes into touching fresh pages
     STATE_RIVALS = 2  # a query's state stands before its rivals, in the room of so many
@@ -53,7 +53,7 @@ cdef class NearestConsumer(Consumer):
     """A distance of NaN, or one beyond a query's radius, is no neighbour."""
 
     cdef const SelectFunctions* loops
-    cdef Py_ssize_t k, capacity, queries_per_task
+    cdef Py_ssize_t k, capacity, most_ranked, queries_per_task
     cdef bint has_tight_bounds
     cdef public int64_t most_scored  # for a query before the end, beyond which it is given up
     cdef bint is_filling
@@ -68,6 +68,7 @@ cdef class NearestConsumer(Consumer):
         count = self.limits.shape[0]
         self.loops, self.has_tight_bounds = select_loops(target()), not setup.has_loose_bounds
         self.k, self.capacity = k, capacity_for(k, setup.has_loose_bounds)
+        self.most_ranked = min(4 * self.loops.most_keys, <Py_ssize_t>MOST_RANKED)
         self.most_scored = INT64_MAX
         self.lowest_score = -INFINITY if self.search.pairs.metric.is_signed else 0
         self.fields = aligned_empty((count, STATE_RIVALS + self.capacity, 2), np.int64)
@@ -245,24 +246,28 @@ cdef class NearestConsumer(Consumer):
             self.score(self, thread, query)
             self.write_in_order(query)
 
+    cdef inline bint rank(self, Py_ssize_t query, int64_t* places) noexcept nogil:
+        """Find each rival's place in the order, unless two are equally far."""
+        cdef int64_t[MOST_RANKED] keys
+        cdef Py_ssize_t at, total = 0, size = self.state_of(query).size
+        for at in range(size):
+            keys[at] = self.rivals_of(query)[at].lower
+        self.loops.count_below(keys, size, places)
+        for at in range(size):
+            total += places[at]
+        return total == size * (size - 1) // 2
+
     cdef void write_in_order(self, Py_ssize_t query) noexcept nogil:
         cdef Rival* rivals = self.rivals_of(query)
         cdef Query* state = self.state_of(query)
-        cdef Py_ssize_t at, other, place, found = 0, size = state.size
+        cdef Py_ssize_t at, place, found = 0, size = state.size
         cdef Py_ssize_t first = query * self.result.row_step
-        cdef int64_t[MOST_RANKED] keys, places, taken
-        if size > MOST_RANKED:
+        cdef int64_t[MOST_RANKED] places
+        cdef bint is_ranked = 0 < size <= self.most_ranked and self.rank(query, places)
+        if not is_ranked:
             sort(rivals, rivals + size, comes_before)
-        elif size > 0:
-            for at in range(size):
-                keys[at], taken[at] = rivals[at].lower, 0
-            self.loops.count_below(keys, size, places)
-            for at in range(size):
-                taken[places[at]] += 1
         for at in range(size):
-            place = at if size > MOST_RANKED else places[at]
-            for other in range(size if size <= MOST_RANKED and taken[place] > 1 else 0):
-                place += (keys[other] == keys[at]) & comes_before(rivals[other], rivals[at])
+            place = places[at] if is_ranked else at
             if place < self.k and rivals[at].lower <= state.last_key:
                 put(&self.result, first + place, distance_of(rivals[at].lower), row_of(rivals[at]))
                 found += 1

@@ -133,8 +133,9 @@ cdef class Join(Visits):
     cdef inline bint must_meet(self, Py_ssize_t number, Py_ssize_t other, float gap) noexcept nogil:
         if not self.is_symmetric:
             return gap <= self.block_reaches[number]
-        if self.block_labels[number] == self.block_labels[other] != MIXED:
-            return False
+        if self.consumer.allowed.labels:
+            if self.block_labels[number] == self.block_labels[other] != MIXED:
+                return False
         return (number < other) == (number + other) % 2 and (
             gap <= max(self.block_reaches[number], self.block_reaches[other])
         )

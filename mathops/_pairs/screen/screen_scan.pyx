@@ -131,7 +131,8 @@ cdef class Scan(Visits):
             self.encode(s, needy[at], cell)
         while count and number < stop:
             self.follow_limits(s)
-            places[:] = needy
+            for at in range(count):
+                places[at] = needy[at]
             visit = self.start_visit(s.thread, &s.band, number)
             self.screen(&visit, places, count, is_home)
             number, is_home = number + self.part_count, False

@@ -57,13 +57,13 @@ cdef class Visits(Job):
     cdef Ruler ruler
     cdef double unit, lowest_score
     cdef const double[::1] lengths  # by query
-    cdef const int32_t[::1] odd_rows, odd_queries
+    cdef const int32_t[::1] odd_rows
+    cdef int32_t[::1] odd_queries
     cdef const float[::1] query_errors, query_norms
     cdef Py_ssize_t neighbors, candidate_count
     cdef bint serves_odd
     cdef bint skips_earlier  # a query gets only the candidates after itself
-    cdef int32_t[::1] all_places
-    cdef int32_t[::1] labels  # by position
+    cdef int32_t[::1] labels  # by position, if the candidates have any
     cdef int64_t[::1] block_labels
     # By thread:
     cdef float[:, :, ::1] rests

@@ -28,6 +28,8 @@ cdef enum:
     CLASSES_PER_NEIGHBOR = 3  # the k-th of their minima is then about the (1.2 k)-th of all
     ODD_QUERIES_PER_TASK = 16
 
+cdef const int32_t[::1] ALL_PLACES = np.arange(MOST_BLOCK_ROWS, dtype=np.int32)
+
 
 cdef class Visits(Job):
     """A subclass defines `visit_all`, and runs its tasks between `prepare` and `finish`."""
@@ -39,18 +41,17 @@ cdef class Visits(Job):
         self.lengths = queries.lengths
         self.rests = np.empty((consumer.threads, kStripQueries + 1, MOST_BLOCK_ROWS), np.float32)
         self.places = np.empty((consumer.threads, MOST_BLOCK_ROWS), np.int32)
-        self.all_places = np.arange(MOST_BLOCK_ROWS, dtype=np.int32)
         self.calls = np.zeros((consumer.threads, CACHE_LINE), np.int64)
-        return self.label_blocks()
+        return self.label_blocks() if consumer.allowed.labels else 0
 
     cdef int label_blocks(self) except -1:
         cdef const int64_t* labels = self.consumer.allowed.labels
         cdef Py_ssize_t number, position
         cdef int64_t label
         cdef Block* block
-        self.block_labels = np.full(self.cells.block_count, MIXED, np.int64)
-        self.labels = np.zeros(self.cells.rows.shape[0] if labels else 0, np.int32)
-        for number in range(self.cells.block_count if labels else 0):
+        self.block_labels = np.empty(self.cells.block_count, np.int64)
+        self.labels = np.zeros(self.cells.rows.shape[0], np.int32)
+        for number in range(self.cells.block_count):
             block = self.cells.block(number)
             self.block_labels[number] = labels[self.cells.rows[block.start]]
             for position in range(block.start, block.start + block.size):
@@ -62,12 +63,16 @@ cdef class Visits(Job):
 
     cdef int finish(self) except -1:
         """Offer the pairs with an odd row, which is in no cell."""
-        errors = np.asarray(self.query_errors)
-        self.units_done.fetch_add(np.count_nonzero(~np.isfinite(errors)) * self.candidate_count)
-        has_work = ~np.isnan(errors) if self.odd_rows.shape[0] else np.isinf(errors)
-        self.serves_odd, self.odd_queries = True, np.flatnonzero(has_work).astype(np.int32)
-        tasks = ceil_div(self.odd_queries.shape[0], ODD_QUERIES_PER_TASK)
-        return self.execute(tasks, self.consumer.threads)
+        cdef Py_ssize_t query, count = 0
+        cdef float error
+        self.odd_queries = np.empty(self.query_errors.shape[0], np.int32)
+        for query in range(self.query_errors.shape[0]):
+            error, self.odd_queries[count] = self.query_errors[query], query
+            count += error == INFINITY or (error < INFINITY and self.odd_rows.shape[0] > 0)
+            if not error < INFINITY:
+                self.units_done.fetch_add(self.candidate_count)
+        self.serves_odd, self.odd_queries = True, self.odd_queries[:count]
+        return self.execute(ceil_div(count, ODD_QUERIES_PER_TASK), self.consumer.threads)
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t at, start = task * ODD_QUERIES_PER_TASK
@@ -101,11 +106,11 @@ cdef class Visits(Job):
         """Describe a visit of queries that are encoded about the block's own centre."""
         cdef Block* block = self.cells.block(number)
         cdef Panels panels = self.cells.panels_of(block)
-        if self.labels.shape[0]:
-            panels.labels = &self.labels[block.start]
+        cdef int64_t label = MIXED
+        if self.consumer.allowed.labels:
+            panels.labels, label = &self.labels[block.start], self.block_labels[number]
         return Visit(
-            thread, ONE_WAY, band, NULL, False, block, self.block_labels[number], panels,
-            &self.all_places[0], NULL, 0, 0,
+            thread, ONE_WAY, band, NULL, False, block, label, panels, &ALL_PLACES[0], NULL, 0, 0
         )
 
     cdef void screen(
