@@ -244,11 +244,11 @@ cdef class NearestConsumer(Consumer):
             if self.state_of(query).size > self.k:
                 self.drop_far(thread, query)
             self.score(self, thread, query)
-            self.write_in_order(query)
+            self.write_in_order(thread, query)
 
-    cdef inline bint rank(self, Py_ssize_t query, int64_t* places) noexcept nogil:
+    cdef inline bint rank(self, int thread, Py_ssize_t query, int64_t* places) noexcept nogil:
         """Find each rival's place in the order, unless two are equally far."""
-        cdef int64_t[MOST_RANKED] keys
+        cdef int64_t* keys = &self.scratch_keys[thread, 0]
         cdef Py_ssize_t at, total = 0, size = self.state_of(query).size
         for at in range(size):
             keys[at] = self.rivals_of(query)[at].lower
@@ -257,13 +257,13 @@ cdef class NearestConsumer(Consumer):
             total += places[at]
         return total == size * (size - 1) // 2
 
-    cdef void write_in_order(self, Py_ssize_t query) noexcept nogil:
+    cdef void write_in_order(self, int thread, Py_ssize_t query) noexcept nogil:
         cdef Rival* rivals = self.rivals_of(query)
         cdef Query* state = self.state_of(query)
         cdef Py_ssize_t at, place, found = 0, size = state.size
         cdef Py_ssize_t first = query * self.result.row_step
         cdef int64_t[MOST_RANKED] places
-        cdef bint is_ranked = 0 < size <= self.most_ranked and self.rank(query, places)
+        cdef bint is_ranked = 0 < size <= self.most_ranked and self.rank(thread, query, places)
         if not is_ranked:
             sort(rivals, rivals + size, comes_before)
         for at in range(size):
