@@ -56,9 +56,15 @@ def pytest_collection_modifyitems(config, items):
     items[:] = [item for item in items if item in kept]
 
 
-@pytest.fixture(params=runtime.supported_targets())
+# The other targets differ from these only in the screen, whose tests take them too.
+PLAIN_TARGETS = [
+    name for name in runtime.supported_targets() if not name.endswith(("vnni", "prod"))
+]
+
+
+@pytest.fixture(params=PLAIN_TARGETS)
 def target(request):
-    """Run the test on every CPU target that this machine supports."""
+    """Run the test on each CPU target that this machine supports."""
     default = runtime.target_name()
     runtime.use_target(request.param)
     yield request.param

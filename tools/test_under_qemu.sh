@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Runs the kernels' tests on an emulated x86 CPU without AVX, and on aarch64.
+# Runs the kernels' tests on an emulated x86 CPU without AVX, and on aarch64 with and without
+# its dot products.
 # For an x86-64 Debian host with the packages qemu-user and g++-aarch64-linux-gnu.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -29,7 +30,7 @@ version=$("$work/python" -c 'import sys; print(*sys.version_info[:2], sep=".")')
 if [ ! -d "$work/site/numpy" ]; then
     pip install --quiet --target "$work/site" --only-binary :all: --python-version "$version" \
         --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-        numpy scipy narwhals pytest hypothesis pandas polars pyarrow tqdm
+        numpy scipy narwhals pytest hypothesis pandas polars pyarrow tqdm scikit-learn
 fi
 
 cat > "$work/cross.ini" <<END
@@ -53,3 +54,7 @@ meson setup --reconfigure "$work/build" "$root" --cross-file "$work/cross.ini" \
     -Dpython.platlibdir="$work/site" -Dpython.purelibdir="$work/site"
 meson install -C "$work/build" --quiet
 "$work/python" -m pytest "${tests[@]}"
+for cpu in cortex-a72 neoverse-n1; do
+    QEMU_CPU=$cpu "$work/python" -c 'import mathops; mathops.show_config()'
+    QEMU_CPU=$cpu "$work/python" -m pytest --quick pairs neighbors cluster "$@"
+done

@@ -7,7 +7,7 @@ import threading
 from cpython.exc cimport PyErr_CheckSignals
 from cython.parallel cimport prange
 
-from mathops._simd.targets cimport best_target
+from mathops._simd.targets cimport is_supported
 
 
 cdef extern from "pythread.h" nogil:
@@ -43,7 +43,9 @@ COMPILER = MATHOPS_COMPILER.decode()
 OPENMP = MATHOPS_OPENMP
 THREAD_SHORTFALL = MATHOPS_THREAD_SHORTFALL.decode()
 VECTOR_SHORTFALL = MATHOPS_VECTOR_SHORTFALL.decode()
-TARGET_NAMES = "baseline", "avx2", "avx512", "avx512_popcnt"  # by Target
+TARGET_NAMES = (  # by Target
+    "baseline", "dotprod", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "avx512_popcnt"
+)
 
 cdef double POLL_SECONDS = 0.05  # quick to a person, and rare enough that the GIL costs nothing
 cdef size_t stack_bytes = _openmp_stack_bytes()
@@ -60,7 +62,7 @@ cdef Target target() noexcept nogil:
 
 def supported_targets():
     """Name the targets that this CPU can run, the fastest last."""
-    return list(TARGET_NAMES[:<int>best_target() + 1])
+    return [name for at, name in enumerate(TARGET_NAMES) if is_supported(<Target><int>at)]
 
 
 def target_name():
@@ -76,7 +78,7 @@ def use_target(name):
             f"MATHOPS_CPU_TARGET is {name!r}, but this build on this CPU "
             f"supports only {', '.join(names)}"
         )
-    current_target = <Target><int>names.index(name)
+    current_target = <Target><int>TARGET_NAMES.index(name)
 
 
 def thread_limit():

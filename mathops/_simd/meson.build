@@ -5,20 +5,17 @@ sources = [
   'close.cpp',
   'cluster.cpp',
   'convert.cpp',
+  'distance/popcount.cpp',
   'dots.cpp',
   'keys.cpp',
   'min_plus.cpp',
   'postings.cpp',
   'ranking.cpp',
+  'screen.cpp',
   'select.cpp',
   'statistics.cpp',
   'tree_build.cpp',
   'tree_walk.cpp',
-]
-# These are compiled for the target avx512_popcnt too.
-counting_sources = [
-  'distance/popcount.cpp',
-  'screen.cpp',
 ]
 
 target_flags = {'baseline': []}
@@ -28,14 +25,37 @@ if is_mingw and cpp.get_id() == 'gcc'
   avx2_flags += '-Wa,-muse-unaligned-vector-move'
 endif
 avx512_flags = avx2_flags + ['-mavx512f', '-mavx512dq', '-mavx512bw', '-mavx512vl']
-popcnt_flags = avx512_flags + ['-mavx512vpopcntdq', '-mavx512vnni']
+popcnt_flags = avx512_flags + ['-mavx512vpopcntdq']
+vnni_flags = avx512_flags + ['-mavx512vnni']
 has_vectors = get_option('simd') and cpp.get_define('__GNUC__') != ''  # as in vector.hpp
 is_x86 = host_machine.cpu_family() == 'x86_64'
-has_x86_targets = has_vectors and is_x86 and cpp.has_multi_arguments(popcnt_flags)
+has_x86_targets = has_vectors and is_x86 and cpp.has_multi_arguments(popcnt_flags + vnni_flags)
 target_args = []
+# The targets that add one instruction to another, each with its one source and its flags.
+instruction_targets = {}
 if has_x86_targets
+  instruction_targets += {
+    'avx512_vnni': ['screen.cpp', vnni_flags],
+    'avx512_popcnt': ['distance/popcount.cpp', popcnt_flags],
+  }
   target_flags += {'avx2': avx2_flags, 'avx512': avx512_flags}
   target_args += '-DMATHOPS_X86_TARGETS=1'
+  vex_dot = 'void dot() { __asm__("{vex} vpdpbusd %ymm0, %ymm1, %ymm2"); }'
+  if cpp.compiles(vex_dot, args: '-mavxvnni', name: 'AVX-VNNI')
+    instruction_targets += {'avx2_vnni': ['screen.cpp', avx2_flags + ['-mavxvnni']]}
+    target_args += '-DMATHOPS_AVX2_VNNI_TARGET=1'
+  endif
+endif
+# On Apple's CPUs the baseline has these instructions.
+dotprod_flags = ['-march=armv8.2-a+dotprod']
+if (
+  has_vectors
+  and host_machine.cpu_family() == 'aarch64'
+  and cpp.has_header_symbol('sys/auxv.h', 'HWCAP_ASIMDDP')
+  and cpp.has_multi_arguments(dotprod_flags)
+)
+  instruction_targets += {'dotprod': ['screen.cpp', dotprod_flags]}
+  target_args += '-DMATHOPS_DOTPROD_TARGET=1'
 endif
 
 # GCC 12's own AVX-512 headers trip the two warnings.
@@ -55,7 +75,7 @@ brief = is_release ? ['optimization=1'] : []
 # Each entry: library name, target, sources, flags, options.
 parts = []
 foreach target, flags : target_flags
-  parts += [['loops', target, sources + counting_sources, flags + vectorise, usual]]
+  parts += [['loops', target, sources, flags + vectorise, usual]]
   foreach real : target == 'baseline' ? ['float', 'double', 'long double'] : ['float', 'double']
     table = real.underscorify() + '_distance_loops'
     defines = ['-DMATHOPS_REAL=' + real, '-DMATHOPS_TABLE=' + table]
@@ -63,9 +83,9 @@ foreach target, flags : target_flags
     parts += [[table, target, ['distance/registry.cpp'], flags + defines, is_rare ? brief : usual]]
   endforeach
 endforeach
-if has_x86_targets
-  parts += [['loops', 'avx512_popcnt', counting_sources, popcnt_flags, usual]]
-endif
+foreach target, part : instruction_targets
+  parts += [['loops', target, [part[0]], part[1], usual]]
+endforeach
 
 # The linker takes from these only the loops that a module calls.
 simd_libraries = []

@@ -85,6 +85,23 @@ struct ScreenFunctions {
     Size (*place_of_least)(const float* values, Size count);
 };
 
-MATHOPS_LOOPS_UP_TO(avx512_popcnt, ScreenFunctions, screen_loops)
+MATHOPS_LOOPS(ScreenFunctions, screen_loops)
+namespace dotprod { const ScreenFunctions* screen_loops(); }
+namespace avx2_vnni { const ScreenFunctions* screen_loops(); }
+namespace avx512_vnni { const ScreenFunctions* screen_loops(); }
+
+// The same, with the target's instruction for dot products of bytes if it has one.
+static inline const ScreenFunctions* best_screen_loops(Target target) {
+#if MATHOPS_DOTPROD_TARGET
+    if (target == DOTPROD) return dotprod::screen_loops();
+#endif
+#if MATHOPS_AVX2_VNNI_TARGET
+    if (target == AVX2_VNNI) return avx2_vnni::screen_loops();
+#endif
+#if MATHOPS_X86_TARGETS
+    if (target >= AVX512_VNNI) return avx512_vnni::screen_loops();
+#endif
+    return screen_loops(target);
+}
 
 }  // namespace mathops

@@ -50,4 +50,4 @@ cdef extern from "_simd/screen_api.h" namespace "mathops" nogil:
         float (*largest)(const float*, Py_ssize_t) noexcept nogil
         Py_ssize_t (*place_of_least)(const float*, Py_ssize_t) noexcept nogil
 
-    const ScreenFunctions* screen_loops(Target)
+    const ScreenFunctions* screen_loops "mathops::best_screen_loops"(Target)

@@ -5,7 +5,8 @@
 #include "reduce.hpp"
 #include "screen_api.h"
 
-#if (MATHOPS_AVX512 && defined(__AVX512VNNI__)) || (MATHOPS_NEON && defined(__ARM_FEATURE_DOTPROD))
+#if (MATHOPS_AVX512 && defined(__AVX512VNNI__)) || (MATHOPS_AVX2 && defined(__AVXVNNI__)) || \
+    (MATHOPS_NEON && defined(__ARM_FEATURE_DOTPROD))
 #  define MATHOPS_BYTE_DOTS 1  // one instruction adds four products of bytes to a 32-bit sum
 #elif MATHOPS_AVX512 || MATHOPS_AVX2
 #  define MATHOPS_BYTE_PAIRS 1  // one adds two such products, and another adds that to a 16-bit sum
@@ -133,7 +134,11 @@ MATHOPS_INLINE Words add_products(Words sum, Words query, Words candidates) {
 constexpr int kQueryShift = 128;  // the instruction takes one side unsigned
 MATHOPS_INLINE Words add_products(Words sum, Words query, Words candidates) {
     // Around the intrinsic, GCC 12 moves each sum through memory.
+#    if MATHOPS_AVX512
     asm("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(query), "v"(candidates));
+#    else
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum) : "x"(query), "x"(candidates));
+#    endif
     return sum;
 }
 #  endif

@@ -5,9 +5,9 @@ cdef extern from "_simd/targets.h" namespace "mathops" nogil:
         FLOAT32, FLOAT64, LONG_DOUBLE
 
     enum Target:
-        BASELINE, AVX2, AVX512, AVX512_POPCNT
+        BASELINE
 
-    Target best_target()
+    bint is_supported(Target)
 
 
 cdef extern from "_simd/half.h" namespace "mathops" nogil:

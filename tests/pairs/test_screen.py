@@ -7,14 +7,26 @@ from reference import HARD_KINDS, hard_rows, params_for
 from search_checks import check_sample, check_search, paired_matrix, probe, read_search
 
 from mathops import NeighborIndex, kneighbors, radius_neighbors
+from mathops._base import runtime
 from mathops._pairs.embedding import embed
 from mathops._pairs.screen import producer
 from mathops._pairs.screen.points import Frame, choose_frame
 from mathops._pairs.screen.producer import Screen
 from mathops._pairs.screen.products import ProductScreen
+from mathops._pairs.screen.screen_cells import product_instructions
 
 FLOATS = [np.float32, np.float64]
 METRICS = ["euclidean", "sqeuclidean", "seuclidean", "cosine", "correlation", "mahalanobis"]
+SCREEN_TARGETS = [name for name in runtime.supported_targets() if name != "avx512_popcnt"]
+
+
+@pytest.fixture(params=SCREEN_TARGETS)
+def target(request):
+    """Run the test with each of the screen's ways to multiply codes."""
+    default = runtime.target_name()
+    runtime.use_target(request.param)
+    yield request.param
+    runtime.use_target(default)
 
 
 @pytest.fixture
@@ -185,6 +197,11 @@ def test_a_tight_radius_takes_a_few_columns(chosen, rng):
     graph = radius_neighbors(X, radius=1)
     assert chosen == ["ColumnScreen"]
     assert_array_equal(graph.indices, np.r_[500:1000, :500])
+
+
+def test_a_target_with_dot_products_takes_one_instruction_for_four_columns(target):
+    expected = {"avx2": [32], "avx512": [32], "baseline": [64, 16]}.get(target, [16])
+    assert product_instructions(64) in expected  # Apple's baseline has dot products
 
 
 def test_a_set_is_joined_with_itself(monkeypatch, chosen, rng):
