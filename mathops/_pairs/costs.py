@@ -18,7 +18,7 @@ GAMBLE_ODDS = 50  # likewise a build that the survey speaks against, since it mi
 
 # Vector loops --------------------------------------------------------------------------------
 INSTRUCTION = 0.2  # a core runs about five in a nanosecond
-LANES = {"baseline": 4, "dotprod": 4, "avx2": 8, "avx2_vnni": 8}  # of float32; the other targets have 16
+LANES = {"baseline": 4, "dotprod": 4, "avx2": 8, "avx2_vnni": 8}  # of float32, or else 16
 
 # Brute force ---------------------------------------------------------------------------------
 DENSE_PAIR = 0.15  # to finish and test it, besides an instruction for each vector of a row

@@ -21,7 +21,6 @@ from .screen_scan import scan_cells
 FEWEST_COLUMNS = 8  # in fewer, a code is no shorter than the facts beside it
 MOST_COLUMNS = 2**14  # a sum of this many products of bytes still fits 32 bits
 FEWEST_ORDERED = 16  # fewer queries are scanned together in any case, and need no homes
-AMPLE_NEIGHBORS = 40  # for more, cells grow, so that its own gives a query a good first limit
 MOST_ROWS = 2**31 - 1
 MOST_CELLS = 2**14  # a home takes 16 bits
 # Times the rows' bytes. An index may keep a prepared copy too, unless its values are 8 or 16 bits.
@@ -169,8 +168,7 @@ class Screen(Producer):
         if index := self.pairs.b.made.get(self.key):
             return index.cells.count
         count = self.pairs.count_b
-        rows = max(self.rows_per_cell, self.rows_per_cell * self.need.neighbors // AMPLE_NEIGHBORS)
-        most = min(count // rows, max(math.isqrt(count), 64), MOST_CELLS)
+        most = min(count // self.rows_per_cell, max(math.isqrt(count), 64), MOST_CELLS)
         if not self.need.is_lasting:
             most = min(most, self.pairs.count_a // self.queries_per_cell)
         return max(most, 1)
