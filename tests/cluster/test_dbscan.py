@@ -96,6 +96,14 @@ def test_tree_on_a_rounded_grid_with_blobs(rng, by, way, dtype, options):
             assert_dbscan(found, is_near, min_samples, weights)
 
 
+def test_screen_takes_tight_crowds_whole(rng, by):
+    by("screen")
+    X = rng.standard_normal((4, 40)).repeat([400, 300, 99, 100], axis=0)
+    X = rng.permutation(X + 0.01 * rng.standard_normal(X.shape))
+    for min_samples in 1, 100, 350:
+        assert_dbscan(dbscan(X, 1, min_samples=min_samples), sd.cdist(X, X) <= 1, min_samples)
+
+
 def test_tree_on_each_cpu_target(rng, by, target):
     by("fused tree")
     X = rng.integers(40, size=(900, 2))

@@ -130,8 +130,14 @@ cdef class LinkConsumer(Consumer):
         cdef Py_ssize_t at
         if not upper <= self.limits[query]:
             return False
-        for at in range(0 if self.links is None else count):
-            self.links.link(thread, query, rows[at])
+        if self.links is None:
+            return True
+        # In a crowd, nearly every row already has the query's root as its parent.
+        cdef bint is_core = self.links.sets.is_core(query)
+        cdef int32_t root = self.links.sets.root_of(query) if is_core else query
+        for at in range(count):
+            if self.links.sets.state_of(rows[at]) != root:
+                self.links.link(thread, query, rows[at])
         return True
 
 
