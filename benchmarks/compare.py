@@ -14,7 +14,7 @@ from benchmarks.comparison import kernels, reductions, report, searches
 from benchmarks.comparison.case import measure
 
 TABLES = {"jobs": searches.CASES | reductions.CASES, "kernels": kernels.CASES}
-CASES = TABLES["jobs"] | TABLES["kernels"]
+CASES = searches.GRAPHS | TABLES["jobs"] | TABLES["kernels"]
 FEWEST_ROWS = 1000  # below this, a periodic box would be narrower than twice its radius
 
 
@@ -69,6 +69,8 @@ def main() -> None:
         if shown := [row for name, row in rows.items() if name in cases]:
             report.write_table(folder / f"{table}.csv", shown)
             report.draw(folder / f"{table}.png", shown)
+    if graphs := [row for name, row in rows.items() if name in searches.GRAPHS]:
+        report.write_all_peers(folder / "graphs.csv", graphs)
     if disagreements:
         sys.exit(f"left out, since the answers differ: {', '.join(disagreements)}")
 

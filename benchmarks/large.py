@@ -41,15 +41,19 @@ def exact_graph(scale: float) -> list[str]:
     return [f"{searches.GRAPH_K} nearest, {len(X):,} x 50 float32 cells", "mathops", *cells]
 
 
-def approximate_graph(scale: float) -> list[str]:
+def approximate_graph(scale: float, kept: int = searches.GRAPH_K + 1) -> list[str]:
     """The recall is that of the first 10,000 rows."""
     X = data.cells(round(1_000_000 * scale), 50)[0]
     searches.descend(X)  # to compile it; from a million rows on it takes a path of its own
-    found, cells = measured(lambda: searches.descend(X))
+    found, cells = measured(lambda: searches.descend(X, kept))
     exact = searches.without_self(mathops.kneighbors(X[:10_000], X, k=searches.GRAPH_K + 1))
     recall = searches.recall_of(exact, searches.without_self(found)[:10_000])
     title = f"{searches.GRAPH_K} nearest, {len(X):,} x 50 float32 cells"
-    return [title, f"pynndescent ({recall:.1%} recall)", *cells]
+    return [title, f"pynndescent, n_neighbors={kept} ({recall:.1%} recall)", *cells]
+
+
+def tuned_graph(scale: float) -> list[str]:
+    return approximate_graph(scale, 48)
 
 
 def ward(scale: float) -> list[str]:
@@ -85,7 +89,7 @@ def topics(scale: float) -> list[str]:
 
 JOBS = {
     job.__name__: job
-    for job in (exact_graph, approximate_graph, ward, single, dbscan, hdbscan, topics)
+    for job in (exact_graph, approximate_graph, tuned_graph, ward, single, dbscan, hdbscan, topics)
 }
 
 
@@ -117,7 +121,7 @@ def main() -> None:
 
 def _identity(line: list[str]) -> tuple[str, str]:
     """Return a line's job and library, without the recall."""
-    return line[0], line[1].split()[0]
+    return line[0], line[1].partition(" (")[0]
 
 
 if __name__ == "__main__":

@@ -58,6 +58,25 @@ class Graph:
         mathops.kneighbors(self.X, k=15, metric=metric)
 
 
+class WideSearches:
+    """The screen's other ways: two sets, inner products, and a few columns for a tight radius."""
+
+    def setup(self) -> None:
+        rng = np.random.default_rng(0)
+        self.cells = cells(60_000, 50)[0]
+        self.wide = rng.standard_normal((20_000, 384), np.float32)
+        self.unequal = self.wide * rng.lognormal(0, 0.5, (20_000, 1)).astype(np.float32)
+
+    def time_two_sets(self) -> None:
+        mathops.kneighbors(self.cells[:30_000], self.cells[30_000:], k=15)
+
+    def time_inner_products(self) -> None:
+        mathops.kneighbors(self.wide[:4000], self.unequal, k=10, metric="negative_dot")
+
+    def time_near_duplicates(self) -> None:
+        mathops.radius_neighbors(self.wide, radius=0.05, metric="cosine")
+
+
 class Transformers:
     params = (["KNeighborsTransformer", "RadiusNeighborsTransformer"], ["mathops", "sklearn"])
     param_names = ("transformer", "library")

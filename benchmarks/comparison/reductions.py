@@ -107,6 +107,47 @@ def periodic_histogram(count: int) -> Case:
     return Case(f"Radial distribution, {count:,} atoms in a periodic box", ours, peers, identical)
 
 
+def coreset(count: int) -> Case:
+    X, picks = data.cells(count, 50, "float64")[0], count // 25
+
+    def by_numpy() -> list[Any]:
+        squares, least, found = np.square(X).sum(axis=1), np.full(count, np.inf), [0]
+        while len(found) < picks:
+            least = np.minimum(least, squares + squares[found[-1]] - 2 * (X @ X[found[-1]]))
+            found.append(int(least.argmax()))
+        return found
+
+    ours = Way(lambda: mathops.farthest_points(X, picks), itemgetter(1))
+    title = f"{picks:,} farthest points of {count:,} x 50"
+    return Case(title, ours, {"NumPy": Way(by_numpy)}, identical)
+
+
+def gaussian_sums(count: int) -> Case:
+    import torch
+
+    A, B = np.split(data.cells(2 * count, 3, "float64")[0], 2)
+
+    def by_torch() -> Any:
+        parts, others = torch.from_numpy(A).split(64), torch.from_numpy(B)
+        return torch.cat([torch.cdist(a, others).square_().mul_(-0.5).exp_().sum(1) for a in parts])
+
+    title = f"Gaussian kernel sums, {count:,} by {count:,} points in 3-D"
+    ours = Way(lambda: mathops.kernel_sums(A, B))
+    return Case(title, ours, {"torch": Way(by_torch)}, within(1e-8))
+
+
+def correlation_with_gaps(count: int) -> Case:
+    import pandas as pd
+
+    X = data.cells(count, 200, "float64")[0]
+    X[np.random.default_rng(0).random(X.shape) < 0.1] = np.nan
+    upper = np.triu_indices(count, 1)
+    theirs = Way(pd.DataFrame(X.T).corr, lambda found: 1 - found.to_numpy()[upper])
+    title = f"Correlations with missing values, {count:,} x 200"
+    ours = Way(lambda: mathops.pdist(X, "nan_correlation"))
+    return Case(title, ours, {"pandas": theirs}, within(1e-10))
+
+
 def mixed_table(count: int) -> Case:
     """Gower's distance is cityblock on numbers scaled to [0, 1] and on halved one-hot columns."""
     import pandas
@@ -216,6 +257,9 @@ CASES: Cases = {
     "silhouette": (silhouettes, 20_000),
     "histogram/all": (histogram, 15_000),
     "histogram/periodic": (periodic_histogram, 50_000),
+    "farthest": (coreset, 50_000),
+    "sums": (gaussian_sums, 20_000),
+    "correlation": (correlation_with_gaps, 3000),
     "gower": (mixed_table, 5000),
     "text/objects": (partial(text_codes, "object", "str objects"), 2_000_000),
     "text/arrow": (partial(text_codes, "string[pyarrow]", "Arrow strings"), 2_000_000),

@@ -82,6 +82,19 @@ def write_table(path: Path, rows: list[Row]) -> None:
     write_csv(path, header, [row.cells() for row in rows])
 
 
+def write_all_peers(path: Path, rows: list[Row]) -> None:
+    lines = []
+    for row in rows:
+        for timing in row.timings:
+            is_ours = timing is row.timings[0]
+            recall = "exact" if timing.recall is None else f"{timing.recall:.1%}"
+            lead = "" if is_ours else f"{rounded(row.lead_over(timing))}x"
+            lines.append(
+                [row.title * is_ours, timing.library, rounded(timing.seconds), recall, lead]
+            )
+    write_csv(path, ["Case", "Library", "Seconds", "Recall", "Speed-up"], lines)
+
+
 def write_csv(path: Path, header: list[str], lines: list[Any]) -> None:
     with path.open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([header, *lines])

@@ -108,11 +108,15 @@ def periodic_pairs(count: int) -> Case:
     return Case(title, ours, peers, same_pairs(radius, 1e-10))
 
 
-def descend(X: NDArray[Any]) -> Any:
-    """Return pynndescent's distances and indices, in which each row is its own first neighbour."""
+def descend(X: NDArray[Any], kept: int = GRAPH_K + 1) -> Any:
+    """Return pynndescent's distances and indices, in which each row is its own first neighbour.
+
+    If more are `kept` while it runs, it misses fewer.
+    """
     from pynndescent import NNDescent
 
-    return NNDescent(X, n_neighbors=GRAPH_K + 1, n_jobs=-1).neighbor_graph[::-1]
+    indices, distances = NNDescent(X, n_neighbors=kept, n_jobs=-1).neighbor_graph
+    return distances[:, : GRAPH_K + 1], indices[:, : GRAPH_K + 1]
 
 
 def recall_of(exact: NDArray[Any], found: NDArray[Any]) -> float:
@@ -120,7 +124,8 @@ def recall_of(exact: NDArray[Any], found: NDArray[Any]) -> float:
     return float(np.mean(found <= exact[:, -1:] * (1 + 1e-5)))
 
 
-def neighbor_graph(make: Callable[[int], Any], kind: str, count: int) -> Case:
+def neighbor_graph(make: Callable[[int], Any], kind: str, kept: int, count: int) -> Case:
+    """`kept` is about the least at which pynndescent reaches a recall of 99%."""
     import faiss
 
     X = make(count)
@@ -131,14 +136,32 @@ def neighbor_graph(make: Callable[[int], Any], kind: str, count: int) -> Case:
         within(1e-5)(ours**2 / scale, theirs / scale)
 
     peers = {
+        "FAISS flat": Way(lambda: faiss.knn(X, X, GRAPH_K + 1), without_self),
         "pynndescent": Way(
             lambda: descend(X), without_self, lambda: descend(X[:8000].copy()), recall_of
         ),
-        "FAISS flat": Way(lambda: faiss.knn(X, X, GRAPH_K + 1), without_self),
+        f"pynndescent, n_neighbors={kept}": Way(
+            lambda: descend(X, kept), without_self, None, recall_of
+        ),
     }
     ours = Way(lambda: mathops.kneighbors(X, k=GRAPH_K), distances_of)
     title = f"{GRAPH_K} nearest, {count:,} x {X.shape[1]} {kind}"
     return Case(title, ours, peers, same_squares)
+
+
+def inner_products(count: int) -> Case:
+    import faiss
+
+    queries, X = np.split(data.embeddings(count + 2000), [2000])
+    X *= np.random.default_rng(0).lognormal(0, 0.3, (count, 1)).astype(np.float32)
+    peers = {
+        "FAISS flat": Way(
+            lambda: faiss.knn(queries, X, K, faiss.METRIC_INNER_PRODUCT), lambda found: -found[0]
+        )
+    }
+    ours = Way(lambda: mathops.kneighbors(queries, X, k=K, metric="negative_dot"), distances_of)
+    title = f"{K} largest inner products, 2,000 in {count:,} x {X.shape[1]}"
+    return Case(title, ours, peers, within(1e-4))
 
 
 def nearest_names(count: int) -> Case:
@@ -311,14 +334,17 @@ def index_of_molecules(count: int) -> Case:
     return single_queries(mathops.NeighborIndex(X, **TANIMOTO), "fingerprints", queries, peers)
 
 
+GRAPHS: Cases = {
+    "graph/cells": (partial(neighbor_graph, lambda n: data.cells(n, 50)[0], "cells", 28), 100_000),
+    "graph/patches": (partial(neighbor_graph, data.patches, "image patches", 28), 50_000),
+    "graph/embeddings": (partial(neighbor_graph, data.embeddings, "embeddings", 40), 30_000),
+}
 CASES: Cases = {
     "tree/uniform": (partial(nearest_points, data.uniform, "uniform"), 1_000_000),
     "tree/clumps": (partial(nearest_points, data.clumps, "clumped"), 500_000),
     "tree/haversine": (nearest_places, 100_000),
     "tree/periodic": (periodic_pairs, 200_000),
-    "graph/cells": (partial(neighbor_graph, lambda n: data.cells(n, 50)[0], "cells"), 100_000),
-    "graph/patches": (partial(neighbor_graph, data.patches, "image patches"), 50_000),
-    "graph/embeddings": (partial(neighbor_graph, data.embeddings, "embeddings"), 30_000),
+    "products": (inner_products, 100_000),
     "tfidf/nearest": (nearest_names, 100_000),
     "tfidf/join": (similar_names, 100_000),
     "fingerprints/nearest": (nearest_molecules, 100_000),
