@@ -21,6 +21,7 @@ from .survey import Survey
 from .tree.producer import KdTree
 
 PLANNING = 1e5  # nanoseconds, for one part
+TINY_BYTES = 2**17  # brute force reads so many in less time than it takes to weigh the others
 
 
 class Plan(NamedTuple):
@@ -107,6 +108,9 @@ def plan_pairs(
 ) -> Plan:
     """Choose among `producers`. A test that lists one gets that one, or an error."""
     survey = Survey(search, need.neighbors)
+    is_tiny = search.pairs.count_a * search.pairs.b.nbytes < TINY_BYTES
+    if is_tiny and not (need.is_lasting or search.pairs.b.made):  # so there is no index
+        producers = [kind for kind in producers if issubclass(kind, BruteForce)] or producers
     for producer in contenders(search, need, survey, producers):
         if may_gather and search.where is not None and gathering_pays(producer):
             return Plan(producer, producers, gathers=True)
