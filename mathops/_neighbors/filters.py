@@ -36,8 +36,8 @@ def read_where(where: Any, count: int) -> NDArray[np.bool_] | None:
 def check_where(mask: Any, count: int) -> None:
     if mask.dtype != bool and mask.size:
         raise TypeError(
-            f"where must be boolean, with no missing value; got {mask.dtype}. Pass a comparison "
-            "such as where != 0, or for row numbers np.isin(np.arange(n), numbers)"
+            f"where must be boolean, with no missing value; got {mask.dtype}. Fill any gaps, and "
+            "pass a comparison such as where == 1, or for row numbers np.isin(range(n), numbers)"
         )
     if mask.shape != (count,):
         raise ValueError(

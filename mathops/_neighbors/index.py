@@ -15,7 +15,7 @@ from mathops._distance.kept import KeptRows
 from mathops._distance.parameters import MetricLike
 from mathops._distance.rows import Rows
 
-from .cpu.one_query import one_query_search
+from .cpu.one_query import OneQuery, one_query_search
 from .filters import NO_FILTERS, pad
 from .index_format import from_state, to_state
 from .run import (
@@ -153,20 +153,18 @@ class NeighborIndex:
                [1, 0],
                [2, 1]])
         """
-        filters = NO_FILTERS
-        if self._shortcut and _is_one_query(XA, include_self, workers, progress):
-            if not (where is exclude_same is max_distance is None):
-                filters = read_filters(
-                    self._shortcut.pairs, False, 1, where, exclude_same, max_distance
-                )
-            if found := self._shortcut.nearest(XA, k, filters):
-                if filters is not NO_FILTERS:
-                    pad(found, filters, self.shape[0], None)
+        shortcut = self._shortcut_for(include_self, workers, progress)
+        if shortcut and where is exclude_same is max_distance is None:
+            if found := shortcut.nearest(XA, k, NO_FILTERS):
+                return found
+        elif shortcut and _is_one_row(XA):
+            filters = read_filters(shortcut.pairs, False, 1, where, exclude_same, max_distance)
+            if found := shortcut.nearest(XA, k, filters):
+                pad(found, filters, self.shape[0], None)
                 return found
         check_device(None, XA)
         pairs = self._kept.pairs_with(XA, workers)
-        if filters is NO_FILTERS:
-            filters = read_filters(pairs, XA is None, workers, where, exclude_same, max_distance)
+        filters = read_filters(pairs, XA is None, workers, where, exclude_same, max_distance)
         return search_nearest(pairs, k, XA is None, include_self, workers, progress, filters)
 
     def radius_neighbors(
@@ -203,16 +201,22 @@ class NeighborIndex:
         array([[0., 1., 1.],
                [2., 1., 1.]])
         """
-        if self._shortcut and _is_one_query(XA, include_self, workers, progress):
-            one = self._shortcut.pairs
+        if (shortcut := self._shortcut_for(include_self, workers, progress)) and _is_one_row(XA):
+            one = shortcut.pairs
             filters = read_filters(one, False, 1, where, exclude_same)
-            graph = self._shortcut.within(XA, read_radius(radius, one, 1), filters)
+            graph = shortcut.within(XA, read_radius(radius, one, 1), filters)
             if graph is not None:
                 return graph
         check_device(None, XA)
         pairs = self._kept.pairs_with(XA, workers)
         filters = read_filters(pairs, XA is None, workers, where, exclude_same)
         return search_within(pairs, radius, XA is None, include_self, workers, progress, filters)
+
+    def _shortcut_for(
+        self, include_self: bool, workers: int | None, progress: bool
+    ) -> OneQuery | None:
+        is_plain = not (include_self or progress) and (workers is None or workers == 1)
+        return self._shortcut if is_plain else None
 
     def __repr__(self) -> str:
         kept, (count, width) = self._kept, self.shape
@@ -232,10 +236,7 @@ class NeighborIndex:
         self._prepare(from_state(state), None)
 
 
-def _is_one_query(XA: Any, include_self: bool, workers: int | None, progress: bool) -> bool:
-    """Tell the calls that the short cut may take."""
-    if include_self or progress or not (workers is None or workers == 1):
-        return False
+def _is_one_row(XA: Any) -> bool:
     return (type(XA) is np.ndarray or is_sparse(XA)) and XA.shape[:-1] == (1,)
 
 

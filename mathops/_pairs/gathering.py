@@ -102,9 +102,10 @@ def parts_by_label(search: Search, common: list[int]) -> Iterator[Part]:
     """Give the queries of each of these labels a mask in its place. The others come last."""
     assert search.labels is not None
     own, others = search.labels
+    assert others is not None
     for label in common:
         if len(queries := np.flatnonzero(own == label)):
-            where = np.not_equal(others, label) & (True if search.where is None else search.where)
+            where = (others != label) & (True if search.where is None else search.where)
             part = search.take(queries)._replace(report=search.report, labels=None, where=where)
             yield Part(part, queries)
     if len(queries := np.flatnonzero(~np.isin(own, common))):
