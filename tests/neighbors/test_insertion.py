@@ -66,7 +66,7 @@ def test_what_is_left_to_others(chosen, rng):
 
 @pytest.mark.parametrize("k", [5, MOST_NEIGHBORS + 1])
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])
-def test_ties_need_no_margin(monkeypatch, chosen, rng, metric, k):
+def test_ties_need_no_margin(monkeypatch, only, chosen, rng, metric, k):
     margins, offer_blocks = [], producer.offer_blocks
     monkeypatch.setattr(
         producer, "offer_blocks", lambda *x: margins.append(x[1]) or offer_blocks(*x)
@@ -75,8 +75,9 @@ def test_ties_need_no_margin(monkeypatch, chosen, rng, metric, k):
     check_sample(None, X, k, rng, metric=metric)
     assert chosen[0] == "Insertion" if k <= MOST_NEIGHBORS else margins[0] is None
 
+    only("brute force")
+    margins.clear()
     kneighbors(rng.random(X.shape), k=k, metric=metric)
-    assert chosen[-1] == "BruteForce"
     assert margins[-1] is not None
 
 
