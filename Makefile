@@ -76,9 +76,10 @@ test-sanitize: $(CHECK)/ready.stamp
 	CXX=g++ $(call CHECK_INSTALL,$(SANITIZED))
 	$(call CHECK_TESTS,$(SANITIZERS)) --capture=sys
 
-# One build and one run serve three checks: the sdist and its wheel, memory errors, and old
-# dependencies. The vector targets and UBSan would more than double the time to build.
-QUICKLY_SANITIZED = -Db_sanitize=address -Doptimization=1 -Dboundscheck=true -Dsimd=false
+# One build and one run serve four checks: the sdist and its wheel, memory errors, old dependencies
+# and threads without OpenMP. The vector targets and UBSan would more than double the time to build.
+QUICKLY_SANITIZED = -Db_sanitize=address -Doptimization=1 -Dboundscheck=true -Dsimd=false \
+	-Dopenmp=disabled
 test-sanitize-quick: $(OLDEST)/ready.stamp
 	rm -rf build/sanitized
 	PATH="$(OLDEST)/bin:$$PATH" CXX=g++ $(OLDEST)/bin/python -m build --outdir build/sanitized \

@@ -11,7 +11,12 @@ fs = import('fs')
 py = import('python').find_installation(pure: false)
 cpp = meson.get_compiler('cpp')
 numpy_dep = dependency('numpy')
-openmp_dep = dependency('openmp', required: get_option('openmp'))
+# On macOS, torch brings its own OpenMP runtime, and a second one would abort the process.
+openmp = get_option('openmp').disable_auto_if(host_machine.system() == 'darwin')
+threads_dep = dependency('openmp', required: openmp)
+if not threads_dep.found()
+  threads_dep = dependency('threads')
+endif
 
 # Contraction would make results depend on the compiler, and on the order of two rows.
 add_project_arguments(

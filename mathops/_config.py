@@ -7,7 +7,7 @@ from ._base.threads import available_threads
 def show_config() -> None:
     """Print the compiler, OpenMP, the CPU target in use and the state of CUDA.
 
-    A build without threads or without vectors ends with a warning that gives the cure.
+    A build without vectors ends with a warning that gives the cure.
 
     Examples
     --------
@@ -19,16 +19,15 @@ def show_config() -> None:
     CPU target: ...
     CUDA: ...
     """
-    openmp = f"version {runtime.OPENMP}" if runtime.OPENMP else "not in this build"
+    openmp = f"version {runtime.OPENMP}" if runtime.OPENMP else "none, mathops starts its own threads"
     supported = ", ".join(runtime.supported_targets())
     print(f"mathops {runtime.VERSION}")
     print(f"Compiler: {runtime.COMPILER}")
     print(f"OpenMP: {openmp}; threads available: {available_threads()}")
     print(f"CPU target: {runtime.target_name()} (supported: {supported})")
     print(f"CUDA: {_describe_cuda()}")
-    for shortfall in runtime.THREAD_SHORTFALL, runtime.VECTOR_SHORTFALL:
-        if shortfall:
-            print(f"Warning: {shortfall}")
+    if runtime.VECTOR_SHORTFALL:
+        print(f"Warning: {runtime.VECTOR_SHORTFALL}")
 
 
 def _describe_cuda() -> str:

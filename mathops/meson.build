@@ -96,14 +96,14 @@ modules = static_library(
     '-DMATHOPS_COMPILER="@0@ @1@"'.format(cpp.get_id(), cpp.version()),
   ],
   cpp_pch: 'pch/modules.h',
-  dependencies: [py.dependency(), numpy_dep, openmp_dep],
+  dependencies: [py.dependency(), numpy_dep, threads_dep],
   gnu_symbol_visibility: 'inlineshidden',
 )
 foreach path, source : translated
   py.extension_module(
     fs.stem(path),
     objects: modules.extract_objects(source),
-    dependencies: openmp_dep,
+    dependencies: threads_dep,
     link_language: 'cpp',
     link_with: simd_libraries,
     subdir: fs.parent('mathops' / path),

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Compiles every source for macOS on arm64, with NEON and OpenMP, by the Clang and the system
+# Compiles every source for macOS on arm64, with NEON, by the Clang and the system
 # headers that come with Zig. It does not optimise, link or run. For a Linux host with micromamba.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -13,7 +13,7 @@ create() {
 if [ ! "$work/ready.stamp" -nt "$root/pyproject.toml" ]; then
     rm -rf "$work"/{tools,target,site}
     create tools python=3.14 pip
-    CONDA_OVERRIDE_OSX=11 create target --platform osx-arm64 python=3.14 llvm-openmp
+    CONDA_OVERRIDE_OSX=11 create target --platform osx-arm64 python=3.14
     pip install --quiet --group "$root/pyproject.toml:build" ziglang
     pip install --quiet --target "$work/site" --platform macosx_14_0_arm64 --only-binary :all: numpy
     touch "$work/ready.stamp"
@@ -39,8 +39,7 @@ cpu_family = 'aarch64'
 cpu = 'aarch64'
 endian = 'little'
 END
-meson setup --reconfigure "$work/build" "$root" --cross-file "$work/cross.ini" \
-    -Doptimization=0 -Dopenmp=enabled
+meson setup --reconfigure "$work/build" "$root" --cross-file "$work/cross.ini" -Doptimization=0
 mapfile -t objects < <(ninja -C "$work/build" -t targets rule cpp_COMPILER)
 ninja -C "$work/build" "${objects[@]}"
 echo "${#objects[@]} objects are compiled for macOS on arm64"

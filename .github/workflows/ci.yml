@@ -34,11 +34,9 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: ${{ matrix.python }}
-      - if: runner.os == 'macOS'
-        run: brew install libomp
       - run: python -m pip install --upgrade "pip>=25.1"
       - if: matrix.cxx != 'cl'
-        run: python -m pip install --verbose --group test . -Csetup-args=-Dopenmp=enabled
+        run: python -m pip install --verbose --group test .
         env:
           CC: ${{ matrix.cc }}
           CXX: ${{ matrix.cxx }}

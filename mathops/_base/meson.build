@@ -4,16 +4,6 @@ cython_sources = [
 ]
 
 # What this build lacks, and the cure. It is said here and by show_config().
-if openmp_dep.found()
-  thread_shortfall = ''
-elif get_option('openmp').disabled()
-  thread_shortfall = 'This build runs on one thread. Build without -Dopenmp=disabled.'
-elif host_machine.system() == 'darwin'
-  thread_shortfall = 'This build runs on one thread. Run `brew install libomp` and build again.'
-else
-  thread_shortfall = 'This build runs on one thread. Build with GCC, or install libomp for Clang.'
-endif
-
 if not get_option('simd')
   vector_shortfall = 'This build has no vector loops. Build without -Dsimd=false.'
 elif not has_vectors
@@ -24,12 +14,9 @@ else
   vector_shortfall = ''
 endif
 
-foreach shortfall : [thread_shortfall, vector_shortfall]
-  if shortfall != ''
-    warning(shortfall)
-  endif
-endforeach
+if vector_shortfall != ''
+  warning(vector_shortfall)
+endif
 shortfalls = configuration_data()
-shortfalls.set_quoted('MATHOPS_THREAD_SHORTFALL', thread_shortfall)
 shortfalls.set_quoted('MATHOPS_VECTOR_SHORTFALL', vector_shortfall)
 configure_file(output: 'shortfalls.h', configuration: shortfalls)

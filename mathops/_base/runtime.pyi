@@ -1,7 +1,6 @@
 VERSION: str
 COMPILER: str
 OPENMP: int
-THREAD_SHORTFALL: str
 VECTOR_SHORTFALL: str
 
 def supported_targets() -> list[str]: ...

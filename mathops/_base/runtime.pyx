@@ -22,7 +22,7 @@ cdef extern from "_base/threading.h" nogil:
     int openmp_thread_limit()
     int openmp_bound_cores()
     int startable_team(int size, size_t stack_bytes)
-    void run_on_new_threads(
+    void run_on_own_threads(
         void (*work)(void*, Py_ssize_t, int) noexcept nogil,
         void* job,
         Py_ssize_t task_count,
@@ -34,21 +34,19 @@ cdef extern from "_base/threading.h" nogil:
 
 
 cdef extern from "_base/shortfalls.h":  # written by meson.build
-    const char* MATHOPS_THREAD_SHORTFALL
     const char* MATHOPS_VECTOR_SHORTFALL
 
 
 VERSION = MATHOPS_VERSION.decode()
 COMPILER = MATHOPS_COMPILER.decode()
 OPENMP = MATHOPS_OPENMP
-THREAD_SHORTFALL = MATHOPS_THREAD_SHORTFALL.decode()
 VECTOR_SHORTFALL = MATHOPS_VECTOR_SHORTFALL.decode()
 TARGET_NAMES = (  # by Target
     "baseline", "dotprod", "avx2", "avx2_vnni", "avx512", "avx512_vnni", "avx512_popcnt"
 )
 
 cdef double POLL_SECONDS = 0.05  # quick to a person, and rare enough that the GIL costs nothing
-cdef size_t stack_bytes = _openmp_stack_bytes()
+cdef size_t stack_bytes = _openmp_stack_bytes() if MATHOPS_OPENMP else 0
 cdef Target current_target
 cdef unsigned long main_thread = 0
 cdef bint threads_survive_fork = make_fork_safe()
@@ -149,17 +147,20 @@ cdef class Job:
         cdef int thread
         self.next_task.store(0)
         self.stopped.store(False)
-        threads = 1 if must_stay_serial else <int>min(<Py_ssize_t>threads, task_count)
+        # A step of few tasks keeps the whole team, or OpenMP would end threads and start others.
+        threads = 1 if must_stay_serial or task_count <= 1 else threads
         if threads > 1:
             has_used_threads = True
             threads = startable_team(threads, stack_bytes)
         if threads <= 1:
             self.work(task_count, 0)
-        elif MATHOPS_ONLY_MAIN_LEADS and not is_main_thread():
-            run_on_new_threads(work_on, <void*>self, task_count, threads)
+        elif not MATHOPS_OPENMP or (MATHOPS_ONLY_MAIN_LEADS and not is_main_thread()):
+            threads = <int>min(<Py_ssize_t>threads, task_count)
+            run_on_own_threads(work_on, <void*>self, task_count, threads)
         else:
             for thread in prange(threads, num_threads=threads, schedule="static", chunksize=1):
-                self.work(task_count, thread)
+                if thread < task_count:
+                    self.work(task_count, thread)
 
     cdef void work(self, Py_ssize_t task_count, int thread) noexcept nogil:
         cdef Py_ssize_t task

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <climits>
 #include <thread>
 
 #ifdef _OPENMP
@@ -10,8 +11,16 @@
 #  define MATHOPS_OPENMP _OPENMP
 static inline int openmp_thread_limit() { return omp_get_max_threads(); }
 #else
+#  include <cstdlib>
+
+#  include "team.h"
 #  define MATHOPS_OPENMP 0
-static inline int openmp_thread_limit() { return 1; }
+// Job schedulers and joblib set this variable for every library.
+static inline int openmp_thread_limit() {
+    const char* setting = std::getenv("OMP_NUM_THREADS");
+    const long limit = setting ? std::strtol(setting, nullptr, 10) : 0;
+    return 0 < limit && limit < INT_MAX ? int(limit) : INT_MAX;
+}
 #endif
 
 // Count the cores that OpenMP binds its threads to, or return 0 if it binds none.
@@ -30,7 +39,7 @@ static inline int openmp_bound_cores() {
 #endif
 }
 
-#if defined(_OPENMP) && !defined(_WIN32)
+#ifndef _WIN32
 #  include <pthread.h>
 #  include <sys/resource.h>
 
@@ -96,6 +105,14 @@ static inline bool make_fork_safe() {
     };
     return !pthread_atfork(stop_threads, nullptr, nullptr);
 }
+#elif !defined(_OPENMP) && !defined(_WIN32)
+static inline bool make_fork_safe() {
+    const auto stop_threads = [] {
+        Team::before_fork();
+        kept_threads = most_started_threads = 0;
+    };
+    return !pthread_atfork(stop_threads, nullptr, Team::after_fork_in_child);
+}
 #else
 // Other runtimes have no cure that can be relied on, so a forked child must keep out of them.
 static inline bool make_fork_safe() { return false; }
@@ -108,7 +125,7 @@ static inline bool make_fork_safe() { return false; }
 // running, and the process may crash. So callers other than the main thread start their own.
 #  define MATHOPS_ONLY_MAIN_LEADS 1
 template <class Work, class Job, class Count>
-static inline void run_on_new_threads(Work work, Job job, Count task_count, int threads) {
+static inline void run_on_own_threads(Work work, Job job, Count task_count, int threads) {
     std::vector<std::thread> others;
     try {
         for (int thread = 1; thread < threads; ++thread) {
@@ -123,8 +140,11 @@ static inline void run_on_new_threads(Work work, Job job, Count task_count, int 
 #else
 #  define MATHOPS_ONLY_MAIN_LEADS 0
 template <class Work, class Job, class Count>
-static inline void run_on_new_threads(Work work, Job job, Count task_count, int) {
-    work(job, task_count, 0);
+static inline void run_on_own_threads(Work work, Job job, Count task_count, int threads) {
+#  ifndef _OPENMP
+    const auto run = [&](int thread) { work(job, task_count, thread); };
+    Team::run(std::cref(run), threads);
+#  endif
 }
 #endif
 

@@ -11,7 +11,6 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 from mathops import NeighborIndex, cdist, kneighbors, pdist, radius_neighbors, rowdist
-from mathops._base import runtime
 
 ROW = ctypes.POINTER(ctypes.c_double)
 FUNCTION = ctypes.CFUNCTYPE(ctypes.c_double, ROW, ROW, ctypes.c_ssize_t, ctypes.c_void_p)
@@ -46,7 +45,6 @@ def test_every_function(storage, dtype, eager_threads, rng):
         assert_array_equal(call(METRIC), call(lopsided), strict=True)
 
 
-@pytest.mark.skipif(not runtime.OPENMP, reason="the build has no threads")
 def test_it_runs_on_several_threads_and_cannot_change_the_input():
     threads, both = set(), threading.Event()
 

@@ -314,6 +314,7 @@ class TestThreadCount:
         counts = [threads.thread_count(workers, 1e12) for workers in (None, -1, -2, -6, 9, 10**9)]
         assert counts == [6, 6, 5, 1, 9, threads.MOST_THREADS]
 
+    @pytest.mark.skipif(not runtime.OPENMP, reason="it sees only OpenMP's threads")
     def test_threadpoolctl(self):
         default = threads.thread_count(None, 1e12)
         with threadpool_limits(1):
@@ -321,7 +322,6 @@ class TestThreadCount:
         assert threads.thread_count(None, 1e12) == default
 
     @on_linux
-    @pytest.mark.skipif(not runtime.OPENMP, reason="the build has no threads")
     def test_limits_decide_whether_threads_start(self):
         code = """
             import os, numpy as np, mathops
@@ -335,10 +335,25 @@ class TestThreadCount:
         assert run_python(code.format(limit="", workers=3)) == "2"
         assert run_python(code.format(limit="", workers=None), OMP_NUM_THREADS="1") == "0"
         assert run_python(code.format(limit=pin, workers=None)) == "0"
-        assert run_python(code.format(limit=limit, workers=None)) == "0"
+        if runtime.OPENMP:
+            assert run_python(code.format(limit=limit, workers=None)) == "0"
 
     @on_linux
-    @pytest.mark.skipif(not runtime.OPENMP, reason="the build has no threads")
+    def test_the_team_is_kept_between_steps(self):
+        code = """
+            import os, numpy as np, mathops
+            from mathops._base import threads
+            threads.NANOSECONDS_PER_THREAD = 1e-3
+            X = np.random.default_rng(0).random((600, 20))
+            mathops.linkage(X, "average", workers=6)
+            team = sorted(os.listdir("/proc/self/task"))
+            mathops.linkage(X, "average", workers=6)
+            print(team == sorted(os.listdir("/proc/self/task")))
+        """
+        assert run_python(code) == "True"
+
+    @on_linux
+    @pytest.mark.skipif(not runtime.OPENMP, reason="only OpenMP binds threads")
     def test_bound_threads_are_all_used(self):
         code = "from mathops._base import threads; print(threads.available_threads())"
         cores, free = sorted(os.sched_getaffinity(0)), run_python(code)
@@ -377,7 +392,8 @@ def test_import_is_light():
 def test_a_slow_build_says_so(capsys):
     mathops.show_config()
     printed = capsys.readouterr().out
-    assert ("Warning: This build runs on one thread. " in printed) == (not runtime.OPENMP)
+    assert ("its own threads" in printed) == (not runtime.OPENMP)
+    assert ("Warning: This build has no " in printed) == bool(runtime.VECTOR_SHORTFALL)
     if len(runtime.supported_targets()) > 1:
         assert "loops" not in printed
 
