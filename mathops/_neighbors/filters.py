@@ -1,10 +1,13 @@
 """Reads `where` and `exclude_same`, and pads the results that a filter leaves short."""
 
+import datetime
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.frames import is_frame
+from mathops._base.names import match_names
 from mathops._base.reader import as_array, as_real_array
 from mathops._grouping.columns import as_coded
 from mathops._grouping.object_hashes import find_gaps
@@ -54,7 +57,8 @@ def sides_of_labels(exclude_same: Any, is_alone: bool) -> dict[str, Any]:
             "with separate queries, exclude_same must be a pair: "
             "(the queries' labels, the candidates' labels)"
         )
-    return {f"exclude_same[{side}]": labels for side, labels in enumerate(exclude_same)}
+    sides = {f"exclude_same[{side}]": labels for side, labels in enumerate(exclude_same)}
+    return match_names(sides) if all(map(is_frame, exclude_same)) else sides
 
 
 def check_labels(shape: tuple[int, ...], count: int, name: str) -> None:
@@ -73,6 +77,12 @@ def read_labels(
         is_coded = as_coded(x) is not None  # which `unique` takes with no object for each row
         sides.append(x if is_coded else as_array(x, name, exact=True, keep_mask=True))
         check_labels((len(x),) if is_coded else sides[-1].shape, count, name)
+    widths = [side.shape[1] if len(getattr(side, "shape", ())) == 2 else 1 for side in sides]
+    if widths[0] != widths[-1]:
+        raise ValueError(
+            f"exclude_same has {widths[0]} columns for the queries and {widths[-1]} for the "
+            "candidates; give both the same columns"
+        )
     if all(map(_are_numbered, sides)):
         codes = [np.ascontiguousarray(side, np.int64) for side in sides]
         return Labels(codes[0], codes[-1])
@@ -101,9 +111,11 @@ def _distinct(labels: Any, workers: int | None) -> tuple[NDArray[Any], NDArray[n
 
 
 def _as_tuples(rows: NDArray[Any]) -> NDArray[np.object_]:
-    """Several columns make one label."""
+    """Several columns make one label, which is missing if any of them is."""
     cells = rows if rows.dtype.kind in "mM" else rows.tolist()  # which would lose their unit
-    return np.fromiter(map(tuple, cells), object, len(rows))
+    labels = np.fromiter(map(tuple, cells), object, len(rows))
+    labels[_are_missing(rows.ravel()).reshape(rows.shape).any(axis=1)] = None
+    return labels
 
 
 def _side_by_side(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
@@ -112,7 +124,21 @@ def _side_by_side(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
     kinds = {first.dtype.kind, second.dtype.kind}
     if first.dtype == second.dtype or kinds in ({"i"}, {"u"}, {"f"}, {"U"}):
         return np.concatenate([first, second])
-    return np.fromiter([*first, *second], object, len(first) + len(second))
+    values = [x for side in (first, second) for x in (side.tolist() if side.dtype.names else side)]
+    if kinds <= {"M", "O"} and "M" in kinds:  # the reader finds them one unit
+        return as_array(list(map(_as_numpy_time, values)), "exclude_same", exact=True)
+    return np.fromiter(values, object, len(values))
+
+
+def _as_numpy_time(value: Any) -> Any:
+    """A zoned time becomes UTC, as do those of polars and Arrow when they are read."""
+    if hasattr(value, "to_datetime64"):  # which keeps the nanoseconds of pandas
+        return value.to_datetime64()
+    if isinstance(value, datetime.datetime) and value.tzinfo is not None:
+        value = value.astimezone(datetime.UTC).replace(tzinfo=None)
+    if value is None:
+        return np.datetime64("NaT", "s")
+    return np.datetime64(value) if isinstance(value, datetime.date) else value
 
 
 def _are_missing(values: NDArray[Any]) -> NDArray[np.bool_]:

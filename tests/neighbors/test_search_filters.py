@@ -69,6 +69,14 @@ DAY = np.datetime64("2020-01-01")
             [0, 2, 3, 4],
         ),
         ([(1, "x")], [(1, "x"), (1, "y"), (2, "x"), (1, "x"), (2, "y")], [1, 2, 4]),
+        ([DAY.astype("M8[ns]")], [None, *(DAY + np.arange(4)).tolist()], [0, 2, 3, 4]),
+        (
+            [datetime.datetime.fromisoformat("2020-01-02T01:00+01:00")],
+            DAY + np.arange(5),
+            [0, 2, 3, 4],
+        ),
+        (np.ones(1, "i4,f8"), np.array([(1, n) for n in range(5)], "i8,f4"), [0, 2, 3, 4]),
+        ([(1, None)], [(1, None)] * 5, [0, 1, 2, 3, 4]),
         ([[3]], np.arange(5)[:, None], [0, 1, 2, 4]),
         ([nan], [nan, 1, 2, nan, 3], [0, 1, 2, 3, 4]),
         ([None], [None, "a", "b", nan, "c"], [0, 1, 2, 3, 4]),
@@ -78,6 +86,11 @@ DAY = np.datetime64("2020-01-01")
 )
 def test_labels_are_matched_by_value(own, labels, left):
     assert rows_left(own, labels) == left
+
+
+def test_frames_of_labels_are_matched_by_name():
+    labels = pytest.importorskip("pandas").DataFrame({"a": [0, 0, 1, 1, 0], "b": [5, 6, 5, 6, 5]})
+    assert rows_left(labels[["b", "a"]][:1], labels) == [1, 2, 3]
 
 
 @pytest.mark.parametrize("kind", ["category", "string", "polars", "arrow"])
@@ -105,6 +118,7 @@ def test_columns_as_labels(kind):
         ({"exclude_same": np.arange(5)}, TypeError, "must be a pair"),
         ({"exclude_same": (range(5), range(2))}, ValueError, r"same\[0\] .* each of 2 rows"),
         ({"exclude_same": ([1, 2], "abcde")}, ValueError, r"same\[1\] .* each of 5 rows"),
+        ({"exclude_same": (np.eye(2), range(5))}, ValueError, "2 columns for the queries and 1"),
         ({"max_distance": -1}, ValueError, "max_distance must not be negative"),
         ({"max_distance": nan}, ValueError, "max_distance"),
         ({"max_distance": [1, 2, 3]}, ValueError, r"max_distance .* shape \(2,\)"),
