@@ -10,6 +10,7 @@
 #   build    Compile and install mathops. Run again, it goes on where it stopped. Arguments go to pip.
 #   test     Run tests/cuda: without a GPU, on the simulator. Arguments go to pytest.
 #   bench    Run benchmarks/gpu.py.
+#   scaling  Run benchmarks/scaling.py, on the CPU's cores. Arguments name its jobs.
 #
 # Each step keeps its output in build/gpu/STEP.log. PYTHON names the interpreter.
 set -euo pipefail
@@ -41,6 +42,9 @@ step_build() {
 # From another folder, so that the installed package is imported and not the sources.
 step_test() { cd "$work" && "$python" -m pytest "$root/tests/cuda" "$@"; }
 step_bench() { cd "$work" && "$python" "$root/benchmarks/gpu.py"; }
+step_scaling() {
+    cd "$work" && ln -sfn "$root/benchmarks" benchmarks && "$python" -m benchmarks.scaling "$@"
+}
 
 step=${1:-}
 if ! declare -F "step_$step" > /dev/null; then
