@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from reference import HARD_KINDS, hard_rows, params_for
 from search_checks import check_sample, check_search, paired_matrix, probe, read_search
 
-from mathops import NeighborIndex, kneighbors, radius_neighbors
+from mathops import NeighborIndex, distance_histogram, kneighbors, pdist, radius_neighbors
 from mathops._base import runtime
 from mathops._pairs.embedding import embed
 from mathops._pairs.screen import producer
@@ -214,6 +214,39 @@ def test_a_set_is_joined_with_itself(monkeypatch, chosen, rng):
     assert_array_equal(index.kneighbors(X + 1, k=4)[1][:500], index.kneighbors(X[:500] + 1, k=4)[1])
     assert chosen[-4:] == ["Screen"] * 4
     assert joins == [True, True, False]
+
+
+@pytest.fixture
+def multiplied(monkeypatch):
+    """Collect how many pairs each join multiplies."""
+    counts, join = [], producer.join_cells
+    monkeypatch.setattr(producer, "join_cells", lambda *x: counts.append(join(*x)))
+    return counts
+
+
+def test_a_pair_is_multiplied_once(only, multiplied, rng):
+    only("coarse screen")
+    kneighbors(rng.standard_normal((6000, 40), np.float32), k=3, workers=1)
+    assert 0.5 < multiplied[0] / 6000**2 < 0.6
+
+
+def test_stairs_leave_out_the_far_corner(only, multiplied, rng):
+    """Two cells lie end to end, and a row reaches a quarter of its cell. Without stairs, a quarter
+    of one cell would meet all of the other."""
+    only("coarse screen")
+    X = np.zeros((1199, 8), np.float32)
+    X[:, 0] = np.linspace(0, 2, len(X))
+    for radius in 1e-3, 0.25:
+        radius_neighbors(X, radius=radius)
+    assert 1 / 32 < (multiplied[1] - multiplied[0]) / 600**2 < 1 / 8
+
+
+def test_blocks_within_one_bin_are_taken_whole(only, multiplied, rng):
+    only("coarse screen")
+    X = blobs(rng, 5000, 20, np.float32, spread=0.01)
+    edges = [0, 1, 100]
+    assert_array_equal(distance_histogram(X, bins=edges), np.histogram(pdist(X), edges)[0])
+    assert multiplied[0] < 0.2 * 5000**2
 
 
 def test_inner_products_stop_at_short_rows(only, chosen, rng):

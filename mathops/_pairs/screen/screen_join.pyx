@@ -256,6 +256,7 @@ def join_cells(
     """Offer the consumer every pair that it may need. The cells have the same centres.
 
     If they are one object, each row's filter as a query and as a candidate must be the same.
+    Return about how many pairs of codes it has multiplied.
     """
     cdef Join job = Join()
     cdef int threads = consumer.threads
@@ -282,3 +283,4 @@ def join_cells(
         rounds, reached = rounds + 1, reached * ROUND_GROWTH
     job.execute(rounds * blocks, threads)
     job.finish()
+    return int(np.asarray(job.counts)[:, 1].sum()) * cells.loops.panel_width

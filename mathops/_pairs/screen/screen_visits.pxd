@@ -68,7 +68,7 @@ cdef class Visits(Job):
     # By thread:
     cdef float[:, :, ::1] rests
     cdef int32_t[:, ::1] places
-    cdef int64_t[:, ::1] calls
+    cdef int64_t[:, ::1] counts  # of its calls of the vector loop, and of the panels that they meet
 
     cdef int prepare(self, Cells cells, queries, Consumer consumer, Py_ssize_t neighbors) except -1
     cdef int label_blocks(self) except -1

@@ -41,7 +41,7 @@ cdef class Visits(Job):
         self.lengths = queries.lengths
         self.rests = np.empty((consumer.threads, kStripQueries + 1, MOST_BLOCK_ROWS), np.float32)
         self.places = np.empty((consumer.threads, MOST_BLOCK_ROWS), np.int32)
-        self.calls = np.zeros((consumer.threads, CACHE_LINE), np.int64)
+        self.counts = np.zeros((consumer.threads, CACHE_LINE), np.int64)
         return self.label_blocks() if consumer.allowed.labels else 0
 
     cdef int label_blocks(self) except -1:
@@ -142,6 +142,7 @@ cdef class Visits(Job):
                     label = label_of_query(&self.consumer.allowed, band.queries[place])
                     strip.labels[r] = label if label <= INT32_MAX else MIXED - 1
                 charge(&self.meter, band.queries[place], 0, visit.block.size, 0)
+            self.counts[visit.thread, 1] += strip.size * visit.panels.count
             if is_first:
                 self.offer_best_first(visit, &strip, places + start)
             else:
@@ -322,8 +323,8 @@ cdef class Visits(Job):
         band.offer_count = 0
 
     cdef bint is_interrupted(self, int thread) noexcept nogil:
-        self.calls[thread, 0] += 1
-        if self.calls[thread, 0] % CALLS_PER_POLL == 0:
+        self.counts[thread, 0] += 1
+        if self.counts[thread, 0] % CALLS_PER_POLL == 0:
             return self.should_stop(thread)
         return self.stopped.load()
 
