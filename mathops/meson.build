@@ -95,7 +95,8 @@ modules = static_library(
     '-DMATHOPS_VERSION="@0@"'.format(meson.project_version()),
     '-DMATHOPS_COMPILER="@0@ @1@"'.format(cpp.get_id(), cpp.version()),
   ],
-  cpp_pch: 'pch/modules.h',
+  # Microsoft's compiler puts the header in an object of its own, which the modules would lack.
+  cpp_pch: cpp.get_argument_syntax() == 'msvc' ? [] : 'pch/modules.h',
   dependencies: [py.dependency(), numpy_dep, threads_dep],
   gnu_symbol_visibility: 'inlineshidden',
 )

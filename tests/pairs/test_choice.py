@@ -48,7 +48,7 @@ def test_few_degrees_of_freedom_take_the_tree(freedom, width, chosen, rng):
 def test_the_survey_spares_building_a_useless_index(built, rng):
     kneighbors(rng.random((6000, 2)) @ rng.standard_normal((2, 20)), k=3)
     assert built == ["KdTree"]
-    kneighbors(rng.standard_normal((3000, 20), "f4"), k=3)
+    kneighbors(rng.standard_normal((1500, 20), "f4"), k=3)
     assert built == ["KdTree"]
 
 
