@@ -76,7 +76,10 @@ def force(monkeypatch, name):
     def group(array, request):
         algorithm = getattr(choose, name)
         needs_sample = name not in ("by_one_sort", "by_runs")
-        found = algorithm(array, request, *[choose.draw_sample(array)] * needs_sample)
+        # A sample that happens to have no repeat overestimates, and the hash table would not try.
+        sample = choose.draw_sample(array)
+        sample = sample._replace(distinct=min(sample.distinct, len(array)))
+        found = algorithm(array, request, *[sample] * needs_sample)
         assert found is not None
         return found
 
@@ -97,6 +100,7 @@ def test_each_algorithm(monkeypatch, eager_threads, rng, name):
     force(monkeypatch, name)
     sizes = [1, 2, 17, 511, 513, 3000, 20_000]
     for trial, (dtype, flags) in enumerate(itertools.product(NUMBERS, FLAGS)):
+        monkeypatch.setattr(choose, "SEED", trial * 0x9E3779B97F4A7C15 % 2**64)
         size = sizes[trial % len(sizes)]
         x = draw(rng, dtype, size, rng.choice([3, 100, size]))
         if name == "by_runs":
