@@ -1,5 +1,7 @@
 """unique, beside NumPy and pandas, on inputs that reach each of its algorithms."""
 
+import time
+
 import numpy as np
 
 import mathops
@@ -59,6 +61,26 @@ class Text:
 
     def peakmem_inverse(self, *_):
         self.unique(self.x, return_inverse=True)
+
+
+class TextOnManyThreads:
+    """The threads' total time and the memory should be about those of one."""
+
+    param_names = ("workers", "distinct")
+    params = ([1, 2, 16], [100, SIZE // 5, 40 * SIZE])
+    timer = time.process_time
+
+    def setup(self, _, distinct):
+        import pyarrow
+
+        ids = np.random.default_rng(0).integers(0, distinct, 4 * SIZE)
+        self.column = pyarrow.array(ids).cast("string")
+
+    def time_inverse(self, workers, _):
+        mathops.unique(self.column, return_inverse=True, workers=workers)
+
+    def peakmem_inverse(self, *params):
+        self.time_inverse(*params)
 
 
 class TextList:

@@ -64,7 +64,7 @@ def stand_ins(keys: NDArray[Any], request: Request) -> tuple[NDArray[Any], Any]:
 def label_strings(chunks: Iterable[Chunk], size: int, request: Request) -> Labels:
     threads = thread_count(request.workers, size * NANOSECONDS_PER_STRING)
     inverse = np.empty(size, request.dtype) if _needs_inverse(request) else None
-    cache = StringCache(inverse, choose.SEED, threads)
+    cache = StringCache(size, inverse, choose.SEED, threads)
     for chunk in chunks:
         cache.add(chunk)
     candidates = cache.candidates()

@@ -145,12 +145,37 @@ def test_lone_surrogates_and_bytes(rng):
         check(x, values)
 
 
-def test_repeats_are_set_aside_before_the_sort(monkeypatch, rng):
+@pytest.mark.parametrize("workers", [1, 16])
+def test_repeats_are_set_aside_before_the_sort(monkeypatch, eager_threads, rng, workers):
+    """A string is sorted about once, however many threads meet it."""
     sizes, sort = [], string_sort.sort
     monkeypatch.setattr(string_sort, "sort", lambda x, n: sizes.append(len(x)) or sort(x, n))
     ids = rng.integers(0, 40_000, 400_000).astype("T")
-    assert len(unique(ids + "-" + ids + "-" + ids, workers=1)) == len(np.unique(ids))
-    assert sizes[0] < 45_000
+    distinct = len(np.unique(ids))
+    for x in ids + "-" + ids + "-" + ids, pa.array(ids.tolist()):
+        assert len(unique(x, workers=workers)) == distinct
+        assert sizes.pop() < 45_000 + 500 * (workers - 1)
+
+
+@pytest.mark.parametrize("prefix", ["", "longer than a slot holds "])
+def test_first_rows_when_a_later_task_meets_a_string_first(eager_threads, prefix):
+    """Each stretch starts with the strings that end the one before, while the table grows."""
+    stretches = np.arange(16)[:, None] * 1000 + np.arange(4000) // 2
+    values = [f"{prefix}{i}" for i in stretches.ravel().tolist()]
+    x = pa.array(values)
+    for workers in 2, 4, 16:
+        check(x, values, is_sorted=False, workers=workers, index_dtype=np.int32)
+
+
+def test_scratch_does_not_grow_with_the_threads(eager_threads, rng):
+    x = pa.array(rng.integers(0, 30_000, 600_000)).cast("string")
+    peaks = []
+    for workers in 1, 1, 16:  # the first call imports
+        tracemalloc.start()
+        unique(x, workers=workers)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    assert peaks[2] < 1.5 * peaks[1]
 
 
 @pytest.mark.parametrize("form", ["StringDType", "arrow, views", "pandas", "polars, categories"])
