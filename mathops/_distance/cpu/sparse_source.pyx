@@ -12,7 +12,7 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, NAN, fabs, pow
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint16_t
 from libc.string cimport memset
 
 from mathops._simd.distance.api cimport ColumnData, PrepareFunction, Strided
@@ -33,6 +33,9 @@ cdef enum:
     LONGEST_PLAIN_SUM = 200  # more terms than this could use up the tolerance of float64
     LOOKAHEAD = 4  # entries between asking for a column's postings and reading them
     LOPSIDED = 8  # a row this many times longer than the other is bisected, not walked
+    SLOTS = 2048  # of a row's hash table, which is cleared for each list
+    LONGEST_HASHED = 512  # a longer row would leave too few of them empty
+    FEWEST_LISTED = 4  # rows that repay the table
     MERGED_ARRAYS = 7  # two rows, weights, periods, column numbers, and two for `exact`
 
 LONGEST_UNCOMPENSATED = LONGEST_PLAIN_SUM
@@ -43,6 +46,10 @@ cdef double MERGE_NANOSECONDS_PER_ENTRY = 3.0
 
 cdef inline bint is_long(const CompressedView* view, Py_ssize_t row) noexcept nogil:
     return view.indptr[row + 1] - view.indptr[row] > LONGEST_PLAIN_SUM
+
+
+cdef inline size_t slot_of(size_t column) noexcept nogil:
+    return (column ^ column // SLOTS) % SLOTS
 
 
 cdef inline void add_terms(
@@ -167,13 +174,53 @@ cdef class SparseSource(Source):
         self, Workspace* w, Py_ssize_t i, const int64_t* rows, Py_ssize_t count
     ) noexcept nogil:
         cdef const int64_t* indptr = self.overlapped_b.indptr
-        cdef Py_ssize_t k
+        cdef double* sums = <double*>w.sums.data
+        cdef uint16_t[SLOTS] slots
+        cdef Py_ssize_t k, start, length, longest = -1  # of the rows that use the table
         if self.kind == NO_OVERLAP:
             return
         for k in range(count):
             prefetch_entries(&self.overlapped_b, indptr[rows[k]], indptr[rows[k] + 1])
+        start = self.overlapped_a.indptr[i]
+        length = self.overlapped_a.indptr[i + 1] - start
+        if count >= FEWEST_LISTED and length <= LONGEST_HASHED:
+            longest = min(LOPSIDED * length, <Py_ssize_t>SLOTS)
+            memset(slots, 0, sizeof(slots))
+            for k in range(length):
+                slots[slot_of(index_at(&self.overlapped_a, start + k))] = k + 1
         for k in range(count):
-            (<double*>w.sums.data)[k] = self.overlap_of_rows(i, rows[k])
+            if indptr[rows[k] + 1] - indptr[rows[k]] <= longest:
+                sums[k] = self.overlap_by_table(i, slots, rows[k])
+            else:
+                sums[k] = self.overlap_of_rows(i, rows[k])
+
+    cdef double overlap_by_table(
+        self, Py_ssize_t i, const uint16_t* slots, Py_ssize_t j
+    ) noexcept nogil:
+        """Give the bits of `overlap_of_rows`, in steps that do not wait on each other.
+
+        A slot holds the place, from 1, of one of row i's columns that hash to it; or else 0.
+        """
+        cdef CompressedView a = self.overlapped_a, b = self.overlapped_b
+        cdef const double* weights = <const double*>self.kernel.columns.weights
+        cdef uint16_t[SLOTS] hits
+        cdef int64_t k, place, column, start = b.indptr[j], hit_count = 0
+        cdef double total, carry = 0
+        self.start_sums(&total, i, j, 1)
+        for k in range(b.indptr[j + 1] - start):
+            hits[hit_count] = k
+            hit_count += slots[slot_of(index_at(&b, start + k))] != 0
+        for k in range(hit_count):
+            column = index_at(&b, start + hits[k])
+            place = a.indptr[i] + slots[slot_of(column)] - 1
+            if index_at(&a, place) != column:
+                place = find_entry(&a, a.indptr[i], a.indptr[i + 1], column)
+            if place >= 0:
+                self.add_column(
+                    &total, &carry, i, value_at(&a, place), j, value_at(&b, start + hits[k]),
+                    weights[column] if weights else 1,
+                )
+        return total
 
     cdef void accumulate_paired(
         self, Workspace* w, Py_ssize_t i, Py_ssize_t step_a,
