@@ -54,21 +54,20 @@ class KeptRows:
         self.metric = chosen.stored_name if isinstance(chosen, Metric) else chosen.function
         if labels is None:
             X, params, dtype, labels = _read_labels(X, chosen, params, dtype, workers)
-        self.matrix = _own_copy(read_side(X, "X", "matrix", chosen), dtype, is_named, workers)
-        if labels.columns is not None and len(labels.columns) != self.matrix.shape[1]:
+        matrix = _own_copy(read_side(X, "X", "matrix", chosen), dtype, is_named, workers)
+        self.shape, self.description, self.parts = matrix.shape, _describe(matrix), [matrix]
+        if labels.columns is not None and len(labels.columns) != self.shape[1]:
             labels = labels._replace(columns=None)  # it names one column of vectors
         if labels.coding is not None:
-            labels = labels._replace(coding=labels.coding._replace(empty=_empty(self.matrix)))
+            labels = labels._replace(coding=labels.coding._replace(empty=_empty(matrix)))
         self.labels, self.params = labels, copy_parameters(params, chosen)
 
         def read(X: Any) -> Pairs:
             arguments = self.metric, self.params, dtype, workers
             return read_pairs("matrix", {"X": X}, *arguments, is_search=True)
 
-        self.refusal = (
-            _refusal(self.matrix, read(self.matrix[:0])) if is_stored and is_named else None
-        )
-        pairs = read(self.matrix if self.refusal is None else self.matrix[:0])
+        self.refusal = _refusal(matrix, read(matrix[:0])) if is_stored and is_named else None
+        pairs = read(matrix if self.refusal is None else matrix[:0])
         pairs = pairs._replace(unit=labels.unit or pairs.unit)
         self.dtype, self.is_sparse = pairs.result_type, pairs.b.is_sparse
 
@@ -79,10 +78,22 @@ class KeptRows:
             self.query_type, self.kept_columns = pairs.arithmetic, pairs.metric.kept_columns
             if pairs.b.dtype == np.uint8:
                 self.true_byte = check_values(pairs.b.data, "X", pairs.metric, self.dtype, workers)
+            is_as_stored = pairs.b.data is matrix and np.can_cast(matrix.dtype, pairs.arithmetic)
             pairs = apply_parameters(pairs)
+            if is_as_stored and self.kept_columns is not None:  # so that no column is held twice
+                self.parts = [pairs.b.data, keep_columns(matrix, ~self.kept_columns)]
         if pairs.metric.needs_estimate and pairs.count_b:
             pairs, self.rescale = with_estimate(pairs, workers)
         self.pairs = complete(pairs, workers) if pairs.count_b else pairs
+
+    @property
+    def matrix(self) -> Any:
+        """X is held in `parts`: whole, or as its columns that count and those of weight 0."""
+        if len(self.parts) == 1 or self.kept_columns is None:
+            return self.parts[0]
+        whole = np.empty(self.shape, self.parts[0].dtype)
+        whole[:, self.kept_columns], whole[:, ~self.kept_columns] = self.parts
+        return whole
 
     @property
     def takes_plain_rows(self) -> bool:
@@ -125,17 +136,17 @@ class KeptRows:
                 x = read_tables({"XA": x}, self.params, workers, self.labels.coding).inputs["XA"]
             x = read_side(x, "XA", "matrix", self.chosen)
         except TypeError as error:
-            raise TypeError(f"{error}; the index holds {self.describe()}") from None
+            raise TypeError(f"{error}; the index holds {self.description}") from None
         if is_sparse(x) != self.is_sparse:
             cure = "scipy.sparse.csr_array(XA)" if self.is_sparse else "XA.toarray()"
             raise TypeError(
-                f"XA has {_describe(x)}, but the index holds {self.describe()}; pass {cure}"
+                f"XA has {_describe(x)}, but the index holds {self.description}; pass {cure}"
             )
-        if x.shape[1:] != self.matrix.shape[1:]:
+        if x.shape[1:] != self.shape[1:]:
             is_packed = self.params.get("packed_bits") is not None and x.dtype != np.uint8
             raise ValueError(
-                f"XA must have shape (m, {self.matrix.shape[1]}): it has {_describe(x)}, "
-                f"but the index holds {self.describe()}" + f". {WIDER_WORDS}" * is_packed
+                f"XA must have shape (m, {self.shape[1]}): it has {_describe(x)}, "
+                f"but the index holds {self.description}" + f". {WIDER_WORDS}" * is_packed
             )
         rows = rows_of(x, "XA", workers)
         if self.query_type is None:
@@ -144,7 +155,7 @@ class KeptRows:
             try:
                 check_packed(rows, "XA", self.pairs.metric.packed_bits)
             except TypeError as error:
-                raise TypeError(f"{error}; the index holds {self.describe()}") from None
+                raise TypeError(f"{error}; the index holds {self.description}") from None
         self.check_query(rows.data, workers)
         if self.pairs.metric.codebook is not None:
             rows = encode(rows, self.pairs.metric.codebook, workers)[0]
@@ -154,9 +165,6 @@ class KeptRows:
         if self.kept_columns is not None:
             rows = Rows(keep_columns(rows.data, self.kept_columns))
         return rows if self.rescale is None else Rows(scale_columns(rows.data, self.rescale))
-
-    def describe(self) -> str:
-        return _describe(self.matrix)
 
 
 def _read_labels(

@@ -102,7 +102,7 @@ class NeighborIndex:
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of rows and columns."""
-        return self._kept.matrix.shape
+        return self._kept.shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -112,7 +112,7 @@ class NeighborIndex:
     @property
     def nbytes(self) -> int:
         """The memory that the rows, and all that was prepared from them, take."""
-        return sum(_sizes([self._kept.matrix, self._kept.pairs.b]).values())
+        return sum(_sizes([self._kept.parts, self._kept.pairs.b]).values())
 
     def kneighbors(
         self,

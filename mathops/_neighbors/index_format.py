@@ -32,7 +32,7 @@ def to_state(kept: KeptRows) -> dict[str, Any]:
         params = {name: _portable(value) for name, value in params.items()}
     state = {
         "version": VERSION,
-        "shape": tuple(map(int, kept.matrix.shape)),
+        "shape": tuple(map(int, kept.shape)),
         "rows": _portable(rows),
         "metric": kept.metric,
         "params": params,

@@ -318,3 +318,13 @@ def test_an_index_keeps_no_wide_copy(rng, metric, dtype):
     tracemalloc.stop()
     assert X.nbytes <= index.nbytes <= 3 * X.nbytes
     assert held <= 3 * X.nbytes
+
+
+@pytest.mark.parametrize("dtype", ["f2", "i1", "f8"])
+def test_zero_weights_hold_no_column_twice(rng, dtype):
+    X, w = (30 * rng.standard_normal((500, 80))).astype(dtype), np.arange(80) % 10
+    index = NeighborIndex(X, "canberra", w=w)
+    assert X.nbytes <= index.nbytes < 1.5 * X.nbytes
+    opened = pickle.loads(pickle.dumps(index))
+    assert_array_equal(opened._kept.matrix, X, strict=True)
+    assert_array_equal(opened.kneighbors(X, k=3), kneighbors(X, X, k=3, metric="canberra", w=w))
