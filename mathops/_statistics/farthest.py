@@ -30,6 +30,7 @@ from mathops._pairs.tree.producer import WIDEST_UNSURVEYED, KdTree
 from .cpu.picking import LazyPicker, TreePicker
 
 FEWEST_LAZY_PICKS = 8  # fewer do not repay the look at each row's distance from itself
+MOST_SUSPECTS = 1 / 4  # for each pick; each costs as much as a pick of the plain loop
 LAZY_PAIR = 2.5  # nanoseconds for each row and pick, as the lazy way scores about one pair in four
 LAZY_ROW = 60  # for its calls
 EARLY_PICKS = 2  # in a tree, the mean pick scans this many times as many rows as the last
@@ -112,7 +113,10 @@ def _tree_of(job: Picking) -> KdTree:
 
 
 def _may_hide_nan(job: Picking) -> bool:
-    """Tell whether two rows may be at NaN, though neither is from the first pick."""
+    """Tell whether two rows may be at NaN, though neither is from the first pick.
+
+    One of the two would be a *suspect*. A few such rows are measured against all others.
+    """
     pairs, metric = job.pairs, job.pairs.metric
     if not isinstance(metric, BoundMetric):
         return True
@@ -120,12 +124,18 @@ def _may_hide_nan(job: Picking) -> bool:
         return True
     if is_embeddable(metric, pairs.arithmetic.itemsize) and job.least.max() < np.inf:
         return False
+    is_suspect = np.isnan(own_distances(pairs, pairs.a, job.workers))
     if metric.definition.reads_tables or metric.definition.core.startswith("nan_"):
         # A correlation needs both rows to vary on their common columns, and the others only one.
         harmless = 0 if metric.definition.error == "angle" else (pairs.a.width - 1) // 2
-        if _gaps_by_row(pairs).max() > harmless:
+        is_suspect |= _gaps_by_row(pairs) > harmless
+    if is_suspect.sum() > MOST_SUSPECTS * len(job.picks):
+        return True
+    for row in np.flatnonzero(is_suspect).tolist():
+        is_nan = np.isnan(distances_of(pairs, pairs.a, pairs.a.slice(row, 1), job.workers))
+        if is_nan.sum() > is_nan[row]:
             return True
-    return bool(np.isnan(own_distances(pairs, pairs.a, job.workers).max()))
+    return False
 
 
 def _gaps_by_row(pairs: Pairs) -> NDArray[np.intp]:

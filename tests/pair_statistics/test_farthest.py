@@ -191,6 +191,32 @@ def test_a_single_pair_at_nan_is_not_passed_over(rng, storage, metric, pick, oth
         farthest_points(rows, 60, start=[*range(51)], metric=metric)
 
 
+@pytest.mark.parametrize(
+    "metric, odd",
+    [
+        ("euclidean", [np.inf, 0, 0, 0]),
+        ("braycurtis", [0, 0, 0, 0]),
+        ("nan_euclidean", [9, np.nan, np.nan, np.nan]),
+        ("nan_correlation", [9, 8, 1, np.nan]),
+    ],
+)
+def test_one_odd_row_does_not_cost_the_plain_loop(rng, pickers, metric, odd):
+    X = rng.random((400, 4))
+    X[50] = odd
+    check(X, 60, metric=metric)
+    assert pickers == ["LazyPicker"]
+
+
+@pytest.mark.parametrize("metric", ["cosine", "cityblock", "chebyshev", "jaccard"])
+def test_sparse_rows_whose_columns_share_slots(rng, way, metric):
+    """The scorer hashes a row's columns, unless it is long or the other is far longer."""
+    lengths = rng.choice([1, 9, 70, 300, 512, 513, 2048, 2049], 90)
+    X = np.zeros((len(lengths), 9000))
+    for row, length in zip(X, lengths, strict=True):
+        row[rng.choice(len(row), length, replace=False)] = rng.standard_normal(length)
+    check(sp.csr_array(X), 60, start=range(20), metric=metric, w=rng.random(9000))
+
+
 def test_no_picks():
     for X in LINE, np.empty((0, 2)):
         assert [part.shape for part in farthest_points(X, 0)] == [(0,), (0,)]
