@@ -1,6 +1,7 @@
 """Farthest points, histograms of distances and kernel sums, beside SciPy and NumPy."""
 
 import numpy as np
+import scipy.sparse
 import scipy.spatial.distance
 
 import mathops
@@ -39,13 +40,15 @@ class WeightedHistogram:
 
 
 class FarthestPoints:
-    params = (["narrow", "wide", "bits"], [100, 2000])
+    params = (["narrow", "wide", "bits", "sparse"], [100, 2000])
     param_names = ("rows", "count")
 
     def setup(self, rows: str, count: int) -> None:
         self.options = {"metric": "tanimoto", "packed_bits": 2048} if rows == "bits" else {}
         if rows == "bits":
             self.X = fingerprints(50_000)
+        elif rows == "sparse":
+            self.X = scipy.sparse.random(20_000, 4000, 0.01, "csr", None, np.random.default_rng(0))
         else:
             self.X = cells(50_000, 3 if rows == "narrow" else 100)[0]
 
@@ -74,3 +77,18 @@ class KernelSums:
 
     def peakmem_two_sets(self, columns: int, bandwidth: float, sums: int) -> None:
         self.time_two_sets(columns, bandwidth, sums)
+
+
+class SumsOverCopies:
+    """A tenth of the rows are one placeholder."""
+
+    def setup(self) -> None:
+        rng = np.random.default_rng(0)
+        self.X, self.weights = rng.random((200_000, 2)), rng.random(200_000)
+        self.X[::10] = 0
+
+    def time_kernel_sums(self) -> None:
+        mathops.kernel_sums(self.X, bandwidth=0.001, weights=self.weights)
+
+    def time_distance_histogram(self) -> None:
+        mathops.distance_histogram(self.X, bins=[0, 0.002, 0.005], weights=self.weights)

@@ -145,8 +145,8 @@ def distance_histogram(
     edge can fall on its other side, and never one at an integer distance between rows of
     small integers. Pairs beyond the last edge are skipped as a radius search skips them.
 
-    Each product of weights is rounded once, and the products are added as integers. So a bin is
-    within 1e-13 of the sum of its products' sizes, and has the same bits on any number of threads.
+    With `weights`, a bin's error is at most 1e-13 times the sum of its own products' sizes. It has
+    the same bits on any number of threads.
 
     Examples
     --------
@@ -194,7 +194,7 @@ def kernel_sums(
     kernel : {"gaussian", "exponential", "linear"}, optional
         ``K(t)`` is ``exp(-t**2 / 2)``, ``exp(-t)`` or ``t``. None is normalised.
     bandwidth : float, optional
-        The positive distance h.
+        The positive distance h, in the unit of the rows.
     weights : array_like, shape (n,) or (n, c), optional
         A finite number for each row that is summed over, or c of them for c sums. By default 1.
     metric, dtype, workers, device, progress, **params : optional
@@ -230,8 +230,7 @@ def kernel_sums(
     layout = "condensed" if XB is None else "matrix"
     pairs = read_sets(layout, inputs, metric, params, dtype, workers)
     refuse_signed(pairs.metric, "kernel_sums")
-    check_unit(bandwidth, "bandwidth", pairs.unit)
-    function = read_kernel(kernel, bandwidth)
+    function = read_kernel(kernel, bandwidth, pairs.unit)
     values = read_weights(weights, "weights", pairs.count_b, [*inputs][-1], takes_columns=True)
     columns = values if values.ndim == 2 else values[:, np.newaxis]
     size = BYTES_PER_SUM * pairs.count_a * columns.shape[1]

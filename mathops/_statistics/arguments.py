@@ -62,7 +62,11 @@ def read_starts(start: Any, count: int, row_count: int) -> NDArray[np.intp]:
     """A negative number counts from the end. One row is no error where none is picked."""
     given = as_real_array(start, "start")
     if given.ndim > 1 or not given.size:
-        raise ValueError(f"start must be a row's number or a list of some, got shape {given.shape}")
+        cure = ". To start from other points, put them first in X, and list their numbers"
+        raise ValueError(
+            f"start must be a row's number or a list of some, got shape {given.shape}"
+            + (cure if given.size else "")
+        )
     if given.dtype.kind not in "iu":
         cure = "; for a mask pass np.flatnonzero(start)" if given.dtype.kind == "b" else ""
         raise TypeError(f"start must hold row numbers, got {given.dtype}{cure}")

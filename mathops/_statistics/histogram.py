@@ -16,8 +16,10 @@ from mathops._pairs import costs
 from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.plan import near_pairs
 from mathops._pairs.search import Need, Search
+from mathops._pairs.survey import own_distances
 
 from .cpu.binning import Histogram, WeightedHistogram, Weights
+from .merging import Merged, merge_copies
 
 
 def read_edges(bins: Any) -> NDArray[np.float64]:
@@ -55,9 +57,22 @@ def count_distances(
     pairs = complete(pairs, workers)._replace(
         layout="matrix", result_type=arithmetic_type(pairs.result_type)
     )
+    share = share_of(report, total / (pairs.count_a * pairs.count_b))
+    search = Search(pairs, own_offset, workers, share)
+    if weights and (merged := merge_copies(pairs, search.is_symmetric, weights, workers)):
+        return _count_merged(search, *merged, edges, weights, producers)
+    return _count_near(search, edges, weights, producers)
+
+
+def _count_near(
+    search: Search,
+    edges: NDArray[np.float64],
+    weights: list[NDArray[np.float64]],
+    producers: Producers,
+) -> NDArray[Any]:
+    pairs = search.pairs
     radius = edges[-1] if pairs.metric.is_signed else max(edges[-1], 0.0)
     radii = np.broadcast_to(radius, pairs.count_a)
-    share = share_of(report, total / (pairs.count_a * pairs.count_b))
     histogram: Any = functools.partial(Histogram, edges=edges)
     if weights:
         sides = [Weights(side) for side in weights]
@@ -66,4 +81,31 @@ def count_distances(
         )
     pair_cost = costs.WEIGHTED_PAIR if weights else costs.BINNED_PAIR
     need = Need(histogram, may_mirror=True, needs_scores=False, pair_cost=pair_cost)
-    return near_pairs(Search(pairs, own_offset, workers, share, radii), need, producers).counts()
+    return near_pairs(search._replace(radii=radii), need, producers).counts()
+
+
+def _count_merged(
+    search: Search,
+    queries: Merged,
+    candidates: Merged,
+    edges: NDArray[np.float64],
+    weights: list[NDArray[np.float64]],
+    producers: Producers,
+) -> NDArray[np.float64]:
+    pairs = search.pairs.with_sides(queries.rows, candidates.rows)
+    report = share_of(search.report, search.pair_count / (pairs.count_a * pairs.count_b))
+    search = search._replace(pairs=pairs, report=report)
+    totals = [queries.totals(weights[0]), candidates.totals(weights[-1])]
+    if not search.is_symmetric:
+        return _count_near(search, edges, totals, producers)
+    sums = np.zeros(len(edges) - 1)
+    if pairs.count_a > 1:
+        sums = _count_near(search, edges, totals, producers)
+    # The pairs of copies, which are at their row's distance from itself.
+    own = own_distances(pairs, queries.rows, search.workers).astype(np.float64)
+    slots = edges.searchsorted(own, "right") - (own == edges[-1])
+    with np.errstate(all="ignore"):
+        products = queries.totals(weights[0] / 2 * queries.of_other_copies(weights[0]))
+        for slot in np.unique(slots[(slots > 0) & (slots < len(edges))]):
+            sums[slot - 1] += products[slots == slot].sum()
+    return sums

@@ -32,6 +32,7 @@ from mathops._pairs.survey import distances_of, own_distances
 
 from .cpu.summing import LEAST_EXPONENT, MOST_EXPONENT, NearTerms, sum_all_terms
 from .kernels import KernelFunction
+from .merging import Merged, merge_copies
 
 BYTES_PER_SUM = 48  # with its carries or its fixed point, and the result
 SKIPPED_SHARE = 1 / 4  # of the tolerance. Fixed point loses half as much again.
@@ -94,7 +95,34 @@ def sum_kernel(
     pairs = complete(pairs, workers)._replace(
         layout="matrix", result_type=arithmetic_type(pairs.result_type)
     )
-    return _sum_scaled(Search(pairs, own_offset, workers, report), kernel, weights, producers)
+    search = Search(pairs, own_offset, workers, report)
+    if merged := merge_copies(pairs, search.is_symmetric, [weights], workers):
+        return _sum_merged(search, *merged, kernel, weights, producers)
+    return _sum_scaled(search, kernel, weights, producers)
+
+
+def _sum_merged(
+    search: Search,
+    queries: Merged,
+    candidates: Merged,
+    kernel: KernelFunction,
+    weights: NDArray[np.float64],
+    producers: Producers,
+) -> NDArray[np.float64]:
+    pairs = search.pairs.with_sides(queries.rows, candidates.rows)
+    report = share_of(search.report, search.pair_count / (pairs.count_a * pairs.count_b))
+    search = search._replace(pairs=pairs, report=report)
+    sums = np.zeros((pairs.count_a, weights.shape[1]))
+    if pairs.count_a > 1 or not search.is_symmetric:
+        sums = _sum_scaled(search, kernel, candidates.totals(weights), producers)
+    sums = sums[queries.inverse]
+    if search.is_symmetric:  # a row has left out its copies along with itself
+        own = own_distances(pairs, queries.rows, search.workers)[queries.inverse, np.newaxis]
+        has_copies = (queries.counts > 1)[queries.inverse, np.newaxis]
+        with np.errstate(all="ignore"):
+            terms = kernel.weighted_terms(own, queries.of_other_copies(weights))
+            np.add(sums, terms, out=sums, where=has_copies)
+    return sums
 
 
 def _sum_scaled(

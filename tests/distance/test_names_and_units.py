@@ -171,6 +171,7 @@ REACHES = {
     "dask": lambda X, r, **o: lazy("radius_neighbors", X, radius=r, **o).nnz,
     "dask radii": lambda X, r, **o: lazy("radius_neighbors", X, radius=r * np.ones(4), **o).nnz,
     "bins": lambda X, r, **o: mathops.distance_histogram(X, bins=r * np.arange(2), **o)[0],
+    "bandwidth": lambda X, r, **o: mathops.kernel_sums(X, bandwidth=r, **o).sum(),
     "transformer": lambda X, r, **o: (
         transformer("RadiusNeighborsTransformer", settings={"radius": r}, **o).fit_transform(X).nnz
     ),
