@@ -38,6 +38,7 @@ cdef enum:
     MIXED = -1  # the component of a node whose points are in several
     MOST_TASK_LEAVES = 128
     LEAVES_PER_POLL = 8  # each may have to see every point
+    USUAL_LEAVES = 16  # a walk that scans more may be among ties, which its limits cannot skip
     FEWEST_TASKS = 256  # leaves differ in cost by orders of magnitude
 
 # The walk's sums round otherwise than `length_of`, and start above 0.
@@ -49,6 +50,12 @@ cdef double LONGEST = 2.0**1020  # the tree's scale keeps all lengths below this
 cdef struct Edge:
     double length
     int32_t low, high
+
+
+cdef inline bint is_before(Edge a, Edge b) noexcept nogil:
+    if a.length != b.length:
+        return a.length < b.length
+    return a.low < b.low or a.low == b.low and a.high < b.high
 
 
 cdef enum Stage:
@@ -156,23 +163,39 @@ cdef class TreeSpanning(Job):
             node.start, min(node.start + copies, node.stop) if node.children < 0 else node.stop
         )
 
+    cdef inline double with_column(
+        self, double length, Py_ssize_t c, double gap, double x, double y
+    ) noexcept nogil:
+        """Add the gap between `x` and `y` to a length, or their way round a periodic box."""
+        cdef double half_box
+        if self.tree.gap == PERIODIC_GAP:
+            half_box = self.tree.space.half_box[c]
+            gap = min(gap, (half_box - fabs(x)) + (half_box - fabs(y)))
+        gap *= self.tree.space.scale[c]
+        if self.tree.norm == SUM_OF_SQUARES:
+            return length + gap * gap
+        return length + gap if self.tree.norm == SUM_OF_SIZES else max(length, gap)
+
     cdef inline double length_of(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef const Space* space = &self.tree.space
         cdef Real real = self.tree.real
-        cdef double x, y, gap, half_box, length = 0
+        cdef double x, y, length = 0
         cdef Py_ssize_t c
         for c in range(space.width):
             x, y = coordinate(space, real, c, a), coordinate(space, real, c, b)
-            gap = fabs(x - y)
-            if self.tree.gap == PERIODIC_GAP:
-                half_box = space.half_box[c]
-                gap = min(gap, (half_box - fabs(x)) + (half_box - fabs(y)))
-            gap *= space.scale[c]
-            if self.tree.norm == SUM_OF_SQUARES:
-                length += gap * gap
-            else:
-                length = length + gap if self.tree.norm == SUM_OF_SIZES else max(length, gap)
+            length = self.with_column(length, c, fabs(x - y), x, y)
         return length
+
+    cdef inline Edge least_edge(self, int32_t point, Py_ssize_t node) noexcept nogil:
+        """Bound a point's edges into a node. It rounds as `length_of` does, so needs no slack."""
+        cdef int32_t first = self.tree.nodes[node].start
+        cdef double x, low, high, length = 0
+        cdef Py_ssize_t c
+        for c in range(self.tree.space.width):
+            x = coordinate(&self.tree.space, self.tree.real, c, point)
+            low, high = self.tree.boxes[node, c, 0], self.tree.boxes[node, c, 1]
+            length = self.with_column(length, c, max(low - x, x - high, 0.0), x, max(-low, high))
+        return Edge(self.raised(point, point, length), min(point, first), max(point, first))
 
     cdef inline double raised(self, Py_ssize_t a, Py_ssize_t b, double length) noexcept nogil:
         return max(length, self.cores[a], self.cores[b]) if self.rank else length
@@ -327,9 +350,7 @@ cdef class TreeSpanning(Job):
         cdef Edge* known = &self.shortest[component]
         if edge.length <= known.length:  # which other threads may lower, but never raise
             lock(&self.locks, component)
-            if edge.length < known.length or edge.length == known.length and (
-                edge.low < known.low or edge.low == known.low and edge.high < known.high
-            ):
+            if is_before(edge, known[0]):
                 known[0] = edge
             unlock(&self.locks, component)
 
@@ -360,17 +381,36 @@ cdef class TreeSpanning(Job):
     ) noexcept nogil:
         """Offer the lanes' edges that may be their component's shortest. Return their floor."""
         cdef double length = self.limit_lanes(walk, lanes, own)
+        cdef Py_ssize_t scanned = 0
         start_walk(walk, self.tree, 0)
         while resume(walk):
             while self.node_components[walk.node] != own:
+                if scanned > USUAL_LEAVES and not self.may_improve(walk, start, own):
+                    break
                 if is_at_leaf(walk, self.tree):
                     self.scan_leaf(walk, start, own)
+                    scanned += 1
                     if self.shortest[own].length < length:
                         length = self.limit_lanes(walk, lanes, own)
                     break
                 if not descend(walk, self.tree):
                     break
         return length
+
+    cdef bint may_improve(self, Walk* walk, Py_ssize_t start, Py_ssize_t own) noexcept nogil:
+        """Tell whether the walk's node may hold an edge that ranks before the component's own.
+
+        All edges to rows with a fill value, such as 1e20, round to one length. Their ends decide.
+        """
+        cdef Py_ssize_t lane
+        lock(&self.locks, own)
+        cdef Edge known = self.shortest[own]
+        unlock(&self.locks, own)
+        for lane in range(PACKET_SIZE):
+            if walk.lanes >> lane & 1:
+                if is_before(self.least_edge(start + lane, walk.node), known):
+                    return True
+        return False
 
     cdef inline double limit_lanes(self, Walk* walk, unsigned lanes, Py_ssize_t own) noexcept nogil:
         cdef double length = self.shortest[own].length, limit = length * (1 + ROUNDING) + LEAST
