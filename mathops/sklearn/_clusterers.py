@@ -18,19 +18,23 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from mathops._base.reader import as_real_array
 from mathops._base.units import check_unit, unit_of
 from mathops._base.validation import as_real_number
-from mathops._cluster.density.api import dbscan, hdbscan, read_length, read_size
+from mathops._cluster.density.api import dbscan, hdbscan, read_length, read_selection, read_size
 from mathops._cluster.precomputed import is_precomputed
-from mathops._distance.parameters import choose_metric
-from mathops._distance.reading import reads_tables
+from mathops._cluster.results import HDBSCANResult
+from mathops._distance.parameters import BoundMetric, choose_metric
+from mathops._distance.reading import read_sets, reads_tables
+from mathops._distance.run import with_estimate
 from mathops._grouping.ranks import label_codes
-from mathops._statistics.api import kernel_sums
+from mathops._statistics.kernels import read_kernel
+from mathops._statistics.sums import sum_kernel
 
 from ._estimator import MetricEstimator, are_zero, magnitude
+from ._zero_rows import with_zero_rows_apart, with_zero_rows_last
 
 VERSION = 1
 NOISE, INFINITE, MISSING = -1, -2, -3
 CENTRES = None, "centroid", "medoid", "both"
-DENSE_GROWTH = 4  # times the columns, that dense rows may gain before they are made sparse
+RULES = "min_cluster_size", "max_cluster_size", "cluster_selection_method", "allow_single_cluster"
 
 
 class _Clusterer(ClusterMixin, MetricEstimator):
@@ -49,6 +53,9 @@ class _Clusterer(ClusterMixin, MetricEstimator):
         self._unit = unit_of(X, "X")
         X = validate_data(self, magnitude(X, "X"), **checks)
         return X, {"metric": "precomputed", "workers": self._workers()}
+
+    def _is_cosine(self) -> bool:
+        return self.metric == "cosine" and not self.metric_params
 
     def _length(self, length: Any, name: str) -> Any:
         check_unit(length, name, self._unit)
@@ -154,8 +161,8 @@ class DBSCAN(_Clusterer):
         eps, rows = self._length(self.eps, "eps"), self._as_compared(X)
         if is_precomputed(self.metric) and X.shape[0] == X.shape[1] and X.diagonal().any():
             np.fill_diagonal(rows := X.copy(), 0)
-        if self.metric == "cosine" and not self.metric_params and read_length(eps, "eps") >= 1:
-            rows = _with_zero_rows_apart(rows)
+        if self._is_cosine() and read_length(eps, "eps") >= 1:
+            rows = with_zero_rows_apart(rows)
         if sample_weight is not None:
             sample_weight = as_real_array(sample_weight, "sample_weight")
             if not sample_weight.any():
@@ -218,7 +225,7 @@ class HDBSCAN(_Clusterer):
     probabilities_ : ndarray, shape (n,)
         How firmly each row is in its cluster: 0 for noise or an infinity, and NaN for -3.
     centroids_ : ndarray, shape (clusters, d)
-        Each cluster's mean, weighted by the probabilities.
+        Each cluster's mean, weighted by the probabilities. It skips missing values.
     medoids_ : ndarray, shape (clusters, d)
         Each cluster's row with the least sum of distances to the others, so weighted.
 
@@ -281,24 +288,15 @@ class HDBSCAN(_Clusterer):
         has_numbers = not (
             is_precomputed(self.metric) or reads_tables(choose_metric(options["metric"], {})[0])
         )
+        if self.store_centers and options.get("packed_bits"):
+            raise ValueError("store_centers needs rows of numbers; unpack them with np.unpackbits")
         if self.store_centers and not has_numbers:
             raise ValueError(f"store_centers needs rows of numbers, not metric={self.metric!r}")
         labels = self._label_non_finite(X) if has_numbers else np.zeros(np.shape(X)[0], np.intp)
         is_kept = labels == 0
         X = X if is_kept.all() else X[is_kept]
-        rows = self._as_compared(X)
-        if self.metric == "cosine" and not self.metric_params:
-            rows = _with_zero_rows_apart(rows)
-        names = "min_cluster_size", "min_samples", "max_cluster_size", "allow_single_cluster"
-        epsilon = self._length(self.cluster_selection_epsilon, "cluster_selection_epsilon")
         try:
-            found = hdbscan(
-                rows,
-                cluster_selection_method=self.cluster_selection_method,
-                cluster_selection_epsilon=epsilon,
-                **{name: getattr(self, name) for name in names},
-                **options,
-            )
+            found = self._cluster(self._as_compared(X), options)
         except ValueError as error:
             if not is_kept.all():
                 error.add_note("Rows are counted here without those that have NaN or an infinity.")
@@ -306,7 +304,7 @@ class HDBSCAN(_Clusterer):
         self.labels_, self.probabilities_ = labels, np.where(labels == MISSING, np.nan, 0)
         self.labels_[is_kept], self.probabilities_[is_kept], self._linkage = found
         if self.store_centers:
-            self._store_centres(X, rows, found.labels, found.probabilities, options)
+            self._store_centres(X, found.labels, found.probabilities, options)
         return self
 
     def dbscan_clustering(self, cut_distance: float, min_cluster_size: int = 5) -> NDArray[np.intp]:
@@ -337,6 +335,21 @@ class HDBSCAN(_Clusterer):
         labels[labels >= NOISE] = numbers
         return labels
 
+    def _cluster(self, rows: Any, options: dict[str, Any]) -> HDBSCANResult:
+        epsilon = self._length(self.cluster_selection_epsilon, "cluster_selection_epsilon")
+        rules = {name: getattr(self, name) for name in RULES}
+        rules["cluster_selection_epsilon"] = epsilon
+        options = options | rules | {"min_samples": self.min_samples}
+        if not (self._is_cosine() and (is_zero := are_zero(rows)).any()):
+            return hdbscan(rows, **options)
+        selection, samples = read_selection(**rules), self.min_samples
+        samples = selection.least if samples is None else read_size(samples, "min_samples", 1)
+        if np.count_nonzero(~is_zero) >= max(samples, 2):
+            others = hdbscan(rows[~is_zero], **options).linkage
+            if (tree := with_zero_rows_last(others, is_zero, samples)) is not None:
+                return selection.apply(tree)
+        return hdbscan(with_zero_rows_apart(rows), **options)
+
     def _label_non_finite(self, X: Any) -> NDArray[np.intp]:
         """The other rows get 0."""
         labels, is_sparse = np.zeros(X.shape[0], np.intp), scipy.sparse.issparse(X)
@@ -348,26 +361,20 @@ class HDBSCAN(_Clusterer):
         return labels
 
     def _store_centres(
-        self, X: Any, rows: Any, labels: NDArray[np.intp], weights: Any, options: dict[str, Any]
+        self, X: Any, labels: NDArray[np.intp], weights: Any, options: dict[str, Any]
     ) -> None:
-        """`rows` is `X` as the metric reads it."""
         order = np.argsort(labels, kind="stable")
         clusters = np.split(order, labels[order].searchsorted(np.arange(labels.max() + 1)))[1:]
-        shape = len(clusters), X.shape[1]
         if self.store_centers != "medoid":
-            means = [weights[members] @ X[members] / weights[members].sum() for members in clusters]
-            self.centroids_ = np.array(means, np.float64).reshape(shape)
+            means = [_centroid(X[members], weights[members]) for members in clusters]
+            self.centroids_ = np.array(means, np.float64).reshape(len(clusters), X.shape[1])
         if self.store_centers != "centroid":
-            best = []
-            for members in clusters:
-                sums = kernel_sums(
-                    rows[members], kernel="linear", weights=weights[members], **options
-                )
-                best.append(members[sums.argmin()])
-            medoids = X[np.array(best, np.intp)]
-            self.medoids_ = (medoids.toarray() if scipy.sparse.issparse(X) else medoids).astype(
-                float
-            )
+            rows = self._as_compared(X)
+            if self._is_cosine() and (labels[are_zero(rows)] != NOISE).any():
+                rows = with_zero_rows_apart(rows)
+            medoids = X[_find_medoids(rows, clusters, weights, **options)]
+            medoids = medoids.toarray() if scipy.sparse.issparse(X) else medoids
+            self.medoids_ = medoids.astype(float)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -375,17 +382,28 @@ class HDBSCAN(_Clusterer):
         return tags
 
 
-def _with_zero_rows_apart(X: Any) -> Any:
-    """Give each row of zeros a column of its own.
+def _centroid(rows: Any, weights: NDArray[np.float64]) -> Any:
+    if scipy.sparse.issparse(rows) or (is_known := rows == rows).all():
+        return weights @ rows / weights.sum()
+    with np.errstate(invalid="ignore"):  # in a column that has only gaps
+        return weights @ np.where(is_known, rows, 0) / (weights @ is_known)
 
-    That puts it at a right angle to every other row, and so at scikit-learn's cosine distance of 1,
-    where mathops would give NaN.
-    """
-    if not len(zero_rows := np.flatnonzero(are_zero(X))):
-        return X
-    count = len(zero_rows)
-    entries = np.ones(count, X.dtype if X.dtype != np.float16 else np.float32)
-    padding = scipy.sparse.csr_array((entries, (zero_rows, np.arange(count))), (X.shape[0], count))
-    if scipy.sparse.issparse(X) or count > DENSE_GROWTH * X.shape[1]:
-        return scipy.sparse.hstack([scipy.sparse.csr_array(X, dtype=entries.dtype), padding], "csr")
-    return np.hstack([X, padding.toarray()])
+
+def _find_medoids(
+    X: Any,
+    clusters: list[NDArray[np.intp]],
+    weights: NDArray[np.float64],
+    metric: Any,
+    workers: int | None,
+    **params: Any,
+) -> NDArray[np.intp]:
+    """V or VI is estimated from all rows, as it was for the clusters."""
+    pairs = read_sets("condensed", {"X": X}, metric, params, None, workers)
+    if isinstance(pairs.metric, BoundMetric) and pairs.metric.needs_estimate:
+        pairs = with_estimate(pairs, workers)[0]
+    kernel, best = read_kernel("linear", 1), []
+    for members in clusters:
+        rows, column = pairs.a.take(members, workers), weights[members, np.newaxis]
+        sums = sum_kernel(pairs.with_sides(rows, rows), kernel, column, workers, None)
+        best.append(members[sums.argmin()])
+    return np.array(best, np.intp)

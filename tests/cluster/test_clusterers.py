@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse as sp
+import scipy.spatial.distance as sd
+from naive_density import assert_hdbscan_tree
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import base, cluster
 from sklearn.metrics import adjusted_rand_score, pairwise_distances
@@ -109,6 +111,49 @@ def test_metrics_for_missing_values_keep_their_rows(X):
     table = pd.DataFrame({"age": [20, 21, 22, 60, None, 61], "town": list("aaabbb")})
     for model in DBSCAN(0.1, min_samples=3, metric="gower"), HDBSCAN(3, metric="gower"):
         assert model.fit_predict(table).tolist() == [0, 0, 0, 1, 1, 1]
+
+
+@pytest.mark.parametrize("storage", [np.asarray, sp.csr_array])
+@pytest.mark.parametrize(
+    "zero_rows, min_samples, is_padded",
+    [(1, 1, False), (2, 9, False), (50, 51, False), (9, 90, True), (119, 2, True)],
+)
+def test_rows_of_zeros_gain_columns_only_where_they_move_core_distances(
+    rng, monkeypatch, storage, zero_rows, min_samples, is_padded
+):
+    X = rng.standard_normal((120, 3)) + 8 * np.eye(3)[np.arange(120) % 3] - 8 / 3
+    X[rng.permutation(120)[:zero_rows]], widths = 0, []
+    monkeypatch.setattr(
+        _clusterers,
+        "hdbscan",
+        lambda rows, **options: widths.append(rows.shape[1]) or mathops.hdbscan(rows, **options),
+    )
+    model = HDBSCAN(5, min_samples, metric="cosine", store_centers="medoid").fit(storage(X))
+    distances = pairwise_distances(X, metric="cosine")
+    assert_hdbscan_tree(model._linkage, distances, min_samples, atol=1e-14)
+    assert (max(widths) > 3) == is_padded
+    assert is_padded or (model.labels_[~X.any(axis=1)] == -1).all()
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "nan_euclidean"])
+def test_centres_are_those_of_the_clusters_own_distances(X, metric):
+    """The last column is constant in each cluster, which so has no variances of its own."""
+    X = np.c_[X, np.arange(len(X)) % 3]
+    X[::7, 0] += np.nan if metric == "nan_euclidean" else 0
+    model = HDBSCAN(20, 3, metric=metric, store_centers="both").fit(X)
+    distances = sd.squareform(mathops.pdist(X, metric))
+    assert len(model.medoids_) == 3
+    for label, (centroid, medoid) in enumerate(zip(model.centroids_, model.medoids_, strict=True)):
+        members = np.flatnonzero(model.labels_ == label)
+        rows, weights = X[members], model.probabilities_[members]
+        assert_allclose(centroid, np.ma.average(np.ma.masked_invalid(rows), 0, weights))
+        assert_array_equal(medoid, rows[(distances[np.ix_(members, members)] @ weights).argmin()])
+
+
+def test_packed_rows_have_no_centres():
+    model = HDBSCAN(metric="hamming", metric_params={"packed_bits": 72}, store_centers="both")
+    with pytest.raises(ValueError, match="unpackbits"):
+        model.fit(np.eye(9, dtype=np.uint8))
 
 
 def test_no_clusters_have_no_centres(X):

@@ -240,9 +240,10 @@ class TestPrecomputed:
             found = dbscan(given, 2, metric="precomputed", workers=3)
             assert_dbscan(found, sd.squareform(vector) <= 2, 5)
 
-    def test_eps_compares_as_in_numpy(self):
-        vector = np.array([0.1], "f4")
-        for eps in 0.1, np.float64(0.1):
+    @pytest.mark.parametrize("dtype", ["f2", "f4"])
+    def test_eps_compares_as_in_numpy(self, dtype):
+        vector = np.array([0.3], dtype)
+        for eps in 0.3, np.float64(0.3):
             found = dbscan(vector, eps, min_samples=2, metric="precomputed")
             assert found.is_core[0] == (vector <= eps)[0]
 

@@ -145,6 +145,32 @@ def test_as_many_samples_as_rows(rng, only, way, count):
     assert_hdbscan_tree(hdbscan(X, min_samples=count).linkage, sd.cdist(X, X), count)
 
 
+@pytest.mark.parametrize("min_samples", [1, 5])
+@pytest.mark.parametrize("fill", [1e15, -9.97e36])
+@pytest.mark.parametrize("options", [{}, {"metric": "chebyshev"}, {"boxsize": [0, 1, 1]}], ids=str)
+def test_tree_ranks_tied_edges_to_fill_values(rng, only, steps, options, fill, min_samples):
+    only("tree")
+    X = rng.random((1000, 3))
+    X[::2, 0] = fill
+    found = hdbscan(X, min_samples=min_samples, workers=3, **options).linkage
+    assert "TreeSpanning" in steps
+    assert_hdbscan_tree(found, sd.squareform(pdist(X, **options)), min_samples)
+    assert_array_equal(found, hdbscan(X, min_samples=min_samples, workers=1, **options).linkage)
+
+
+def test_tree_passes_over_tied_edges_to_fill_values(rng, only):
+    """There are billions of them, which would take minutes."""
+    only("tree")
+    X = rng.random((100_000, 2))
+    X[::2, 0] = 1e20
+    assert hdbscan(X).linkage[-1, 2] == 1e20
+
+
+def test_a_function_that_gives_negative_distances_is_refused(rng):
+    with pytest.raises(ValueError, match="must not be negative, but the metric gave -"):
+        hdbscan(rng.random((9, 2)), metric=lambda u, v: -(u @ v))
+
+
 def test_one_sample_gives_single_linkage(rng):
     X = clumps(rng)
     assert_array_equal(hdbscan(X, min_samples=1).linkage, linkage(X))

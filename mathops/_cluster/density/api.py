@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
@@ -121,7 +121,7 @@ def dbscan(
         count, length = given.row_count, read_length(eps, "eps")
         if type(eps) is float:  # which NumPy too compares in the matrix's own type
             with np.errstate(over="ignore", under="ignore"):
-                length = float(given.dtype.type(eps))
+                length = float(given.result_type.type(eps))
     else:
         pairs = _read_rows("dbscan", X, metric, params, dtype, workers, is_search=True)
         read_length(eps, "eps")  # a radius may be one for each row
@@ -225,17 +225,14 @@ def hdbscan(
     """
     check_device(device, X)
     check_workers(workers)
-    least = read_size(min_cluster_size, "min_cluster_size", 2)
-    samples = least if min_samples is None else read_size(min_samples, "min_samples", 1)
-    most = LARGEST_SIZE
-    if max_cluster_size is not None:
-        most = read_size(max_cluster_size, "max_cluster_size", 1)
-    epsilon = read_length(cluster_selection_epsilon, "cluster_selection_epsilon")
-    method = cluster_selection_method
-    if not (isinstance(method, str) and method in ("eom", "leaf")):
-        raise ValueError(f"cluster_selection_method must be 'eom' or 'leaf', got {method!r}")
-    if not isinstance(allows_root := allow_single_cluster, bool | np.bool_):
-        raise TypeError(f"allow_single_cluster must be True or False, got {allows_root!r}")
+    selection = read_selection(
+        min_cluster_size,
+        cluster_selection_method,
+        cluster_selection_epsilon,
+        allow_single_cluster,
+        max_cluster_size,
+    )
+    samples = selection.least if min_samples is None else read_size(min_samples, "min_samples", 1)
 
     if is_precomputed(metric):
         check_unit(cluster_selection_epsilon, "cluster_selection_epsilon", unit_of(X, "X"))
@@ -253,10 +250,50 @@ def hdbscan(
         except NotFinite as error:
             raise explain_rows(error, pairs) from None
 
-    condensed = CondensedTree(tree, least)
-    chosen = condensed.most_stable(allows_root, most) if method == "eom" else condensed.leaves()
-    chosen = condensed.coarsened(chosen, epsilon, allows_root)
-    return HDBSCANResult(*condensed.label(chosen, epsilon), tree)
+    if tree[0, 2] < 0:
+        raise ValueError(
+            f"distances must not be negative, but the metric gave {tree[0, 2]:.6g}. "
+            "Use one that is a distance on these rows, as 1 - s is for a similarity s up to 1"
+        )
+    return selection.apply(tree)
+
+
+class Selection(NamedTuple):
+    """The rules by which HDBSCAN takes clusters from its tree."""
+
+    least: int
+    most: int
+    method: str
+    epsilon: float
+    allows_root: bool
+
+    def apply(self, tree: NDArray[np.float64]) -> HDBSCANResult:
+        condensed = CondensedTree(tree, self.least)
+        if self.method == "eom":
+            chosen = condensed.most_stable(self.allows_root, self.most)
+        else:
+            chosen = condensed.leaves()
+        chosen = condensed.coarsened(chosen, self.epsilon, self.allows_root)
+        return HDBSCANResult(*condensed.label(chosen, self.epsilon), tree)
+
+
+def read_selection(
+    min_cluster_size: Any,
+    cluster_selection_method: Any,
+    cluster_selection_epsilon: Any,
+    allow_single_cluster: Any,
+    max_cluster_size: Any,
+) -> Selection:
+    least, most = read_size(min_cluster_size, "min_cluster_size", 2), LARGEST_SIZE
+    if max_cluster_size is not None:
+        most = read_size(max_cluster_size, "max_cluster_size", 1)
+    epsilon = read_length(cluster_selection_epsilon, "cluster_selection_epsilon")
+    method = cluster_selection_method
+    if not (isinstance(method, str) and method in ("eom", "leaf")):
+        raise ValueError(f"cluster_selection_method must be 'eom' or 'leaf', got {method!r}")
+    if not isinstance(allows_root := allow_single_cluster, bool | np.bool_):
+        raise TypeError(f"allow_single_cluster must be True or False, got {allows_root!r}")
+    return Selection(least, most, method, epsilon, bool(allows_root))
 
 
 def read_size(size: Any, name: str, least: int) -> int:
