@@ -401,7 +401,7 @@ def _find_medoids(
     pairs = read_sets("condensed", {"X": X}, metric, params, None, workers)
     if isinstance(pairs.metric, BoundMetric) and pairs.metric.needs_estimate:
         pairs = with_estimate(pairs, workers)[0]
-    kernel, best = read_kernel("linear", 1), []
+    kernel, best = read_kernel("linear", 1, None), []
     for members in clusters:
         rows, column = pairs.a.take(members, workers), weights[members, np.newaxis]
         sums = sum_kernel(pairs.with_sides(rows, rows), kernel, column, workers, None)
