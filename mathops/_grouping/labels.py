@@ -5,6 +5,7 @@ bytes, addresses, hashes or category codes, and only one row of each such set is
 """
 
 import datetime
+import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable
@@ -17,7 +18,7 @@ from mathops._base.cells import unfold
 from mathops._base.promotion import check_time_units
 from mathops._base.threads import thread_count
 
-from . import arrays, choose, object_hashes, permute, string_sort
+from . import arrays, choose, key_tables, object_hashes, permute, string_sort
 from .choose import take
 from .string_cache import StringCache
 from .string_chunks import Chunk
@@ -70,17 +71,23 @@ def label_strings(chunks: Iterable[Chunk], size: int, request: Request) -> Label
     candidates = cache.candidates()
     if not len(candidates):
         return Labels(np.empty(0, INT64), inverse, None)
-    ranking = Request(first=True, inverse=True, workers=request.workers)
+    # All threads or one: OpenMP ends those that a step leaves out, and must start them again.
+    threads = threads if len(candidates) > choose.FEW else 1
+    take_rows = functools.partial(permute.take_rows, threads=threads)
     equals, order = string_sort.sort(candidates, threads).T
-    _, starts, ranks, _ = choose.group(equals, ranking)
-    first = np.minimum.reduceat(take(candidates[:, 2], order, request), starts)
+    runs = key_tables.SortedRuns(equals, False, threads).labels(True, True, False, INT64)
+    assert runs is not None
+    starts, ranks, _ = runs
+    assert ranks is not None
+    first = np.minimum.reduceat(take_rows(candidates[:, 2], order), starts)
     gap = len(first) - 1 if candidates[order[-1], 1] < 0 else None
     if not request.is_sorted:
+        ranking = Request(first=True, inverse=True, workers=request.workers)
         _, ordered, places, _ = choose.group(first, ranking)
-        first, ranks = take(first, ordered, request), take(places, ranks, request)
+        first, ranks = take_rows(first, ordered), take_rows(places, ranks)
         gap = None if gap is None else int(places[gap])
     if inverse is not None:
-        cache.relabel(take(ranks, permute.invert(np.ascontiguousarray(order), threads), request))
+        cache.relabel(take_rows(ranks, permute.invert(np.ascontiguousarray(order), threads)))
     return Labels(first, inverse, gap)
 
 
