@@ -56,6 +56,23 @@ jobs:
           python-version: "3.11"
       - run: make lint doc test-sanitize-quick test-cuda
 
+  # The wheel is built from the sdist, and meets the newest Python, NumPy and SciPy.
+  sdist:
+    name: The sdist, on the newest releases
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.x"
+          check-latest: true
+      - run: make test-wheel PYTHON=python
+      - uses: actions/upload-artifact@v4
+        with:
+          name: sdist
+          path: dist/*.tar.gz
+
   free-threaded:
     name: Free-threaded Python
     runs-on: ubuntu-24.04
