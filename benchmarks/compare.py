@@ -15,6 +15,10 @@ from benchmarks.comparison.case import measure
 
 TABLES = {"jobs": searches.CASES | reductions.CASES, "kernels": kernels.CASES}
 CASES = searches.GRAPHS | TABLES["jobs"] | TABLES["kernels"]
+HEADLINES = [  # for the README
+    *("tree/uniform", "graph/cells", "tfidf/join", "fingerprints/nearest", "index/embeddings"),
+    *("linkage/average", "linkage/ward", "density/dbscan", "text/arrow", "pdist/euclidean"),
+]
 FEWEST_ROWS = 1000  # below this, a periodic box would be narrower than twice its radius
 
 
@@ -71,6 +75,9 @@ def main() -> None:
             report.draw(folder / f"{table}.png", shown)
     if graphs := [row for name, row in rows.items() if name in searches.GRAPHS]:
         report.write_all_peers(folder / "graphs.csv", graphs)
+    if folder == report.MANUAL:
+        headlines = [rows[name] for name in HEADLINES if name in rows]
+        report.write_headlines(report.MANUAL.parents[1] / "README.md", headlines)
     if disagreements:
         sys.exit(f"left out, since the answers differ: {', '.join(disagreements)}")
 

@@ -95,6 +95,17 @@ def write_all_peers(path: Path, rows: list[Row]) -> None:
     write_csv(path, ["Case", "Library", "Seconds", "Recall", "Speed-up"], lines)
 
 
+def write_headlines(readme: Path, rows: list[Row]) -> None:
+    """Replace the table that opens the README's section on speed."""
+    lines = ["| Job | Over the usual choice | Over the fastest peer |", "|---|---|---|"]
+    for row in rows:
+        title, _, usual, over_usual, fastest, over_fastest = row.cells()
+        best = "" if fastest == usual else f"{over_fastest}, {fastest}"
+        lines.append(f"| {title} | {over_usual}, {usual} | {best} |")
+    before, heading, rest = readme.read_text().partition("## Speed\n\n")
+    readme.write_text(before + heading + "\n".join(lines) + rest[rest.index("\n\n") :])
+
+
 def write_csv(path: Path, header: list[str], lines: list[Any]) -> None:
     with path.open("w", newline="") as file:
         csv.writer(file, lineterminator="\n").writerows([header, *lines])
