@@ -19,7 +19,7 @@ def show_config() -> None:
     CPU target: ...
     CUDA: ...
     """
-    openmp = f"version {runtime.OPENMP}" if runtime.OPENMP else "none, mathops starts its own threads"
+    openmp = f"version {runtime.OPENMP}" if runtime.OPENMP else "none, it has its own threads"
     supported = ", ".join(runtime.supported_targets())
     print(f"mathops {runtime.VERSION}")
     print(f"Compiler: {runtime.COMPILER}")

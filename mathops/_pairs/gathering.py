@@ -18,10 +18,11 @@ from .listed.producer import ListedRows
 from .producer import Producer
 from .search import Labels, Search
 from .set_aside import FEWEST_PAIRS, FEWEST_QUERIES
-from .survey import CANDIDATES, sample_numbers
+from .survey import CANDIDATES, NEAREST, Survey, sample_numbers
 from .tree.producer import KdTree
 
 COMMON_SHARE = 1 / 4  # of the candidates, from which their label is common
+MOST_MIXED_SHARE = 0.6  # of a query's near rows that have its label
 LARGEST_LEFT = 0.6  # share of the pairs; one set would otherwise lose more with its symmetry
 
 
@@ -95,7 +96,19 @@ def common_labels(search: Search) -> list[int]:
     labels, counts = np.unique(others, return_counts=True)
     is_common = counts >= COMMON_SHARE * len(others)
     excluded = (own[:, np.newaxis] == labels[is_common]).mean(axis=0) @ counts[is_common]
-    return labels[is_common].tolist() if 1 - excluded / len(others) <= LARGEST_LEFT else []
+    if 1 - excluded / len(others) > LARGEST_LEFT or _are_mixed(search):
+        return []
+    return labels[is_common].tolist()
+
+
+def _are_mixed(search: Search) -> bool:
+    """Tell whether rows of other labels are near enough that passing over its own costs little."""
+    survey = Survey(search._replace(labels=None, own_offset=None), 0)
+    assert search.labels is not None
+    own, others = search.labels
+    assert others is not None
+    nearest = survey.candidates[np.argsort(survey.distances, axis=1)[:, :NEAREST]]
+    return bool((others[nearest] == own[survey.queries, np.newaxis]).mean() < MOST_MIXED_SHARE)
 
 
 def parts_by_label(search: Search, common: list[int]) -> Iterator[Part]:

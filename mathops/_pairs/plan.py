@@ -136,7 +136,9 @@ def prepare(search: Search, need: Need, producers: Producers = PRODUCERS) -> Non
     # A single query is far quicker in a tree than anywhere else, so one that prunes is kept too.
     if KdTree in producers:
         plan_pairs(search, need, [BruteForce, KdTree], sets_aside=False)
-    groups = plan_pairs(search, need, producers).groups
+    # Rows of 8 bits leave no room for a second copy of them. Each large search makes its own.
+    has_room = search.pairs.b.dtype.itemsize > 1 or not is_compact(search.pairs.b.data)
+    groups = plan_pairs(search, need, producers, sets_aside=has_room).groups
     if groups and (ordinary := groups[1].get(Kind.ORDINARY)):
         search = search._replace(pairs=search.pairs.with_sides(ordinary.rows, ordinary.rows))
         make_scorer(search, 1)

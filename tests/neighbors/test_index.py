@@ -320,6 +320,14 @@ def test_an_index_keeps_no_wide_copy(rng, metric, dtype):
     assert held <= 3 * X.nbytes
 
 
+def test_an_index_of_bytes_keeps_no_second_copy_for_its_copies(rng):
+    X = rng.integers(-90, 90, (20_000, 64), np.int8)
+    X[::4] = 0
+    index = NeighborIndex(X)
+    assert_array_equal(index.kneighbors(X[:300], k=3), kneighbors(X[:300], X, k=3))
+    assert index.nbytes <= 3 * X.nbytes
+
+
 @pytest.mark.parametrize("dtype", ["f2", "i1", "f8"])
 def test_zero_weights_hold_no_column_twice(rng, dtype):
     X, w = (30 * rng.standard_normal((500, 80))).astype(dtype), np.arange(80) % 10

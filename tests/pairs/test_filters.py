@@ -150,10 +150,18 @@ def test_listed_rows(monkeypatch, eager_threads, progress_bars, rng, way, share)
 
 
 @pytest.mark.parametrize(
-    "shares, parts", [([1], 0), ([0.5, 0.5], 2), ([0.9, 0.05, 0.05], 2), ([0.2] * 5, 1)]
+    "shares, is_mixed, parts",
+    [
+        ([1], True, 0),
+        ([0.5, 0.5], False, 2),
+        ([0.5, 0.5], True, 1),
+        ([0.9, 0.05, 0.05], True, 2),
+        ([0.2] * 5, False, 1),
+    ],
 )
-def test_a_common_label_becomes_a_mask(chosen, progress_bars, rng, shares, parts):
+def test_a_common_label_becomes_a_mask(chosen, progress_bars, rng, shares, is_mixed, parts):
     X, labels = rng.random((2100, 3)), rng.choice(len(shares), 2100, p=shares)
+    X[:, 1] += 0 if is_mixed else labels
     kneighbors(X, k=3, exclude_same=labels, progress=True)
     assert (len(chosen), progress_bars) == (parts, [(2100**2, 2100**2)])
     check_filters(X, 3, np.arange(0, 2100, 30), {}, exclude_same=labels, where=X[:, 0] < 0.9)
