@@ -11,6 +11,7 @@ from mathops import NeighborIndex, kneighbors, radius_neighbors
 from mathops._distance.cpu.store_sink import store_all_pairs
 from mathops._neighbors.cpu.nearest import need_of
 from mathops._pairs.brute.margins import lowered_products
+from mathops._pairs.brute.producer import BruteForce
 from mathops._pairs.inverted.producer import InvertedIndex
 from mathops._pairs.plan import plan_pairs
 from mathops._pairs.producer import Kind
@@ -103,7 +104,7 @@ def test_void_rows_are_set_aside_but_not_infinite_ones(rng):
     X = rng.standard_normal((3000, 16), np.float32)
     X[::5, 1], X[1:300:50, 2] = np.nan, np.inf
     check_sample(None, X, 9, rng, **DOT)
-    groups = plan_pairs(read_search(X, **DOT), need_of(9)).groups[1]
+    groups = plan_pairs(read_search(X, **DOT), need_of(9), [BruteForce]).groups[1]
     assert_array_equal(groups[Kind.VOID].numbers, np.arange(0, 3000, 5))
     assert Kind.INFINITE not in groups
 
