@@ -206,6 +206,7 @@ def climbed(rows, size, options):
     "make", [clumps, grid_with_copies, lambda rng: rng.random((80, 2)), lambda _: np.ones((30, 2))]
 )
 @pytest.mark.parametrize("size", [2, 6, 25, 300])
+@pytest.mark.filterwarnings("ignore:Conversion of an array with ndim")  # in scikit-learn's code
 def test_labels_are_scikit_learns_of_the_same_tree(rng, make, size):
     X = make(rng)
     rows = np.array(list(map(tuple, hdbscan(X, min_samples=3).linkage)), _tree.HIERARCHY_dtype)
