@@ -26,8 +26,8 @@ constexpr int kVectors = 2;
 constexpr int kVectors = 3;
 #endif
 constexpr int kTileRows = kRegisters / 4, kPanelWidth = kVectors * kWidth;
-// A cell's panels follow each other, and outgrow the first cache.
-constexpr Size kRowsAhead = 8, kRowBytes = kPanelWidth * sizeof(int32_t);
+// A cell's panels follow each other. For a single query they come from memory, a page ahead.
+constexpr Size kBytesAhead = 4096, kRowBytes = kPanelWidth * sizeof(int32_t);
 constexpr float kErrorFloor = 0x1p-55f;  // differences whose squares underflow sum to less
 
 MATHOPS_INLINE float sum_of(Floats x) { return lane(merge_lanes<Sum>(x), 0); }
@@ -51,7 +51,7 @@ MATHOPS_INLINE void add_words(Operands in, Size start, Size stop, Sums (&sums)[R
         Words candidates[kVectors];
         MATHOPS_UNROLL
         for (int v = 0; v < kVectors; ++v) candidates[v] = read_panel(in.panel, 1 + k, v);
-        const uintptr_t ahead = uintptr_t(in.panel) + (1 + k + kRowsAhead) * kRowBytes;
+        const uintptr_t ahead = uintptr_t(in.panel) + k * kRowBytes + kBytesAhead;
         MATHOPS_UNROLL
         for (Size at = 0; at < kRowBytes; at += kCacheLine) prefetch(ahead + at);
         MATHOPS_UNROLL
