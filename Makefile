@@ -15,7 +15,7 @@ CPU_TESTS := $(CURDIR)/tests --ignore=$(CURDIR)/tests/cuda
 	test-sanitize-quick test-portable test-qemu test-windows test-free-threaded compile-macos \
 	lint doc bench bench-quick compare clean
 
-demo: $(VENV)/demo.stamp $(VENV)/mathops.stamp
+demo: $(VENV)/demo.stamp $(VENV)/native.stamp
 	$(VENV)/bin/python examples/quickstart.py
 
 test: $(VENV)/test.stamp $(VENV)/mathops.stamp
@@ -117,8 +117,14 @@ clean:
 	rm -rf $(VENV) $(CHECK) $(OLDEST) $(FREE_THREADED) .asv build dist doc/generated
 
 # The editable install compiles again on import whenever a source has changed.
+EDITABLE = $(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable .
 $(VENV)/mathops.stamp: $(VENV)/build.stamp
-	$(VENV)/bin/pip install --quiet --no-build-isolation --no-deps --editable .
+	$(EDITABLE) -Csetup-args=-Dnative=false
+	touch $@ $(VENV)/native.stamp
+
+# The demo waits only for this CPU's vector loops. The rule above adds the rest to the same build.
+$(VENV)/native.stamp: $(VENV)/build.stamp
+	$(EDITABLE) -Csetup-args=-Dnative=true
 	touch $@
 
 $(VENV)/%.stamp: pyproject.toml | $(VENV)/pyvenv.cfg

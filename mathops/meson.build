@@ -35,6 +35,11 @@ cython_args = (is_free_threaded ? ['-Xfreethreading_compatible=True'] : []) + [
   '-Xcdivision=True',
   '-Xinitializedcheck=False',
   '-Xauto_pickle=False',
+  # These only shorten the build. Functions become plain built-ins, with signatures for stubtest.
+  '-Xemit_code_comments=False',
+  '-Xbinding=False',
+  '-Xembedsignature=True',
+  '-Xembedsignature.format=clinic',
   '--shared=mathops._base.cython_shared',
 ]
 

@@ -19,4 +19,5 @@ if vector_shortfall != ''
 endif
 shortfalls = configuration_data()
 shortfalls.set_quoted('MATHOPS_VECTOR_SHORTFALL', vector_shortfall)
+shortfalls.set_quoted('MATHOPS_NATIVE_TARGET', native_target)
 configure_file(output: 'shortfalls.h', configuration: shortfalls)

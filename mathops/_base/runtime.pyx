@@ -35,6 +35,7 @@ cdef extern from "_base/threading.h" nogil:
 
 cdef extern from "_base/shortfalls.h":  # written by meson.build
     const char* MATHOPS_VECTOR_SHORTFALL
+    const char* MATHOPS_NATIVE_TARGET
 
 
 VERSION = MATHOPS_VERSION.decode()
@@ -59,8 +60,13 @@ cdef Target target() noexcept nogil:
 
 
 def supported_targets():
-    """Name the targets that this CPU can run, the fastest last."""
-    return [name for at, name in enumerate(TARGET_NAMES) if is_supported(<Target><int>at)]
+    """Name the targets that this build has and this CPU can run, the fastest last."""
+    native = MATHOPS_NATIVE_TARGET.decode()
+    return [
+        name
+        for at, name in enumerate(TARGET_NAMES)
+        if name.startswith(native) and is_supported(<Target><int>at)
+    ]
 
 
 def target_name():
@@ -236,4 +242,6 @@ def _start_process():
 _start_process()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_process)
+if not supported_targets():
+    raise ImportError("mathops was built with -Dnative=true on a newer CPU. Build it again here.")
 use_target(os.environ.get("MATHOPS_CPU_TARGET") or supported_targets().pop())

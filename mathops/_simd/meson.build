@@ -58,6 +58,21 @@ if (
   target_args += '-DMATHOPS_DOTPROD_TARGET=1'
 endif
 
+# A native build has only the targets whose names start so. It halves the time for these loops.
+native_target = ''
+if get_option('native') and has_x86_targets
+  widest = cpp.run(
+    '''#include <stdio.h>
+    #include "targets.h"
+    using namespace mathops;
+    int main() { puts(is_supported(AVX512) ? "avx512" : is_supported(AVX2) ? "avx2" : "baseline"); }''',
+    args: target_args,
+    include_directories: include_directories('.'),
+    name: 'the widest vectors of this CPU',
+  )
+  native_target = widest.stdout().strip()
+endif
+
 # GCC 12's own AVX-512 headers trip the two warnings.
 simd_args = target_args + cpp.get_supported_arguments('-Wno-uninitialized', '-Wno-maybe-uninitialized')
 if not get_option('simd')
@@ -73,18 +88,29 @@ usual = is_release ? ['optimization=2'] : []
 brief = is_release ? ['optimization=1'] : []
 
 # Each entry: library name, target, sources, flags, options.
-parts = []
-foreach target, flags : target_flags
-  parts += [['loops', target, sources, flags + vectorise, usual]]
-  foreach real : target == 'baseline' ? ['float', 'double', 'long double'] : ['float', 'double']
-    table = real.underscorify() + '_distance_loops'
-    defines = ['-DMATHOPS_REAL=' + real, '-DMATHOPS_TABLE=' + table]
-    is_rare = real == 'long double' or (target == 'baseline' and has_x86_targets)
-    parts += [[table, target, ['distance/registry.cpp'], flags + defines, is_rare ? brief : usual]]
-  endforeach
-endforeach
-foreach target, part : instruction_targets
-  parts += [['loops', target, [part[0]], part[1], usual]]
+parts = [[
+  'long_double_distance_loops',
+  'baseline',
+  ['distance/registry.cpp'],
+  ['-DMATHOPS_REAL=long double', '-DMATHOPS_TABLE=long_double_distance_loops'],
+  brief,
+]]
+foreach target : target_flags.keys() + instruction_targets.keys()
+  if not target.startswith(native_target)
+    parts += [['left_out', target, ['left_out.cpp'], [], []]]
+  elif target in instruction_targets
+    part = instruction_targets[target]
+    parts += [['loops', target, [part[0]], part[1], usual]]
+  else
+    flags = target_flags[target]
+    parts += [['loops', target, sources, flags + vectorise, usual]]
+    is_rare = target == 'baseline' and has_x86_targets
+    foreach real : ['float', 'double']
+      table = real + '_distance_loops'
+      defines = ['-DMATHOPS_REAL=' + real, '-DMATHOPS_TABLE=' + table]
+      parts += [[table, target, ['distance/registry.cpp'], flags + defines, is_rare ? brief : usual]]
+    endforeach
+  endif
 endforeach
 
 # The linker takes from these only the loops that a module calls.

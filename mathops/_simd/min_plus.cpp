@@ -10,13 +10,13 @@ constexpr int kStep = kLanes<V>;
 // A tile keeps its minima in half of the registers.
 constexpr int kTileRows = 4, kTileWidth = kRegisters / 2 / kTileRows;
 
-MATHOPS_INLINE double* at(Strided matrix, Size row, Size column) {
+MATHOPS_INLINE double* at(Matrix matrix, Size row, Size column) {
     return matrix.data + row * matrix.row_step + column * matrix.column_step;
 }
 
 // `Rows` rows from i, by `Width` vectors of columns from the cursor.
 template <int Rows, int Width, class Cursor>
-MATHOPS_INLINE void row_tile(Strided out, Strided a, Strided b, Size i, Cursor cursor, Size depth) {
+MATHOPS_INLINE void row_tile(Matrix out, Matrix a, Matrix b, Size i, Cursor cursor, Size depth) {
     V least[Rows][Width];
     MATHOPS_UNROLL
     for (int r = 0; r < Rows; ++r) {
@@ -42,7 +42,7 @@ MATHOPS_INLINE void row_tile(Strided out, Strided a, Strided b, Size i, Cursor c
 }
 
 template <int Width, class Cursor>
-MATHOPS_INLINE void row_tiles(Strided out, Strided a, Strided b, Size rows, Cursor cursor,
+MATHOPS_INLINE void row_tiles(Matrix out, Matrix a, Matrix b, Size rows, Cursor cursor,
                               Size depth) {
     Size i = 0;
     for (; i + kTileRows <= rows; i += kTileRows) {
@@ -51,7 +51,7 @@ MATHOPS_INLINE void row_tiles(Strided out, Strided a, Strided b, Size rows, Curs
     for (; i < rows; ++i) row_tile<1, Width>(out, a, b, i, cursor, depth);
 }
 
-void along_rows(Strided out, Strided a, Strided b, Size rows, Size columns, Size depth) {
+void along_rows(Matrix out, Matrix a, Matrix b, Size rows, Size columns, Size depth) {
     constexpr Size width = kTileWidth * kStep;
     Size j = 0;
     for (; j + width <= columns; j += width) {
@@ -64,7 +64,7 @@ void along_rows(Strided out, Strided a, Strided b, Size rows, Size columns, Size
 
 // `Rows` rows from i, by `Width` columns from j. The lanes share the depth.
 template <int Rows, int Width>
-MATHOPS_INLINE void depth_tile(Strided out, Strided a, Strided b, Size i, Size j, Size depth) {
+MATHOPS_INLINE void depth_tile(Matrix out, Matrix a, Matrix b, Size i, Size j, Size depth) {
     V least[Rows][Width];
     MATHOPS_UNROLL
     for (int r = 0; r < Rows; ++r) {
@@ -94,7 +94,7 @@ MATHOPS_INLINE void depth_tile(Strided out, Strided a, Strided b, Size i, Size j
 }
 
 template <int Width>
-MATHOPS_INLINE void depth_tiles(Strided out, Strided a, Strided b, Size rows, Size j, Size depth) {
+MATHOPS_INLINE void depth_tiles(Matrix out, Matrix a, Matrix b, Size rows, Size j, Size depth) {
     Size i = 0;
     for (; i + kTileRows <= rows; i += kTileRows) {
         depth_tile<kTileRows, Width>(out, a, b, i, j, depth);
@@ -102,7 +102,7 @@ MATHOPS_INLINE void depth_tiles(Strided out, Strided a, Strided b, Size rows, Si
     for (; i < rows; ++i) depth_tile<1, Width>(out, a, b, i, j, depth);
 }
 
-void along_depth(Strided out, Strided a, Strided b, Size rows, Size columns, Size depth) {
+void along_depth(Matrix out, Matrix a, Matrix b, Size rows, Size columns, Size depth) {
     Size j = 0;
     for (; j + kTileWidth <= columns; j += kTileWidth) {
         depth_tiles<kTileWidth>(out, a, b, rows, j, depth);

@@ -7,7 +7,7 @@
 namespace mathops {
 
 // A matrix, with its steps in values. Either may be negative.
-struct Strided {
+struct Matrix {
     double* data;
     Size row_step, column_step;
 };
@@ -16,9 +16,9 @@ struct Strided {
 // The rows of `out` are contiguous. The two differ in what else must be.
 struct MinPlusFunctions {
     // The rows of b.
-    void (*along_rows)(Strided out, Strided a, Strided b, Size rows, Size columns, Size depth);
+    void (*along_rows)(Matrix out, Matrix a, Matrix b, Size rows, Size columns, Size depth);
     // The rows of a, and the columns of b.
-    void (*along_depth)(Strided out, Strided a, Strided b, Size rows, Size columns, Size depth);
+    void (*along_depth)(Matrix out, Matrix a, Matrix b, Size rows, Size columns, Size depth);
 };
 
 MATHOPS_LOOPS(MinPlusFunctions, min_plus_loops)

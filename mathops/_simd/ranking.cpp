@@ -171,7 +171,7 @@ constexpr Size kLookahead = 12;  // rows: about as many cache misses as a core k
 void index_ranks(RankSet set) { CountTree(set).index(); }
 
 // Tied scores come in rising order of label, so a tie is neither of the two kinds counted here.
-void count_negatives(RankSet set, Size seen, const int64_t* ranks, const Span* spans, Size count,
+void count_negatives(RankSet set, Size seen, const int64_t* ranks, const Ranks* spans, Size count,
                      int64_t* negatives) {
     CountTree tree(set);
     for (Size i = 0; i < count; ++i) {
@@ -184,7 +184,7 @@ void count_negatives(RankSet set, Size seen, const int64_t* ranks, const Span* s
 }
 
 void count_censored_negatives(RankSet set, RankSet event_set, Size seen, const int64_t* ranks,
-                              const Span* spans, const Span* event_spans, Size count,
+                              const Ranks* spans, const Ranks* event_spans, Size count,
                               int64_t* negatives) {
     CountTree tree(set), events(event_set);
     for (Size i = 0; i < count; ++i) {

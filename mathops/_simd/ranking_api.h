@@ -20,7 +20,7 @@ struct RankSet {
 constexpr Size kSpareCounters = 64;
 
 // The ranks, in order of label, of the rows that share a label.
-struct Span {
+struct Ranks {
     int64_t start, stop;
 };
 
@@ -40,13 +40,13 @@ struct RankingFunctions {
 
     // Take the next rows in order of score, then label. The set holds the ranks of the `seen` rows
     // before them, and gains theirs. Find how many negative pairs each row is in.
-    void (*count_negatives)(RankSet, Size seen, const int64_t* ranks, const Span* spans,
+    void (*count_negatives)(RankSet, Size seen, const int64_t* ranks, const Ranks* spans,
                             Size count, int64_t* negatives);
 
     // The same where the lower row of a pair must be an event. A second set holds only those.
     // `event_spans` are the spans as they would be if only events had ranks.
     void (*count_censored_negatives)(RankSet, RankSet events, Size seen, const int64_t* ranks,
-                                     const Span* spans, const Span* event_spans, Size count,
+                                     const Ranks* spans, const Ranks* event_spans, Size count,
                                      int64_t* negatives);
 };
 

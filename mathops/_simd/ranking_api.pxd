@@ -17,7 +17,7 @@ cdef extern from "_simd/ranking_api.h" namespace "mathops" nogil:
         int64_t* counters
         Py_ssize_t word_count
 
-    struct Span:
+    struct Ranks:
         int64_t start, stop
 
     struct RankingFunctions:
@@ -25,9 +25,9 @@ cdef extern from "_simd/ranking_api.h" namespace "mathops" nogil:
         void (*compare_all)(const int64_t*, const int64_t*, const double*, cpp_bool,
                             const int64_t*, Py_ssize_t, PairTotals*) noexcept nogil
         void (*index_ranks)(RankSet) noexcept nogil
-        void (*count_negatives)(RankSet, Py_ssize_t, const int64_t*, const Span*,
+        void (*count_negatives)(RankSet, Py_ssize_t, const int64_t*, const Ranks*,
                                 Py_ssize_t, int64_t*) noexcept nogil
-        void (*count_censored_negatives)(RankSet, RankSet, Py_ssize_t, const int64_t*, const Span*,
-                                         const Span*, Py_ssize_t, int64_t*) noexcept nogil
+        void (*count_censored_negatives)(RankSet, RankSet, Py_ssize_t, const int64_t*, const Ranks*,
+                                         const Ranks*, Py_ssize_t, int64_t*) noexcept nogil
 
     const RankingFunctions* ranking_loops(Target)

@@ -20,7 +20,7 @@ from libc.math cimport INFINITY
 
 from mathops._base.runtime cimport Job, ceil_div, prefetch, target
 from mathops._cluster.cpu.triangle cimport Triangle
-from mathops._simd.min_plus_api cimport Strided, min_plus_loops
+from mathops._simd.min_plus_api cimport Matrix, min_plus_loops
 
 cdef enum:
     # The depth of one call of each product, which keeps a tile's part of b in the level 1 cache.
@@ -82,12 +82,12 @@ cdef inline Span far_side(const Cluster* cluster, Py_ssize_t place) noexcept nog
     return Span(cluster.start, cluster.split)
 
 
-cdef inline double* at(Strided matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+cdef inline double* at(Matrix matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
     return matrix.data + row * matrix.row_step + column * matrix.column_step
 
 
-cdef inline Strided block(Strided matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
-    return Strided(at(matrix, row, column), matrix.row_step, matrix.column_step)
+cdef inline Matrix block(Matrix matrix, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    return Matrix(at(matrix, row, column), matrix.row_step, matrix.column_step)
 
 
 cdef class PathJob(Job):
@@ -99,24 +99,24 @@ cdef class PathJob(Job):
 
     cdef const Cluster[::1] clusters
     cdef double[:, ::1] square
-    cdef Strided costs, distances
+    cdef Matrix costs, distances
     cdef Py_ssize_t count
 
     cdef int attach(self, clusters, square) except -1:
         self.clusters, self.square, self.count = clusters, square, len(square)
         cdef Py_ssize_t last = self.count - 1, step = self.square.shape[1]
-        self.costs = Strided(&self.square[0, 0], step, 1)
-        self.distances = Strided(&self.square[last, last] + 1, -step - 1, 1)
+        self.costs = Matrix(&self.square[0, 0], step, 1)
+        self.distances = Matrix(&self.square[last, last] + 1, -step - 1, 1)
         return 0
 
-    cdef inline Strided costs_from(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    cdef inline Matrix costs_from(self, Py_ssize_t row, Py_ssize_t column) noexcept nogil:
         """View a block of costs on either side of the diagonal."""
         if row >= column:
             return block(self.costs, row, column)
-        return Strided(at(self.costs, column, row), 1, self.costs.row_step)
+        return Matrix(at(self.costs, column, row), 1, self.costs.row_step)
 
     cdef void multiply(
-        self, int thread, Strided out, Strided a, Strided b, Py_ssize_t rows, Py_ssize_t columns,
+        self, int thread, Matrix out, Matrix a, Matrix b, Py_ssize_t rows, Py_ssize_t columns,
         Py_ssize_t depth,
     ) noexcept nogil:
         cdef bint has_rows = b.column_step == 1
@@ -130,7 +130,7 @@ cdef class PathJob(Job):
             done += step
 
     cdef void cross(
-        self, int thread, const Cluster* smaller, Span sources, Span targets, Strided out
+        self, int thread, const Cluster* smaller, Span sources, Span targets, Matrix out
     ) noexcept nogil:
         """Find the shortest ways from leaves on one side of the smaller child, through all of it,
         and on to leaves of the larger child."""
@@ -212,7 +212,7 @@ cdef class Ascent(PathJob):
         cdef const Cluster* cluster = &self.clusters[self.bands[task, 0]]
         cdef const Cluster* larger = &self.clusters[cluster.larger]
         cdef const Cluster* smaller = &self.clusters[cluster.smaller]
-        cdef Strided crossed = Strided(&self.crossings[thread, 0, 0], self.crossings.shape[2], 1)
+        cdef Matrix crossed = Matrix(&self.crossings[thread, 0, 0], self.crossings.shape[2], 1)
         cdef Py_ssize_t start = self.bands[task, 1], stop = self.bands[task, 2], place
         cdef Span sources = Span(start, start), ends, entries
         while sources.stop < stop:
@@ -246,7 +246,7 @@ cdef class Descent(PathJob):
         cdef Py_ssize_t i = min(first, last), j = max(first, last), entry, departure
         cdef Span entries = far_side(&self.clusters[cluster.larger], i)
         cdef Span exits = far_side(smaller, j)
-        cdef Strided crossed = Strided(&self.crossed[0], 0, 1)
+        cdef Matrix crossed = Matrix(&self.crossed[0], 0, 1)
         self.cross(thread, smaller, Span(j, j + 1), entries, crossed)
         entry = best_link(crossed, self.costs_from(entries.start, i), entries)
         departure = best_link(
@@ -266,7 +266,7 @@ cdef class Descent(PathJob):
         self.ends[child, 0], self.ends[child, 1] = first, last
 
 
-cdef Py_ssize_t best_link(Strided row, Strided column, Span places) noexcept nogil:
+cdef Py_ssize_t best_link(Matrix row, Matrix column, Span places) noexcept nogil:
     """Return the first place at which the sum of a row and a column is least."""
     cdef Py_ssize_t k, best = 0
     cdef double length, least = INFINITY

@@ -21,7 +21,7 @@ from mathops._base.runtime cimport Job, ceil_div, first_row_from, target
 from mathops._grouping.keys cimport Item, column_of, items_of, read_keys
 from mathops._simd.keys_api cimport Column
 from mathops._simd.ranking_api cimport (
-    PairTotals, RankingFunctions, RankSet, Span, kKeyPadding, kSpareCounters, ranking_loops,
+    PairTotals, RankingFunctions, RankSet, Ranks, kKeyPadding, kSpareCounters, ranking_loops,
 )
 
 cnp.import_array()
@@ -195,7 +195,7 @@ cdef class LargeQueries(PairCounter):
     cdef const int64_t[::1] first_block  # by task
     cdef Item* by_label  # label and row
     cdef Item* by_score  # score and rank
-    cdef Span* spans  # by rank
+    cdef Ranks* spans  # by rank
     cdef double[::1] half_weights  # by rank
     cdef uint64_t[:, :, ::1] words  # of each task's two RankSets: all rows, and the events
     cdef int64_t[:, :, ::1] counters
@@ -242,7 +242,7 @@ cdef class LargeQueries(PairCounter):
         cdef int64_t[BLOCK_SIZE] keys
         cdef const Item* items = self.by_label + block.base
         cdef Py_ssize_t count = block.stop - block.start, rank
-        cdef Span span = Span(0, first_at_least(items, 0, block.start, items[block.start].key, 0))
+        cdef Ranks span = Ranks(0, first_at_least(items, 0, block.start, items[block.start].key, 0))
         read_keys(&self.scores, items, block.start, count, keys)
         if self.is_weighted:
             self.read_half_weights(
@@ -290,7 +290,7 @@ cdef class LargeQueries(PairCounter):
         cdef const int64_t* by_label = NULL
         cdef const int64_t* by_score = NULL
         cdef int64_t[RUN_LENGTH] ranks
-        cdef Span[RUN_LENGTH] spans, event_spans
+        cdef Ranks[RUN_LENGTH] spans, event_spans
         cdef int64_t[<int>KIND_COUNT][RUN_LENGTH] partners
         cdef int64_t* negatives = partners[<int>NEGATIVE]
         cdef int64_t* neutrals = partners[<int>NEUTRAL]
@@ -342,21 +342,21 @@ cdef class LargeQueries(PairCounter):
 
 cdef void count_neutrals(
     const Item* items, const int64_t* events, Py_ssize_t size, Py_ssize_t start, Py_ssize_t count,
-    const Span* spans, int64_t* neutrals,
+    const Ranks* spans, int64_t* neutrals,
 ) noexcept nogil:
     """For each of `count` rows, count the rows with its score that form a pair with it."""
     cdef int64_t key = items[start].key
-    cdef Span same_score = Span(0, first_at_least(items, 0, start, key, 0))
-    cdef Span same_both = Span(
+    cdef Ranks same_score = Ranks(0, first_at_least(items, 0, start, key, 0))
+    cdef Ranks same_both = Ranks(
         0, first_at_least(items, same_score.stop, start, key, spans[0].start)
     )
     cdef Py_ssize_t at
     for at in range(start, start + count):
         key = items[at].key
         if at >= same_score.stop:
-            same_score = Span(same_score.stop, first_at_least(items, at + 1, size, key, INT64_MAX))
+            same_score = Ranks(same_score.stop, first_at_least(items, at + 1, size, key, INT64_MAX))
         if at >= same_both.stop:
-            same_both = Span(
+            same_both = Ranks(
                 same_both.stop,
                 first_at_least(items, at + 1, same_score.stop, key, spans[at - start].stop),
             )
@@ -380,7 +380,7 @@ def count_large_queries(rows, order, origins, sizes, int threads):
 
     by_label, by_score, spans = [np.empty((size, 2), np.int64) for _ in range(3)]
     job.by_label, job.by_score = items_of(by_label), items_of(by_score)
-    job.spans = <Span*>items_of(spans)
+    job.spans = <Ranks*>items_of(spans)
     job.half_weights = np.empty(size if job.is_weighted else 0)
     word_count = sizes.max() // 64 + 1
     job.words = np.empty((threads, 2, word_count + kSpareCounters), np.uint64)
