@@ -114,8 +114,9 @@ def main() -> None:
     thread_counts = sorted({cores, *(2**power for power in range(1, int(math.log2(cores)) + 1))})
     counts = "".join(f"{workers:8}" for workers in thread_counts)
     print(f"{'job':22}{'seconds':>8}{counts}{'serial':>8}{f'bound on {MANY_CORES}':>12}")
-    # OpenMP reads this as it loads. A thread that spins while it waits would count as working.
-    os.environ["OMP_WAIT_POLICY"] = "passive"
+    # OpenMP reads these as it loads. A thread that spins while it waits would count as working,
+    # and the system may wake one that sleeps on the core of another.
+    os.environ.update(OMP_WAIT_POLICY="passive", OMP_PROC_BIND="true")
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         for name in (name for name in JOBS if name.startswith(prefixes)):
             print(process.submit(measure, name, thread_counts).result(), flush=True)
