@@ -78,7 +78,7 @@ def test_tree_in_each_way(rng, only, steps, monkeypatch, way, step, make, min_sa
 
 @pytest.mark.parametrize("way", PRODUCERS)
 @pytest.mark.parametrize("min_samples", [4, 40])
-@pytest.mark.parametrize("copies", [1, 400])
+@pytest.mark.parametrize("copies", [1, 1000])
 def test_searches_by_each_producer(rng, only, steps, monkeypatch, way, min_samples, copies):
     """Many clusters take several rounds, with ties. Many copies are set aside."""
     only(way)
