@@ -1,4 +1,4 @@
-"""From all pairs, without the matrix: `linkage` and `silhouette_samples`."""
+"""The public functions `linkage` and `silhouette_samples`."""
 
 from __future__ import annotations
 
@@ -50,67 +50,75 @@ def linkage(
     progress: bool = False,
     **params: Any,
 ) -> NDArray[np.float64]:
-    """Cluster hierarchically, by merging the two closest clusters until one is left.
+    """Perform hierarchical (agglomerative) clustering.
 
-    This replaces `scipy.cluster.hierarchy.linkage`.
+    Each step merges the two closest clusters, until one is left. This replaces
+    `scipy.cluster.hierarchy.linkage`.
 
     Parameters
     ----------
     y : array_like or sparse array, shape (n, d), (n * (n - 1) // 2,) or (n, n)
-        The rows, or their condensed distances as `pdist` gives them. Rows are the faster.
-        With ``metric="precomputed"`` it is a dense distance matrix, condensed or square.
+        The observations, one in each row, or their condensed distances as `pdist` returns them.
+        Pass the observations if you have them, as that is faster. With ``metric="precomputed"``,
+        `y` is a dense distance matrix, either condensed or square.
     method : str, optional
-        What the distance between two clusters is: "single" (the default), "complete",
-        "average", "weighted", "centroid", "median" or "ward". From rows, the last three
-        need the Euclidean metric.
+        How the distance between two clusters is defined: "single" (the default), "complete",
+        "average", "weighted", "centroid", "median" or "ward". If `y` holds observations, the
+        last three need the Euclidean metric.
     metric : str, float or callable, optional
-        As for `pdist`, or "precomputed". It is ignored for condensed distances.
+        Any metric of `pdist` except "negative_dot", or "precomputed". It is ignored if `y` is a
+        condensed distance matrix.
     optimal_ordering : bool, optional
-        Whether to flip branches so that the distances between adjacent leaves have the least
-        sum, which SciPy's order often misses. The last merge keeps its children's order.
-        This needs all distances, n * n float64 values more, and up to cubic time.
+        If True, swap the children of merges so that the sum of the distances between adjacent
+        leaves is as small as possible. SciPy's order often has a larger sum. The children of the
+        last merge are never swapped. This needs memory for all distances and for n * n more
+        float64 values, and its time can be cubic in n.
     overwrite_y : bool, optional
-        Whether distances in `y` may serve as the working matrix, which leaves them
-        meaningless. That takes no more memory, but longer if they are condensed. They must be
-        contiguous and of the arithmetic's type, or they are copied all the same.
+        If True and `y` holds distances, they are used as the working matrix and are destroyed.
+        That saves the memory of a copy, but is slower if `y` is condensed. A copy is still made
+        unless `y` is contiguous and has the type in which the distances are computed.
     dtype : dtype, optional
-        The type of the distances, as for `pdist`. float32 halves the size of a matrix.
+        The type of the distances, as in `pdist`. With float32, a method that stores all
+        distances needs half the memory.
     workers, device, progress, **params : optional
-        As for `pdist`. There is no GPU path.
+        See `pdist`. This function runs only on the CPU.
 
     Returns
     -------
     ndarray of float64, shape (n - 1, 4)
-        Row i has the two clusters that merge into cluster ``n + i``, their distance, and
-        the number of rows in both. Clusters below n are the rows of `y`. SciPy's
-        ``fcluster``, ``dendrogram`` and ``cut_tree`` take it.
+        The linkage matrix, which SciPy's ``fcluster``, ``dendrogram`` and ``cut_tree`` accept.
+        Row i holds the two clusters that merge into cluster ``n + i``, their distance, and the
+        number of observations in the new cluster. The clusters 0 to n - 1 are the observations.
 
     Raises
     ------
     ValueError
-        If a distance is NaN or infinite; the message names the row at fault and the cause.
-        If given distances are negative, asymmetric or not 0 on the diagonal, by more than
-        rounding. If there is no `metric` and the rows look like a square distance matrix.
+        If a distance is NaN or infinite. The message names the row at fault and the cause.
+        If precomputed distances are negative, asymmetric or not 0 on the diagonal, by more than
+        rounding error. If no `metric` is given and `y` looks like a square distance matrix.
     MemoryError
-        At once, if the method or the ordering needs a matrix that cannot fit.
+        If the method or the ordering needs a matrix that does not fit in memory. This is raised
+        before any distance is computed.
 
     Warns
     -----
     scipy.cluster.hierarchy.ClusterWarning
-        In place of that last error, for a matrix of 2 x 2.
+        If no `metric` is given and `y` looks like a distance matrix of shape (2, 2). It is then
+        read as two observations, as in SciPy.
 
     See Also
     --------
-    silhouette_samples : How well each row fits its cluster.
+    silhouette_samples : Measure how well each row fits its cluster.
 
     Notes
     -----
-    From rows, single, Ward, centroid and median linkage take linear memory. The others
-    take n * n distances, or half as many if only that fits. :doc:`/guide/clustering`
-    defines the methods, and says how close the heights are to SciPy's.
+    If `y` holds observations, single, Ward, centroid and median linkage need memory that is
+    linear in n. The other methods store n * n distances, or half as many if memory is short.
+    :doc:`/guide/clustering` defines the methods, and says how closely the heights match SciPy's.
 
-    Without ties the merges are SciPy's. With ties, or distances that differ only by rounding,
-    the tree is one that the method could have made, and the same one on any number of threads.
+    If no distances tie, the merges are the same as SciPy's. If some tie, or differ only by
+    rounding error, the result is one of the trees that the method allows. It does not depend on
+    the number of threads.
 
     Examples
     --------
@@ -142,8 +150,9 @@ def linkage(
         from scipy.cluster.hierarchy import ClusterWarning
 
         message = (
-            "y is symmetric, non-negative and hollow, so it looks suspiciously like an uncondensed "
-            'distance matrix, but is taken for rows. Pass metric="precomputed" or "euclidean"'
+            "y is symmetric and non-negative, with a zero diagonal, so it looks suspiciously like "
+            "an uncondensed distance matrix. It is read as two observations. Pass "
+            'metric="precomputed" if it holds distances, and metric="euclidean" if it does not'
         )
         warnings.warn(message, ClusterWarning, stacklevel=2)
     try:
@@ -186,8 +195,8 @@ def _link_precomputed(
 
 
 def _read_condensed(y: Any) -> NDArray[Any] | None:
-    """Return None if `y` holds rows."""
-    if is_sparse(y) or is_frame(y) or getattr(y, "ndim", None) == 2:  # it may be dear to read
+    """Return `y` as a condensed distance matrix, or None if it holds observations."""
+    if is_sparse(y) or is_frame(y) or getattr(y, "ndim", None) == 2:  # so it is read only once
         return None
     values = as_array(y, "y")
     if values.ndim == 1:
@@ -213,46 +222,47 @@ def silhouette_samples(
     progress: bool = False,
     **params: Any,
 ) -> NDArray[np.floating[Any]]:
-    r"""Measure how much nearer each row is to its own cluster than to any other.
+    r"""Compute the silhouette coefficient of each row.
 
-    This replaces scikit-learn's function. Its mean is the silhouette score.
+    The coefficient says how much nearer a row is to its own cluster than to the next one, and
+    its mean is the silhouette score. This replaces scikit-learn's function of the same name.
 
     Parameters
     ----------
     X : array_like or sparse array, shape (n, d)
-        The rows. With ``metric="precomputed"`` it is a dense distance matrix, condensed or
-        square.
+        The observations, one in each row. With ``metric="precomputed"``, `X` is a dense distance
+        matrix, either condensed or square.
     labels : array_like, shape (n,)
-        Each row's cluster, of any type that `unique` takes. There must be from 2 to n - 1
-        clusters.
+        The cluster of each row, as values of any type that `unique` accepts. There must be
+        between 2 and n - 1 clusters.
     metric : str, float or callable, optional
-        As for `pdist`, or "precomputed".
+        Any metric of `pdist` except "negative_dot", or "precomputed".
     dtype, workers, device, progress, **params : optional
-        As for `pdist`. There is no GPU path.
+        See `pdist`. This function runs only on the CPU.
 
     Returns
     -------
     ndarray, shape (n,)
-        Values from -1 to 1. A row alone in its cluster gets 0.
+        The coefficients, from -1 to 1. A row that is alone in its cluster gets 0.
 
     Raises
     ------
     ValueError
-        If a label is missing, or for the distances and square matrices that `linkage` refuses.
+        If a label is missing, or a distance is NaN or infinite. Precomputed distances and square
+        input are checked as in `linkage`.
 
     See Also
     --------
-    linkage : Hierarchical clustering.
+    linkage : Perform hierarchical clustering.
 
     Notes
     -----
-    With :math:`a` a row's mean distance to the other rows of its cluster, and :math:`b`
-    its least mean distance to the rows of another, the silhouette is
+    Let :math:`a` be the mean distance from a row to the other rows of its cluster, and :math:`b`
+    its smallest mean distance to the rows of another cluster. Its coefficient is
 
     .. math:: \frac{b - a}{\max(a, b)}.
 
-    Each pair is computed once, and memory is linear in the rows, however many clusters
-    there are.
+    Each distance is computed once, and memory is linear in n for any number of clusters.
 
     Examples
     --------

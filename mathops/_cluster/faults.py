@@ -24,8 +24,8 @@ def explain_rows(error: NotFinite, pairs: Pairs, *, needs_euclidean: bool = Fals
     if not isinstance(pairs.metric, BoundMetric):
         found = suspects.bad_value() if pairs.a.dtype.kind == "f" else None
         return ValueError(
-            f"{error}, by the metric function{f', and {found}' if found else ''}. Make the "
-            "function return a finite number for such rows, or drop them"
+            f"{error} according to the metric function{f', and {found}' if found else ''}. Make "
+            "the function return a finite number for such rows, or drop them"
         )
     cause = (
         _bad_parameter(pairs.metric)
@@ -38,7 +38,10 @@ def explain_rows(error: NotFinite, pairs: Pairs, *, needs_euclidean: bool = Fals
 
 
 class _Suspects:
-    """Two rows, dense, in the `columns` that count. Of sparse rows' common zeros one is kept."""
+    """The two rows of a bad pair, made dense, in the `columns` whose weight is not 0.
+
+    Of the columns in which two sparse rows are both 0, only one is kept.
+    """
 
     def __init__(self, pairs: Pairs, first: int, second: int) -> None:
         self.pairs, self.numbers = pairs, (first, second)
@@ -84,7 +87,7 @@ class _Suspects:
         return self.missing() or self.infinite()
 
 
-def _skips_gaps(metric: BoundMetric) -> bool:
+def skips_missing_values(metric: BoundMetric) -> bool:
     return metric.definition.reads_tables or metric.definition.core.startswith("nan_")
 
 
@@ -100,21 +103,21 @@ def _bad_value(suspects: _Suspects, needs_euclidean: bool) -> str | None:
     pairs, metric = suspects.pairs, suspects.pairs.metric
     if metric.definition.reads_equality or metric.definition.reads_truth:
         return None
-    if metric.needs_estimate:  # which one bad row spoils for all
+    if metric.needs_estimate:  # one bad row spoils V or VI, and with it every distance
         row = _first_bad_row(pairs)
         suspects = suspects if row is None else _Suspects(pairs, row, row)
-    if not _skips_gaps(metric) and (found := suspects.missing()):
-        cure = "drop such rows or fill their gaps"
+    if not skips_missing_values(metric) and (found := suspects.missing()):
+        cure = "drop such rows or impute the missing values"
         is_plain = metric.weights is None and metric.half_box is None
         if metric.definition.is_p_norm and is_plain:
             other = "pdist(rows, 'nan_euclidean')" if needs_euclidean else "metric='nan_euclidean'"
-            cure += f", or pass {other}, which skips them"
+            cure += f", or pass {other}, which ignores missing values"
         elif metric.definition.preparation == "centred_unit":
-            cure += ", or pass metric='nan_correlation', which skips them"
+            cure += ", or pass metric='nan_correlation', which ignores missing values"
         return f"{found}; {cure}"
     if found := suspects.infinite():
         return f"{found}; drop such rows, or replace the value"
-    if found := suspects.find(np.isinf(suspects.rounded), f"a value beyond {pairs.arithmetic}"):
+    if found := suspects.find(np.isinf(suspects.rounded), f"a value too large for {pairs.arithmetic}"):
         return f"{found}; scale the rows down, or pass dtype=np.{pairs.a.dtype.type.__name__}"
     return None
 
@@ -125,7 +128,7 @@ def _first_bad_row(pairs: Pairs) -> int | None:
     def is_bad(values: NDArray[Any]) -> NDArray[np.bool_]:
         with np.errstate(all="ignore"):
             values = values.astype(pairs.arithmetic, copy=False)
-        return np.isinf(values) if _skips_gaps(pairs.metric) else ~np.isfinite(values)
+        return np.isinf(values) if skips_missing_values(pairs.metric) else ~np.isfinite(values)
 
     rows = pairs.a.data
     if pairs.a.is_sparse:  # no metric with an estimate takes both sparse rows and weights
@@ -145,14 +148,14 @@ def _undefined_row(suspects: _Suspects) -> str | None:
     metric, arithmetic = suspects.pairs.metric, suspects.pairs.arithmetic
     name, preparation = metric.definition.name, metric.definition.preparation
     if not len(suspects.columns):
-        return f"{name} is undefined without columns; pass rows with one whose weight is not 0"
+        return f"{name} is undefined without columns; give at least one column a positive weight"
     if preparation == "simplex" and (
         found := suspects.find(suspects.values < 0, "a negative value")
     ):
-        return f"{found}, and {name} compares distributions; clip it at 0, or use another metric"
+        return f"{found}, and {name} needs probabilities; clip at 0, or use another metric"
     where = "" if metric.kept_columns is None else " in the columns whose weight is not 0"
     for row, given, values in zip(suspects.numbers, suspects.values, suspects.rounded, strict=True):
-        if _skips_gaps(metric) and np.isnan(values).all():
+        if skips_missing_values(metric) and np.isnan(values).all():
             return f"every value of row {row} is missing{where}; drop such empty rows"
         if preparation in ("unit", "simplex") and not values.any():
             fault, is_as_given = "all zeros", not given.any()
@@ -179,12 +182,13 @@ def _is_constant(values: NDArray[Any]) -> bool:
 def _undefined_pair(suspects: _Suspects) -> str | None:
     definition, both = suspects.pairs.metric.definition, suspects.both
     u, v = suspects.rounded
-    if _skips_gaps(suspects.pairs.metric):
-        common, cure = ~(np.isnan(u) | np.isnan(v)), "fill their gaps, or drop one of them"
+    if skips_missing_values(suspects.pairs.metric):
+        common = ~(np.isnan(u) | np.isnan(v))
+        cure = "impute their missing values, or drop one of the two rows"
         if not common.any():
-            return f"{both} have no column in common; {cure}"
+            return f"{both} have no column in which both have a value; {cure}"
         if definition.preparation == "standard" and any(_is_constant(x[common]) for x in (u, v)):
-            return f"{both} do not both vary in the columns that they have in common; {cure}"
+            return f"one of {both} is constant in the columns where both have a value; {cure}"
     elif definition.is_boolean or definition.value == "quotient":
         if not (u.any() or v.any()):
             return (
@@ -193,8 +197,8 @@ def _undefined_pair(suspects: _Suspects) -> str | None:
             )
         if definition.is_boolean or (u == -v).all():
             return (
-                f"the values of {both} cancel, so {definition.name} divides by 0; it is meant "
-                "for values that are not negative, so use another metric"
+                f"the values of {both} cancel, so {definition.name} divides by 0; use another "
+                "metric for data with negative values"
             )
     return None
 
@@ -211,4 +215,4 @@ def _out_of_range(suspects: _Suspects, distance: float) -> str:
     if 0 < pairs.metric.p < 1:
         cure += ", or raise p"
     limit = "float32" if is_narrow else "float64"
-    return f"that between {suspects.both} overflows {limit}; {cure}"
+    return f"the distance between {suspects.both} overflows {limit}; {cure}"

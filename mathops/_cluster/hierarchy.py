@@ -24,8 +24,8 @@ from .types import Merges
 METHODS = "single", "complete", "average", "weighted", "centroid", "median", "ward"
 EUCLIDEAN_METHODS = "centroid", "median", "ward"
 METHODS_WITH_INVERSIONS = "centroid", "median"
-# Those three methods square the distances, on a scale that the largest sets. It has no room for
-# this share of that. Unless the largest is huge, float64 has none for such a square either.
+# The Euclidean methods scale the distances by the largest, and square them. A distance below
+# LEAST_SHARE of the largest then underflows. Unless the largest is HUGE, its plain square would too.
 LEAST_SHARE, HUGE = 2.0**-860, 2.0**400
 TOUCH_NANOSECONDS = 10  # for the fresh pages of each merge
 
@@ -79,20 +79,20 @@ def link_precomputed(
 def _require_one_scale(
     merges: Merges, method: str, pairs: Pairs | None, workers: int | None
 ) -> None:
-    """Refuse merges that a huge distance has crushed. Only copies may be that close beside it."""
+    """Refuse a tree in which a huge distance has made the squares of small ones underflow."""
     top = merges.heights.argmax()
     if not HUGE < merges.heights[top] < np.inf:
         return
     lowest = merges.heights < LEAST_SHARE * merges.heights[top]
-    first, second, gaps = (part[lowest] for part in merges)
-    if pairs is not None:  # centres give 0 for any such gap
-        gaps = distances_between(pairs, first, second, workers)
-    for at in np.flatnonzero(gaps)[:1]:
+    first, second, distances = (part[lowest] for part in merges)
+    if pairs is not None:  # the heights have underflowed to 0
+        distances = distances_between(pairs, first, second, workers)
+    for at in np.flatnonzero(distances)[:1]:
         raise ValueError(
-            f"{method} linkage squares the distances, and float64 cannot hold both that of "
-            f"{gaps[at]:.3g}, at rows {first[at]} and {second[at]}, and that of "
-            f"{merges.heights[top]:.3g}, between the clusters of rows {merges.first[top]} and "
-            f"{merges.second[top]}; drop or clip the rows that lie so far out"
+            f"{method} linkage squares the distances, but they span too wide a range for float64: "
+            f"from {distances[at]:.3g} between rows {first[at]} and {second[at]}, to "
+            f"{merges.heights[top]:.3g} between the clusters of rows {merges.first[top]} and "
+            f"{merges.second[top]}; drop or clip the outliers"
         )
 
 

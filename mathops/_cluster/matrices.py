@@ -19,13 +19,13 @@ from .precomputed import Precomputed, check_signs, is_ready, later_entries, read
 from .types import Merges, pair_count
 
 NANOSECONDS_PER_PAIR = 5
-# A square is the faster, but the system grants memory that it does not have. This share of it
+# A square matrix is faster, but the system may grant memory that it does not have. This share of it
 # leaves room for the caller's condensed vector and for other programs.
 SQUARE_SHARE = 0.5
 ALWAYS_FITS = 2**26  # bytes, for which the system is not asked
 NO_MATRIX = (
-    "from rows, the methods single, ward, centroid and median need none, and precomputed distances "
-    "can serve as the matrix with overwrite_y=True"
+    "the methods single, ward, centroid and median need no matrix if y holds the observations. If "
+    "y holds distances, overwrite_y=True uses them as the matrix"
 )
 
 

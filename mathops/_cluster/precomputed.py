@@ -1,7 +1,7 @@
 """Reads distances that the caller has already, and tells them from rows.
 
-The upper triangle counts. A negative entry is rounding or an error, and whoever passes over the
-triangle first decides which by `check_signs`. Rounding is then taken as 0 wherever it is read.
+Only the upper triangle is used. A negative entry is either rounding error or a mistake, and the
+first pass over the triangle calls `check_signs` to tell which. Rounding error is then read as 0.
 """
 
 import contextlib
@@ -80,13 +80,13 @@ def is_precomputed(metric: object) -> bool:
 def read_precomputed(
     x: Any, name: str, params: dict[str, Any], dtype: DTypeLike | None, workers: int | None
 ) -> Precomputed:
-    """Check a square in full. A vector's entries are left to the pass that needs them."""
+    """Check a square matrix in full. A condensed one is checked later, by the pass that reads it."""
     if params:
         raise TypeError(f"{name} holds distances already, so {next(iter(params))!r} does not apply")
     if is_sparse(x):
         raise TypeError(
             f"a precomputed {name} must be dense, since every distance is needed. Pass the rows "
-            f"and their metric, or {name}.toarray() if each entry left out is a distance of 0"
+            f"and their metric, or {name}.toarray() if its implicit zeros are distances of 0"
         )
     values = as_real_array(x, name)
     own_type = float_result_type(values.dtype)
@@ -100,7 +100,7 @@ def read_precomputed(
     return given if values.ndim == 1 or not values.size else _checked_square(given, workers)
 
 
-def read_with_gaps(
+def read_allowing_non_finite(
     x: Any, name: str, params: dict[str, Any], dtype: DTypeLike | None, workers: int | None
 ) -> Precomputed:
     """Check all entries, but let NaN and infinity pass."""
@@ -122,13 +122,14 @@ def _count_rows(values: NDArray[Any], name: str) -> int:
     if values.ndim != 1:
         raise ValueError(
             f"a precomputed {name} must be a square matrix or a condensed vector, got shape "
-            f"{values.shape}. For rows, name their metric"
+            f"{values.shape}. If it holds observations, pass their metric instead"
         )
     count = (math.isqrt(8 * len(values) + 1) + 1) // 2
     if pair_count(count) != len(values):
         raise ValueError(
             f"the length of the condensed distance matrix {name} must be a binomial coefficient, "
-            f"n (n - 1) / 2; got {len(values)}. For points on a line, use reshape(-1, 1)"
+            f"n (n - 1) / 2; got {len(values)}. If these are points on a line, pass "
+            f"{name}.reshape(-1, 1)"
         )
     return count
 
@@ -138,17 +139,17 @@ def _threads(count: int, workers: int | None) -> int:
 
 
 def _checked_square(given: Precomputed, workers: int | None) -> Precomputed:
-    """Judge it in its own precision, as float32 could round two close entries apart."""
+    """Check the matrix in its own precision, as float32 could round two close entries apart."""
     name, values, threads = given.name, given.values, _threads(given.row_count, workers)
     own_type = stored_type(arithmetic_type(float_result_type(values.dtype)))
-    gaps = None
-    if is_ready(values.T, own_type):  # as a frame's are
-        gaps = asymmetries(values.T, threads)
-    if gaps is not None and not gaps.any():
+    asymmetry = None
+    if is_ready(values.T, own_type):  # the values of a data frame are in Fortran order
+        asymmetry = asymmetries(values.T, threads)
+    if asymmetry is not None and not asymmetry.any():
         square = values.T
     else:
         square = _converted(values, own_type)
-        gaps = asymmetries(square, threads)
+        asymmetry = asymmetries(square, threads)
         given = given._replace(is_copy=not is_ready(values, own_type))
     given = given._replace(values=square)
 
@@ -158,17 +159,17 @@ def _checked_square(given: Precomputed, workers: int | None) -> Precomputed:
     for i in np.flatnonzero(~(abs(square.diagonal()) <= limit))[:1]:
         raise ValueError(
             f"the diagonal of a precomputed {name} must be 0, but {name}[{i}, {i}] is "
-            f"{square[i, i]}. Turn similarities into distances first, as by 1 - {name}; if these "
+            f"{square[i, i]}. Turn similarities into distances first, such as 1 - {name}. If these "
             f"are distances, use np.fill_diagonal({name}, 0)"
         )
-    if gaps.max() > limit:
-        j = gaps.argmax()
+    if asymmetry.max() > limit:
+        j = asymmetry.argmax()
         with np.errstate(over="ignore"):
             i = abs(square[j, :j] - square[:j, j]).argmax()
         raise ValueError(
             f"a precomputed {name} must be symmetric, but {name}[{i}, {j}] is {square[i, j]} and "
-            f"{name}[{j}, {i}] is {square[j, i]}. Pass ({name} + {name}.T) / 2 for their mean, or "
-            f"squareform({name}, checks=False) for the upper triangle"
+            f"{name}[{j}, {i}] is {square[j, i]}. Pass ({name} + {name}.T) / 2 to average "
+            f"them, or squareform({name}, checks=False) to use only the upper triangle"
         )
     check_signs(square, smallest, largest, given.rounding)
     return given
@@ -208,8 +209,8 @@ def naming_faults(given: Precomputed) -> Iterator[None]:
             advice = "Replace it with a finite distance, or drop one of the two rows"
         else:
             advice = (
-                f"Row {row} has {counts[row]} such distances of {given.row_count - 1}: drop that "
-                "row, or replace them with finite ones"
+                f"Of the {given.row_count - 1} distances from row {row}, {counts[row]} are not "
+                "finite. Drop that row, or replace them"
             )
         raise ValueError(f"{error}. {advice}") from None
 
@@ -232,16 +233,16 @@ def check_signs(
     if smallest[row] < -rounding * largest.max():
         other = row + 1 + later_entries(triangle, len(smallest), row).argmin()
         raise ValueError(
-            f"distances must not be negative, but that between rows {row} and {other} is "
-            f"{smallest[row]:.6g}. Turn similarities s into distances first, as by s.max() - s; "
-            "if this is only rounding, use clip(0)"
+            f"distances must not be negative, but the distance between rows {row} and {other} is "
+            f"{smallest[row]:.6g}. Turn similarities s into distances first, such as s.max() - s. "
+            "If this is only rounding error, use clip(0)"
         )
 
 
 def may_be_distances(
     pairs: Pairs, metric: object, params: dict[str, Any], workers: int | None
 ) -> bool:
-    """A metric says that these are rows, and `p` alone names one."""
+    """Tell whether the input is ambiguous. Passing a metric, or `p`, says that it holds rows."""
     return metric is None and "p" not in params and looks_like_distances(pairs.a.data, workers)
 
 
@@ -253,9 +254,9 @@ def ambiguous(name: str) -> ValueError:
 
 
 def looks_like_distances(rows: Any, workers: int | None) -> bool:
-    """Tell rows that are symmetric, non-negative and 0 on the diagonal, but for rounding.
+    """Tell whether a matrix is symmetric, non-negative and 0 on the diagonal.
 
-    That is float32's, since the matrix may have been computed in it.
+    It allows for the rounding error of float32, in which the matrix may have been computed.
     """
     count = rows.shape[0]
     if count != rows.shape[1] or count < 2 or rows.dtype.kind not in "biuf":

@@ -32,7 +32,7 @@ STORED_NANOSECONDS = 2  # to read a distance for both its rows
 
 
 def read_labels(labels: Any, row_count: int, workers: int | None) -> NDArray[np.int64]:
-    """Return each row's cluster, numbered from 0 without gaps."""
+    """Return each row's cluster, numbered consecutively from 0."""
     clusters, count = label_codes(labels, "labels", workers)
     if len(clusters) != row_count:
         raise ValueError(
@@ -102,8 +102,8 @@ def _scores(
     """For the rows `order`, take the sum within their own cluster, and the least other mean."""
     for at in np.flatnonzero(~(np.isfinite(own) & np.isfinite(nearest)))[:1]:
         raise ValueError(
-            f"the distances from row {order[at]} are too large to add up in float64; drop the rows "
-            "that lie so far out, or scale all down"
+            f"the distances from row {order[at]} are too large to add up in float64; drop the "
+            "outliers, or scale the data down"
         )
     with np.errstate(all="ignore"):  # a lone row, or one among copies, gives 0 / 0
         own /= sizes - 1

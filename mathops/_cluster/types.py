@@ -9,9 +9,9 @@ from mathops._grouping.types import Groups
 
 
 class Merges(NamedTuple):
-    """For each merge, a row of either side, and the height.
+    """For each merge, one row from each of its two clusters, and its height.
 
-    Under centroid and median they are in order. Otherwise a stable sort by height orders them.
+    Centroid and median merges are in order. The others are in order after a stable sort by height.
     """
 
     first: NDArray[np.intp]
@@ -36,13 +36,13 @@ def with_copies(merges: Merges, copies: Groups) -> Merges:
 
 
 class NotFinite(ValueError):
-    """Its arguments are two rows and their distance."""
+    """A distance is NaN or infinite. The arguments are the two rows and that distance."""
 
     def __str__(self) -> str:
         first, second, distance = self.args
         return (
-            f"all distances must be finite, but that between rows {min(first, second)} and "
-            f"{max(first, second)} is {distance}"
+            f"all distances must be finite, but the distance between rows {min(first, second)} "
+            f"and {max(first, second)} is {distance}"
         )
 
 

@@ -1,4 +1,4 @@
-"""Picks and sums, without the matrix: `farthest_points`, `distance_histogram`, `kernel_sums`."""
+"""The public functions `farthest_points`, `distance_histogram` and `kernel_sums`."""
 
 from __future__ import annotations
 
@@ -38,43 +38,49 @@ def farthest_points(
     progress: bool = False,
     **params: Any,
 ) -> tuple[NDArray[np.floating[Any]], NDArray[np.intp]]:
-    """Pick, again and again, the row that is farthest from all picks so far.
+    """Select a diverse subset of the rows, by farthest-point sampling.
 
-    This is farthest-point sampling, MaxMin picking, or the greedy k-centre coreset.
+    Each step picks the row that is farthest from all the rows picked so far. The method is also
+    known as MaxMin picking, or the greedy k-centre algorithm.
 
     Parameters
     ----------
     X : array_like or sparse array, shape (n, d)
-        The rows.
+        The observations, one in each row.
     count : int
-        How many to pick, from 0 to n. It includes those in `start`.
+        The number of rows to pick, from 0 to n. It includes the rows in `start`.
     start : int or array_like of int, optional
-        The first pick, or the first picks in their order. A negative one counts from the end.
-    metric, dtype, workers, device, progress, **params : optional
-        As for `pdist`, but "negative_dot" is refused. There is no GPU path.
+        The index of the row to pick first, or the indices of several rows to pick first, in
+        order. A negative index counts from the end. The default is 0.
+    metric : str, float or callable, optional
+        Any metric of `pdist` except "negative_dot".
+    dtype, workers, device, progress, **params : optional
+        See `pdist`. This function runs only on the CPU.
 
     Returns
     -------
     distances : ndarray, shape (count,)
-        Each pick's distance from the nearest earlier one, so the first is ``inf``. The type is
-        that of `kneighbors`.
+        The distance from each picked row to the nearest row that was picked before it. The first
+        is ``inf``. The type is the same as in `kneighbors`.
     indices : ndarray of intp, shape (count,)
-        The picks. Of equally far rows the lowest comes first, and none comes twice.
+        The indices of the picked rows, in order. Ties go to the lowest index, and no row is
+        picked twice.
 
     Raises
     ------
     ValueError
-        If a row is at NaN from a pick. The message names the row at fault and the cause.
+        If the distance between a row and a picked row is NaN. The message names the row at fault
+        and the cause.
 
     See Also
     --------
-    kneighbors : Each row's nearest pick.
+    kneighbors : Assign each row to its nearest picked row.
 
     Notes
     -----
-    The picks are exactly those of the plain loop over `rowdist`, under every metric, also one
-    that breaks the triangle inequality. Most pairs are never computed, and memory is linear in
-    the rows. See :doc:`/guide/sums`.
+    The result is exactly that of a plain loop over `rowdist`, even under a metric that violates
+    the triangle inequality. Most distances are never computed, and memory is linear in n. See
+    :doc:`/guide/sums`.
 
     Examples
     --------
@@ -110,43 +116,44 @@ def distance_histogram(
     progress: bool = False,
     **params: Any,
 ) -> NDArray[Any]:
-    """Count the pairs of rows by their distance.
+    """Compute the histogram of the distances between rows, without storing them.
 
     Parameters
     ----------
     XA : array_like or sparse array, shape (m, d)
-        The rows.
+        The observations, one in each row.
     XB : array_like or sparse array, shape (n, d), optional
-        The rows to pair them with. By default each pair within `XA` counts once.
+        A second set. If it is given, each row of `XA` is paired with each row of `XB`. Otherwise
+        each pair of rows of `XA` is counted once.
     bins : array_like, shape (k + 1,)
-        Increasing edges, spaced in any way. A bin includes its lower edge, and the last
-        includes both.
+        The bin edges, in increasing order and with any spacing. As in `numpy.histogram`, each bin
+        includes its lower edge, and the last bin also includes its upper edge.
     weights : array_like, shape (m,), or a pair of shapes (m,) and (n,), optional
-        A finite number for each row; a pair then counts the product of its two. With `XB`, give
-        one array for each set, or None for a set without weights.
+        A finite weight for each row. A pair of rows then counts as the product of their weights.
+        With `XB`, pass a tuple with the weights of each set, either of which may be None.
     metric, dtype, workers, device, progress, **params : optional
-        As for `pdist`. There is no GPU path.
+        See `pdist`. This function runs only on the CPU.
 
     Returns
     -------
     ndarray of int64 or float64, shape (k,)
-        The pairs in each bin, or with `weights` the float64 sum of their products. NaN, and
-        distances outside the edges, are not counted.
+        The number of pairs in each bin. With `weights`, the sum of their products, as float64.
+        Distances that are NaN or outside the edges are not counted.
 
     See Also
     --------
-    radius_neighbors : The pairs within a distance.
-    kernel_sums : A sum for each row, with a smooth weight for the distance.
+    radius_neighbors : Find all pairs within a distance.
+    kernel_sums : Sum a smooth function of the distance for each row.
 
     Notes
     -----
-    The result is ``np.histogram(pdist(XA), bins)[0]``, or the same of `cdist`, but the
-    distances are never stored. Only a pair within the :doc:`/guide/accuracy` bound of an
-    edge can fall on its other side, and never one at an integer distance between rows of
-    small integers. Pairs beyond the last edge are skipped as a radius search skips them.
+    The result is ``np.histogram(pdist(XA), bins)[0]``, or the same with `cdist`. A pair can land
+    in another bin only if its distance is within rounding error of an edge (see
+    :doc:`/guide/accuracy`). That never happens to an integer distance between rows of small
+    integers. Pairs beyond the last edge are skipped in the same ways as in `radius_neighbors`.
 
-    With `weights`, a bin's error is at most 1e-13 times the sum of its own products' sizes. It has
-    the same bits on any number of threads.
+    With `weights`, the error of a bin is at most 1e-13 times the sum of the absolute values of
+    the products in that bin. The result does not depend on the number of threads.
 
     Examples
     --------
@@ -181,41 +188,48 @@ def kernel_sums(
     progress: bool = False,
     **params: Any,
 ) -> NDArray[np.float64]:
-    r"""Sum a kernel of each row's distances, without their matrix.
+    r"""Sum a kernel of the distances from each row, without storing them.
 
     .. math:: s_i = \sum_j w_j K(d_{ij} / h)
+
+    Such sums are the core of kernel density estimation and kernel regression.
 
     Parameters
     ----------
     XA : array_like or sparse array, shape (m, d)
-        The rows that each get a sum.
+        The rows at which the sums are evaluated.
     XB : array_like or sparse array, shape (n, d), optional
-        The rows to sum over. By default they are those of `XA`, and a row's own term is left out.
+        The rows to sum over. By default these are the rows of `XA`, and each row's own term is
+        left out of its sum.
     kernel : {"gaussian", "exponential", "linear"}, optional
-        ``K(t)`` is ``exp(-t**2 / 2)``, ``exp(-t)`` or ``t``. None is normalised.
+        The function ``K(t)``: ``exp(-t**2 / 2)`` (the default), ``exp(-t)`` or ``t``. The kernels
+        are not normalised.
     bandwidth : float, optional
-        The positive distance h, in the unit of the rows.
+        The bandwidth h, a positive distance in the unit of the rows. The default is 1.
     weights : array_like, shape (n,) or (n, c), optional
-        A finite number for each row that is summed over, or c of them for c sums. By default 1.
-    metric, dtype, workers, device, progress, **params : optional
-        As for `pdist`, but "negative_dot" is refused. There is no GPU path.
+        A finite weight for each row that is summed over. With c columns of weights, each row of
+        `XA` gets c sums. By default all weights are 1.
+    metric : str, float or callable, optional
+        Any metric of `pdist` except "negative_dot".
+    dtype, workers, device, progress, **params : optional
+        See `pdist`. This function runs only on the CPU.
 
     Returns
     -------
     ndarray of float64, shape (m,) or (m, c)
-        The sums. One that has a NaN distance is NaN, even if that has the weight 0.
+        The sums. A sum is NaN if any of its distances is NaN, even one whose weight is 0.
 
     See Also
     --------
-    distance_histogram : Sums over all pairs, by their distance.
+    distance_histogram : Count the pairs of rows by their distance.
 
     Notes
     -----
-    The result is ``K(cdist(XA, XB) / bandwidth) @ weights``, in memory that is linear in the
-    rows. A sum's error is that of its distances, plus at most ``tol`` of :doc:`/guide/accuracy`
-    times the sum of its terms' sizes. Far terms are skipped only within that bound, so a row that
-    is far from all others keeps its digits. The bits are the same on any number of threads.
-    See :doc:`/guide/sums`.
+    The result is ``K(cdist(XA, XB) / bandwidth) @ weights``, but memory is linear in the number
+    of rows. The error of a sum is that caused by its distances, plus at most ``tol`` (see
+    :doc:`/guide/accuracy`) times the sum of the absolute values of its terms. Distant terms are
+    skipped only within that bound, so the tiny sum of an isolated row is as accurate as any other.
+    The result does not depend on the number of threads. See :doc:`/guide/sums`.
 
     Examples
     --------

@@ -28,8 +28,8 @@ def read_weights(
     if not np.isfinite(values).all():
         at = tuple(np.argwhere(~np.isfinite(values))[0])
         raise ValueError(
-            f"{name} must be finite, but that of row {at[0]} is {values[at]}; give such rows the "
-            "weight 0"
+            f"{name} must be finite, but the weight of row {at[0]} is {values[at]}. To leave a "
+            "row out, give it the weight 0"
         )
     return values
 
@@ -43,7 +43,8 @@ def read_pair_weights(weights: Any, pairs: Pairs) -> list[NDArray[np.float64]]:
     is_pair = isinstance(weights, tuple | list | np.ndarray) and np.iterable(weights)
     if not is_pair or len(weights) != 2 or any(map(np.isscalar, weights)):
         raise ValueError(
-            "with two sets, weights must be a pair: those of XA and those of XB. Either may be None"
+            "when XB is given, weights must be a pair: (the weights of XA, the weights of XB). "
+            "Either may be None"
         )
     return [
         read_weights(weights[0], "weights[0]", pairs.count_a, "XA"),
@@ -59,20 +60,21 @@ def read_count(count: Any, row_count: int) -> int:
 
 
 def read_starts(start: Any, count: int, row_count: int) -> NDArray[np.intp]:
-    """A negative number counts from the end. One row is no error where none is picked."""
+    """Return non-negative indices. With a `count` of 0, a single start is ignored."""
     given = as_real_array(start, "start")
     if given.ndim > 1 or not given.size:
-        cure = ". To start from other points, put them first in X, and list their numbers"
+        cure = ". To start from other points, add them to X and pass their indices"
         raise ValueError(
-            f"start must be a row's number or a list of some, got shape {given.shape}"
+            f"start must be a row index or a non-empty list of them, got shape {given.shape}"
             + (cure if given.size else "")
         )
     if given.dtype.kind not in "iu":
-        cure = "; for a mask pass np.flatnonzero(start)" if given.dtype.kind == "b" else ""
-        raise TypeError(f"start must hold row numbers, got {given.dtype}{cure}")
+        cure = ". For a mask, pass np.flatnonzero(start)" if given.dtype.kind == "b" else ""
+        raise TypeError(f"start must hold integer row indices, got {given.dtype}{cure}")
     if given.size > max(count, 1):
         raise ValueError(
-            f"start has {given.size} rows, but count is {count}, and includes them; raise count"
+            f"start has {given.size} rows, but count is only {count}. These rows are among the "
+            "picks, so raise count"
         )
     if not count:
         return np.empty(0, np.intp)
@@ -82,5 +84,5 @@ def read_starts(start: Any, count: int, row_count: int) -> NDArray[np.intp]:
     starts = given.astype(np.intp).ravel() % row_count
     ordered = np.sort(starts)
     for row in ordered[1:][ordered[1:] == ordered[:-1]][:1]:
-        raise ValueError(f"start has row {row} more than once, but no row is picked twice")
+        raise ValueError(f"start has row {row} more than once; remove the repeats")
     return starts

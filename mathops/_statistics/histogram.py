@@ -25,8 +25,8 @@ from .merging import Merged, merge_copies
 def read_edges(bins: Any) -> NDArray[np.float64]:
     if isinstance(bins, str) or not (edges := as_real_array(bins, "bins")).ndim:
         raise TypeError(
-            f"bins must be the edges, as the distances' range is not known beforehand; got "
-            f"{bins!r}. For n equal bins, use np.linspace(0, largest, n + 1)"
+            "bins must be an array of edges, because the range of the distances is not known in "
+            f"advance; got {bins!r}. For n equal bins, pass np.linspace(0, largest, n + 1)"
         )
     if edges.ndim != 1 or len(edges) < 2:
         raise ValueError(f"bins must be a vector of two edges or more, got shape {edges.shape}")

@@ -4,7 +4,7 @@ import importlib.util
 
 if importlib.util.find_spec("sklearn") is None:
     raise ImportError(
-        "mathops.sklearn needs scikit-learn: install it, or mathops with the extra 'sklearn'"
+        "mathops.sklearn needs scikit-learn. Install it, or install the extra mathops[sklearn]"
     )
 
 from ._clusterers import DBSCAN, HDBSCAN

@@ -47,8 +47,8 @@ class _Clusterer(ClusterMixin, MetricEstimator):
             return X, {"metric": metric, "workers": self._workers(), **params}
         if scipy.sparse.issparse(X):
             raise TypeError(
-                f"{type(self).__name__} takes no sparse precomputed graph. Pass the rows and their "
-                "metric, which needs no graph, or a dense matrix"
+                f"{type(self).__name__} takes no sparse precomputed graph. Pass the observations "
+                "and their metric, which needs no graph, or pass a dense distance matrix"
             )
         self._unit = unit_of(X, "X")
         X = validate_data(self, magnitude(X, "X"), **checks)
@@ -81,41 +81,41 @@ class _Clusterer(ClusterMixin, MetricEstimator):
 
 
 class DBSCAN(_Clusterer):
-    """Cluster by `mathops.dbscan`, as scikit-learn's estimator does.
+    """Cluster with `mathops.dbscan`. This replaces scikit-learn's ``DBSCAN``.
 
     Parameters
     ----------
     eps : float, default: 0.5
-        The largest distance between neighbours.
+        Two rows are neighbours if their distance is at most `eps`.
     min_samples : int, default: 5
-        The rows within `eps` that make a row core, itself included.
+        The number of rows that a core row must have within `eps`, counting itself.
     metric : str or callable, default: "euclidean"
-        Any metric of `mathops.dbscan`. "precomputed" takes a dense square matrix, whose
-        diagonal is not read.
+        Any metric of `mathops.dbscan`. With "precomputed", `X` is a dense square distance matrix,
+        whose diagonal is ignored.
     metric_params : dict, optional
-        The metric's other parameters.
+        Further parameters of the metric, such as ``w`` or ``VI``.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default: "auto"
-        Accepted, as in scikit-learn. It has no effect: mathops chooses how to search.
+        Accepted for compatibility with scikit-learn, and ignored. mathops chooses how to search.
     leaf_size : int, default: 30
-        Likewise.
+        Accepted for compatibility with scikit-learn, and ignored.
     p : float, optional
-        The power of the metric "minkowski". The default is 2.
+        The order of the norm, if the metric is "minkowski". The default is 2.
     n_jobs : int, optional
-        The most threads to use. A negative number counts back from all cores. Unlike in
-        scikit-learn, None means every core.
+        The maximum number of threads. -1 means all cores, -2 all but one, and so on. Unlike in
+        scikit-learn, None also means all cores.
 
     Attributes
     ----------
     labels_ : ndarray, shape (n,)
-        Each row's cluster, or -1 for noise.
+        The cluster of each row, or -1 for noise.
     core_sample_indices_ : ndarray
-        The numbers of the core rows.
+        The indices of the core rows.
     components_ : ndarray or sparse array
-        A copy of those rows.
+        A copy of the core rows.
 
     See Also
     --------
-    HDBSCAN : Clusters of different densities.
+    HDBSCAN : Find clusters of different densities.
 
     Examples
     --------
@@ -146,16 +146,16 @@ class DBSCAN(_Clusterer):
         Parameters
         ----------
         X : array_like or sparse array, shape (n, d)
-            The rows, or their distances.
+            The observations, or their distance matrix if the metric is "precomputed".
         y : None
             Ignored.
         sample_weight : array_like, shape (n,), optional
-            How much each row counts towards `min_samples`. None may be negative.
+            How much each row counts towards `min_samples`. The weights must not be negative.
 
         Returns
         -------
         object
-            The estimator.
+            The fitted estimator.
         """
         X, options = self._read(X, self.p)
         eps, rows = self._length(self.eps, "eps"), self._as_compared(X)
@@ -166,7 +166,7 @@ class DBSCAN(_Clusterer):
         if sample_weight is not None:
             sample_weight = as_real_array(sample_weight, "sample_weight")
             if not sample_weight.any():
-                raise ValueError("sample_weight must have a weight that is not zero")
+                raise ValueError("sample_weight must have at least one weight that is not zero")
             if not sample_weight.ndim:
                 sample_weight = np.broadcast_to(sample_weight, np.shape(X)[0])
         self.labels_, is_core = dbscan(
@@ -185,53 +185,55 @@ class DBSCAN(_Clusterer):
         Parameters
         ----------
         X, y, sample_weight : array_like
-            As for `fit`.
+            See `fit`.
 
         Returns
         -------
         ndarray, shape (n,)
-            Each row's cluster, or -1 for noise.
+            The cluster of each row, or -1 for noise.
         """
         return self.fit(X, sample_weight=sample_weight).labels_
 
 
 class HDBSCAN(_Clusterer):
-    """Cluster by `mathops.hdbscan`, as scikit-learn's estimator does.
+    """Cluster with `mathops.hdbscan`. This replaces scikit-learn's ``HDBSCAN``.
 
     Parameters
     ----------
     min_cluster_size, min_samples, cluster_selection_epsilon, max_cluster_size : optional
-        As for `mathops.hdbscan`.
+        See `mathops.hdbscan`.
     metric : str or callable, default: "euclidean"
-        Any metric of `mathops.hdbscan`. "precomputed" takes a dense square matrix.
+        Any metric of `mathops.hdbscan`. With "precomputed", `X` is a dense square distance matrix.
     metric_params : dict, optional
-        The metric's parameters.
+        The parameters of the metric, such as ``p``, ``w`` or ``VI``.
     alpha : float, default: 1.0
-        It must be 1.
+        Accepted for compatibility with scikit-learn. Any value other than 1 is an error.
     algorithm, leaf_size, n_jobs : optional
-        As for `DBSCAN`.
+        See `DBSCAN`.
     cluster_selection_method, allow_single_cluster : optional
-        As for `mathops.hdbscan`.
+        See `mathops.hdbscan`.
     store_centers : {"centroid", "medoid", "both"}, optional
-        Which centres of the clusters to keep.
+        Whether to compute `centroids_`, `medoids_` or both. By default neither is computed.
     copy : bool, default: True
-        It has no effect: the input is never changed.
+        Accepted for compatibility with scikit-learn, and ignored. The input is never changed.
 
     Attributes
     ----------
     labels_ : ndarray, shape (n,)
-        Each row's cluster, or -1 for noise. A row with an infinity has -2. One with NaN has -3,
-        unless the metric is made for missing values.
+        The cluster of each row, or -1 for noise. A row that holds an infinity gets -2. A row that
+        holds NaN gets -3, unless the metric allows missing values.
     probabilities_ : ndarray, shape (n,)
-        How firmly each row is in its cluster: 0 for noise or an infinity, and NaN for -3.
+        How strongly each row belongs to its cluster, from 0 to 1. It is 0 for the labels -1 and
+        -2, and NaN for the label -3.
     centroids_ : ndarray, shape (clusters, d)
-        Each cluster's mean, weighted by the probabilities. It skips missing values.
+        The mean of each cluster, weighted by `probabilities_`. Missing values are ignored.
     medoids_ : ndarray, shape (clusters, d)
-        Each cluster's row with the least sum of distances to the others, so weighted.
+        The row of each cluster that has the smallest sum of distances to the other rows of the
+        cluster, weighted by `probabilities_`.
 
     See Also
     --------
-    DBSCAN : The clusters at one density.
+    DBSCAN : Find the clusters at one density.
 
     Examples
     --------
@@ -271,17 +273,17 @@ class HDBSCAN(_Clusterer):
         Parameters
         ----------
         X : array_like or sparse array, shape (n, d)
-            The rows, or their distances.
+            The observations, or their distance matrix if the metric is "precomputed".
         y : None
             Ignored.
 
         Returns
         -------
         object
-            The estimator.
+            The fitted estimator.
         """
         if as_real_number(self.alpha, "alpha") != 1:
-            raise ValueError(f"alpha must be 1, as mathops scales no distance; got {self.alpha}")
+            raise ValueError(f"alpha must be 1, the only supported value; got {self.alpha}")
         if self.store_centers not in CENTRES:
             raise ValueError(f"store_centers must be one of {CENTRES}, got {self.store_centers!r}")
         X, options = self._read(X, None, ensure_all_finite=False, ensure_min_samples=2)
@@ -289,9 +291,12 @@ class HDBSCAN(_Clusterer):
             is_precomputed(self.metric) or reads_tables(choose_metric(options["metric"], {})[0])
         )
         if self.store_centers and options.get("packed_bits"):
-            raise ValueError("store_centers needs rows of numbers; unpack them with np.unpackbits")
+            raise ValueError("store_centers cannot use packed bits; unpack them with np.unpackbits")
         if self.store_centers and not has_numbers:
-            raise ValueError(f"store_centers needs rows of numbers, not metric={self.metric!r}")
+            raise ValueError(
+                f"store_centers needs rows of numbers, so it cannot be used with "
+                f"metric={self.metric!r}. Leave it out, or use another metric"
+            )
         labels = self._label_non_finite(X) if has_numbers else np.zeros(np.shape(X)[0], np.intp)
         is_kept = labels == 0
         X = X if is_kept.all() else X[is_kept]
@@ -299,7 +304,7 @@ class HDBSCAN(_Clusterer):
             found = self._cluster(self._as_compared(X), options)
         except ValueError as error:
             if not is_kept.all():
-                error.add_note("Rows are counted here without those that have NaN or an infinity.")
+                error.add_note("These row numbers do not count the rows that hold NaN or infinity.")
             raise
         self.labels_, self.probabilities_ = labels, np.where(labels == MISSING, np.nan, 0)
         self.labels_[is_kept], self.probabilities_[is_kept], self._linkage = found
@@ -313,14 +318,14 @@ class HDBSCAN(_Clusterer):
         Parameters
         ----------
         cut_distance : float
-            The merges below this height are made.
+            Rows that merge below this height are in the same cluster.
         min_cluster_size : int, default: 5
-            Smaller clusters are noise.
+            The rows of smaller clusters are labelled as noise.
 
         Returns
         -------
         ndarray, shape (n,)
-            Labels as in `labels_`.
+            The label of each row, with the same conventions as `labels_`.
         """
         check_is_fitted(self)
         cut = read_length(self._length(cut_distance, "cut_distance"), "cut_distance")
@@ -351,10 +356,10 @@ class HDBSCAN(_Clusterer):
         return hdbscan(with_zero_rows_apart(rows), **options)
 
     def _label_non_finite(self, X: Any) -> NDArray[np.intp]:
-        """The other rows get 0."""
+        """Label the rows that hold an infinity or NaN, and give the others 0."""
         labels, is_sparse = np.zeros(X.shape[0], np.intp), scipy.sparse.issparse(X)
         values = X.data if is_sparse else X.astype(float) if X.dtype == object else X
-        for label, test in [(INFINITE, np.isinf), (MISSING, np.isnan)][: 2 - self._skips_gaps()]:
+        for label, test in [(INFINITE, np.isinf), (MISSING, np.isnan)][: 2 - self._allows_nan()]:
             places = np.flatnonzero(test(values))
             rows = X.indptr.searchsorted(places, "right") - 1 if is_sparse else places // X.shape[1]
             labels[rows] = label
@@ -385,7 +390,7 @@ class HDBSCAN(_Clusterer):
 def _centroid(rows: Any, weights: NDArray[np.float64]) -> Any:
     if scipy.sparse.issparse(rows) or (is_known := rows == rows).all():
         return weights @ rows / weights.sum()
-    with np.errstate(invalid="ignore"):  # in a column that has only gaps
+    with np.errstate(invalid="ignore"):  # for a column in which every value is missing
         return weights @ np.where(is_known, rows, 0) / (weights @ is_known)
 
 

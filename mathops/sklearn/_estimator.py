@@ -20,7 +20,7 @@ from mathops._distance.parameters import BoundMetric, choose_metric
 from mathops._distance.reading import reads_tables, rows_of
 
 OUR_METRICS = {"p": "minkowski", "infinity": "chebyshev"}  # scikit-learn's own aliases
-METRICS_OF_GAPS = "nan_euclidean", "nan_correlation", "gower"
+NAN_METRICS = "nan_euclidean", "nan_correlation", "gower"
 ALGORITHMS = "auto", "ball_tree", "kd_tree", "brute"
 
 
@@ -28,7 +28,7 @@ class MetricEstimator(BaseEstimator):
     metric: Any
     metric_params: dict[str, Any] | None
     n_jobs: int | None
-    # These also stand in for what the pickles of earlier releases lack.
+    # Defaults for the attributes that the pickles of earlier releases lack.
     algorithm: str = "auto"
     leaf_size: int = 30
     _unit: str | None = None
@@ -66,12 +66,12 @@ class MetricEstimator(BaseEstimator):
     def _validate(self, X: Any, reset: bool, **checks: Any) -> Any:
         """`checks` are for ``check_array``."""
         metric = choose_metric(self._our_metric(), {})[0]
-        if reads_tables(metric):  # of text and gaps, which only mathops can check
+        if reads_tables(metric):  # scikit-learn would refuse text and missing values
             return validate_data(self, X, reset=reset, skip_check_array=True)
         rows, exact = X, isinstance(metric, Metric) and (metric.reads_equality or metric.subtracts)
         if not scipy.sparse.issparse(X):
             rows = _read_dense(X, exact)
-        checks.setdefault("ensure_all_finite", "allow-nan" if self._skips_gaps() else True)
+        checks.setdefault("ensure_all_finite", "allow-nan" if self._allows_nan() else True)
         checked = check_array(rows, "csr", estimator=self, input_name="X", **checks)
         rows = rows if exact and rows.dtype == object else checked  # which has rounded them
         has_names = is_frame(X) and X.shape == rows.shape  # unlike a column of vectors
@@ -79,20 +79,20 @@ class MetricEstimator(BaseEstimator):
         return rows
 
     def _as_compared(self, rows: Any) -> Any:
-        """scikit-learn's "dice" reads truths, where SciPy's takes the values as they are."""
+        """scikit-learn's "dice" converts to bool, where SciPy's takes the values as they are."""
         if self.metric == "dice" and "packed_bits" not in (self.metric_params or {}):
             as_truths = BoundMetric(METRICS["jaccard"], 1)
             check_values(rows_of(rows, "X", 1).data, "X", as_truths, FLOAT64, self._workers())
             return rows != 0
         return rows
 
-    def _skips_gaps(self) -> bool:
-        return self.metric in METRICS_OF_GAPS
+    def _allows_nan(self) -> bool:
+        return self.metric in NAN_METRICS
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.sparse = True
-        tags.input_tags.allow_nan = self._skips_gaps()
+        tags.input_tags.allow_nan = self._allows_nan()
         return tags
 
 
@@ -105,7 +105,7 @@ def are_zero(X: Any) -> Any:
 
 
 def _read_dense(X: Any, exact: bool) -> Any:
-    """Leave other faults than text to scikit-learn, whose checks expect its own messages."""
+    """Refuse text. Other errors are left to scikit-learn, whose checks expect its own messages."""
     if is_table(X):
         return as_real_array(X, "X", exact=exact)
     rows = as_array(X, "X", exact=exact)

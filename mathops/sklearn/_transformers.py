@@ -28,7 +28,7 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Metri
     mode: str
     p: float
 
-    def _check_reach(self) -> None:
+    def _check_neighborhood(self) -> None:
         raise NotImplementedError
 
     def _search(self, queries: Any) -> tuple[Any, Any, Any]:
@@ -36,25 +36,25 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Metri
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None) -> Self:
-        """Index the rows.
+        """Build an index of the rows.
 
         Parameters
         ----------
         X : array_like or sparse array, shape (n, d)
-            The candidates.
+            The rows among which `transform` searches.
         y : None
             Ignored.
 
         Returns
         -------
         object
-            The transformer.
+            The fitted transformer.
         """
         if self.mode not in ("distance", "connectivity"):
             raise ValueError(f"mode must be 'distance' or 'connectivity', got {self.mode!r}")
         self._check_unused()
         X, metric, params = self._read_metric(X, self.p)
-        self._check_reach()
+        self._check_neighborhood()
         X = self._as_compared(self._validate(X, reset=True))
         self._is_sparse = scipy.sparse.issparse(X)
         self._pads_zero_rows = metric == "cosine" and not params
@@ -66,17 +66,18 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Metri
         return self
 
     def transform(self, X: Any) -> Any:
-        """Find the neighbours of rows among the fitted ones.
+        """Find the neighbours of each row of `X` among the fitted rows.
 
         Parameters
         ----------
         X : array_like or sparse array, shape (m, d)
-            The queries.
+            The rows whose neighbours are wanted.
 
         Returns
         -------
         sparse matrix, shape (m, n)
-            The graph, in CSR format. Distances ascend along each row, and NaN is no entry.
+            The neighbour graph, in CSR format. The distances in each row are sorted in increasing
+            order. A pair whose distance is NaN has no entry.
         """
         check_is_fitted(self)
         if self._unit is not None:
@@ -87,19 +88,19 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Metri
         return self._graph(_pad_zero_rows(X, 1) if self._pads_zero_rows else X)
 
     def fit_transform(self, X: Any, y: Any = None) -> Any:
-        """Index the rows, and find their neighbours. Each row is one of its own.
+        """Build an index of the rows, and find their neighbours. Each row is its own neighbour.
 
         Parameters
         ----------
         X : array_like or sparse array, shape (n, d)
-            The rows.
+            The observations, one in each row.
         y : None
             Ignored.
 
         Returns
         -------
         sparse matrix, shape (n, n)
-            The graph, in CSR format. Distances ascend along each row.
+            The neighbour graph, as `transform` returns it.
         """
         self.fit(X)
         is_own_nearest = not (self._has_zero_rows or self._is_signed())
@@ -120,35 +121,37 @@ class _GraphTransformer(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Metri
 
 
 class KNeighborsTransformer(_GraphTransformer):
-    """Turn rows into the graph of their nearest neighbours, as scikit-learn's transformer does.
+    """Transform rows into the graph of their nearest neighbours.
+
+    This replaces scikit-learn's transformer of the same name.
 
     Parameters
     ----------
     mode : {"distance", "connectivity"}, default: "distance"
-        Whether the graph holds distances or ones.
+        Whether the entries of the graph are the distances, or are all 1.
     n_neighbors : int, default: 5
-        The neighbours of each row. A fitted row is its own neighbour, so the mode "distance"
-        stores one more, which estimators with ``metric="precomputed"`` expect.
+        The number of neighbours of each row. A fitted row is its own neighbour, so the mode
+        "distance" stores one more, as estimators with ``metric="precomputed"`` expect.
     algorithm : {"auto", "ball_tree", "kd_tree", "brute"}, default: "auto"
-        Accepted, as in scikit-learn. It has no effect: mathops chooses how to search.
+        Accepted for compatibility with scikit-learn, and ignored. mathops chooses how to search.
     leaf_size : int, default: 30
-        Likewise.
+        Accepted for compatibility with scikit-learn, and ignored.
     metric : str or callable, default: "minkowski"
         Any metric of `mathops.pdist`.
     p : float, default: 2
-        The power of the metric "minkowski".
+        The order of the norm, if the metric is "minkowski".
     metric_params : dict, optional
-        The metric's other parameters.
+        Further parameters of the metric, such as ``w`` or ``VI``.
     n_jobs : int, optional
-        The most threads to use. A negative number counts back from all cores. Unlike in
-        scikit-learn, None means every core.
+        The maximum number of threads. -1 means all cores, -2 all but one, and so on. Unlike in
+        scikit-learn, None also means all cores.
 
     Attributes
     ----------
     index_ : mathops.NeighborIndex
-        The fitted rows.
+        The index of the fitted rows.
     n_samples_fit_, n_features_in_ : int
-        Their shape.
+        The numbers of fitted rows and columns.
 
     See Also
     --------
@@ -179,7 +182,7 @@ class KNeighborsTransformer(_GraphTransformer):
         self.algorithm, self.leaf_size = algorithm, leaf_size
         self.metric, self.p, self.metric_params = metric, p, metric_params
 
-    def _check_reach(self) -> None:
+    def _check_neighborhood(self) -> None:
         if as_integer(self.n_neighbors, "n_neighbors") < 1:
             raise ValueError(f"n_neighbors must be at least 1, got {self.n_neighbors}")
 
@@ -188,7 +191,7 @@ class KNeighborsTransformer(_GraphTransformer):
         if k > self.n_samples_fit_:
             raise ValueError(
                 f"n_neighbors={self.n_neighbors} in the mode {self.mode!r} needs {k} fitted rows, "
-                f"but n_samples_fit = {self.n_samples_fit_}"
+                f"but n_samples_fit = {self.n_samples_fit_}. Lower n_neighbors, or fit more rows"
             )
         distances, indices = self.index_.kneighbors(
             queries, k=k, include_self=queries is None, workers=self._workers()
@@ -205,23 +208,25 @@ class KNeighborsTransformer(_GraphTransformer):
 
 
 class RadiusNeighborsTransformer(_GraphTransformer):
-    """Turn rows into the graph of their neighbours within a radius, as scikit-learn's does.
+    """Transform rows into the graph of their neighbours within a radius.
+
+    This replaces scikit-learn's transformer of the same name.
 
     Parameters
     ----------
     mode : {"distance", "connectivity"}, default: "distance"
-        Whether the graph holds distances or ones.
+        Whether the entries of the graph are the distances, or are all 1.
     radius : float, default: 1.0
-        The largest distance to include.
+        Two rows are neighbours if their distance is at most `radius`.
     algorithm, leaf_size, metric, p, metric_params, n_jobs : optional
-        As for `KNeighborsTransformer`.
+        See `KNeighborsTransformer`.
 
     Attributes
     ----------
     index_ : mathops.NeighborIndex
-        The fitted rows.
+        The index of the fitted rows.
     n_samples_fit_, n_features_in_ : int
-        Their shape.
+        The numbers of fitted rows and columns.
 
     See Also
     --------
@@ -252,7 +257,7 @@ class RadiusNeighborsTransformer(_GraphTransformer):
         self.algorithm, self.leaf_size = algorithm, leaf_size
         self.metric, self.p, self.metric_params = metric, p, metric_params
 
-    def _check_reach(self) -> None:
+    def _check_neighborhood(self) -> None:
         check_unit(self.radius, "radius", self._unit)
         if as_real_number(magnitude(self.radius, "radius"), "radius") < 0 and not self._is_signed():
             raise ValueError(f"radius must not be negative, got {self.radius}")

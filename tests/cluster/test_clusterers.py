@@ -163,7 +163,7 @@ def test_no_clusters_have_no_centres(X):
 
 def test_an_error_says_how_it_counts_rows(X):
     X[0, 0], X[9] = np.nan, 1
-    with pytest.raises(ValueError, match=r"(?s)row 8 is constant.*counted here without"):
+    with pytest.raises(ValueError, match=r"(?s)row 8 is constant.*do not count the rows"):
         HDBSCAN(metric="correlation").fit(X)
 
 

@@ -48,7 +48,7 @@ def test_bad_value_under_every_metric(X, metric, value, cause):
         assert_taken(np.delete(X, 17, axis=0), metric=metric)
 
 
-def test_the_metric_that_is_offered_for_gaps(X):
+def test_the_metric_that_is_offered_for_missing_values(X):
     X[17, 1] = np.nan
     assert_refused(X, "row 17 .* pass metric='nan_euclidean'")
     assert_taken(X, metric="nan_euclidean")
@@ -59,7 +59,7 @@ def test_the_metric_that_is_offered_for_gaps(X):
 
 def test_columns_keep_their_numbers(X):
     X[:, 0] = X[17, 2] = np.nan
-    assert_refused(X, "row 17 .* in column 2; drop such rows or fill their gaps$", w=[0, 1, 1, 1])
+    assert_refused(X, "row 17 .* in column 2; drop .* impute the missing values$", w=[0, 1, 1, 1])
     assert_refused(pd.DataFrame(X, columns=[*"abcd"]), "row 17 .* in column 2", w=[0, 1, 1, 1])
 
 
@@ -94,13 +94,13 @@ def test_row_that_is_zero_where_it_counts(X):
 @pytest.mark.parametrize(
     "metric, rows, cause",
     [
-        ("nan_euclidean", [[1, np.nan], [np.nan, 1]], "rows 4 and 17 have no column in common"),
-        ("gower", [[1, np.nan], [np.nan, 1]], "rows 4 and 17 have no column in common"),
+        ("nan_euclidean", [[1, np.nan], [np.nan, 1]], "rows 4 and 17 have no column in which"),
+        ("gower", [[1, np.nan], [np.nan, 1]], "rows 4 and 17 have no column in which"),
         ("braycurtis", 0, "rows 4 and 17 are both all zeros"),
         ("braycurtis", [[1, 2], [-1, -2]], "the values of rows 4 and 17 cancel"),
         ("dice", 0, "rows 4 and 17 are both all zeros"),
         ("sokalsneath", 0, "rows 4 and 17 are both all zeros"),
-        ("cityblock", [[1e308], [-1e308]], "that between rows 4 and 17 overflows float64"),
+        ("cityblock", [[1e308], [-1e308]], "the distance between rows 4 and 17 overflows float64"),
     ],
 )
 def test_pair_without_a_distance(metric, rows, cause):
@@ -113,8 +113,8 @@ def test_pair_without_a_distance(metric, rows, cause):
 @pytest.mark.parametrize(
     "metric, row, cause",
     [
-        ("euclidean", [1, 1, 1e50, 1], "row 17 has a value beyond float32 in column 2.*float64"),
-        ("sqeuclidean", 1e30, r"that between rows \d+ and \d+ overflows float32.*float64"),
+        ("euclidean", [1, 1, 1e50, 1], "row 17 has a value too large .*32 in column 2.*float64"),
+        ("sqeuclidean", 1e30, r"the distance .* \d+ and \d+ overflows float32.*float64"),
         ("cosine", 1e-60, "row 17 is all zeros once it is rounded to float32.*wider dtype"),
     ],
 )
@@ -133,5 +133,5 @@ def test_parameters_at_fault(X):
 
 def test_function(X):
     X[17, 1] = np.nan
-    cause = "that between .* by the metric function, and row 17 has a missing value"
+    cause = "the distance between .* according to the metric function, and row 17 has a missing value"
     assert_refused(X, cause, metric=lambda u, v: abs(u - v).sum())

@@ -92,7 +92,7 @@ def test_negative_rounding_is_zero(square, call, dtype, rounding, form):
     assert_array_equal(call(y, **GIVEN), right)
     assert y.min() < 0
     square[3, 68] = square[68, 3] = -1.1 * rounding * square.max()
-    with pytest.raises(ValueError, match=r"negative, but that between rows 3 and 68 .*clip\(0\)"):
+    with pytest.raises(ValueError, match=r"negative, .* between rows 3 and 68 .*clip\(0\)"):
         call(form(square), **GIVEN)
     assert_array_equal(call(form(square.clip(0)), **GIVEN), right)
 
@@ -102,7 +102,7 @@ def test_negative_rounding_is_zero(square, call, dtype, rounding, form):
 def test_signs_of_a_vector_without_a_metric(method, overwrite_y):
     tree = linkage(np.array([0.5, 0.6, -2e-16]), method, overwrite_y=overwrite_y)
     assert_array_equal(tree, linkage([0.5, 0.6, 0], method))
-    with pytest.raises(ValueError, match="negative, but that between rows 1 and 2"):
+    with pytest.raises(ValueError, match="negative, .* between rows 1 and 2"):
         linkage(np.array([0.5, 0.6, -1e-9]), method, overwrite_y=overwrite_y)
 
 
@@ -138,7 +138,7 @@ def test_other_refusals(square, call):
         call(square, p=1, **GIVEN)
     square[9, :9] = square[:9, 9] = np.nan
     for y in square, squareform(square):
-        with pytest.raises(ValueError, match=r"finite.*Row 9 has 9 such distances of 69"):
+        with pytest.raises(ValueError, match=r"finite.*the 69 distances from row 9, 9 are"):
             call(y, **GIVEN)
 
 

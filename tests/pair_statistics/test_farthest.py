@@ -175,9 +175,9 @@ def test_a_row_at_nan_is_named(rng, row, count):
 @pytest.mark.parametrize(
     "metric, pick, other, message",
     [
-        ("nan_euclidean", [9, 9, np.nan, np.nan], [np.nan, np.nan, 0.5, 0.5], "no column in com"),
-        ("gower", [9, 9, np.nan, np.nan], [np.nan, np.nan, 0.5, 0.5], "no column in common"),
-        ("nan_correlation", [9, 8, 7, np.nan], [1, 1, 1, 2], "do not both vary"),
+        ("nan_euclidean", [9, 9, np.nan, np.nan], [np.nan, np.nan, 0.5, 0.5], "no column in wh"),
+        ("gower", [9, 9, np.nan, np.nan], [np.nan, np.nan, 0.5, 0.5], "no column in which"),
+        ("nan_correlation", [9, 8, 7, np.nan], [1, 1, 1, 2], "is constant in the columns"),
         ("euclidean", [np.inf, 0, 0, 0], [np.inf, 1, 1, 1], "infinite value"),
         ("braycurtis", [0, 0, 0, 0], [0, 0, 0, 0], "both all zeros"),
     ],
@@ -232,8 +232,8 @@ def test_no_picks():
         (2, {"start": [0, -6]}, ValueError, "row -6"),
         (2, {"start": [4, -1]}, ValueError, "row 4 more than once"),
         (2, {"start": [0, 1, 2]}, ValueError, "raise count"),
-        (2, {"start": []}, ValueError, "list of some"),
-        (2, {"start": 1.0}, TypeError, "row numbers"),
+        (2, {"start": []}, ValueError, "non-empty list"),
+        (2, {"start": 1.0}, TypeError, "row indices"),
         (5, {"start": [True] + 4 * [False]}, TypeError, "flatnonzero"),
         (2, {"metric": "negative_dot"}, ValueError, "farthest_points cannot take"),
         (0, {"workers": 0}, ValueError, "workers"),

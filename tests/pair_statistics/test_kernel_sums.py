@@ -275,7 +275,7 @@ def test_extreme_bandwidths():
         ({"bandwidth": "scott"}, TypeError, "bandwidth must be a real number"),
         ({"weights": [1, 2]}, ValueError, r"\(3,\) or \(3, c\), for the rows of XB"),
         ({"weights": np.ones((3, 1, 1))}, ValueError, "must have shape"),
-        ({"weights": [[1], [1], [np.inf]]}, ValueError, "that of row 2 is inf"),
+        ({"weights": [[1], [1], [np.inf]]}, ValueError, "weight of row 2 is inf"),
         ({"weights": [1j, 0, 0]}, TypeError, "real numbers"),
         ({"metric": "negative_dot"}, ValueError, "kernel_sums cannot take"),
     ],

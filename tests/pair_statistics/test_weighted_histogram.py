@@ -92,7 +92,7 @@ def test_no_pairs():
     [
         (None, [1, 2], r"shape \(3,\), for the rows of XA"),
         (None, np.ones((3, 1)), r"got \(3, 1\)"),
-        (None, [1, np.nan, 1], "that of row 1 is nan"),
+        (None, [1, np.nan, 1], "weight of row 1 is nan"),
         (np.eye(3), [1, 2, 3], "must be a pair"),
         (np.eye(3), np.ones(2), "must be a pair"),
         (np.eye(3), 2, "must be a pair"),

@@ -137,8 +137,8 @@ cdef int search_queries(Clusters clusters, Py_ssize_t count) except -1 nogil:
 
 cdef int refuse_distances(Clusters clusters) except -1 with gil:
     raise ValueError(
-        f"the {METHODS[<int>clusters.method]} distances between clusters are not finite: those "
-        "between rows are negative, or so large that they overflow"
+        f"the {METHODS[<int>clusters.method]} distances between clusters are not finite, "
+        "because distances between rows are negative or too large. Scale large data down"
     )
 
 

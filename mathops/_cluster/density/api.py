@@ -21,7 +21,7 @@ from mathops._cluster.precomputed import (
     may_be_distances,
     naming_faults,
     read_precomputed,
-    read_with_gaps,
+    read_allowing_non_finite,
 )
 from mathops._cluster.results import DBSCANResult, HDBSCANResult
 from mathops._cluster.types import NotFinite, pair_count
@@ -52,28 +52,31 @@ def dbscan(
     progress: bool = False,
     **params: Any,
 ) -> DBSCANResult:
-    """Find the clusters of rows that have enough others within a distance.
+    """Cluster rows by density, with DBSCAN.
 
-    A row is a *core* row if at least `min_samples` rows are within `eps` of it. Core rows within
-    `eps` of each other are in one cluster. Any other row within `eps` of a core row is on the
-    border of that cluster, and the rest are noise.
+    A row is a *core* row if at least `min_samples` rows are within `eps` of it. Core rows that
+    are within `eps` of each other belong to the same cluster. Any other row within `eps` of a
+    core row is a *border* row of that cluster, and the remaining rows are noise.
 
     Parameters
     ----------
     X : array_like or sparse array, shape (n, d)
-        The rows. With ``metric="precomputed"`` it is a dense distance matrix, condensed or
-        square.
+        The observations, one in each row. With ``metric="precomputed"``, `X` is a dense distance
+        matrix, either condensed or square.
     eps : float
-        The largest distance between neighbours, itself included. NaN is never within it.
+        Two rows are neighbours if their distance is at most `eps`. Rows whose distance is NaN
+        are not neighbours.
     min_samples : int, optional
-        The rows within `eps` that make a row core, itself included. The default is 5. With 1,
-        the clusters are the groups of near-duplicates, or friends of friends.
+        The number of rows that a core row must have within `eps`, counting itself. The default
+        is 5. With 1, the clusters are the connected components of the neighbour graph: groups of
+        near-duplicates, or friends-of-friends groups.
     metric : str, float or callable, optional
-        As for `pdist`, but not "negative_dot"; or "precomputed".
+        Any metric of `pdist` except "negative_dot", or "precomputed".
     sample_weight : array_like, shape (n,), optional
-        How much each row counts towards `min_samples`: finite, and not negative.
+        How much each row counts towards `min_samples`. The weights must be finite and
+        non-negative. By default each row counts as 1.
     dtype, workers, device, progress, **params : optional
-        As for `pdist`. There is no GPU path.
+        See `pdist`. This function runs only on the CPU.
 
     Returns
     -------
@@ -81,27 +84,29 @@ def dbscan(
         A named tuple of two arrays of shape (n,):
 
         labels
-            Each row's cluster, or -1 for noise. Clusters are numbered from 0 by their first
-            core row, and a border row takes the lowest number within `eps`.
+            The cluster of each row, or -1 for noise. Clusters are numbered from 0, in the order
+            of their first core rows. A border row that is near several clusters gets the lowest
+            of their numbers.
         is_core
             Whether each row is a core row.
 
     Raises
     ------
     ValueError
-        If there is no `metric` and the rows look like a square distance matrix, or if given
-        distances are negative, asymmetric or not 0 on the diagonal.
+        If precomputed distances are negative, asymmetric or not 0 on the diagonal. If no `metric`
+        is given and `X` looks like a square distance matrix.
 
     See Also
     --------
-    hdbscan : Clusters of different densities, with no `eps` to choose.
-    radius_neighbors : The pairs within a distance.
-    mathops.sklearn.DBSCAN : The same as an estimator.
+    hdbscan : Find clusters of different densities, without choosing `eps`.
+    radius_neighbors : Find all pairs within a distance.
+    mathops.sklearn.DBSCAN : This function as a scikit-learn estimator.
 
     Notes
     -----
-    The labels are exactly those of scikit-learn's ``DBSCAN`` on the graph of `radius_neighbors`.
-    That graph is never stored, so memory is linear in the rows however many pairs are near.
+    The labels are exactly those that scikit-learn's ``DBSCAN`` gives for the graph of
+    `radius_neighbors`. That graph is never stored, so memory is linear in n, however many pairs
+    are within `eps`.
 
     Examples
     --------
@@ -117,7 +122,7 @@ def dbscan(
     min_samples = read_size(min_samples, "min_samples", 1)
     if is_precomputed(metric):
         check_unit(eps, "eps", unit_of(X, "X"))
-        given = read_with_gaps(X, "X", params, dtype, workers)
+        given = read_allowing_non_finite(X, "X", params, dtype, workers)
         count, length = given.row_count, read_length(eps, "eps")
         if type(eps) is float:  # which NumPy too compares in the matrix's own type
             with np.errstate(over="ignore", under="ignore"):
@@ -154,34 +159,38 @@ def hdbscan(
     progress: bool = False,
     **params: Any,
 ) -> HDBSCANResult:
-    """Find the clusters that last longest as the required density rises.
+    """Cluster rows by density, with HDBSCAN.
 
-    A row's *core distance* is that to its `min_samples`-th nearest row, itself included. The
-    *mutual reachability* of two rows is the largest of their distance and their core distances.
-    The clusters are branches of its single linkage.
+    HDBSCAN considers every `eps` of DBSCAN at once, and selects the clusters that persist the
+    longest. The *core distance* of a row is the distance to its `min_samples`-th nearest row,
+    counting itself. The *mutual reachability distance* of two rows is the largest of their
+    distance and their two core distances. The clusters are branches of the single-linkage tree
+    of those distances.
 
     Parameters
     ----------
     X : array_like or sparse array, shape (n, d)
-        The rows. With ``metric="precomputed"`` it is a dense distance matrix, condensed or
-        square.
+        The observations, one in each row. With ``metric="precomputed"``, `X` is a dense distance
+        matrix, either condensed or square.
     min_cluster_size : int, optional
-        The fewest rows of a cluster, at least 2. The default is 5.
+        The smallest number of rows that can form a cluster, at least 2. The default is 5.
     min_samples : int, optional
-        From 1 to n. More of them leave more rows as noise. The default is `min_cluster_size`.
+        Which neighbour defines the core distance, from 1 to n. A larger value labels more rows
+        as noise. The default is `min_cluster_size`.
     metric : str, float or callable, optional
-        As for `pdist`, but not "negative_dot"; or "precomputed".
+        Any metric of `pdist` except "negative_dot", or "precomputed".
     cluster_selection_method : {"eom", "leaf"}, optional
-        Whether to take the most stable clusters (the default, by excess of mass), or all that
-        split no further.
+        "eom" (excess of mass, the default) selects the most stable clusters. "leaf" selects
+        those that do not split any further.
     cluster_selection_epsilon : float, optional
-        Clusters that split at a distance below this stay one.
+        A cluster that would split at a distance below this value is kept whole. The default is 0.
     allow_single_cluster : bool, optional
-        Whether the whole tree may be the one cluster.
+        If True, the result may be a single cluster, the root of the tree.
     max_cluster_size : int, optional
-        The most rows of a cluster that "eom" takes. `cluster_selection_epsilon` overrides it.
+        "eom" selects no cluster with more rows than this, although `cluster_selection_epsilon`
+        can still produce one. By default there is no limit.
     dtype, workers, device, progress, **params : optional
-        As for `pdist`. There is no GPU path.
+        See `pdist`. This function runs only on the CPU.
 
     Returns
     -------
@@ -189,30 +198,33 @@ def hdbscan(
         A named tuple of three arrays:
 
         labels
-            Each row's cluster, or -1 for noise. Clusters are numbered from 0 by their first row.
+            The cluster of each row, or -1 for noise. Clusters are numbered from 0, in the order
+            of their first rows.
         probabilities
-            From 0 to 1: the density at which each row leaves its cluster, as a share of that at
-            which the cluster ends. Noise has 0.
+            How strongly each row belongs to its cluster, from 0 to 1. This is the density at
+            which the row leaves the cluster, divided by the density at which the cluster ends.
+            Noise gets 0.
         linkage
-            The tree, of shape (n - 1, 4), as `linkage` gives it.
+            The single-linkage tree, of shape (n - 1, 4), in the format of `linkage`.
 
     Raises
     ------
     ValueError
-        For the distances and square matrices that `linkage` refuses, such as NaN. The message
-        names the row at fault and the cause.
+        If a distance is NaN or infinite. The message names the row at fault and the cause.
+        Precomputed distances and square input are checked as in `linkage`.
 
     See Also
     --------
-    dbscan : The clusters at one density.
-    mathops.sklearn.HDBSCAN : The same as an estimator.
+    dbscan : Find the clusters at one density.
+    mathops.sklearn.HDBSCAN : This function as a scikit-learn estimator.
 
     Notes
     -----
-    The tree is exact, and memory is linear in the rows. The labels and probabilities are those
-    that scikit-learn's rules give on that tree. Mutual reachabilities often tie, and programs
-    order tied merges differently. So some labels may differ from scikit-learn's, as its own do
-    when the rows are shuffled. They never depend on the number of threads.
+    The tree is exact, and memory is linear in n. The labels and probabilities are those that
+    scikit-learn's rules give for that tree. Mutual reachability distances often tie, and
+    libraries order tied merges differently. Some labels may therefore differ from scikit-learn's,
+    just as its own labels change when the rows are shuffled. They never depend on the number of
+    threads.
 
     Examples
     --------
@@ -253,7 +265,7 @@ def hdbscan(
     if tree[0, 2] < 0:
         raise ValueError(
             f"distances must not be negative, but the metric gave {tree[0, 2]:.6g}. "
-            "Use one that is a distance on these rows, as 1 - s is for a similarity s up to 1"
+            "If it returns a similarity s of at most 1, return 1 - s instead"
         )
     return selection.apply(tree)
 
@@ -303,7 +315,7 @@ def read_size(size: Any, name: str, least: int) -> int:
 
 
 def read_length(length: Any, name: str) -> float:
-    """Return its magnitude, if it is a quantity."""
+    """Read a non-negative distance. Of a quantity with a unit, return the magnitude."""
     is_array = isinstance(length, np.ndarray) or unit_of(length, name) is not None
     if (number := as_real_number(as_real_array(length, name) if is_array else length, name)) < 0:
         raise ValueError(f"{name} must be a distance of 0 or more, got {length}")
@@ -333,7 +345,8 @@ def _read_weights(sample_weight: Any, count: int) -> NDArray[np.float64] | None:
     weights = as_real_array(sample_weight, "sample_weight")
     if weights.shape != (count,):
         raise ValueError(
-            f"sample_weight must have shape ({count},), one for each row; got {weights.shape}"
+            f"sample_weight must have shape ({count},), with one weight for each row; "
+            f"got {weights.shape}"
         )
     for row in np.flatnonzero(~((weights >= 0) & (weights < np.inf)))[:1]:
         raise ValueError(
@@ -348,6 +361,6 @@ def _require_rows(count: int, min_samples: int) -> None:
         raise ValueError(f"hdbscan needs two rows or more, got {count}")
     if count < min_samples:
         raise ValueError(
-            f"min_samples ({min_samples}) must be at most the {count} rows of X. It is "
-            "min_cluster_size unless it is given"
+            f"min_samples ({min_samples}) must be at most the {count} rows of X. Pass a smaller "
+            "value; its default is min_cluster_size"
         )
