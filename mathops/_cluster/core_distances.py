@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.progress import Report, share_of
+from mathops._grouping.choose import take
+from mathops._grouping.types import Request
 from mathops._neighbors.cpu.nearest import find_nearest
 from mathops._pairs.search import Search
 
@@ -30,8 +32,8 @@ class Lists(NamedTuple):
     floors: NDArray[np.float64]
 
 
-class Cores(NamedTuple):
-    """The default is single linkage, which has none."""
+class CoreDistances(NamedTuple):
+    """The default, of rank 0, stands for plain single linkage."""
 
     rank: int = 0
     lengths: NDArray[np.float64] | None = None  # once they are known
@@ -49,12 +51,12 @@ class Cores(NamedTuple):
         wanted = self.rank + SPARE_EDGES if self.is_pending and fits else 0
         return min(max(wanted, LISTED_EDGES), count - 1)
 
-    def searched(self, search: Search, report: Report) -> "Cores":
+    def searched(self, search: Search, report: Report) -> "CoreDistances":
         if not self.is_pending:
             return self
         return self._replace(lengths=nearest_at_rank(search, self.rank, report)[0])
 
-    def listed(self, lengths: NDArray[np.float64]) -> "Cores":
+    def listed(self, lengths: NDArray[np.float64]) -> "CoreDistances":
         if not self.is_pending:
             return self
         return self._replace(lengths=lengths[:, self.rank - 1].copy())
@@ -70,10 +72,11 @@ class Cores(NamedTuple):
         order = lengths.argsort(axis=1, kind="stable")
         return Lists(np.sort(lengths), np.take_along_axis(targets, order, 1), floors)
 
-    def raise_merges(self, merges: Merges) -> Merges:
+    def raise_merges(self, merges: Merges, workers: int | None) -> Merges:
         if self.lengths is not None:
             for ends in merges.first, merges.second:
-                np.maximum(merges.heights, self.lengths[ends], out=merges.heights)
+                cores = take(self.lengths, ends, Request(workers=workers))
+                np.maximum(merges.heights, cores, out=merges.heights)
         return merges
 
 

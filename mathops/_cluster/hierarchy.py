@@ -13,7 +13,7 @@ from mathops._grouping.ranks import argsort
 from mathops._grouping.types import Request
 
 from .centres import merge_centres
-from .core_distances import Cores
+from .core_distances import CoreDistances
 from .cpu.forest import number_merges
 from .distances import distances_between
 from .matrices import merge_precomputed, merge_rows_by_matrix
@@ -25,7 +25,7 @@ METHODS = "single", "complete", "average", "weighted", "centroid", "median", "wa
 EUCLIDEAN_METHODS = "centroid", "median", "ward"
 METHODS_WITH_INVERSIONS = "centroid", "median"
 # The Euclidean methods scale the distances by the largest, and square them. A distance below
-# LEAST_SHARE of the largest then underflows. Unless the largest is HUGE, its plain square would too.
+# LEAST_SHARE of the largest then underflows. Unless the largest is HUGE, it would anyway.
 LEAST_SHARE, HUGE = 2.0**-860, 2.0**400
 TOUCH_NANOSECONDS = 10  # for the fresh pages of each merge
 
@@ -41,7 +41,7 @@ def link_rows(
         )
     pairs = complete(pairs, workers)
     if method == "single":
-        merges = span_rows(pairs, Cores(core_rank), workers, report)
+        merges = span_rows(pairs, CoreDistances(core_rank), workers, report)
     elif method in EUCLIDEAN_METHODS:
         merges = merge_centres(pairs, method, workers, report)
         _require_one_scale(merges, method, pairs, workers)
@@ -65,7 +65,9 @@ def link_precomputed(
 ) -> NDArray[np.float64]:
     if method == "single":
         given = given.ready()
-        merges = span_stored(given.values, given.row_count, Cores(core_rank), workers, report)
+        merges = span_stored(
+            given.values, given.row_count, CoreDistances(core_rank), workers, report
+        )
         if core_rank or merges.heights.min() < 0:  # without cores, the least distance is a height
             check_entries(given, workers)
             np.maximum(merges.heights, 0, out=merges.heights)

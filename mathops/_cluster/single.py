@@ -29,7 +29,7 @@ from mathops._pairs.search import Search
 from mathops._pairs.survey import own_distances
 from mathops._pairs.tree.producer import KdTree
 
-from .core_distances import Cores
+from .core_distances import CoreDistances
 from .cpu.feed import Feed, Tally, feed_stored
 from .cpu.forest import Forest
 from .cpu.spanning import ComponentEdges, RowEdges, grow_from_one_row, join_listed
@@ -40,9 +40,9 @@ from .single_by_tree import span_by_tree
 from .types import Merges, pair_count, with_copies
 
 STORED_NANOSECONDS = 1  # to read a distance
-# Filling this many cells of the components' table, for each row, costs about as much as keeping
+# Filling this many entries of the components' table, for each row, costs about as much as keeping
 # each row's shortest edges.
-CELLS_PER_ROW = 32
+ENTRIES_PER_ROW = 32
 FEW_COLUMNS = 12  # so few are made dense and float64, which lets the tree's own lengths rank pairs
 
 
@@ -62,15 +62,20 @@ FUSED: Producers = [AllPairs if kind is BruteForce else kind for kind in PRODUCE
 
 
 def span_rows(
-    pairs: Pairs, cores: Cores, workers: int | None, report: Report, producers: Producers = FUSED
+    pairs: Pairs,
+    cores: CoreDistances,
+    workers: int | None,
+    report: Report,
+    producers: Producers = FUSED,
 ) -> Merges:
-    count, forest = pairs.count_a, Forest(pairs.count_a)
+    count, forest = pairs.count_a, None
     if isinstance(pairs.metric, BoundMetric) and pairs.arithmetic.itemsize <= 8:
-        found = _span_by_near_pairs(pairs, forest, cores, workers, report, producers)
+        found = _span_by_near_pairs(pairs, cores, workers, report, producers)
         if isinstance(found, Merges):
             return found
-        cores = found
+        cores, forest = found
 
+    forest = forest or Forest(count)
     source = make_source(pairs, workers)
     if source.holds_gil or cores.rank > cores.list_width(count):
         ranked = pairs._replace(layout="matrix", result_type=pairs.arithmetic)
@@ -88,7 +93,7 @@ def span_rows(
 
 
 def span_stored(
-    matrix: NDArray[Any], count: int, cores: Cores, workers: int | None, report: Report
+    matrix: NDArray[Any], count: int, cores: CoreDistances, workers: int | None, report: Report
 ) -> Merges:
     def run_pass(tally: Tally, part: Report) -> None:
         feed_stored(matrix, count, tally, threads, part)
@@ -101,13 +106,12 @@ def span_stored(
 
 def _span_by_near_pairs(
     pairs: Pairs,
-    forest: Forest,
-    cores: Cores,
+    cores: CoreDistances,
     workers: int | None,
     report: Report,
     producers: Producers,
-) -> Merges | Cores:
-    """Return the cores, as far as they are known, if passes are to join the rest of the forest."""
+) -> Merges | tuple[CoreDistances, Forest | None]:
+    """Return the merges, or what is known so far if passes over all pairs must finish the job."""
     search = Search(_as_ranked(pairs), 0, workers)
     need = need_of(cores.list_width(pairs.count_a, 2 * pairs.a.nbytes))
     plan = plan_pairs(search, need._replace(rounds=costs.SPANNING_ROUNDS), producers)
@@ -116,7 +120,7 @@ def _span_by_near_pairs(
         return merges
     # A row that is not at 0 from itself may be at NaN from others, which a search would pass over.
     if isinstance(plan.producer, AllPairs) or own_distances(pairs, pairs.a, workers).any():
-        return cores
+        return cores, None
     has_copies = plan.groups and Kind.COPIED in plan.groups[1]
     if has_copies or cores.rank > need.neighbors:
         cores = cores.searched(search, report)
@@ -125,14 +129,14 @@ def _span_by_near_pairs(
         rows, lengths = pairs.a.take(copies.first, workers), cores.lengths
         distinct = cores if lengths is None else cores._replace(lengths=lengths[copies.first])
         merges = span_rows(pairs.with_sides(rows, rows), distinct, workers, report, producers)
-        return cores.raise_merges(with_copies(merges, copies))
+        return cores.raise_merges(with_copies(merges, copies), workers)
+    forest = Forest(pairs.count_a)
     cores = span_by_searches(plan, forest, cores, report)
     if forest.component_count > 1:
-        return cores
+        return cores, forest
     first, second, _ = forest.edges()
-    return cores.raise_merges(
-        Merges(first, second, distances_between(pairs, first, second, workers))
-    )
+    heights = distances_between(pairs, first, second, workers)
+    return cores.raise_merges(Merges(first, second, heights), workers)
 
 
 def _as_ranked(pairs: Pairs) -> Pairs:
@@ -149,7 +153,7 @@ def _as_ranked(pairs: Pairs) -> Pairs:
 
 
 def _span_by_passes(
-    forest: Forest, cores: Cores, run_pass: Callable[[Tally, Report], None], report: Report
+    forest: Forest, cores: CoreDistances, run_pass: Callable[[Tally, Report], None], report: Report
 ) -> Merges:
     count, share = forest.count, 1.0
     if cores.is_pending:
@@ -159,7 +163,7 @@ def _span_by_passes(
         cores = cores.listed(lengths)
         join_listed(forest, *cores.raise_lists(lengths, targets))
     while (left := forest.component_count) > 1:
-        is_last = left < count and left * left <= CELLS_PER_ROW * count
+        is_last = left < count and left * left <= ENTRIES_PER_ROW * count
         edges = (ComponentEdges if is_last else RowEdges)(forest, cores.of_rows(count))
         share /= 1 if is_last else 2
         run_pass(edges, share_of(report, share))

@@ -17,7 +17,7 @@ from mathops._pairs.plan import Plan, plan_pairs
 from mathops._pairs.producer import Producer
 from mathops._pairs.search import Labels, Need
 
-from .core_distances import Cores
+from .core_distances import CoreDistances
 from .cpu.forest import Forest
 from .cpu.shortest_edge import ShortestEdge
 from .cpu.spanning import join_listed
@@ -34,7 +34,9 @@ def pass_cost(producer: Producer) -> float:
     return count * (count / 2 * (producer.brute_pair_cost() + costs.EDGE_PAIR) + costs.EDGE_ROW)
 
 
-def span_by_searches(plan: Plan, forest: Forest, cores: Cores, report: Report) -> Cores:
+def span_by_searches(
+    plan: Plan, forest: Forest, cores: CoreDistances, report: Report
+) -> CoreDistances:
     """Given the plan for the lists, join all components, or stop once a pass would be cheaper.
 
     Return the cores, which are then known.

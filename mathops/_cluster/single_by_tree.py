@@ -9,12 +9,12 @@ from mathops._distance.pairs import Pairs
 from mathops._pairs.tree.kd_tree import Tree
 from mathops._pairs.tree.producer import KdTree
 
-from .core_distances import nearest_at_rank
+from .core_distances import CoreDistances, nearest_at_rank
 from .cpu.tree_spanning import TreeSpanning
 from .distances import distances_between
 from .types import Merges
 
-LARGEST_GAP = 2.0**500  # its square, summed over the columns, stays in range
+LARGEST_DIFFERENCE = 2.0**500  # its square, summed over the columns, stays in range
 SMALLEST_SQUARE = 2.0**-960  # may have lost digits to underflow
 
 
@@ -32,31 +32,25 @@ def span_by_tree(producer: KdTree, pairs: Pairs, rank: int, report: Report) -> M
     with np.errstate(over="ignore"):
         if (
             tree.regular_count < tree.row_count
-            or not (np.diff(boxes[0]).ravel() * tree.scale < LARGEST_GAP).all()
+            or not (np.diff(boxes[0]).ravel() * tree.scale < LARGEST_DIFFERENCE).all()
         ):
             return None
 
-    leaves = np.flatnonzero(nodes["children"] <= 0).astype(np.int32)
     tree = Tree(tree.points, rows, nodes, boxes, p, tree.scale, tree.half_box)
-    job = TreeSpanning(tree, leaves[nodes["start"][leaves].argsort()], rank)
-    search, threads = producer.search, producer.threads()
-    core_points = job.list_all(threads)
+    job, search = TreeSpanning(tree, rank, producer.threads()), producer.search
+    core_points = job.list_all()
     if len(unsettled := np.flatnonzero(core_points < 0)):
         # Its own row is among a query's nearest, or ties with them at 0.
         queries = search._replace(own_offset=None).take(rows[unsettled].astype(np.intp))
         positions = np.empty_like(rows)
         positions[rows] = np.arange(len(rows))
         core_points[unsettled] = positions[nearest_at_rank(queries, rank + 1, report)[1]]
-    forest = job.span(threads, report)
+    first, second, lengths, core_rows = job.span(report)
     del job
-    *ends, lengths = forest.edges()
-    first, second = (rows[end].astype(np.intp) for end in ends)
-    heights = distances_between(pairs, first, second, search.workers)
+    merges = Merges(first, second, distances_between(pairs, first, second, search.workers))
     if rank:
-        own = rows.astype(np.intp)
-        cores = distances_between(pairs, own, own[core_points], search.workers)
-        for end in ends:
-            np.maximum(heights, cores[end], out=heights)
-    if embedding.keeps_rows and p == 2 and heights[lengths < SMALLEST_SQUARE].any():
+        cores = distances_between(pairs, np.arange(len(rows)), core_rows, search.workers)
+        CoreDistances(rank, cores).raise_merges(merges, search.workers)
+    if embedding.keeps_rows and p == 2 and merges.heights[lengths < SMALLEST_SQUARE].any():
         return None
-    return Merges(first, second, heights)
+    return merges

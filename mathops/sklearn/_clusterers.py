@@ -352,7 +352,7 @@ class HDBSCAN(_Clusterer):
         if np.count_nonzero(~is_zero) >= max(samples, 2):
             others = hdbscan(rows[~is_zero], **options).linkage
             if (tree := with_zero_rows_last(others, is_zero, samples)) is not None:
-                return selection.apply(tree)
+                return selection.apply(tree, options["workers"])
         return hdbscan(with_zero_rows_apart(rows), **options)
 
     def _label_non_finite(self, X: Any) -> NDArray[np.intp]:

@@ -16,9 +16,9 @@ from sklearn.cluster import DBSCAN
 from ways import PRODUCERS
 
 from mathops import dbscan, pdist, radius_neighbors
-from mathops._cluster.density import api, cores
+from mathops._cluster.density import api, choose
 
-WAYS = PRODUCERS | {"fused tree": cores.LinksByTree}
+WAYS = PRODUCERS | {"fused tree": choose.LinksByTree}
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def by(monkeypatch, eager_threads):
     """Return a function that names the producer of later calls."""
 
     def use(way):
-        function = functools.partial(cores.cluster_rows, producers=[WAYS[way]])
+        function = functools.partial(choose.cluster_rows, producers=[WAYS[way]])
         monkeypatch.setattr(api, "cluster_rows", function)
 
     return use
@@ -81,7 +81,7 @@ def test_each_producer_on_ties_and_copies(rng, by, way, min_samples, is_weighted
     ids=str,
 )
 def test_tree_on_a_rounded_grid_with_blobs(rng, by, way, dtype, options):
-    """Equal distances differ by rounding, blobs are taken whole, and some rows are odd."""
+    """Equal distances differ by rounding, blobs are taken whole, and some are not finite."""
     by(way)
     grid, blobs = rng.integers(1, 40, (700, 2)) * 0.025, rng.normal(0, 0.004, (450, 2))
     blobs += np.repeat([[0.3, 0.3], [0.33, 0.34], [0.9, 0.1]], 150, axis=0)
@@ -181,7 +181,7 @@ class TestWork:
         X, runs, run = rng.random((900, 2)), [], WAYS["brute force"].run
         monkeypatch.setattr(WAYS["brute force"], "run", lambda *x: runs.append(run(*x)))
         for room, passes in (2**22, 1), (0, 3):
-            monkeypatch.setattr(cores, "FEWEST_DEFERRED", room)
+            monkeypatch.setattr(choose, "FEWEST_DEFERRED", room)
             runs.clear()
             found = dbscan(X, 0.2, min_samples=118, workers=3, progress=True)
             assert_dbscan(found, sd.cdist(X, X) <= 0.2, 118)
@@ -192,9 +192,9 @@ class TestWork:
     def test_one_row_stands_for_its_copies(self, rng, by, monkeypatch, weights):
         """Rows of zeros are copies too, but under cosine are not near each other."""
         by("brute force")
-        X, sizes, links = rng.standard_normal((3000, 5)), [], cores.Links
+        X, sizes, links = rng.standard_normal((3000, 5)), [], choose.Links
         X[::3], X[1:300:3] = X[2], 0
-        monkeypatch.setattr(cores, "Links", lambda *x: sizes.append(len(x[0])) or links(*x))
+        monkeypatch.setattr(choose, "Links", lambda *x: sizes.append(len(x[0])) or links(*x))
         for min_samples in 2, 251, 1002:
             found = dbscan(X, 0.01, min_samples=min_samples, metric="cosine", sample_weight=weights)
             assert_dbscan(found, within(X, 0.01, metric="cosine"), min_samples, weights)
@@ -203,20 +203,20 @@ class TestWork:
     @pytest.mark.parametrize("width", [2, 12])
     def test_tree_passes_over_what_is_joined(self, rng, monkeypatch, width):
         """It would give up if it took a tenth of a nanosecond for each near pair."""
-        labels, cluster = np.arange(60_000) % 3, cores.LinksByTree.cluster
+        labels, cluster = np.arange(60_000) % 3, choose.LinksByTree.cluster
         X = rng.standard_normal((60_000, width)) + 100 * labels[:, np.newaxis]
-        monkeypatch.setattr(cores.LinksByTree, "cluster", lambda *x: cluster(*x[:2], 1.2e8))
-        monkeypatch.setattr(cores, "Links", None)
+        monkeypatch.setattr(choose.LinksByTree, "cluster", lambda *x: cluster(*x[:2], 1.2e8))
+        monkeypatch.setattr(choose, "Links", None)
         assert_array_equal(dbscan(X, 2 + math.sqrt(2 * width), workers=1).labels, labels)
 
     def test_tree_gives_up_where_joining_saves_nothing(self, rng, monkeypatch):
-        X, results, cluster = rng.random((1500, 30)), [], cores.LinksByTree.cluster
-        monkeypatch.setattr(cores.LinksByTree, "least_cost", lambda _: np.inf)
-        monkeypatch.setattr(cores.LinksByTree, "step_costs", lambda _: (1e3, 1e3, 1e3))
+        X, results, cluster = rng.random((1500, 30)), [], choose.LinksByTree.cluster
+        monkeypatch.setattr(choose.LinksByTree, "least_cost", lambda _: np.inf)
+        monkeypatch.setattr(choose.LinksByTree, "step_costs", lambda _: (1e3, 1e3, 1e3))
         monkeypatch.setattr(
-            cores.LinksByTree, "cluster", lambda *x: results.append(cluster(*x)) or results[0]
+            choose.LinksByTree, "cluster", lambda *x: results.append(cluster(*x)) or results[0]
         )
-        monkeypatch.setattr(cores, "FEWEST_BUILDS", 0)
+        monkeypatch.setattr(choose, "FEWEST_BUILDS", 0)
         assert_dbscan(dbscan(X, 2.2, min_samples=700), within(X, 2.2), 700)
         assert results == [None]
 

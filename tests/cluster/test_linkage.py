@@ -263,7 +263,7 @@ class TestChoices:
         X = rng.permutation(X)
         assert_same_tree(link(X, "single", "all pairs"), hierarchy.linkage(X))
         assert used == ["RowEdges", "ComponentEdges"]
-        monkeypatch.setattr(single, "CELLS_PER_ROW", 0)
+        monkeypatch.setattr(single, "ENTRIES_PER_ROW", 0)
         assert_same_tree(link(X, "single", "all pairs"), hierarchy.linkage(X))
         assert used.count("RowEdges") > 2
 

@@ -15,7 +15,7 @@ from ways import PRODUCERS, unless_inapplicable
 
 from mathops import dbscan, hdbscan, kneighbors, radius_neighbors
 from mathops._cluster import single_by_searches
-from mathops._cluster.density import api, cores
+from mathops._cluster.density import api, choose
 
 CASES = 3
 MOST_DRAWS = 200
@@ -32,9 +32,9 @@ def cases(way, rng, **options):
 
 @pytest.mark.parametrize("way", [*PRODUCERS, "fused tree", "sorting"])
 def test_dbscan(way, fast_forms, monkeypatch, rng):
-    producers = [PRODUCERS.get(way, cores.LinksByTree)]
+    producers = [PRODUCERS.get(way, choose.LinksByTree)]
     monkeypatch.setattr(
-        api, "cluster_rows", functools.partial(cores.cluster_rows, producers=producers)
+        api, "cluster_rows", functools.partial(choose.cluster_rows, producers=producers)
     )
     served = 0
     for case, X in cases(way, rng):

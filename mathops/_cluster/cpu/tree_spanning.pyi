@@ -1,4 +1,4 @@
-from typing import final
+from typing import TypeAlias, final
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,10 +6,10 @@ from numpy.typing import NDArray
 from mathops._base.progress import Report
 from mathops._pairs.tree.kd_tree import Tree
 
-from .forest import Forest
+_Rows: TypeAlias = NDArray[np.intp]
 
 @final
 class TreeSpanning:
-    def __init__(self, tree: Tree, leaves: NDArray[np.int32], rank: int) -> None: ...
-    def list_all(self, threads: int) -> NDArray[np.int32]: ...
-    def span(self, threads: int, report: Report) -> Forest: ...
+    def __init__(self, tree: Tree, rank: int, threads: int) -> None: ...
+    def list_all(self) -> NDArray[np.int32]: ...
+    def span(self, report: Report) -> tuple[_Rows, _Rows, NDArray[np.float64], _Rows]: ...

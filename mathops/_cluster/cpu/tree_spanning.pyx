@@ -5,6 +5,10 @@ nearest few, and has a *floor* that no edge from it to another component is belo
 listed. It walks the tree only while its floor is below the shortest edge known out of its
 component. Edges are ranked by length and then by their ends, so threads change nothing.
 
+A component is named by one of its points, its *root*. In each round, a root hooks on to the
+component that its shortest edge leads to, and keeps that edge for good. So every point but the last
+root ends with one edge of the spanning tree, and no step needs the components in order.
+
 With a `rank`, an edge is at least as long as the core distances of its ends. The lists give those.
 """
 
@@ -15,11 +19,13 @@ from libc.math cimport INFINITY, fabs
 from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
 from libcpp cimport bool as cpp_bool
+from libcpp.atomic cimport atomic, memory_order_relaxed
 from libcpp.pair cimport pair
+from libcpp.vector cimport vector
 
-from mathops._base.runtime cimport Job, ceil_div, clamp, round_up
-from mathops._cluster.cpu.forest cimport Forest, find_root
+from mathops._base.runtime cimport Job, clamp, round_up
 from mathops._cluster.cpu.locks cimport Locks, lock, unlock
+from mathops._cluster.cpu.subtrees cimport cut_tree
 from mathops._pairs.tree.kd_tree cimport Node, Tree, coordinate
 from mathops._pairs.tree.walk cimport (
     Walk, descend, is_at_leaf, load_packet, next_leaf, resume, start_walk,
@@ -36,10 +42,11 @@ cdef enum:
     MOST_SLOTS = 32
     UNSETTLED = -1  # in place of the neighbour at a point's core distance
     MIXED = -1  # the component of a node whose points are in several
-    MOST_TASK_LEAVES = 128
+    MOST_TASK_POINTS = 2048
     LEAVES_PER_POLL = 8  # each may have to see every point
     USUAL_LEAVES = 16  # a walk that scans more may be among ties, which its limits cannot skip
     FEWEST_TASKS = 256  # leaves differ in cost by orders of magnitude
+    SAMPLED_POINTS = 256  # by which the largest component is found
 
 # The walk's sums round otherwise than `length_of`, and start above 0.
 cdef double ROUNDING = 2.0**-44, LEAST = 2.0**-900
@@ -59,33 +66,41 @@ cdef inline bint is_before(Edge a, Edge b) noexcept nogil:
 
 
 cdef enum Stage:
-    LIST, START, RAISE, LABEL, PROPOSE, SEARCH
+    LIST, START, RAISE, PROPOSE, SEARCH, HOOK, LABEL, COLLECT
+
+
+cdef struct Task:
+    Walk walk
+    int thread
+    Py_ssize_t leaves_seen, edges_found
 
 
 @cython.final
 cdef class TreeSpanning(Job):
-    """A task is a run of leaves. The tree must have no odd rows."""
+    """A task is a subtree. The tree must have no non-finite rows."""
 
     cdef Tree tree
-    cdef Forest forest
-    cdef const int32_t[::1] leaves
-    cdef Py_ssize_t task_leaves
+    cdef vector[Py_ssize_t] subtrees, above
     cdef Stage stage
+    cdef int threads
     cdef Py_ssize_t rank, slots
     cdef int32_t[::1] core_points  # each point's neighbour of that rank
     cdef double[::1] cores
     cdef int32_t[:, ::1] listed  # ascending; places to spare have the point itself
     cdef uint8_t[::1] used  # of each list, which now lie within the component
     cdef double[::1] floors
-    cdef int32_t[::1] components, node_components  # numbered afresh in each round
-    cdef int32_t[::1] renumbered, roots, sizes  # by component
-    cdef Edge[::1] shortest
+    cdef int32_t[::1] components, node_components
+    cdef int32_t[::1] parents  # by root: the one that it has hooked on to, or itself
+    cdef Edge[::1] shortest  # by root
     cdef Py_ssize_t largest  # has no need to find its own edge, which is the costliest
     cdef Locks locks
+    cdef Py_ssize_t[::1] first_rows, second_rows, core_rows
+    cdef double[::1] lengths
 
-    def __init__(self, Tree tree, leaves, Py_ssize_t rank):
-        """`leaves` has all of them, in their order."""
-        self.tree, self.leaves, self.rank = tree, leaves, rank
+    def __init__(self, Tree tree, Py_ssize_t rank, int threads):
+        self.tree, self.rank, self.threads = tree, rank, threads
+        task_points = clamp(tree.row_count // FEWEST_TASKS, 1, MOST_TASK_POINTS)
+        cut_tree(tree, 0, task_points, &self.subtrees, &self.above)
         self.slots = round_up(rank + 2, SLOT_GROUP)  # the last tells if the one before is sure
         if not FEWEST_SLOTS <= self.slots <= MOST_SLOTS:
             self.slots = FEWEST_SLOTS
@@ -94,67 +109,91 @@ cdef class TreeSpanning(Job):
         self.core_points = np.zeros(tree.row_count if rank else 0, np.int32)
         self.cores = np.empty(tree.row_count if rank else 0)
 
-    def list_all(self, int threads):
+    def list_all(self):
         """Return each point's neighbour at `rank`. The caller fills in those that are -1."""
-        self.run_stage(LIST, threads)
+        self.run_stage(LIST)
         return self.core_points.base
 
-    def span(self, int threads, report):
-        """Return a `Forest` of positions."""
-        cdef Py_ssize_t count = self.tree.row_count, before
-        self.forest = Forest(count)
+    def span(self, report):
+        """Return the edges' rows and lengths, and with a `rank` each row's neighbour at that."""
+        count, self.report = self.tree.row_count, report
         self.used = np.empty(count, np.uint8)
-        self.components, self.roots, self.renumbered, self.sizes = np.empty((4, count), np.int32)
+        self.components, self.parents = components, _ = np.empty((2, count), np.int32)
         self.node_components = np.empty(len(self.tree.nodes), np.int32)
         self.shortest = np.empty(count, np.dtype("f8, i4, i4"))
-        self.run_stage(START, threads)
+        self.run_stage(START)
         if self.rank:
-            self.run_stage(RAISE, threads)
-        self.join_copies()
-        while self.forest.edge_count < self.forest.count - 1:
-            before = count
-            with nogil:
-                count = self.renumber(before)
-            self.run_stage(LABEL, threads)
-            self.label_inner_nodes()
-            self.run_stage(PROPOSE, threads)
-            self.run_stage(SEARCH, threads)
-            with nogil:
-                self.join_shortest(count)
-            if report is not None:
-                report((before - count) * ((self.forest.count - 1) // 2))
-        return self.forest
+            self.run_stage(RAISE)
+        while self.node_components[0] == MIXED:
+            roots, sizes = np.unique(components[::count // SAMPLED_POINTS + 1], return_counts=True)
+            self.largest = roots[sizes.argmax()]
+            for stage in PROPOSE, SEARCH, HOOK, LABEL:
+                self.run_stage(stage)
+        self.first_rows, self.second_rows = first, second = np.empty((2, count - 1), np.intp)
+        self.lengths = lengths = self.floors.base[1:]  # they are of no more use
+        self.core_rows = core_rows = np.empty(len(self.cores), np.intp)
+        self.run_stage(COLLECT)
+        return first, second, lengths, core_rows
 
-    cdef int run_stage(self, Stage stage, int threads) except -1:
+    cdef int run_stage(self, Stage stage) except -1:
         self.stage = stage
-        self.task_leaves = clamp(self.leaves.shape[0] // FEWEST_TASKS, 1, MOST_TASK_LEAVES)
-        return self.execute(ceil_div(self.leaves.shape[0], self.task_leaves), threads)
+        self.execute(self.subtrees.size(), self.threads)
+        for number in self.above:
+            self.label_inner_node(number)
+        return 0
 
-    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Walk walk
-        cdef Py_ssize_t k, start, count
-        cdef Span span
-        for k in range(
-            task * self.task_leaves, min((task + 1) * self.task_leaves, self.leaves.shape[0])
-        ):
-            span = self.distinct(self.leaves[k])
-            if self.stage == START:
-                self.start_leaf(self.tree.nodes[self.leaves[k]])
-            elif self.stage == RAISE:
-                self.raise_lists(span)
-            elif self.stage == LABEL:
-                self.label_leaf(self.leaves[k])
-            elif self.stage == PROPOSE:
-                self.propose(span)
-            while span.start < span.stop and (self.stage == LIST or self.stage == SEARCH):
-                start, count = span.start, min(span.stop - span.start, PACKET_SIZE)
-                if self.stage == LIST:
-                    self.list_nearest(&walk, start, count)
-                else:
-                    self.search(&walk, start, count)
-                span.start += count
-            if k % LEAVES_PER_POLL == 0 and self.should_stop(thread):
-                return
+    cdef void run(self, Py_ssize_t number, int thread) noexcept nogil:
+        cdef Task task
+        task.thread, task.leaves_seen, task.edges_found = thread, 0, 0
+        self.visit(&task, self.subtrees[number])
+        self.units_done.fetch_add(task.edges_found * ((self.tree.row_count - 1) // 2))
+
+    cdef void visit(self, Task* task, Py_ssize_t number) noexcept nogil:
+        cdef Node node = self.tree.nodes[number]
+        if self.has_no_work(number) or self.stopped.load():
+            return
+        if node.children > 0:
+            self.visit(task, node.children)
+            self.visit(task, node.children + 1)
+            self.label_inner_node(number)
+        elif self.stage == START:
+            self.start_leaf(node)
+            self.label_leaf(number)
+        elif self.stage == RAISE:
+            self.raise_lists(self.distinct(number))
+        elif self.stage == PROPOSE:
+            self.propose(self.distinct(number))
+        elif self.stage == HOOK:
+            task.edges_found += self.hook(self.distinct(number))
+        elif self.stage == LABEL:
+            self.label_leaf(number)
+        elif self.stage == COLLECT:
+            self.collect(node)
+        else:
+            self.walk_packets(task, self.distinct(number))
+
+    cdef inline bint has_no_work(self, Py_ssize_t number) noexcept nogil:
+        cdef Node node = self.tree.nodes[number]
+        cdef int32_t root
+        if self.stage == HOOK:
+            root = self.node_components[number]
+            return root != MIXED and not node.start <= root < node.stop
+        if self.stage == PROPOSE or self.stage == SEARCH:
+            return self.node_components[number] == self.largest
+        return False
+
+    cdef void walk_packets(self, Task* task, Span span) noexcept nogil:
+        cdef Py_ssize_t count
+        while span.start < span.stop:
+            count = min(span.stop - span.start, PACKET_SIZE)
+            if self.stage == LIST:
+                self.list_nearest(&task.walk, span.start, count)
+            else:
+                self.search(&task.walk, span.start, count)
+            span.start += count
+        task.leaves_seen += 1
+        if task.leaves_seen % LEAVES_PER_POLL == 0:
+            self.should_stop(task.thread)
 
     cdef inline Span distinct(self, Py_ssize_t leaf, Py_ssize_t copies=1) noexcept nogil:
         """The first of many coincident points stands for them all."""
@@ -164,17 +203,17 @@ cdef class TreeSpanning(Job):
         )
 
     cdef inline double with_column(
-        self, double length, Py_ssize_t c, double gap, double x, double y
+        self, double length, Py_ssize_t c, double difference, double x, double y
     ) noexcept nogil:
-        """Add the gap between `x` and `y` to a length, or their way round a periodic box."""
+        """Add the difference between `x` and `y` to a length. It may wrap around a box."""
         cdef double half_box
         if self.tree.gap == PERIODIC_GAP:
             half_box = self.tree.space.half_box[c]
-            gap = min(gap, (half_box - fabs(x)) + (half_box - fabs(y)))
-        gap *= self.tree.space.scale[c]
+            difference = min(difference, (half_box - fabs(x)) + (half_box - fabs(y)))
+        difference *= self.tree.space.scale[c]
         if self.tree.norm == SUM_OF_SQUARES:
-            return length + gap * gap
-        return length + gap if self.tree.norm == SUM_OF_SIZES else max(length, gap)
+            return length + difference * difference
+        return length + difference if self.tree.norm == SUM_OF_SIZES else max(length, difference)
 
     cdef inline double length_of(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef const Space* space = &self.tree.space
@@ -268,16 +307,17 @@ cdef class TreeSpanning(Job):
             self.listed[point, k] = edges[k].second
 
     cdef void start_leaf(self, Node leaf) noexcept nogil:
-        """Make each point a component. On all threads, which share the cost of the fresh pages."""
-        cdef Py_ssize_t point
+        """Make each point a component, but join coincident points to the first of them."""
+        cdef Py_ssize_t point, root
         for point in range(leaf.start, leaf.stop):
-            self.components[point] = self.roots[point] = self.renumbered[point] = point
-            self.sizes[point], self.used[point] = 1, 0
-            self.shortest[point] = Edge(LONGEST, -1, -1)
+            root = leaf.start if leaf.children < 0 else point
+            self.components[point] = self.parents[point] = root
+            self.used[point] = 0
             if self.rank:
-                if leaf.children < 0:
-                    self.core_points[point] = self.core_points[leaf.start]
+                self.core_points[point] = self.core_points[root]
                 self.cores[point] = self.length_of(point, self.core_points[point])
+            if point != root:
+                self.shortest[point] = Edge(self.raised(root, point, 0), root, point)
 
     cdef void raise_lists(self, Span span) noexcept nogil:
         cdef Py_ssize_t point
@@ -285,54 +325,36 @@ cdef class TreeSpanning(Job):
             self.sort_list(point, self.slots - 1)
             self.floors[point] = max(self.floors[point], self.cores[point])
 
-    cdef void join_copies(self) noexcept:
-        cdef Py_ssize_t k, point
-        cdef Node leaf
-        for k in range(self.leaves.shape[0]):
-            leaf = self.tree.nodes[self.leaves[k]]
-            for point in range(leaf.start + 1, leaf.stop if leaf.children < 0 else 0):
-                self.forest.join(leaf.start, point, self.raised(leaf.start, point, 0))
-
-    cdef Py_ssize_t renumber(self, Py_ssize_t count) noexcept nogil:
-        """Number the components that the last `count` have become, and return how many."""
-        cdef Py_ssize_t[::1] parents = self.forest.parents
-        cdef Py_ssize_t old, root, new, found = 0
-        for old in range(count):
-            root = find_root(parents, self.roots[old])
-            if root == self.roots[old]:
-                new = found
-                found += 1
-                self.roots[new], self.sizes[new] = root, self.sizes[old]
-                self.shortest[new] = Edge(LONGEST, -1, -1)
-            else:  # a root is the first of its component, so it has its number already
-                new = self.renumbered[self.components[root]]
-                self.sizes[new] += self.sizes[old]
-            self.renumbered[old] = new
-        self.largest = 0
-        for new in range(found):
-            if self.sizes[new] > self.sizes[self.largest]:
-                self.largest = new
-        return found
-
     cdef void label_leaf(self, Py_ssize_t leaf) noexcept nogil:
+        """Give each point its new root, and have each root forget its edge."""
         cdef Node node = self.tree.nodes[leaf]
         cdef Py_ssize_t point
+        cdef int32_t root
         cdef bint is_mixed = False
         for point in range(node.start, node.stop):
-            self.components[point] = self.renumbered[self.components[point]]
-            is_mixed |= self.components[point] != self.components[node.start]
+            self.components[point] = root = self.root_of(self.components[point])
+            is_mixed |= root != self.components[node.start]
+            if root == point:
+                self.shortest[point] = Edge(LONGEST, -1, -1)
         self.node_components[leaf] = MIXED if is_mixed else self.components[node.start]
 
-    cdef void label_inner_nodes(self) noexcept:
-        cdef Py_ssize_t node, first
-        cdef int32_t label
-        for node in range(self.tree.nodes.shape[0] - 1, -1, -1):
-            first = self.tree.nodes[node].children
-            if first > 0:
-                label = self.node_components[first]
-                self.node_components[node] = (
-                    label if label == self.node_components[first + 1] else MIXED
-                )
+    cdef inline int32_t root_of(self, int32_t point) noexcept nogil:
+        """Halve the path on the way. Any ancestor is a right parent, whichever thread stores it."""
+        cdef atomic[int32_t]* parents = <atomic[int32_t]*>&self.parents[0]
+        cdef int32_t parent, grandparent
+        while True:
+            parent = parents[point].load(memory_order_relaxed)
+            grandparent = parents[parent].load(memory_order_relaxed)
+            if parent == grandparent:
+                return parent
+            parents[point].store(grandparent, memory_order_relaxed)
+            point = grandparent
+
+    cdef inline void label_inner_node(self, Py_ssize_t number) noexcept nogil:
+        cdef int32_t* two
+        if self.stage == START or self.stage == LABEL:
+            two = &self.node_components[self.tree.nodes[number].children]
+            self.node_components[number] = two[0] if two[0] == two[1] else MIXED
 
     cdef void propose(self, Span span) noexcept nogil:
         """Offer each point's first listed edge to another component."""
@@ -435,10 +457,32 @@ cdef class TreeSpanning(Job):
                         if self.components[found[k]] != own:
                             self.offer(own, start + lane, found[k])
 
-    cdef void join_shortest(self, Py_ssize_t count) noexcept nogil:
-        cdef Py_ssize_t component
+    cdef Py_ssize_t hook(self, Span span) noexcept nogil:
+        """Hook roots along their edges, and return how many.
+
+        No two edges rank equally, so the only cycles are of two components that chose the same
+        edge. The first of those stays a root.
+        """
+        cdef Py_ssize_t root, other, hooked = 0
+        cdef Edge edge, answer
+        cdef bint stays
+        for root in range(span.start, span.stop):
+            if self.components[root] == root and root != self.largest:
+                edge = self.shortest[root]
+                other = self.components[edge.low] ^ self.components[edge.high] ^ root
+                answer = self.shortest[other]
+                stays = (root < other) & (edge.low == answer.low) & (edge.high == answer.high)
+                self.parents[root] = root if stays else other
+                hooked += not stays
+        return hooked
+
+    cdef void collect(self, Node leaf) noexcept nogil:
+        cdef Py_ssize_t point, at, root = self.node_components[0]
         cdef Edge edge
-        for component in range(count):
-            edge = self.shortest[component]
-            if component != self.largest:
-                self.forest.join(edge.low, edge.high, edge.length)
+        for point in range(leaf.start, leaf.stop):
+            if self.rank:
+                self.core_rows[self.tree.rows[point]] = self.tree.rows[self.core_points[point]]
+            if point != root:
+                at, edge = point - (point > root), self.shortest[point]
+                self.first_rows[at], self.lengths[at] = self.tree.rows[edge.low], edge.length
+                self.second_rows[at] = self.tree.rows[edge.high]

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 from mathops._base.device import check_device
 from mathops._base.progress import staged_bar
 from mathops._base.reader import as_real_array
-from mathops._base.threads import check_workers
+from mathops._base.threads import check_workers, thread_count
 from mathops._base.units import check_unit, unit_of
 from mathops._base.validation import MatrixLike, as_integer, as_real_number
 from mathops._cluster.faults import explain_rows
@@ -20,8 +20,8 @@ from mathops._cluster.precomputed import (
     is_precomputed,
     may_be_distances,
     naming_faults,
-    read_precomputed,
     read_allowing_non_finite,
+    read_precomputed,
 )
 from mathops._cluster.results import DBSCANResult, HDBSCANResult
 from mathops._cluster.types import NotFinite, pair_count
@@ -32,11 +32,12 @@ from mathops._distance.reading import read_sets
 from mathops._distance.run import complete
 from mathops._neighbors.run import read_radius
 
+from .choose import cluster_rows, cluster_stored, make_threshold
 from .condensing import CondensedTree
 from .core_sets import MOST_ROWS
-from .cores import as_masses, cluster_rows, cluster_stored
 
 LARGEST_SIZE = 2**53
+LABEL_NANOSECONDS = 10  # for each row
 
 
 def dbscan(
@@ -133,14 +134,14 @@ def dbscan(
         count, radius = pairs.count_a, read_radius(eps, pairs, pairs.count_a, "eps")
     if count > MOST_ROWS:
         raise ValueError(f"dbscan takes at most {MOST_ROWS:,} rows, got {count:,}")
-    masses = as_masses(_read_weights(sample_weight, count), min_samples)
+    threshold = make_threshold(_read_weights(sample_weight, count), min_samples)
     with staged_bar(progress, pair_count(count)) as report:
         if count < 2:
-            is_core = masses.of_rows(count) >= masses.least
+            is_core = threshold.of_rows(count) >= threshold.least
             return DBSCANResult(is_core.astype(np.intp) - 1, is_core)
         if is_precomputed(metric):
-            return cluster_stored(given, length, masses, workers, report)
-        return cluster_rows(complete(pairs, workers), radius, masses, workers, report)
+            return cluster_stored(given, length, threshold, workers, report)
+        return cluster_rows(complete(pairs, workers), radius, threshold, workers, report)
 
 
 def hdbscan(
@@ -267,7 +268,7 @@ def hdbscan(
             f"distances must not be negative, but the metric gave {tree[0, 2]:.6g}. "
             "If it returns a similarity s of at most 1, return 1 - s instead"
         )
-    return selection.apply(tree)
+    return selection.apply(tree, workers)
 
 
 class Selection(NamedTuple):
@@ -279,14 +280,15 @@ class Selection(NamedTuple):
     epsilon: float
     allows_root: bool
 
-    def apply(self, tree: NDArray[np.float64]) -> HDBSCANResult:
+    def apply(self, tree: NDArray[np.float64], workers: int | None) -> HDBSCANResult:
         condensed = CondensedTree(tree, self.least)
         if self.method == "eom":
             chosen = condensed.most_stable(self.allows_root, self.most)
         else:
             chosen = condensed.leaves()
         chosen = condensed.coarsened(chosen, self.epsilon, self.allows_root)
-        return HDBSCANResult(*condensed.label(chosen, self.epsilon), tree)
+        threads = thread_count(workers, len(tree) * LABEL_NANOSECONDS)
+        return HDBSCANResult(*condensed.label(chosen, self.epsilon, threads), tree)
 
 
 def read_selection(

@@ -37,10 +37,10 @@ FEWEST_BUILDS = 4  # of a tree, that a search must cost for one to be tried
 NEED = Need(LinkConsumer, may_mirror=True, pair_cost=costs.BINNED_PAIR)
 
 
-class Masses(NamedTuple):
+class Threshold(NamedTuple):
     """A row is core if the weights within reach add up to `least`. None stands for ones.
 
-    They are integers, so the order of adding them decides nothing. None is above `least`.
+    The weights are integers, so they can be added in any order. Each is at most `least`.
     """
 
     weights: NDArray[np.int64] | None
@@ -49,24 +49,24 @@ class Masses(NamedTuple):
     def of_rows(self, count: int) -> NDArray[np.int64]:
         return np.broadcast_to(np.int64(1), count) if self.weights is None else self.weights
 
-    def merged(self, inverse: NDArray[np.intp], count: int) -> "Masses":
+    def merged(self, inverse: NDArray[np.intp], count: int) -> "Threshold":
         """Add up the weights of each of `count` groups, in halves that cannot overflow."""
         weights, (high, low) = self.of_rows(len(inverse)), np.zeros((2, count), np.int64)
         np.add.at(high, inverse, weights >> 31)
         np.add.at(low, inverse, weights & (2**31 - 1))
         sums = (np.minimum(high, (self.least >> 31) + 1) << 31) + np.minimum(low, self.least)
-        return Masses(np.minimum(sums, self.least), self.least)
+        return Threshold(np.minimum(sums, self.least), self.least)
 
 
-def as_masses(weights: NDArray[np.float64] | None, min_samples: int) -> Masses:
+def make_threshold(weights: NDArray[np.float64] | None, min_samples: int) -> Threshold:
     """Round weights up to fixed point. A sum that rounds to `min_samples` in float64 reaches it."""
     if weights is None:
-        return Masses(None, min(min_samples, 2**31))
+        return Threshold(None, min(min_samples, 2**31))
     shift = WEIGHT_BITS - min_samples.bit_length()
     goal = math.ldexp(min_samples, shift)
     least = (int(goal) + int(math.nextafter(goal, 0))) // 2
     scaled = np.ceil(np.ldexp(np.minimum(weights, float(min_samples)), shift))
-    return Masses(np.minimum(scaled.astype(np.int64), least), least)
+    return Threshold(np.minimum(scaled.astype(np.int64), least), least)
 
 
 class LinksByTree(KdTree):
@@ -78,14 +78,14 @@ class LinksByTree(KdTree):
     def is_probed(self) -> bool:  # type: ignore[override]
         return self.pairs.b.width > WIDEST_UNSURVEYED
 
-    def cluster(self, masses: Masses, nanoseconds: float = math.inf) -> DBSCANResult | None:
+    def cluster(self, threshold: Threshold, nanoseconds: float = math.inf) -> DBSCANResult | None:
         """Return None if infinite rows may matter, or as soon as it is likely to take longer."""
         tree, search = self.index, self.search
         assert search.radii is not None
         scorer = functools.cache(functools.partial(make_scorer, search))
-        job = TreeLinks(tree, self.embedding.ruler, scorer, search.radii[0], *masses)
-        odd_points = tree.points[:, tree.regular_count : tree.row_count]
-        if job.reaches_infinity and not np.isnan(odd_points).any(axis=0).all():
+        job = TreeLinks(tree, self.embedding.ruler, scorer, search.radii[0], *threshold)
+        non_finite = tree.points[:, tree.regular_count : tree.row_count]
+        if job.reaches_infinity and not np.isnan(non_finite).any(axis=0).all():
             return None
         budget = nanoseconds / self.step_costs()[1] / 2  # for counting, and as much for joining
         return job.cluster(budget, self.threads(), share_of(search.report, 1 / 3))
@@ -97,7 +97,7 @@ FUSED: Producers = [LinksByTree if kind is KdTree else kind for kind in PRODUCER
 def cluster_rows(
     pairs: Pairs,
     eps: Any,
-    masses: Masses,
+    threshold: Threshold,
     workers: int | None,
     report: Report,
     producers: Producers = FUSED,
@@ -106,30 +106,30 @@ def cluster_rows(
     radii = np.broadcast_to(eps, pairs.count_a)
     search = Search(pairs, 0, workers, share_of(report, 1 / 2))
     if pairs.arithmetic.itemsize > 8:
-        return _by_sections(search, radii, masses)
+        return _by_sections(search, radii, threshold)
     search = search._replace(radii=np.broadcast_to(float(eps), pairs.count_a))
     plan = plan_pairs(search, NEED, producers)
     if isinstance(plan.producer, LinksByTree):
-        if found := plan.producer.cluster(masses):
+        if found := plan.producer.cluster(threshold):
             return found
         plan = plan_pairs(search, NEED, [KdTree if x is LinksByTree else x for x in producers])
     if plan.groups and Kind.COPIED in plan.groups[1]:
         kept, inverse = _distinct_rows(pairs, eps, workers)
         if len(kept) < pairs.count_a:
-            rows, masses = pairs.a.take(kept, workers), masses.merged(inverse, len(kept))
+            rows, threshold = pairs.a.take(kept, workers), threshold.merged(inverse, len(kept))
             pairs = pairs.with_sides(rows, rows)
-            labels, is_core = cluster_rows(pairs, eps, masses, workers, report, producers)
+            labels, is_core = cluster_rows(pairs, eps, threshold, workers, report, producers)
             return DBSCANResult(labels[inverse], is_core[inverse])
-    found = _try_tree(plan.producer, masses) if LinksByTree in producers else None
-    return found or _by_consumer(plan, masses)
+    found = _try_tree(plan.producer, threshold) if LinksByTree in producers else None
+    return found or _by_consumer(plan, threshold)
 
 
 def cluster_stored(
-    given: Precomputed, eps: float, masses: Masses, workers: int | None, report: Report
+    given: Precomputed, eps: float, threshold: Threshold, workers: int | None, report: Report
 ) -> DBSCANResult:
     count, values = given.row_count, given.ready().values
     threads = thread_count(workers, pair_count(count) * STORED_NANOSECONDS)
-    links = _make_links(masses, count, values.nbytes // 4, threads)
+    links = _make_links(threshold, count, values.nbytes // 4, threads)
     tally = LinkTally(links, eps)
     return links.cluster(lambda: feed_stored(values, count, tally, threads, report))
 
@@ -148,8 +148,8 @@ def _distinct_rows(
     return numbers[is_kept], (is_kept.cumsum() - 1)[originals]
 
 
-def _try_tree(chosen: Producer, masses: Masses) -> DBSCANResult | None:
-    """No estimate tells what joining will save among crowded rows, so the tree gets a chance."""
+def _try_tree(chosen: Producer, threshold: Threshold) -> DBSCANResult | None:
+    """Among crowded rows, try the tree anyway: no estimate tells how many nodes it will skip."""
     tree, survey = LinksByTree(chosen.search, chosen.need, chosen.survey), chosen.survey
     if not tree.applies() or chosen.cost < FEWEST_BUILDS * tree.build_cost():
         return None
@@ -157,21 +157,21 @@ def _try_tree(chosen: Producer, masses: Masses) -> DBSCANResult | None:
     if share * tree.pairs.count_b < CROWDED or tree.index is None:
         return None
     tree.cost = chosen.cost
-    found = tree.cluster(masses, chosen.cost)
+    found = tree.cluster(threshold, chosen.cost)
     tree.forget()
     return found
 
 
-def _by_consumer(plan: Plan, masses: Masses) -> DBSCANResult:
+def _by_consumer(plan: Plan, threshold: Threshold) -> DBSCANResult:
     consumer, pairs = plan.make_consumer(), plan.producer.pairs
-    consumer.links = _make_links(masses, pairs.count_a, pairs.a.nbytes, consumer.threads)
+    consumer.links = _make_links(threshold, pairs.count_a, pairs.a.nbytes, consumer.threads)
     return consumer.links.cluster(lambda: plan.feed(consumer))
 
 
-def _by_sections(search: Search, radii: NDArray[Any], masses: Masses) -> DBSCANResult:
+def _by_sections(search: Search, radii: NDArray[Any], threshold: Threshold) -> DBSCANResult:
     """A consumer would get a long double rounded to float64, perhaps to within `eps`."""
     count = search.pairs.count_a
-    links, step = _make_links(masses, count, 0, 1), max(sorting.PAIRS_PER_SECTION // count, 1)
+    links, step = _make_links(threshold, count, 0, 1), max(sorting.PAIRS_PER_SECTION // count, 1)
 
     def feed() -> None:
         for start in range(0, count, step):
@@ -183,7 +183,7 @@ def _by_sections(search: Search, radii: NDArray[Any], masses: Masses) -> DBSCANR
     return links.cluster(feed)
 
 
-def _make_links(masses: Masses, count: int, spare_bytes: int, threads: int) -> Links:
+def _make_links(threshold: Threshold, count: int, spare_bytes: int, threads: int) -> Links:
     room = max(DEFERRED_PER_ROW * count, FEWEST_DEFERRED, spare_bytes // 8)
-    most = min(pair_count(count), count * masses.least)
-    return Links(masses.of_rows(count), masses.least, min(room, most), threads)
+    most = min(pair_count(count), count * threshold.least)
+    return Links(threshold.of_rows(count), threshold.least, min(room, most), threads)
