@@ -37,7 +37,7 @@ CENTRE_BYTES = 24  # for each value: an anchor, an offset, and its place in a pa
 # The product of dense rows is about this much faster, for each value, than that of sparse ones.
 DENSE_SPEEDUP = 8
 SMALL_MATRIX = 2**25  # bytes; sparse rows are faster by a matrix, and this much is no burden
-# Scaled gaps are at most 1. A scale beyond this power of two could overflow in the kernels.
+# Scaled differences are at most 1. A scale beyond this power of two could overflow in the kernels.
 LARGEST_SCALE = 600
 
 
@@ -89,7 +89,7 @@ def _merge_distinct(
 
 
 def _points(rows: NDArray[Any]) -> NDArray[np.float64]:
-    """Return each row as an anchor and an offset. Only longdouble needs the latter yet."""
+    """Return each row as an anchor and an offset. The offset holds longdouble's extra digits."""
     points = np.zeros((len(rows), 2 * rows.shape[1]))
     anchors, offsets = np.hsplit(points, 2)
     anchors[:] = rows
@@ -114,7 +114,7 @@ def _sparse_clusters(
 
 
 def _half_ranges(rows: NDArray[Any]) -> NDArray[np.float64]:
-    """Refuse rows whose gap in a column is not a finite float64."""
+    """Return half of each column's range, or raise `NotFinite` if float64 cannot hold that."""
     with np.errstate(all="ignore"):
         if rows.shape[1] <= FEW_COLUMNS:
             ends = np.array([(column.min(), column.max()) for column in rows.T], FLOAT64).T
@@ -127,8 +127,8 @@ def _half_ranges(rows: NDArray[Any]) -> NDArray[np.float64]:
     return ranges / 2
 
 
-def _exponent(half_gaps: NDArray[np.float64], scales: NDArray[np.float64]) -> int:
-    """Return the power of two that no column's scaled gaps exceed."""
+def _exponent(half_ranges: NDArray[np.float64], scales: NDArray[np.float64]) -> int:
+    """Return the power of two that no column's scaled differences exceed."""
     of_scales = np.frexp(scales)[1]
-    of_gaps = (np.frexp(half_gaps)[1] + 1 + of_scales)[half_gaps > 0]
-    return int(of_gaps.max(initial=max(of_scales.max(), 0) - LARGEST_SCALE))
+    of_ranges = (np.frexp(half_ranges)[1] + 1 + of_scales)[half_ranges > 0]
+    return int(of_ranges.max(initial=max(of_scales.max(), 0) - LARGEST_SCALE))

@@ -117,7 +117,9 @@ def _bad_value(suspects: _Suspects, needs_euclidean: bool) -> str | None:
         return f"{found}; {cure}"
     if found := suspects.infinite():
         return f"{found}; drop such rows, or replace the value"
-    if found := suspects.find(np.isinf(suspects.rounded), f"a value too large for {pairs.arithmetic}"):
+    if found := suspects.find(
+        np.isinf(suspects.rounded), f"a value too large for {pairs.arithmetic}"
+    ):
         return f"{found}; scale the rows down, or pass dtype=np.{pairs.a.dtype.type.__name__}"
     return None
 

@@ -80,7 +80,7 @@ def is_precomputed(metric: object) -> bool:
 def read_precomputed(
     x: Any, name: str, params: dict[str, Any], dtype: DTypeLike | None, workers: int | None
 ) -> Precomputed:
-    """Check a square matrix in full. A condensed one is checked later, by the pass that reads it."""
+    """Check a square matrix in full. A condensed one is checked by the pass that reads it."""
     if params:
         raise TypeError(f"{name} holds distances already, so {next(iter(params))!r} does not apply")
     if is_sparse(x):

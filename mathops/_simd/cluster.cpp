@@ -133,12 +133,12 @@ void widen(const float* values, Size count, double* __restrict out) {
     for (Size i = 0; i < count; ++i) out[i] = values[i];
 }
 
-double squared_gap(const double* a, const double* b, const double* scales, Size depth) {
+double squared_distance(const double* a, const double* b, const double* scales, Size depth) {
     return reduce_terms<double>(depth, [=](auto cursor) MATHOPS_INLINE_LAMBDA {
         const auto anchors = cursor.read(a) - cursor.read(b);
         const auto offsets = cursor.read(a + depth) - cursor.read(b + depth);
-        const auto gap = (anchors + offsets) * cursor.read(scales);
-        return gap * gap;
+        const auto diff = (anchors + offsets) * cursor.read(scales);
+        return diff * diff;
     });
 }
 
@@ -166,7 +166,7 @@ constexpr TypedClusterFunctions kTyped = {smallest<T>, largest_size<T>, add_and_
 
 const ClusterFunctions* cluster_loops() {
     static constexpr ClusterFunctions loops = {
-        kTyped<float>, kTyped<double>, are_finite, widen, squared_gap, select_edges,
+        kTyped<float>, kTyped<double>, are_finite, widen, squared_distance, select_edges,
     };
     return &loops;
 }

@@ -43,7 +43,7 @@ struct ClusterFunctions {
     bool (*are_finite)(const double* values, Size count);
     void (*widen)(const float* values, Size count, double* out);
     // The squared distance of two points. Each is `depth` anchors and then `depth` offsets.
-    double (*squared_gap)(const double* a, const double* b, const double* scales, Size depth);
+    double (*squared_distance)(const double* a, const double* b, const double* scales, Size depth);
     // List the edges from one row to `count` others that join two components, and that either
     // end wants. Return their number.
     Size (*select_edges)(const double* lengths, Size count, EdgeEnds row, EdgeEnds others,

@@ -32,8 +32,8 @@ cdef extern from "_simd/cluster_api.h" namespace "mathops" nogil:
         TypedClusterFunctions narrow, wide
         cpp_bool (*are_finite)(const double*, Py_ssize_t) noexcept nogil
         void (*widen)(const float*, Py_ssize_t, double*) noexcept nogil
-        double (*squared_gap)(const double*, const double*, const double*,
-                              Py_ssize_t) noexcept nogil
+        double (*squared_distance)(const double*, const double*, const double*,
+                                   Py_ssize_t) noexcept nogil
         Py_ssize_t (*select_edges)(const double*, Py_ssize_t, EdgeEnds, EdgeEnds,
                                    int32_t*) noexcept nogil
 

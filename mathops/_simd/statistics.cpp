@@ -8,14 +8,14 @@ namespace {
 
 using V = Vec<double>;
 
-void find_cells(const double* values, Size count, Cells range, int64_t* cells) {
+void find_buckets(const double* values, Size count, Buckets range, int64_t* buckets) {
     using Bits = Vec<int64_t>;
     const Bits last = splat<Bits>(range.last);
     for_vectors<int64_t>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
         const Bits bits = bit_cast<Bits>(load_first(values + cursor.at, cursor.count));
         // The first maximum keeps the subtraction from overflowing.
-        const Bits cell = (maximum(bits, Bits{}) >> range.shift) - range.first;
-        cursor.write(cells, minimum(maximum(cell, Bits{}), last));
+        const Bits bucket = (maximum(bits, Bits{}) >> range.shift) - range.first;
+        cursor.write(buckets, minimum(maximum(bucket, Bits{}), last));
     });
 }
 
@@ -92,7 +92,7 @@ Size find_farthest(const double* distances, const int32_t* rows, Size count) {
 
 const StatisticsFunctions* statistics_loops() {
     static constexpr StatisticsFunctions loops = {
-        find_cells,   find_terms<double>, find_terms<float>,
+        find_buckets, find_terms<double>, find_terms<float>,
         weighted_sum, add_multiple,       find_farthest,
     };
     return &loops;

@@ -5,8 +5,8 @@
 
 namespace mathops {
 
-// The cell of a float64 is its bits >> shift, less `first`, and kept between 0 and `last`.
-struct Cells {
+// The bucket of a float64 is its bits >> shift, less `first`, and kept between 0 and `last`.
+struct Buckets {
     int64_t first, last;
     int shift;
 };
@@ -21,7 +21,7 @@ struct Term {
 };
 
 struct StatisticsFunctions {
-    void (*find_cells)(const double* values, Size count, Cells, int64_t* cells);
+    void (*find_buckets)(const double* values, Size count, Buckets, int64_t* buckets);
     // A term has the same bits wherever it stands. `terms` may be `distances`.
     void (*find_terms)(const double* distances, Size count, Term, double* terms);
     // These are only as precise as a float32, but have the range of a float64.

@@ -5,7 +5,7 @@ from mathops._simd.targets cimport Target
 
 
 cdef extern from "_simd/statistics_api.h" namespace "mathops" nogil:
-    struct Cells:
+    struct Buckets:
         int64_t first, last
         int shift
 
@@ -18,7 +18,7 @@ cdef extern from "_simd/statistics_api.h" namespace "mathops" nogil:
         int shift
 
     struct StatisticsFunctions:
-        void (*find_cells)(const double*, Py_ssize_t, Cells, int64_t*) noexcept nogil
+        void (*find_buckets)(const double*, Py_ssize_t, Buckets, int64_t*) noexcept nogil
         void (*find_terms)(const double*, Py_ssize_t, Term, double*) noexcept nogil
         void (*find_narrow_terms)(const float*, Py_ssize_t, Term, double*) noexcept nogil
         double (*weighted_sum)(const double*, const double*, Py_ssize_t) noexcept nogil

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from mathops._base.progress import Report
 from mathops._base.sampling import spread_over
 from mathops._base.threads import check_workers, thread_count
+from mathops._cluster.faults import skips_missing_values
 from mathops._cluster.types import NotFinite
 from mathops._distance.cpu import dense_rows
 from mathops._distance.cpu.scorer import Scorer
@@ -125,10 +126,10 @@ def _may_hide_nan(job: Picking) -> bool:
     if is_embeddable(metric, pairs.arithmetic.itemsize) and job.least.max() < np.inf:
         return False
     is_suspect = np.isnan(own_distances(pairs, pairs.a, job.workers))
-    if metric.definition.reads_tables or metric.definition.core.startswith("nan_"):
+    if skips_missing_values(metric):
         # A correlation needs both rows to vary on their common columns, and the others only one.
         harmless = 0 if metric.definition.error == "angle" else (pairs.a.width - 1) // 2
-        is_suspect |= _gaps_by_row(pairs) > harmless
+        is_suspect |= _missing_by_row(pairs) > harmless
     if is_suspect.sum() > MOST_SUSPECTS * len(job.picks):
         return True
     for row in np.flatnonzero(is_suspect).tolist():
@@ -138,7 +139,7 @@ def _may_hide_nan(job: Picking) -> bool:
     return False
 
 
-def _gaps_by_row(pairs: Pairs) -> NDArray[np.intp]:
+def _missing_by_row(pairs: Pairs) -> NDArray[np.intp]:
     rows = pairs.a.data
     if not pairs.a.is_sparse:
         return np.isnan(rows).sum(axis=1)

@@ -19,7 +19,7 @@ from mathops._pairs.search import Need, Search
 from mathops._pairs.survey import own_distances
 
 from .cpu.binning import Histogram, WeightedHistogram, Weights
-from .merging import Merged, merge_copies
+from .duplicates import Merged, merge_copies
 
 
 def read_edges(bins: Any) -> NDArray[np.float64]:

@@ -31,8 +31,8 @@ from mathops._pairs.search import Need, Search
 from mathops._pairs.survey import distances_of, own_distances
 
 from .cpu.summing import LEAST_EXPONENT, MOST_EXPONENT, NearTerms, sum_all_terms
+from .duplicates import Merged, merge_copies
 from .kernels import KernelFunction
-from .merging import Merged, merge_copies
 
 BYTES_PER_SUM = 48  # with its carries or its fixed point, and the result
 SKIPPED_SHARE = 1 / 4  # of the tolerance. Fixed point loses half as much again.
@@ -209,7 +209,7 @@ def _sum_near(search: Search, terms: Terms, producers: Producers) -> NDArray[np.
     hopeful = search._replace(radii=np.broadcast_to(least_radius, pairs.count_a))
     if not _plan(hopeful, _need(terms)._replace(rounds=NEAR_ROUNDS), producers):
         return None
-    if (is_nan := _meet_nan(search)) is None:
+    if (is_nan := _find_nan_queries(search)) is None:
         return None
     sums = np.zeros((pairs.count_a, terms.weights.shape[1]))
     if has_weight.any() and not is_nan.all():
@@ -220,7 +220,7 @@ def _sum_near(search: Search, terms: Terms, producers: Producers) -> NDArray[np.
 
 
 def _sum_within_radii(search: Search, terms: Terms, producers: Producers) -> NDArray[np.float64]:
-    """A query is *left* to all pairs if fixed point cannot span its terms, as with no bound."""
+    """Sum the near terms. A query whose terms fixed point cannot span is left to `_sum_all`."""
     margin, columns = _margin(search.pairs), terms.weights.shape[1]
     vanishing = LEAST_FLOAT_EXPONENT - terms.exponents.max()  # a smaller sum is 0 once unscaled
     horizon = np.broadcast_to(terms.kernel.distances(vanishing + margin), search.pairs.count_a)
@@ -259,7 +259,7 @@ def _margin(pairs: Pairs) -> float:
 
 
 def _edge_exponent(terms: Terms) -> float:
-    """With the term at a radius so large, fixed point loses less than skipping does."""
+    """Return the exponent of the term at a radius, at which rounding loses less than skipping."""
     return LEAST_EXPONENT + math.log2(len(terms.weights)) + 3
 
 
@@ -271,7 +271,7 @@ def _need(terms: Terms) -> Need:
     return Need(consumer, pair_cost=costs.NEAR_KERNEL_PAIR + columns * costs.NEAR_KERNEL_COLUMN)
 
 
-def _meet_nan(search: Search) -> NDArray[np.bool_] | None:
+def _find_nan_queries(search: Search) -> NDArray[np.bool_] | None:
     """Tell which queries have a NaN distance, or return None if no query is ordinary.
 
     An ordinary row is not at NaN from itself. A row that is at NaN from one such is so from all

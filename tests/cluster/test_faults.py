@@ -133,5 +133,7 @@ def test_parameters_at_fault(X):
 
 def test_function(X):
     X[17, 1] = np.nan
-    cause = "the distance between .* according to the metric function, and row 17 has a missing value"
+    cause = (
+        "the distance between .* according to the metric function, and row 17 has a missing value"
+    )
     assert_refused(X, cause, metric=lambda u, v: abs(u - v).sum())

@@ -102,7 +102,7 @@ def test_negative_rounding_is_zero(square, call, dtype, rounding, form):
 def test_signs_of_a_vector_without_a_metric(method, overwrite_y):
     tree = linkage(np.array([0.5, 0.6, -2e-16]), method, overwrite_y=overwrite_y)
     assert_array_equal(tree, linkage([0.5, 0.6, 0], method))
-    with pytest.raises(ValueError, match="negative, .* between rows 1 and 2"):
+    with pytest.raises(ValueError, match=r"negative, .* between rows 1 and 2"):
         linkage(np.array([0.5, 0.6, -1e-9]), method, overwrite_y=overwrite_y)
 
 

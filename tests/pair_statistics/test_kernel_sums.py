@@ -27,7 +27,7 @@ def by(monkeypatch):
     def use(way):
         summing = functools.partial(sums.sum_kernel, producers=[WAYS[way]])
         monkeypatch.setattr("mathops._statistics.api.sum_kernel", summing)
-        monkeypatch.setattr("mathops._statistics.merging.FEWEST_PAIRS", np.inf)
+        monkeypatch.setattr("mathops._statistics.duplicates.FEWEST_PAIRS", np.inf)
 
     return use
 

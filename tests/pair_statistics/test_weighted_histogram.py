@@ -59,7 +59,7 @@ def test_the_other_producers(rng, only, eager_threads, way):
 
 
 def test_rows_that_are_set_aside(rng, only, monkeypatch):
-    monkeypatch.setattr("mathops._statistics.merging.FEWEST_PAIRS", np.inf)
+    monkeypatch.setattr("mathops._statistics.duplicates.FEWEST_PAIRS", np.inf)
     only("brute force")
     X, weights = rng.random((2100, 3)), rng.integers(-5, 9, 2100)
     X[::2], X[1::50] = X[0], 1e9

@@ -10,7 +10,7 @@ cdef class Centroids(Clusters):
     cdef double cost_of(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil
 
 
-# The largest scaled gap in a column is near this power of two. It leaves room for sums of squares
-# times sizes, and most of the range for the squares of small gaps.
+# The largest scaled difference in a column is near this power of two. It leaves room for sums of
+# squares times sizes, and most of the range for the squares of small differences.
 cdef enum:
     SCALED_EXPONENT = 400

@@ -1,6 +1,6 @@
 """Clusters of dense rows, held as their centres.
 
-A centre is the cluster's first row plus an offset. The gap between two centres is then as
+A centre is the cluster's first row plus an offset. The difference between two centres is then as
 accurate as the clusters are small, however far they lie from the origin or from the other rows.
 """
 
@@ -14,7 +14,7 @@ from libcpp.atomic cimport atomic
 
 from mathops._base.runtime cimport TASKS_PER_THREAD, ceil_div, round_up
 from mathops._cluster.cpu.merging cimport (
-    REBUILD, SEARCH, Clusters, Merge, Nearest, lightness, may_choose, offer,
+    REBUILD, SEARCH, Clusters, Merge, Nearest, divisor, may_choose, offer,
 )
 from mathops._simd.cluster_api cimport (
     PanelHit, PanelHits, kPanelBytes, kPanelQueries, typed,
@@ -42,7 +42,7 @@ cdef double COLUMN_NANOSECONDS = 2  # to move or to place a centre
 cdef class Centroids(Clusters):
     """`points` has a row of anchors and offsets for each cluster, and is changed.
 
-    Each column's gaps are multiplied by its entry of `scales`, which makes them at most 1 in
+    Each column's differences are multiplied by its entry of `scales`, which makes them at most 1 in
     units of 2**exponent.
     """
 
@@ -54,9 +54,9 @@ cdef class Centroids(Clusters):
         self.apply_nanoseconds = COLUMN_NANOSECONDS * (self.depth + 16)
 
     cdef double cost_of(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
-        return self.loops.squared_gap(
+        return self.loops.squared_distance(
             &self.points[a, 0], &self.points[b, 0], &self.scales[0], self.depth
-        ) / (lightness(self.method, self.sizes[a]) + lightness(self.method, self.sizes[b]))
+        ) / (divisor(self.method, self.sizes[a]) + divisor(self.method, self.sizes[b]))
 
     cdef void apply(self, Py_ssize_t index, int thread) noexcept nogil:
         cdef const Merge* merge = &self.merges[index]
@@ -76,7 +76,7 @@ cdef class BruteForceCentroids(Centroids):
     """Searches all pairs by a matrix product in float32, which leaves few to be scored.
 
     b may beat a's best so far only if |a|^2 + |b|^2 - 2 a.b <= best (l_a + l_b), for their
-    lightnesses l. That is one product, of (b, |b|^2, l_b) in a slot of a panel with the query
+    divisors l. That is one product, of (b, |b|^2, l_b) in a slot of a panel with the query
     (-2a, 1, -best), which starts from |a|^2 - best l_a. Both squares are lowered and `best` is
     raised by more than all rounding, so no winner is missed.
     """
@@ -174,7 +174,7 @@ cdef class BruteForceCentroids(Centroids):
             anchor_square += anchor * anchor
         place += self.depth * self.lanes
         self.put(place, square - self.slack * (square + anchor_square) - self.least)
-        self.put(place + self.lanes, lightness(self.method, self.sizes[cluster]))
+        self.put(place + self.lanes, divisor(self.method, self.sizes[cluster]))
 
     cdef void apply(self, Py_ssize_t index, int thread) noexcept nogil:
         Centroids.apply(self, index, thread)
@@ -281,7 +281,7 @@ cdef class BruteForceCentroids(Centroids):
         cdef PanelHits found
         cdef PanelHit hit
         cdef double limits[kPanelQueries]  # that the products were made with
-        cdef double gap, grow = ldexp(1, 2 * SCALED_EXPONENT)
+        cdef double limit_change, grow = ldexp(1, 2 * SCALED_EXPONENT)
         cdef Py_ssize_t k, cluster, other, scored = 0
         while True:
             panel = typed(self.loops, kPanelBytes // self.lanes).find_hits(
@@ -295,12 +295,12 @@ cdef class BruteForceCentroids(Centroids):
                 hit = found.hits[k]
                 cluster = self.queries[first + hit.query]
                 other = self.cluster_in[panel * self.lanes + hit.lane]
-                gap = (best[hit.query].cost - limits[hit.query]) * (
-                    lightness(self.method, self.sizes[cluster])
-                    + lightness(self.method, self.sizes[other])
+                limit_change = (best[hit.query].cost - limits[hit.query]) * (
+                    divisor(self.method, self.sizes[cluster])
+                    + divisor(self.method, self.sizes[other])
                 )
                 # The best may have moved on since the product was made.
-                if hit.product * grow <= gap and may_choose(self, cluster, other):
+                if hit.product * grow <= limit_change and may_choose(self, cluster, other):
                     offer(&best[hit.query], cluster, other, self.cost_of(cluster, other))
                     scored += 1
             for k in range(count):

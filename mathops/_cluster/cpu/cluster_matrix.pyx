@@ -11,7 +11,8 @@ from libc.math cimport INFINITY, frexp, ldexp, sqrt
 
 from mathops._base.runtime cimport prefetch
 from mathops._cluster.cpu.merging cimport (
-    AVERAGE, COMPLETE, WARD, WEIGHTED, Clusters, Merge, Method, Nearest, may_choose, nobody, offer,
+    AVERAGE, COMPLETE, WARD, WEIGHTED, Clusters, Merge, Method, Nearest, may_choose, no_neighbor,
+    offer,
 )
 from mathops._cluster.cpu.triangle cimport condensed_place
 from mathops._simd.cluster_api cimport TypedClusterFunctions, typed
@@ -128,7 +129,7 @@ cdef void replay(
 
 cdef void scan_row(SquareClusters self, floating[:, ::1] matrix, Py_ssize_t row) noexcept nogil:
     cdef const TypedClusterFunctions* loops = typed(self.loops, sizeof(floating))
-    cdef Nearest best = nobody()
+    cdef Nearest best = no_neighbor()
     cdef Py_ssize_t start, stop = 0, column
     cdef double least
     replay(self, matrix, row, self.sizes[row], self.merge_count)
@@ -217,7 +218,7 @@ cdef class CondensedClusters(StoredClusters):
 cdef void scan_entries(
     CondensedClusters self, floating[::1] vector, Py_ssize_t cluster
 ) noexcept nogil:
-    cdef Nearest best = nobody()
+    cdef Nearest best = no_neighbor()
     cdef Py_ssize_t k, other
     for k in range(self.alive_count):
         self.expect(<const char*>&vector[0], sizeof(floating), cluster, k)

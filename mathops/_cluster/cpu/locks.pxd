@@ -1,5 +1,7 @@
-# Spin locks by number, for updates of a few nanoseconds. Several numbers share each lock.
-from libcpp.atomic cimport atomic, memory_order
+# Spin locks by number. Several numbers share each lock.
+from libc.stdint cimport int32_t
+
+from mathops._pairs.spin_lock cimport lock as lock_word, unlock as unlock_word
 
 
 cdef enum:
@@ -7,13 +9,12 @@ cdef enum:
 
 
 cdef struct Locks:
-    atomic[int] held[LOCK_COUNT]
+    int32_t held[LOCK_COUNT]
 
 
 cdef inline void lock(Locks* locks, size_t number) noexcept nogil:
-    while locks.held[number % LOCK_COUNT].exchange(1, memory_order.memory_order_acquire):
-        pass
+    lock_word(&locks.held[number % LOCK_COUNT])
 
 
 cdef inline void unlock(Locks* locks, size_t number) noexcept nogil:
-    locks.held[number % LOCK_COUNT].store(0, memory_order.memory_order_release)
+    unlock_word(&locks.held[number % LOCK_COUNT])

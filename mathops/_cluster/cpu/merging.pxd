@@ -53,28 +53,29 @@ cdef class Clusters(Job):
     cdef double height_of(self, double cost) noexcept nogil
 
 
-cdef inline Nearest nobody() noexcept nogil:
+cdef inline Nearest no_neighbor() noexcept nogil:
     return Nearest(INFINITY, -1)
 
 
 cdef inline void offer(
     Nearest* best, Py_ssize_t own, Py_ssize_t other, double cost
 ) noexcept nogil:
-    """Keep the nearer. Both ends of a tie prefer it if their numbers' XOR is the lowest.
+    """Keep the nearer cluster. A tie goes to the lowest XOR of the two clusters' numbers.
 
-    The lowest number would make equal rows all choose one, and merge one at a time.
+    That is the same from both ends. If the lowest number won, equal rows would all choose the same
+    cluster, and merge one at a time.
     """
     if cost < best.cost or (cost == best.cost and own ^ other < own ^ best.cluster):
         best.cost, best.cluster = cost, other
 
 
 cdef inline bint may_choose(Clusters clusters, Py_ssize_t own, Py_ssize_t other) noexcept nogil:
-    """With inversions a pair is left to its newer cluster; see `merge_closest_first`."""
+    """With inversions, only the newer cluster of a pair considers it; see `merge_closest_first`."""
     return other != own and not (
         clusters.has_inversions and clusters.changed_at[other] > clusters.changed_at[own]
     )
 
 
-cdef inline double lightness(Method method, double size) noexcept nogil:
-    """Two centres merge at their squared distance over the sum of this for both."""
+cdef inline double divisor(Method method, double size) noexcept nogil:
+    """The cost of a merge is the centres' squared distance over the sum of their divisors."""
     return 0.5 / size if method == WARD else 0.5

@@ -1,7 +1,7 @@
 """Decides which clusters merge, whatever holds their distances.
 
 A subclass of `Clusters` does two things: it searches for a cluster's nearest, and it applies
-merges. The orders here ask for as much of either at once as the method allows.
+merges. The code here asks for as many of each at once as the method allows.
 """
 
 import numpy as np
@@ -21,7 +21,7 @@ cdef enum:
     SEARCHES_PER_MERGE = 16  # that rounds may take; 3 to 5 are usual
     CLUSTERS_PER_SEARCH = 128  # a round's pass over this many costs about the cheapest search
 
-cdef enum Standing:
+cdef enum State:
     DROPPED, STALE, CURRENT, RECIPROCAL
 
 cdef double TASK_NANOSECONDS = 20e3  # dwarfs the taking of a task
@@ -38,7 +38,7 @@ cdef object MERGE = np.dtype(
 cdef object NEAREST = np.dtype([("cost", float), ("cluster", np.intp)], align=True)
 
 # Minus a cost, when it was found, and minus the cluster: the heap gives the largest first.
-ctypedef pair[double, pair[Py_ssize_t, Py_ssize_t]] Claim
+ctypedef pair[double, pair[Py_ssize_t, Py_ssize_t]] HeapEntry
 
 
 cdef class Clusters(Job):
@@ -179,13 +179,13 @@ cdef class ReciprocalOrder(RangeJob):
     cdef Clusters clusters
     cdef vector[Py_ssize_t] alive
     cdef vector[char] is_wanted  # by cluster
-    cdef vector[char] standings  # by place in `alive`
+    cdef vector[char] states  # by place in `alive`
     cdef bint marks_wanted
 
     cdef int finish(self) except -1 nogil:
         cdef Py_ssize_t cluster, left, searches, merges, wasted = 0
         self.is_wanted.resize(self.clusters.count)
-        self.standings.resize(self.clusters.count)
+        self.states.resize(self.clusters.count)
         for cluster in range(self.clusters.count):
             self.alive.push_back(cluster)
         while clusters_left(self.clusters) > 1:
@@ -211,9 +211,9 @@ cdef class ReciprocalOrder(RangeJob):
         self.review(True)
         for k in range(self.size):
             cluster = self.alive[kept] = self.alive[k]
-            kept += self.standings[k] != DROPPED
+            kept += self.states[k] != DROPPED
             queries[count] = cluster
-            count += self.is_wanted[cluster] & (self.standings[k] == STALE)
+            count += self.is_wanted[cluster] & (self.states[k] == STALE)
             self.is_wanted[cluster] = False
         self.alive.resize(kept)
         search_queries(self.clusters, count)
@@ -224,14 +224,14 @@ cdef class ReciprocalOrder(RangeJob):
         cdef Nearest nearest
         self.review(False)
         for k in range(self.size):
-            if self.standings[k] == RECIPROCAL:
+            if self.states[k] == RECIPROCAL:
                 nearest = self.clusters.nearest[self.alive[k]]
                 self.clusters.record(self.alive[k], nearest.cluster, nearest.cost)
         apply_new_merges(self.clusters)
         return self.clusters.merge_count - before
 
     cdef void review(self, bint marks_wanted) noexcept nogil:
-        """Find the standing of each cluster. Of a reciprocal pair, only the first has that one."""
+        """Find the state of each cluster. Only the first of a reciprocal pair is marked as such."""
         cdef int threads = self.clusters.threads_for(self.alive.size() * PASS_NANOSECONDS)
         self.marks_wanted, self.size = marks_wanted, self.alive.size()
         self.task_size = ceil_div(self.size, threads)
@@ -240,9 +240,9 @@ cdef class ReciprocalOrder(RangeJob):
     cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t k
         for k in range(start, stop):
-            self.standings[k] = self.standing_of(self.alive[k])
+            self.states[k] = self.state_of(self.alive[k])
 
-    cdef inline Standing standing_of(self, Py_ssize_t cluster) noexcept nogil:
+    cdef inline State state_of(self, Py_ssize_t cluster) noexcept nogil:
         cdef Py_ssize_t other = self.clusters.nearest[cluster].cluster
         if not self.clusters.sizes[cluster]:
             return DROPPED
@@ -289,20 +289,20 @@ cdef class ReciprocalOrder(RangeJob):
 cdef int merge_closest_first(Clusters clusters) except -1 nogil:
     """Merge the closest pair of all, for methods in which a merge may bring clusters closer.
 
-    Each cluster claims its cost to the nearest of those that are no newer. So the lowest claim is
-    the closest pair, unless it is stale. Old clusters never wait on a growing one, which would
-    have them all searched again each time that it moved away.
+    A heap holds each cluster's cost to the nearest of those that are no newer. Its lowest entry is
+    therefore the closest pair, unless it is stale. An old cluster never points to a growing one,
+    or it would have to be searched again each time that one moved away.
     """
-    cdef vector[Claim] claims  # Cython's priority_queue would not report a failed allocation
+    cdef vector[HeapEntry] heap  # Cython's priority_queue would not report a failed allocation
     cdef Py_ssize_t cluster, searched_at
     cdef Nearest nearest
     search_queries(clusters, clusters.count)
     for cluster in range(clusters.count):
-        make_claim(&claims, clusters, cluster)
-    while not claims.empty():
-        pop_heap(claims.begin(), claims.end())
-        searched_at, cluster = claims.back().second.first, -claims.back().second.second
-        claims.pop_back()
+        push_nearest(&heap, clusters, cluster)
+    while not heap.empty():
+        pop_heap(heap.begin(), heap.end())
+        searched_at, cluster = heap.back().second.first, -heap.back().second.second
+        heap.pop_back()
         if searched_at != clusters.searched_at[cluster] or not clusters.sizes[cluster]:
             continue
         if not is_stale(clusters, cluster):
@@ -313,17 +313,19 @@ cdef int merge_closest_first(Clusters clusters) except -1 nogil:
                 return 0
             cluster = min(cluster, nearest.cluster)
         search_one(clusters, cluster)
-        make_claim(&claims, clusters, cluster)
+        push_nearest(&heap, clusters, cluster)
     return refuse_distances(clusters)
 
 
-cdef int make_claim(vector[Claim]* claims, Clusters clusters, Py_ssize_t cluster) except -1 nogil:
-    cdef Claim claim
+cdef int push_nearest(
+    vector[HeapEntry]* heap, Clusters clusters, Py_ssize_t cluster
+) except -1 nogil:
+    cdef HeapEntry entry
     if clusters.nearest[cluster].cluster >= 0:
-        claim.first = -clusters.nearest[cluster].cost
-        claim.second.first, claim.second.second = clusters.searched_at[cluster], -cluster
-        claims.push_back(claim)
-        push_heap(claims.begin(), claims.end())
+        entry.first = -clusters.nearest[cluster].cost
+        entry.second.first, entry.second.second = clusters.searched_at[cluster], -cluster
+        heap.push_back(entry)
+        push_heap(heap.begin(), heap.end())
     return 0
 
 

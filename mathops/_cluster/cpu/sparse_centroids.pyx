@@ -10,7 +10,7 @@ from libcpp.vector cimport vector
 
 from mathops._cluster.cpu.centroids cimport SCALED_EXPONENT
 from mathops._cluster.cpu.merging cimport (
-    Clusters, Merge, Nearest, lightness, may_choose, nobody, offer,
+    Clusters, Merge, Nearest, divisor, may_choose, no_neighbor, offer,
 )
 
 cdef double ENTRY_NANOSECONDS = 2
@@ -61,7 +61,7 @@ cdef class SparseCentroids(Clusters):
     cdef Py_ssize_t[::1] owner, next_member, last_member
     cdef double[::1] shares  # of each row in its cluster's centre
     cdef double[::1] squares, largest_squares  # of each centre, and among its rows
-    cdef double[::1] floors, lightnesses  # see `measure`
+    cdef double[::1] floors, divisors  # see `measure`
     cdef Py_ssize_t[::1] alive
     cdef double[:, ::1] row_products, products  # for each thread, and 0 between searches
     # With inversions one cluster tends to absorb all, and to touch nearly every entry. So the
@@ -86,7 +86,7 @@ cdef class SparseCentroids(Clusters):
         self.next_member = np.full(self.count, -1, np.intp)
         self.alive, self.shares = np.arange(self.count, dtype=np.intp), np.ones(self.count)
         self.squares, self.largest_squares = np.zeros((2, self.count))
-        self.floors, self.lightnesses = np.zeros((2, self.count))
+        self.floors, self.divisors = np.zeros((2, self.count))
         self.row_products, self.products = np.zeros((2, threads, self.count))
         self.widest, self.widest_products = -1, np.zeros(self.count)
         self.centres.resize(self.count)
@@ -110,10 +110,10 @@ cdef class SparseCentroids(Clusters):
         self.squares[cluster] = square
         self.largest_squares[cluster] = max(self.largest_squares[cluster], square)
         self.floors[cluster] = square - self.slack * self.largest_squares[cluster] - DBL_MIN
-        self.lightnesses[cluster] = lightness(self.method, self.sizes[cluster])
+        self.divisors[cluster] = divisor(self.method, self.sizes[cluster])
 
-    cdef inline bint next_gap(
-        self, const Centre* a, const Centre* b, size_t* i, size_t* j, Entry* own, double* gap
+    cdef inline bint next_column(
+        self, const Centre* a, const Centre* b, size_t* i, size_t* j, Entry* own, double* diff
     ) noexcept nogil:
         """Step to the next column of either centre: a's entry there, and b's distance from it."""
         cdef int64_t end = self.scales.shape[0]
@@ -128,7 +128,7 @@ cdef class SparseCentroids(Clusters):
         if column_at(b, j[0], end) == column:
             other = b[0][j[0]]
             j[0] += 1
-        gap[0] = (other.anchor - own.anchor) + (other.offset - own.offset)
+        diff[0] = (other.anchor - own.anchor) + (other.offset - own.offset)
         return True
 
     cdef double cost_of(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
@@ -139,27 +139,27 @@ cdef class SparseCentroids(Clusters):
             square = self.square_by_lookups(a, b)
         if square < LEAST_REMAINDER * self.squares[a]:
             square = self.square_by_steps(a, b)
-        return square / (self.lightnesses[a] + self.lightnesses[b])
+        return square / (self.divisors[a] + self.divisors[b])
 
     cdef double square_by_steps(self, Py_ssize_t a, Py_ssize_t b) noexcept nogil:
         cdef size_t i = 0, j = 0
-        cdef double gap = 0, square = 0
+        cdef double diff = 0, square = 0
         cdef Entry entry
-        while self.next_gap(&self.centres[a], &self.centres[b], &i, &j, &entry, &gap):
-            gap *= self.scales[entry.column]
-            square += gap * gap
+        while self.next_column(&self.centres[a], &self.centres[b], &i, &j, &entry, &diff):
+            diff *= self.scales[entry.column]
+            square += diff * diff
         return square
 
     cdef double square_by_lookups(self, Py_ssize_t wide, Py_ssize_t narrow) noexcept nogil:
         """Visit the narrow centre's columns only. A wide one may tie with every row left."""
-        cdef double remainder = self.squares[wide], square = 0, scale, x, gap
+        cdef double remainder = self.squares[wide], square = 0, scale, x, diff
         cdef Entry own, other
         for own in self.centres[narrow]:
             other, scale = entry_of(&self.centres[wide], own.column), self.scales[own.column]
             x = (other.anchor + other.offset) * scale
-            gap = ((other.anchor - own.anchor) + (other.offset - own.offset)) * scale
+            diff = ((other.anchor - own.anchor) + (other.offset - own.offset)) * scale
             remainder -= x * x
-            square += gap * gap
+            square += diff * diff
         return square + remainder
 
     cdef int apply_all(self) except -1 nogil:
@@ -186,12 +186,12 @@ cdef class SparseCentroids(Clusters):
         cdef Centre* centre = &self.new_centres[index - self.first_new]
         cdef Centre nothing
         cdef size_t i = 0, j = 0, k = 0
-        cdef double gap = 0
+        cdef double diff = 0
         cdef Entry entry
         if self.has_inversions:  # merges then come one at a time
             self.follow_widest(merge)
-        while self.next_gap(&self.centres[a], &self.centres[b], &i, &j, &entry, &gap):
-            entry.offset += merge.dropped_share * gap
+        while self.next_column(&self.centres[a], &self.centres[b], &i, &j, &entry, &diff):
+            entry.offset += merge.dropped_share * diff
             centre[0][k] = entry
             k += 1
         while centre.size() > k:
@@ -253,13 +253,13 @@ cdef class SparseCentroids(Clusters):
         """Bound every cost from below. Score the lowest, and then any that could still beat it."""
         cdef Py_ssize_t cluster = self.queries[item], left = self.count - self.merge_count, k, other
         cdef double[::1] bounds = self.products[thread]
-        cdef double floor = self.floors[cluster], own_lightness = self.lightnesses[cluster], bound
-        cdef Nearest best = nobody()
+        cdef double floor = self.floors[cluster], own_divisor = self.divisors[cluster], bound
+        cdef Nearest best = no_neighbor()
         self.multiply(cluster, thread)
         for k in range(left):
             other = self.alive[k]
             bound = floor + self.floors[other] - 2 * bounds[other]
-            bounds[other] = bound = bound / (own_lightness + self.lightnesses[other])
+            bounds[other] = bound = bound / (own_divisor + self.divisors[other])
             if bound < best.cost and may_choose(self, cluster, other):
                 best = Nearest(bound, other)
         if best.cluster >= 0:

@@ -109,45 +109,38 @@ def read_triangle(values, Py_ssize_t count, square, int threads):
 cdef class SymmetryJob(Job):
     """A task is a band of rows."""
 
-    cdef const float[:, ::1] narrow
-    cdef const double[:, ::1] wide
-    cdef bint is_wide
-    cdef double[::1] gaps
+    cdef Triangle square
+    cdef double[::1] largest
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t start = task * BAND_ROWS, stop = min(start + BAND_ROWS, self.gaps.shape[0])
-        if self.is_wide:
-            compare_band(self.wide, self.gaps, start, stop)
+        if self.square.is_wide:
+            compare_band(self.square.wide, self.largest, task * BAND_ROWS)
         else:
-            compare_band(self.narrow, self.gaps, start, stop)
+            compare_band(self.square.narrow, self.largest, task * BAND_ROWS)
 
 
 cdef void compare_band(
-    const floating[:, ::1] square, double[::1] gaps, Py_ssize_t start, Py_ssize_t stop
+    const floating[::1] square, double[::1] largest, Py_ssize_t start
 ) noexcept nogil:
-    cdef Py_ssize_t tile, first, i, j
-    cdef double gap, widest
+    cdef Py_ssize_t tile, first, i, j, count = largest.shape[0]
+    cdef Py_ssize_t stop = min(start + BAND_ROWS, count)
+    cdef double diff, most
     for tile in range(ceil_div(stop, TILE_COLUMNS)):
         first = tile * TILE_COLUMNS
         for i in range(start, stop):
-            widest = gaps[i]
+            most = largest[i]
             for j in range(first, min(first + TILE_COLUMNS, i)):
-                gap = fabs(<double>square[i, j] - square[j, i])
-                widest = INFINITY if isnan(gap) else max(widest, gap)
-            gaps[i] = widest
+                diff = fabs(<double>square[i * count + j] - square[j * count + i])
+                most = INFINITY if isnan(diff) else max(most, diff)
+            largest[i] = most
 
 
 def asymmetries(square, int threads):
     """Return how far each row is from its column before the diagonal. A NaN is infinitely far."""
     cdef SymmetryJob job = SymmetryJob()
-    job.is_wide = square.itemsize == sizeof(double)
-    if job.is_wide:
-        job.wide = square
-    else:
-        job.narrow = square
-    job.gaps = gaps = np.zeros(len(square))
+    job.square, job.largest = Triangle(square, len(square)), np.zeros(len(square))
     job.execute(ceil_div(len(square), BAND_ROWS), threads)
-    return gaps
+    return job.largest.base
 
 
 @cython.final

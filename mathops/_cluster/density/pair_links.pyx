@@ -1,9 +1,9 @@
 """DBSCAN from pairs that come in any order, each once.
 
 The first pass adds up each row's neighbours, and joins two rows at once if both are known to be
-core. It *defers* the other pairs, of which a row has fewer than `min_samples` to its name. They
-come again to be joined, and once more to give the border rows their clusters. If they have outgrown
-their room, all pairs come again instead.
+core. It stores the other pairs, of which each row causes fewer than `min_samples`. A second pass
+over those joins the core rows, and a third gives the border rows their clusters. If they do not fit
+in their buffer, each of those passes runs the whole search again.
 """
 
 import numpy as np

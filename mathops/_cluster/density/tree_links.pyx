@@ -3,8 +3,8 @@
 The first counts a point's neighbours, and ends as soon as they are enough. In the second, each core
 point joins those before it. In the third, the other points find their clusters.
 
-Once all the core points of a node are seen to be in one set, the node keeps one of them as its
-*delegate*. A query of that set then passes over it. So a dense blob costs each of its points about
+Once all the core points of a node are seen to be in one set, the node remembers that set's
+root. A query of that set then skips the node. So a dense blob costs each of its points about
 one way down the tree, however many pairs are near.
 
 A task goes down to its packets from the root, and notes on the way which nodes are out of their
@@ -28,7 +28,7 @@ from mathops._simd.tree_api cimport PACKET_SIZE, SUM_OF_SIZES, SUM_OF_SQUARES, S
 
 cdef enum:
     LEAF_SIZE = 32  # scanning so many points costs about what it takes to rule out half of them
-    # In place of a delegate:
+    # In place of a node's root:
     UNKNOWN = -1
     NO_CORES = -2
 
@@ -40,7 +40,7 @@ cdef double HEAD_START = 1 / 32.0  # of the budget, as the first queries may be 
 
 
 cdef struct Reach:  # of `eps`, from a box
-    double length, limit  # no larger gap or rough sum is within it
+    double length, limit  # no larger difference or rough sum is within it
     double sure  # no rough sum up to this is beyond it
 
 
@@ -69,7 +69,7 @@ cdef class TreeLinks(TreeSearch):
     cdef int64_t least
     cdef bint is_weighted
     cdef int64_t[::1] weights, node_weights
-    cdef int32_t[::1] delegates
+    cdef int32_t[::1] node_roots  # as last seen, so perhaps no longer roots
     cdef double budget
     cdef atomic[int64_t] spent
 
@@ -83,7 +83,7 @@ cdef class TreeLinks(TreeSearch):
             self.weigh_nodes()
         is_core = np.broadcast_to(weights >= least if self.is_weighted else least <= 1, len(rows))
         self.sets = CoreSets(rows, is_core)
-        self.delegates = np.full(self.tree.nodes.shape[0], UNKNOWN, np.int32)
+        self.node_roots = np.full(self.tree.nodes.shape[0], UNKNOWN, np.int32)
 
     @property
     def reaches_infinity(self):
@@ -175,13 +175,13 @@ cdef class TreeLinks(TreeSearch):
         """Tell from any one column that a node is out of the queries' reach."""
         cdef const double* a = q.box
         cdef const double* b = &self.tree.boxes[node, 0, 0]
-        cdef double gap, half, around
+        cdef double diff, half, around
         cdef Py_ssize_t c
         for c in range(self.tree.space.width):
-            gap = max(a[2 * c] - b[2 * c + 1], b[2 * c] - a[2 * c + 1])
+            diff = max(a[2 * c] - b[2 * c + 1], b[2 * c] - a[2 * c + 1])
             half = self.tree.space.half_box[c]
             around = (half - max(-a[2 * c], a[2 * c + 1])) + (half - max(-b[2 * c], b[2 * c + 1]))
-            if min(gap, around) * self.tree.space.scale[c] > q.reach.length:
+            if min(diff, around) * self.tree.space.scale[c] > q.reach.length:
                 return True
         return False
 
@@ -221,14 +221,14 @@ cdef class TreeLinks(TreeSearch):
 
     cdef inline double farthest(self, const double* a, const double* b) noexcept nogil:
         """Bound the rough sums between two boxes. The way round a periodic one is only shorter."""
-        cdef double gap, total = 0
+        cdef double diff, total = 0
         cdef Py_ssize_t c
         for c in range(self.tree.space.width):
-            gap = max(a[2 * c + 1] - b[2 * c], b[2 * c + 1] - a[2 * c]) * self.tree.space.scale[c]
+            diff = max(a[2 * c + 1] - b[2 * c], b[2 * c + 1] - a[2 * c]) * self.tree.space.scale[c]
             if self.tree.norm == SUM_OF_SQUARES:
-                total += gap * gap
+                total += diff * diff
             else:
-                total = total + gap if self.tree.norm == SUM_OF_SIZES else max(total, gap)
+                total = total + diff if self.tree.norm == SUM_OF_SIZES else max(total, diff)
         return total * (1 + ROUNDING)
 
     cdef inline bint is_whole(self, Searcher* s, Queries* q) noexcept nogil:
@@ -291,7 +291,7 @@ cdef class TreeLinks(TreeSearch):
         for position in range(span.start, span.stop):
             self.sets.set_state(position, ROOT if position == root else root)
         if span.stop - span.start == self.tree.nodes[node].stop - self.tree.nodes[node].start:
-            self.delegates[node] = root
+            self.node_roots[node] = root
 
     cdef inline bint add(
         self, Searcher* s, Queries* q, Py_ssize_t lane, int64_t weight
@@ -339,35 +339,35 @@ cdef class TreeLinks(TreeSearch):
 
     # The other two.
 
-    cdef inline int32_t delegate_of(self, Searcher* s) noexcept nogil:
-        """Return that of the walk's node, and find it if the joins so far allow."""
-        cdef int32_t* delegates = &self.delegates[0]
-        cdef int32_t other, delegate = load(delegates + s.walk.node)
+    cdef inline int32_t root_of_node(self, Searcher* s) noexcept nogil:
+        """Return a member of the set that has all the node's core points, if there is one yet."""
+        cdef int32_t* node_roots = &self.node_roots[0]
+        cdef int32_t other, common = load(node_roots + s.walk.node)
         cdef Node node = self.tree.nodes[s.walk.node]
         cdef Py_ssize_t position
-        if delegate != UNKNOWN:
-            return delegate
+        if common != UNKNOWN:
+            return common
         if is_at_leaf(&s.walk, self.tree):
-            delegate = NO_CORES
+            common = NO_CORES
             # Each of many copies joins the first by itself. The last points are joined last.
             for position in reversed(
                 range(node.start, node.start + 1 if node.children == COPIES else node.stop)
             ):
                 if self.sets.is_core(position):
                     other = self.sets.root_of(position)
-                    if delegate != NO_CORES and delegate != other:
+                    if common != NO_CORES and common != other:
                         return UNKNOWN
-                    delegate = other
+                    common = other
         else:
-            delegate, other = load(delegates + node.children), load(delegates + node.children + 1)
-            if delegate == UNKNOWN or other == UNKNOWN:
+            common, other = load(node_roots + node.children), load(node_roots + node.children + 1)
+            if common == UNKNOWN or other == UNKNOWN:
                 return UNKNOWN
-            if min(delegate, other) >= 0:
-                if self.sets.root_of(delegate) != self.sets.root_of(other):
+            if min(common, other) >= 0:
+                if self.sets.root_of(common) != self.sets.root_of(other):
                     return UNKNOWN
-            delegate = max(delegate, other)
-        (<atomic[int32_t]*>(delegates + s.walk.node)).store(delegate, memory_order_relaxed)
-        return delegate
+            common = max(common, other)
+        (<atomic[int32_t]*>(node_roots + s.walk.node)).store(common, memory_order_relaxed)
+        return common
 
     cdef inline unsigned unjoined(self, Searcher* s, Queries* q) noexcept nogil:
         """Return the lanes to which the walk's node may bring another cluster, or a lower one."""
@@ -376,10 +376,10 @@ cdef class TreeLinks(TreeSearch):
         if self.stage == JOIN:
             if self.tree.nodes[s.walk.node].start >= s.position + s.walk.packet.count:
                 return 0
-        cdef int32_t first, delegate = self.delegate_of(s)
-        if delegate < 0:
-            return s.walk.lanes if delegate == UNKNOWN else 0
-        first = self.tree.rows[self.sets.root_of(delegate)]
+        cdef int32_t first, common = self.root_of_node(s)
+        if common < 0:
+            return s.walk.lanes if common == UNKNOWN else 0
+        first = self.tree.rows[self.sets.root_of(common)]
         for lane in range(s.walk.packet.count):
             if self.stage == JOIN:
                 lanes |= (first != q.firsts[lane]) << lane
@@ -408,7 +408,7 @@ cdef class TreeLinks(TreeSearch):
         self, Searcher* s, Queries* q, Py_ssize_t lane, Span span
     ) noexcept nogil:
         """Link a lane to the cores of a leaf. Tell whether it has thereby joined them all."""
-        cdef bint is_one_set = load(&self.delegates[s.walk.node]) != UNKNOWN
+        cdef bint is_one_set = load(&self.node_roots[s.walk.node]) != UNKNOWN
         cdef int32_t position, root = s.position + lane
         cdef Py_ssize_t at
         if self.stage == JOIN:

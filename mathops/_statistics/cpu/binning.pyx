@@ -12,15 +12,15 @@ from libc.string cimport memcpy
 
 from mathops._base.runtime cimport CACHE_LINE, Job, target
 from mathops._pairs.consumer cimport Consumer
-from mathops._simd.statistics_api cimport Cells, statistics_loops
+from mathops._simd.statistics_api cimport Buckets, statistics_loops
 
 cdef enum:
-    CELLS_PER_BIN = 256  # few distances then share a cell with an edge
-    MOST_CELLS = 1 << 17
-    PAIRS_PER_CELL = 32  # that repay the making of a cell
-    OCTAVES = 32  # below the last edge, that the cells cover at most
+    BUCKETS_PER_BIN = 256  # few distances then share a bucket with an edge
+    MOST_BUCKETS = 1 << 17
+    PAIRS_PER_BUCKET = 32  # that repay the making of a bucket
+    OCTAVES = 32  # below the last edge, that the buckets cover at most
     FRACTION_BITS = 52
-    RUN = 256  # distances whose cells are found at a time
+    RUN = 256  # distances whose buckets are found at a time
     COPIES = 4  # of each counter, so that a run of equal distances does not wait on one
     LEVEL_BITS = 5  # the most that keep a product of digits within an int64
 
@@ -32,18 +32,19 @@ cdef inline int64_t bits_of(double x) noexcept nogil:
 
 
 cdef class Binning(Consumer):
-    """A distance's slot is the number of edges that it reaches. The outer two are no bins.
+    """A distance's slot is the number of edges that it reaches. The outer two slots are not bins.
 
-    Positive floats are ordered like their bits, so the leading bits number cells that are
-    equally fine at every scale. A cell holds its slot, or the complement of its first slot if an
-    edge divides it. The first and last cells take everything beyond the others.
+    A look-up table finds the slot. Positive floats are ordered like their bits, so their leading
+    bits number buckets that are equally fine at every scale. A bucket holds its slot, or the
+    complement of its first slot if an edge divides it. The first and last buckets take everything
+    beyond the others.
 
     A subclass defines `add_run` and `add_to_slot`.
     """
 
     cdef const double[::1] edges
-    cdef Cells cells
-    cdef const int32_t[::1] slots  # by cell
+    cdef Buckets buckets
+    cdef const int32_t[::1] slots  # by bucket
 
     def __init__(self, setup, edges):
         Consumer.__init__(self, setup)
@@ -58,17 +59,18 @@ cdef class Binning(Consumer):
         inner = edges[(edges > 0) & (edges < DBL_MAX / 2)]
         cdef double high = inner.max() if len(inner) else 1
         cdef double low = max(inner.min(initial=high), high / 2.0**OCTAVES)
-        wanted = min(CELLS_PER_BIN * len(edges), int(pair_count / PAIRS_PER_CELL) + 1, MOST_CELLS)
+        affordable = int(pair_count / PAIRS_PER_BUCKET) + 1
+        wanted = min(BUCKETS_PER_BIN * len(edges), affordable, MOST_BUCKETS)
         shift = min(((bits_of(high) - bits_of(low)) // wanted).bit_length(), FRACTION_BITS)
         numbers = np.arange(bits_of(low) >> shift, (bits_of(high) >> shift) + 2, dtype=np.int64)
-        self.cells = Cells(numbers[0] - 1, len(numbers), shift)
+        self.buckets = Buckets(numbers[0] - 1, len(numbers), shift)
         starts = (numbers << shift).view(float)
         first = np.append(0, edges.searchsorted(starts, "right"))
         last = np.append(edges.searchsorted(starts, "left"), len(edges))
         self.slots = np.where(first == last, first, ~first).astype(np.int32)
 
     cdef void add_run(
-        self, int thread, Py_ssize_t query, const int64_t* rows, const int64_t* cells,
+        self, int thread, Py_ssize_t query, const int64_t* rows, const int64_t* buckets,
         const double* distances, Py_ssize_t count,
     ) noexcept nogil:
         pass
@@ -82,14 +84,16 @@ cdef class Binning(Consumer):
         self, Job job, int thread, Py_ssize_t query, const int64_t* rows, const double* lower,
         const double* upper, Py_ssize_t count,
     ) noexcept nogil:
-        cdef int64_t cells[RUN]
+        cdef int64_t buckets[RUN]
         cdef Py_ssize_t at, size, start = 0
         cdef int32_t row
         cdef double distance
         while lower == upper and start < count:
             size = min(count - start, <Py_ssize_t>RUN)
-            statistics_loops(target()).find_cells(lower + start, size, self.cells, cells)
-            self.add_run(thread, query, rows + start if rows else NULL, cells, lower + start, size)
+            statistics_loops(target()).find_buckets(lower + start, size, self.buckets, buckets)
+            self.add_run(
+                thread, query, rows + start if rows else NULL, buckets, lower + start, size
+            )
             start += size
         for at in range(start, count):
             row = <int32_t>rows[at]
@@ -110,25 +114,25 @@ cdef class Binning(Consumer):
         return True
 
     cdef inline Py_ssize_t slot_of(self, double distance) noexcept nogil:
-        cdef int64_t cell = (max(bits_of(distance), 0) >> self.cells.shift) - self.cells.first
-        cell = min(max(cell, 0), self.cells.last)
-        return self.settle(self.slots[cell], &cell, &distance, 0)
+        cdef int64_t bucket = (max(bits_of(distance), 0) >> self.buckets.shift) - self.buckets.first
+        bucket = min(max(bucket, 0), self.buckets.last)
+        return self.settle(self.slots[bucket], &bucket, &distance, 0)
 
     cdef inline Py_ssize_t settle(
-        self, Py_ssize_t slot, const int64_t* cells, const double* distances, Py_ssize_t k
+        self, Py_ssize_t slot, const int64_t* buckets, const double* distances, Py_ssize_t k
     ) noexcept nogil:
-        return slot if slot >= 0 else self.search_cell(cells[k], distances[k])
+        return slot if slot >= 0 else self.search_bucket(buckets[k], distances[k])
 
-    cdef inline Py_ssize_t first_slot(self, Py_ssize_t cell) noexcept nogil:
-        return max(self.slots[cell], ~self.slots[cell])
+    cdef inline Py_ssize_t first_slot(self, Py_ssize_t bucket) noexcept nogil:
+        return max(self.slots[bucket], ~self.slots[bucket])
 
-    cdef Py_ssize_t search_cell(self, Py_ssize_t cell, double distance) noexcept nogil:
-        cdef Py_ssize_t low = self.first_slot(cell), high = self.edges.shape[0], middle
+    cdef Py_ssize_t search_bucket(self, Py_ssize_t bucket, double distance) noexcept nogil:
+        cdef Py_ssize_t low = self.first_slot(bucket), high = self.edges.shape[0], middle
         cdef bint is_reached
         if distance != distance:
             return 0
-        if cell < self.cells.last:
-            high = self.first_slot(cell + 1)
+        if bucket < self.buckets.last:
+            high = self.first_slot(bucket + 1)
         while low < high:
             middle = (low + high) // 2
             is_reached = distance >= self.edges[middle]
@@ -146,7 +150,7 @@ cdef class Histogram(Binning):
         self.counters = np.zeros((self.threads, len(edges) + CACHE_LINE, COPIES), np.int64)
 
     cdef void add_run(
-        self, int thread, Py_ssize_t query, const int64_t* rows, const int64_t* cells,
+        self, int thread, Py_ssize_t query, const int64_t* rows, const int64_t* buckets,
         const double* distances, Py_ssize_t count,
     ) noexcept nogil:
         """Look up a few before counting any: a load may wait to know where earlier stores go."""
@@ -154,19 +158,20 @@ cdef class Histogram(Binning):
         cdef int64_t* counters = &self.counters[thread, 0, 0]
         cdef Py_ssize_t k = 0, a, b, c, d
         while k + COPIES <= count:
-            a, b = slots[cells[k]], slots[cells[k + 1]]
-            c, d = slots[cells[k + 2]], slots[cells[k + 3]]
+            a, b = slots[buckets[k]], slots[buckets[k + 1]]
+            c, d = slots[buckets[k + 2]], slots[buckets[k + 3]]
             if (a | b | c | d) < 0:
-                a, b = self.settle(a, cells, distances, k), self.settle(b, cells, distances, k + 1)
-                c = self.settle(c, cells, distances, k + 2)
-                d = self.settle(d, cells, distances, k + 3)
+                a = self.settle(a, buckets, distances, k)
+                b = self.settle(b, buckets, distances, k + 1)
+                c = self.settle(c, buckets, distances, k + 2)
+                d = self.settle(d, buckets, distances, k + 3)
             counters[a * COPIES] += 1
             counters[b * COPIES + 1] += 1
             counters[c * COPIES + 2] += 1
             counters[d * COPIES + 3] += 1
             k += COPIES
         for k in range(k, count):
-            counters[self.settle(slots[cells[k]], cells, distances, k) * COPIES] += 1
+            counters[self.settle(slots[buckets[k]], buckets, distances, k) * COPIES] += 1
 
     cdef void add_to_slot(
         self, int thread, Py_ssize_t query, const int32_t* rows, Py_ssize_t count, Py_ssize_t slot
@@ -220,8 +225,8 @@ cdef class Weights:
 cdef class WeightedHistogram(Binning):
     """Adds the products of weights as integers, so that their order does not matter.
 
-    The rounded product of two weights' digits is a whole number of 2^-52, below 2^62 of them. A
-    slot has a wide total for each sum of two levels.
+    The rounded product of two weights' digits is an integer below 2^62, times 2^-52. A slot has
+    a 128-bit total for each sum of two levels.
     """
 
     cdef Weights of_queries, of_candidates
@@ -240,7 +245,7 @@ cdef class WeightedHistogram(Binning):
             self.totals = np.zeros(shape, [("low", np.uint64), ("high", np.int64)])
 
     cdef void add_run(
-        self, int thread, Py_ssize_t query, const int64_t* rows, const int64_t* cells,
+        self, int thread, Py_ssize_t query, const int64_t* rows, const int64_t* buckets,
         const double* distances, Py_ssize_t count,
     ) noexcept nogil:
         cdef const Weight* weights = &self.of_candidates.parts[0]
@@ -251,7 +256,7 @@ cdef class WeightedHistogram(Binning):
         cdef Py_ssize_t[RUN] places
         cdef double[RUN] digits
         for k in range(count):  # all before any is added, as in `Histogram`
-            places[k] = self.settle(slots[cells[k]], cells, distances, k) * level_count
+            places[k] = self.settle(slots[buckets[k]], buckets, distances, k) * level_count
             places[k] += weights[rows[k]].level
             digits[k] = weights[rows[k]].digits
         for k in range(count):

@@ -16,6 +16,7 @@ from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
 from mathops._base.runtime cimport Job, ceil_div, clamp, target
+from mathops._cluster.cpu.subtrees cimport cut_tree
 from mathops._distance.cpu.scorer cimport Scorer
 from mathops._pairs.ruler cimport ARC, Ruler, reach
 from mathops._pairs.tree.kd_tree cimport Node, Tree
@@ -157,7 +158,7 @@ cdef class LazyPicker(Picker):
                 push_heap(heap, heap + size)
 
 
-cdef struct Leader:  # the farthest row of a node
+cdef struct Farthest:  # the row of a node that is farthest from the picks
     double distance
     double reach  # a pick with a larger rough sum is nearer to none of the node's rows
     int32_t row, position
@@ -167,38 +168,29 @@ cdef struct Leader:  # the farthest row of a node
 cdef class TreePicker(Picker):
     """Each pick visits the nodes whose box is nearer to it than their farthest row is to the rest.
 
-    The tree has no odd rows, and `least` is in its order.
+    The tree has no non-finite rows, and `least` is in its order.
     """
 
     cdef Tree tree
     cdef Ruler ruler
     cdef const WalkFunctions* loops
     cdef const double[::1] first_distances  # by row
-    cdef Leader[::1] leaders  # by node
+    cdef Farthest[::1] farthest  # by node
     cdef double longest  # no row's coordinates are longer
     cdef const Py_ssize_t[::1] given  # the positions of the given picks, after the first
-    cdef vector[Py_ssize_t] subtrees, above  # nodes; each of `above` follows its children
-    cdef Py_ssize_t position  # of the last pick, or negative while the leaders are first found
+    cdef vector[Py_ssize_t] subtrees, above
+    cdef Py_ssize_t position  # of the last pick, or negative while the subtrees are started
 
     def __init__(self, scorer, picks, distances, least, threads, report, Tree tree, Ruler ruler):
         cdef Py_ssize_t c
         Picker.__init__(self, scorer, picks, distances, np.empty_like(least), threads, report)
         self.first_distances = least
         self.tree, self.ruler, self.loops = tree, ruler, walk_loops(tree, tree.norm, tree.gap)
-        self.leaders = np.empty(len(tree.nodes), LEADER)
+        self.farthest = np.empty(len(tree.nodes), FARTHEST)
         for c in range(tree.space.width if ruler.pad_per_length else 0):
             self.longest += max(fabs(tree.boxes[0, c, 0]), fabs(tree.boxes[0, c, 1]))
-        self.cut(0)
-
-    cdef int cut(self, Py_ssize_t number) except -1:
-        cdef Node node = self.tree.nodes[number]
-        if is_leaf(node) or node.stop - node.start <= self.tree.row_count // SUBTREES:
-            self.subtrees.push_back(number)
-        else:
-            self.cut(node.children)
-            self.cut(node.children + 1)
-            self.above.push_back(number)
-        return 0
+        most_rows = max(tree.row_count // SUBTREES, <Py_ssize_t>LEAF_ROWS)
+        cut_tree(tree, 0, most_rows, &self.subtrees, &self.above)
 
     def pick_all(self, given):
         """Go on with the rows at these positions, and then with the farthest."""
@@ -217,9 +209,9 @@ cdef class TreePicker(Picker):
 
     cdef bint pick_next(self) noexcept nogil:
         cdef bint is_given = self.picked <= self.given.shape[0]
-        if self.picked == self.picks.shape[0] or not (is_given or self.leaders[0].distance > 0):
+        if self.picked == self.picks.shape[0] or not (is_given or self.farthest[0].distance > 0):
             return False
-        self.position = self.given[self.picked - 1] if is_given else self.leaders[0].position
+        self.position = self.given[self.picked - 1] if is_given else self.farthest[0].position
         self.record(self.tree.rows[self.position], self.least[self.position])
         self.least[self.position] = 0
         return True
@@ -231,39 +223,39 @@ cdef class TreePicker(Picker):
                 load_packet(&pick, self.tree, self.position, 1, INFINITY)
                 self.update(0, &pick, 0)
         elif self.position < 0:
-            self.find_leaders(self.subtrees[task])
+            self.start_subtree(self.subtrees[task])
         else:
             load_packet(&pick, self.tree, self.position, 1, INFINITY)
             self.update(thread, &pick, self.subtrees[task])
 
-    cdef void find_leaders(self, Py_ssize_t number) noexcept nogil:
+    cdef void start_subtree(self, Py_ssize_t number) noexcept nogil:
         cdef Node node = self.tree.nodes[number]
         cdef Py_ssize_t at
         if is_leaf(node):
             for at in range(node.start, node.stop):
                 self.least[at] = self.first_distances[self.tree.rows[at]]
-            self.find_leader(number)
+            self.find_farthest(number)
         else:
-            self.find_leaders(node.children)
-            self.find_leaders(node.children + 1)
+            self.start_subtree(node.children)
+            self.start_subtree(node.children + 1)
             self.follow_children(number)
 
     cdef void update(self, int thread, Packet* pick, Py_ssize_t number) noexcept nogil:
         cdef Node node = self.tree.nodes[number]
-        cdef Leader* leader = &self.leaders[number]
+        cdef Farthest* known = &self.farthest[number]
         cdef Lanes[2] bounds
         cdef Py_ssize_t side
         if is_leaf(node):
-            pick.limits.of[0] = leader.reach
+            pick.limits.of[0] = known.reach
             while node.start < node.stop:  # a leaf of copies may be of any size
                 self.scan(thread, pick, Span(node.start, min(node.start + LEAF_ROWS, node.stop)))
                 node.start += LEAF_ROWS
-            if self.least[leader.position] != leader.distance:
-                self.find_leader(number)
+            if self.least[known.position] != known.distance:
+                self.find_farthest(number)
             return
         self.loops.fork(&self.tree.space, pick, &self.tree.boxes[node.children, 0, 0], bounds)
         for side in range(2):
-            if bounds[side].of[0] <= self.leaders[node.children + side].reach:
+            if bounds[side].of[0] <= self.farthest[node.children + side].reach:
                 self.update(thread, pick, node.children + side)
         self.follow_children(number)
 
@@ -287,24 +279,24 @@ cdef class TreePicker(Picker):
         for at in range(count):
             least[positions[at]] = min(least[positions[at]], scores[at])
 
-    cdef void find_leader(self, Py_ssize_t number) noexcept nogil:
+    cdef void find_farthest(self, Py_ssize_t number) noexcept nogil:
         cdef Node node = self.tree.nodes[number]
         cdef Py_ssize_t at = node.start + statistics_loops(target()).find_farthest(
             &self.least[node.start], &self.tree.rows[node.start], node.stop - node.start
         )
-        self.leaders[number] = Leader(
+        self.farthest[number] = Farthest(
             self.least[at], reach(self.ruler, self.least[at], self.longest), self.tree.rows[at], at
         )
 
     cdef inline void follow_children(self, Py_ssize_t number) noexcept nogil:
-        cdef Leader* two = &self.leaders[self.tree.nodes[number].children]
-        self.leaders[number] = two[
+        cdef Farthest* two = &self.farthest[self.tree.nodes[number].children]
+        self.farthest[number] = two[
             (two[1].distance > two[0].distance)
             | ((two[1].distance == two[0].distance) & (two[1].row < two[0].row))
         ]
 
 
-LEADER = np.dtype([("distance", float), ("reach", float), ("row", "i4"), ("position", "i4")])
+FARTHEST = np.dtype([("distance", float), ("reach", float), ("row", "i4"), ("position", "i4")])
 
 
 cdef inline bint is_leaf(Node node) noexcept nogil:

@@ -155,7 +155,7 @@ cdef class NearTerms(Consumer):
     cdef Term term
     cdef const double[:, ::1] weights  # by candidate and column
     cdef const int[::1] shifts  # by query
-    # By query and column: a fraction of 64 bits, and then the whole part.
+    # By query and column: a fraction of 64 bits, and then the integer part.
     cdef uint64_t[:, :, ::1] totals
 
     def __init__(self, setup, kernel, weights, edge_exponent):
@@ -191,28 +191,28 @@ cdef class NearTerms(Consumer):
         cdef Term term = Term(self.term.shape, self.term.rate, self.shifts[query])
         cdef Py_ssize_t at, column, columns = self.weights.shape[1]
         cdef const double* weights
-        cdef int64_t whole, wholes, fractions
+        cdef int64_t integer, integers, fractions
         cdef uint64_t low, before
         cdef atomic[uint64_t]* total
         cdef double value
         statistics_loops(target()).find_terms(scores, count, term, scores)
         for column in range(columns):
-            wholes, fractions, weights = 0, 0, &self.weights[0, column]
+            integers, fractions, weights = 0, 0, &self.weights[0, column]
             for at in range(count):
                 value = scores[at] * weights[rows[at] * columns]
-                whole = <int64_t>value
-                wholes += whole
-                fractions += <int64_t>((value - whole) * 2.0**FRACTION_BITS)
+                integer = <int64_t>value
+                integers += integer
+                fractions += <int64_t>((value - integer) * 2.0**FRACTION_BITS)
             total = <atomic[uint64_t]*>&self.totals[query, column, 0]
             low = <uint64_t>fractions << (64 - FRACTION_BITS)
             before = total[0].fetch_add(low)
-            total[1].fetch_add(wholes + (fractions >> FRACTION_BITS) + (before + low < before))
+            total[1].fetch_add(integers + (fractions >> FRACTION_BITS) + (before + low < before))
 
     def sums(self):
         """Return sums by query and column, and the powers of two by which they are too large."""
         parts = np.asarray(self.totals).view(np.int64)
-        fractions, wholes = parts[..., 0], parts[..., 1]  # signed, or small negatives would cancel
-        return wholes + (fractions < 0) + fractions * 2.0**-64, np.asarray(self.shifts)[:, None]
+        fractions, integers = parts[..., 0], parts[..., 1]  # signed, so small negatives survive
+        return integers + (fractions < 0) + fractions * 2.0**-64, np.asarray(self.shifts)[:, None]
 
 
 cdef inline Py_ssize_t keep_within(

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 
 from mathops import cdist, distance_histogram, kernel_sums
-from mathops._statistics import merging
+from mathops._statistics import duplicates
 
 KERNELS = {"gaussian": lambda t: np.exp(-t * t / 2), "linear": lambda t: t}
 
@@ -14,21 +14,21 @@ KERNELS = {"gaussian": lambda t: np.exp(-t * t / 2), "linear": lambda t: t}
 @pytest.fixture
 def merged(monkeypatch):
     """Collect the number of rows that are left of each set that is merged."""
-    counts, merge = [], merging._merge
+    counts, merge = [], duplicates._merge
 
     def spy(rows, workers):
         side = merge(rows, workers)
         counts.append(len(side.rows))
         return side
 
-    monkeypatch.setattr(merging, "_merge", spy)
+    monkeypatch.setattr(duplicates, "_merge", spy)
     return counts
 
 
 @pytest.fixture
 def always(monkeypatch, merged):
-    monkeypatch.setattr(merging, "FEWEST_PAIRS", 0)
-    monkeypatch.setattr(merging, "PAIRS_PER_ROW", 0)
+    monkeypatch.setattr(duplicates, "FEWEST_PAIRS", 0)
+    monkeypatch.setattr(duplicates, "PAIRS_PER_ROW", 0)
     yield
     assert merged
 
