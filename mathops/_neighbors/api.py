@@ -34,53 +34,61 @@ def kneighbors(
     progress: bool = False,
     **params: Any,
 ) -> tuple[NDArray[np.floating[Any]], NDArray[np.intp]]:
-    """Find each row's `k` nearest neighbours, exactly.
+    """Find the exact `k` nearest neighbours of each row.
 
     Parameters
     ----------
     XA : array_like or sparse array, shape (m, d)
-        The queries.
+        The queries, which are the rows whose neighbours are wanted.
     XB : array_like or sparse array, shape (n, d), optional
-        The candidates. By default they are the other rows of `XA`: a row is not its
-        own neighbour, but its duplicates are.
+        The candidates, which are the rows to search. By default, `XA` is searched against
+        itself. A row is then not its own neighbour, but a duplicate of it is.
     k : int
-        How many neighbours to find.
+        The number of neighbours to find for each query. It must not exceed the number of
+        candidates.
     max_distance : float or array_like, shape (m,), optional
-        The largest distance of a neighbour, for all queries or for each, as `radius` is in
-        `radius_neighbors`.
+        Return only the neighbours that are at most this far away. Give one number for all
+        queries, or one for each. It is compared as `radius` is in `radius_neighbors`.
     where : array_like of bool, shape (n,), optional
-        Which candidates may be neighbours. They keep their row numbers.
-    exclude_same : array_like, shape (m,), or a pair of them, optional
-        A label for each row, of any type that `unique` takes. With `XB`, a pair: the queries'
-        labels and the candidates'. A row with the query's label is no neighbour. A missing
-        label excludes nothing.
+        Search only the candidates for which this is true. The returned indices still refer
+        to all candidates.
+    exclude_same : array_like, shape (m,), or a pair of array_like, optional
+        A label for each row, of any type that `unique` takes. A candidate with the same label
+        as the query is never its neighbour. With `XB`, pass the pair ``(labels of XA, labels
+        of XB)``. The labels of the two sets must be comparable: text for one and numbers for
+        the other is an error. A missing label equals no other, and so excludes nothing.
     include_self : bool, default: False
-        Without `XB`, make each row its own first neighbour, whatever the filters say: ahead of
-        its duplicates, and under "negative_dot" of nearer rows. It counts in `k`. UMAP and
-        scikit-learn's ``metric="precomputed"`` expect this.
+        If true, each row is its own first neighbour, which counts as one of the `k`. UMAP and
+        scikit-learn's ``metric="precomputed"`` expect this. The row comes before its duplicates,
+        and under "negative_dot" before nearer rows. `max_distance`, `where` and `exclude_same`
+        do not remove it. This cannot be used with `XB`.
     metric, dtype, workers, device, progress, **params : optional
-        As for `pdist`. A missing `V`, `VI` or `ranges` is estimated from the candidates alone.
+        As for `pdist`. If the metric needs `V`, `VI` or `ranges` and that is not given, it is
+        estimated from the candidates alone.
 
     Returns
     -------
     distances : ndarray, shape (m, k)
-        Ascending along each row, with NaN last. They are float32 in place of float16. Where the
-        filters leave fewer than `k` rows, the rest is padded with ``inf``. Under `max_distance`,
-        so is NaN.
+        The distances to each query's neighbours, in ascending order, with any NaN last. If
+        `max_distance`, `where` or `exclude_same` leave fewer than `k` candidates, the rest of
+        the row is padded with ``inf``. With `max_distance`, a distance of NaN is replaced by
+        padding too. Distances that would be float16 are returned as float32.
     indices : ndarray, shape (m, k)
-        The neighbours' row numbers. Of equally distant rows, the lower comes first. Beside a
-        distance of NaN, and in the padding, stands n, which is no row's number.
+        The row numbers of the neighbours. Of equally distant candidates, the one with the lower
+        row number comes first. Where the distance is NaN or padding, the index is n, the number
+        of candidates.
 
     See Also
     --------
-    radius_neighbors : All neighbours within a distance.
-    NeighborIndex : Prepares the candidates once, for many calls.
+    radius_neighbors : Find all neighbours within a distance.
+    NeighborIndex : Prepare the candidates once, for many searches.
 
     Notes
     -----
-    The result is the first `k` columns of a stable sort of all distances, but the matrix is
-    never built: memory is a small multiple of the input, plus the result. A pair's distance
-    is that of `rowdist`, to the bit, whatever other rows there are.
+    The result is the same as the first `k` columns of a stable sort of the distance matrix, but
+    that matrix is never built. The search needs a small multiple of the input's memory, besides
+    the result. Each distance is bit for bit the one that `rowdist` gives for the same two rows,
+    whatever the other rows are.
 
     Examples
     --------
@@ -94,7 +102,7 @@ def kneighbors(
     >>> distances[3]
     array([4., 6.])
 
-    The nearest rows of another group, within a distance of 5:
+    Find each row's nearest neighbours in other groups, up to a distance of 5:
 
     >>> kneighbors([[0], [1], [3], [7]], k=2, exclude_same=["a", "a", "b", "c"], max_distance=5)[0]
     array([[ 3., inf],
@@ -133,41 +141,49 @@ def radius_neighbors(
     progress: bool = False,
     **params: Any,
 ) -> Any:
-    """Find all neighbours within a distance of each row, exactly.
+    """Find all rows that are within a given distance of each row.
 
     Parameters
     ----------
     XA : array_like or sparse array, shape (m, d)
-        The queries.
+        The queries, which are the rows whose neighbours are wanted.
     XB : array_like or sparse array, shape (n, d), optional
-        The candidates. By default they are the other rows of `XA`: a row is not its
-        own neighbour, but its duplicates are.
+        The candidates, which are the rows to search. By default, `XA` is searched against
+        itself. A row is then not its own neighbour, but a duplicate of it is.
     radius : float or array_like, shape (m,)
-        The largest distance to include, for all queries or for each. NaN is within no radius.
-        Under unweighted "hamming" and boolean metrics it reaches less than 1e-15 further, so
-        that ``1 - 0.8`` finds the pairs at 1/5. Only under "negative_dot" may it be negative.
+        The largest distance to include. Give one number for all queries, or one for each. It
+        may be negative only under "negative_dot". A pair whose distance is NaN is never included.
     where, exclude_same : optional
-        As for `kneighbors`.
+        Restrict the candidates, as for `kneighbors`.
     include_self : bool, default: False
-        Without `XB`, make each row a candidate of its own, whatever the filters say, so that the
-        diagonal is stored.
+        If true, each row is a candidate for itself, so that the diagonal is stored. `where` and
+        `exclude_same` do not remove it. This cannot be used with `XB`.
     metric, dtype, workers, device, progress, **params : optional
-        As for `kneighbors`. There is no GPU path.
+        As for `kneighbors`, except that this function does not run on a GPU.
 
     Returns
     -------
     scipy.sparse.csr_array, shape (m, n)
-        The distances, with sorted indices. A distance of zero is a stored entry.
+        Entry ``[i, j]`` is the distance from query i to candidate j, if that is within the
+        radius. A distance of zero is stored explicitly. The indices of each row are sorted.
+
+    Raises
+    ------
+    MemoryError
+        If the result cannot fit in memory. The message gives its size.
 
     See Also
     --------
-    kneighbors : A fixed number of neighbours.
-    NeighborIndex : Prepares the candidates once, for many calls.
+    kneighbors : Find a fixed number of neighbours.
+    NeighborIndex : Prepare the candidates once, for many searches.
 
     Notes
     -----
-    A pair's distance is that of `rowdist` and `kneighbors`, to the bit. A graph that cannot
-    fit in memory raises a `MemoryError` that gives its size.
+    The search is exact. Each distance is bit for bit the one that `rowdist` and `kneighbors`
+    give for the same two rows.
+
+    Unweighted "hamming" and boolean distances are fractions of integers. For these, the radius
+    is widened by less than 1e-15, so that ``radius=1 - 0.8`` includes the pairs at exactly 1/5.
 
     Examples
     --------

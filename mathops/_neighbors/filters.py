@@ -18,7 +18,7 @@ from .types import Neighbors
 
 
 class Filters(NamedTuple):
-    """Those of a search, as they have been read. `max_distance` is what `read_radius` gives."""
+    """The checked filters of a search. `max_distance` is what `read_radius` returns."""
 
     where: NDArray[np.bool_] | None = None
     labels: Labels | None = None
@@ -39,18 +39,19 @@ def read_where(where: Any, count: int) -> NDArray[np.bool_] | None:
 def check_where(mask: Any, count: int) -> None:
     if mask.dtype != bool and mask.size:
         raise TypeError(
-            f"where must be boolean, with no missing value; got {mask.dtype}. Fill any gaps, and "
-            "pass a comparison such as where == 1, or for row numbers np.isin(range(n), numbers)"
+            f"where must be boolean, with no missing values; got {mask.dtype}. Fill any missing "
+            "values, and pass a comparison such as where == 1. To select by row numbers, pass "
+            "np.isin(range(n), numbers)"
         )
     if mask.shape != (count,):
         raise ValueError(
-            f"where must have shape ({count},), a boolean for each candidate; got {mask.shape}"
+            f"where must have shape ({count},), one value for each candidate; got {mask.shape}"
         )
 
 
-def sides_of_labels(exclude_same: Any, is_alone: bool) -> dict[str, Any]:
-    """Return the labels of each set, by their name in a message."""
-    if is_alone:
+def sides_of_labels(exclude_same: Any, is_one_set: bool) -> dict[str, Any]:
+    """Return the labels of each set, under the name that an error message gives them."""
+    if is_one_set:
         return {"exclude_same": exclude_same}
     if not isinstance(exclude_same, tuple | list) or len(exclude_same) != 2:
         raise TypeError(
@@ -67,14 +68,14 @@ def check_labels(shape: tuple[int, ...], count: int, name: str) -> None:
 
 
 def read_labels(
-    exclude_same: Any, shape: tuple[int, int], is_alone: bool, workers: int | None
+    exclude_same: Any, shape: tuple[int, int], is_one_set: bool, workers: int | None
 ) -> Labels | None:
     """Number the labels. A missing one matches no other row's."""
     if exclude_same is None:
         return None
-    given, sides = sides_of_labels(exclude_same, is_alone), []
+    given, sides = sides_of_labels(exclude_same, is_one_set), []
     for (name, x), count in zip(given.items(), shape, strict=False):
-        is_coded = as_coded(x) is not None  # which `unique` takes with no object for each row
+        is_coded = as_coded(x) is not None  # `unique` reads it with no object for each row
         sides.append(x if is_coded else as_array(x, name, exact=True, keep_mask=True))
         check_labels((len(x),) if is_coded else sides[-1].shape, count, name)
     widths = [side.shape[1] if len(getattr(side, "shape", ())) == 2 else 1 for side in sides]
@@ -88,7 +89,7 @@ def read_labels(
         return Labels(codes[0], codes[-1])
 
     values, codes = zip(*(_distinct(side, workers) for side in sides), strict=True)
-    if is_alone:
+    if is_one_set:
         own = len(values[0]) + np.arange(shape[0])
         numbers = np.where(_are_missing(values[0])[codes[0]], own, codes[0])
         return Labels(numbers, numbers)
@@ -112,7 +113,7 @@ def _distinct(labels: Any, workers: int | None) -> tuple[NDArray[Any], NDArray[n
 
 def _as_tuples(rows: NDArray[Any]) -> NDArray[np.object_]:
     """Several columns make one label, which is missing if any of them is."""
-    cells = rows if rows.dtype.kind in "mM" else rows.tolist()  # which would lose their unit
+    cells = rows if rows.dtype.kind in "mM" else rows.tolist()  # tolist would lose a time's unit
     labels = np.fromiter(map(tuple, cells), object, len(rows))
     labels[_are_missing(rows.ravel()).reshape(rows.shape).any(axis=1)] = None
     return labels
@@ -125,7 +126,7 @@ def _side_by_side(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
     if first.dtype == second.dtype or kinds in ({"i"}, {"u"}, {"f"}, {"U"}):
         return np.concatenate([first, second])
     values = [x for side in (first, second) for x in (side.tolist() if side.dtype.names else side)]
-    if kinds <= {"M", "O"} and "M" in kinds:  # the reader finds them one unit
+    if kinds <= {"M", "O"} and "M" in kinds:  # the reader converts them to one unit
         return as_array(list(map(_as_numpy_time, values)), "exclude_same", exact=True)
     return np.fromiter(values, object, len(values))
 
@@ -150,7 +151,7 @@ def _are_missing(values: NDArray[Any]) -> NDArray[np.bool_]:
 
 
 def pad(found: Neighbors, filters: Filters, count: int, own_offset: int | None) -> None:
-    """Of the places that hold NaN, give infinity to those that stand for none of the candidates."""
+    """Replace NaN by infinity where it marks an empty place, and not a distance that is NaN."""
     distances, where, labels = found[0], filters.where, filters.labels
     if filters.max_distance is not None:
         np.fmin(distances, np.inf, out=distances)

@@ -28,41 +28,43 @@ from .run import (
 
 
 class NeighborIndex:
-    """Rows that are prepared once, to be searched for exact neighbours many times.
+    """An index of rows, for many exact neighbour searches.
 
-    The results are those of `kneighbors` and `radius_neighbors`, to the bit. The index owns a
-    copy of its rows and never changes, so many threads may query it at once.
+    Its results are bit for bit those of `kneighbors` and `radius_neighbors`. The index keeps its
+    own copy of the rows and never changes, so many threads may query it at once.
 
     Parameters
     ----------
     X : array_like or sparse array, shape (n, d)
-        The candidates.
-    metric, dtype : optional
-        As for `pdist`, but a number is no metric: pass `p`. Queries are converted to the index's
-        type, which is float32 for float16.
+        The candidates, which are the rows to search.
+    metric : str or callable, optional
+        As for `pdist`, except that it cannot be a number. For a Minkowski distance, pass `p`.
+    dtype : dtype, optional
+        As for `pdist`, except that float16 becomes float32. Queries are converted to this type.
     workers : int, optional
-        The most threads to build it with.
+        The largest number of threads with which to build the index.
     **params
-        The metric's parameters. What is missing, such as `V` or `VI`, is estimated from
-        `X` alone.
+        The parameters of the metric. If it needs `V`, `VI` or `ranges` and that is not given,
+        it is estimated from `X` alone.
 
     Attributes
     ----------
     shape : tuple of int
-        That of `X`.
+        The shape of `X`.
     dtype : dtype
         The type of the distances.
     nbytes : int
-        The memory that the rows, and all that was prepared from them, take.
+        The size of the index in bytes, including its copy of the rows.
 
     See Also
     --------
-    kneighbors : The same search, for one call.
+    kneighbors : Search once, without keeping an index.
 
     Notes
     -----
-    A pickle holds the rows and the parameters, and opens on any machine and in every later
-    release. Loading it prepares the rows again. See :ref:`stored-index`.
+    An index can be pickled. The pickle holds only the rows and the parameters, so it opens on
+    any machine and in every later release. Loading it builds the index again. See
+    :ref:`stored-index`.
 
     Examples
     --------
@@ -87,8 +89,8 @@ class NeighborIndex:
     ) -> None:
         if isinstance(metric, numbers.Real):
             raise TypeError(
-                f"metric must be a name or a function, got {metric}. For a Minkowski distance "
-                f"pass p={metric}. There is no leaf size to choose"
+                f"metric must be a name or a function, got {metric}. For a Minkowski distance, "
+                f"pass p={metric} instead. NeighborIndex has no leaf size to choose"
             )
         check_device(None, X)
         check_workers(workers)
@@ -111,7 +113,7 @@ class NeighborIndex:
 
     @property
     def nbytes(self) -> int:
-        """The memory that the rows, and all that was prepared from them, take."""
+        """The size of the index in bytes, including its copy of the rows."""
         return sum(_sizes([self._kept.parts, self._kept.pairs.b]).values())
 
     def kneighbors(
@@ -126,24 +128,28 @@ class NeighborIndex:
         workers: int | None = None,
         progress: bool = False,
     ) -> tuple[NDArray[np.floating[Any]], NDArray[np.intp]]:
-        """Find each query's `k` nearest rows.
+        """Find the `k` rows of the index that are nearest to each query.
 
         Parameters
         ----------
         XA : array_like or sparse array, shape (m, d), optional
-            The queries, sparse if the index is. By default they are its own rows.
+            The queries. They must be sparse if the index is sparse, and dense if it is dense.
+            By default, the rows of the index are searched against each other.
         k : int
-            How many neighbours to find.
+            The number of neighbours to find for each query.
         max_distance, where, exclude_same, include_self, workers, progress : optional
-            As for `mathops.kneighbors`. With `XA`, `exclude_same` is a pair.
+            As for `mathops.kneighbors`. With `XA`, `exclude_same` is the pair ``(labels of XA,
+            labels of the index's rows)``.
 
         Returns
         -------
         distances : ndarray, shape (m, k)
-            Ascending along each row, with NaN last, and then ``inf`` if the filters leave too few.
+            The distances to each query's neighbours, in ascending order, with any NaN last. If
+            the filters leave fewer than `k` rows, the rest is padded with ``inf``.
         indices : ndarray, shape (m, k)
-            The neighbours' row numbers. Of equally distant rows, the lower comes first. Beside a
-            distance of NaN, and in that padding, stands n, which is no row's number.
+            The row numbers of the neighbours. Of equally distant rows, the one with the lower
+            number comes first. Where the distance is NaN or padding, the index is n, the number
+            of rows.
 
         Examples
         --------
@@ -178,21 +184,24 @@ class NeighborIndex:
         workers: int | None = None,
         progress: bool = False,
     ) -> Any:
-        """Find all rows within a distance of each query.
+        """Find all rows of the index that are within a given distance of each query.
 
         Parameters
         ----------
         XA : array_like or sparse array, shape (m, d), optional
-            The queries, sparse if the index is. By default they are its own rows.
+            The queries. They must be sparse if the index is sparse, and dense if it is dense.
+            By default, the rows of the index are searched against each other.
         radius : float or array_like, shape (m,)
-            The largest distance to include, for all queries or for each.
+            The largest distance to include. Give one number for all queries, or one for each.
         where, exclude_same, include_self, workers, progress : optional
-            As for `mathops.radius_neighbors`. With `XA`, `exclude_same` is a pair.
+            As for `mathops.radius_neighbors`. With `XA`, `exclude_same` is the pair ``(labels of
+            XA, labels of the index's rows)``.
 
         Returns
         -------
         scipy.sparse.csr_array, shape (m, n)
-            The distances, with sorted indices. A distance of zero is a stored entry.
+            Entry ``[i, j]`` is the distance from query i to row j, if that is within the radius.
+            A distance of zero is stored explicitly. The indices of each row are sorted.
 
         Examples
         --------

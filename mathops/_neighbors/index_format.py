@@ -51,14 +51,16 @@ def from_state(state: Any) -> KeptRows:
     version = state.get("version") if isinstance(state, dict) else None
     if isinstance(version, int) and version > VERSION:
         raise ValueError(
-            f"this NeighborIndex was stored in format version {version}, and this mathops reads "
-            f"versions up to {VERSION}; upgrade mathops"
+            f"this NeighborIndex was stored in format version {version}, but this mathops reads "
+            f"only versions up to {VERSION}; upgrade mathops to open it"
         )
     try:
         _require(type(version) is int and version > 0, f"its format version is {version!r}")
         return _read(_upgraded(state))
     except (TypeError, ValueError, LookupError, AttributeError, OverflowError) as error:
-        raise ValueError(f"the stored NeighborIndex is damaged: {error}") from error
+        raise ValueError(
+            f"the stored NeighborIndex is damaged: {error}. Build it again from the original rows"
+        ) from error
 
 
 def _upgraded(state: dict[str, Any]) -> dict[str, Any]:
@@ -74,8 +76,8 @@ def _require(condition: Any, fault: str) -> None:
 
 def _read(state: dict[str, Any]) -> KeptRows:
     metric, is_table = state.get("metric"), state.get("metric") == "gower"
-    odd = state.keys() ^ (FIELDS | TABLE_FIELDS if is_table else FIELDS)
-    _require(not odd, f"it lacks, or should not have, {', '.join(sorted(odd))}")
+    wrong = state.keys() ^ (FIELDS | TABLE_FIELDS if is_table else FIELDS)
+    _require(not wrong, f"the fields {', '.join(sorted(wrong))} are missing or unexpected")
     _require(isinstance(metric, str) or callable(metric), f"its metric is {metric!r}")
     _require(state["dtype"] in TYPE_NAMES.values(), f"its dtype is {state['dtype']!r}")
     _require(isinstance(state["unit"], str | None), f"its unit is {state['unit']!r}")
@@ -101,8 +103,8 @@ def _read_rows(stored: Any, shape: tuple[int, ...]) -> Any:
         data, indices, indptr = _native(rows["data"]), rows["indices"], rows["indptr"]
         are_integers = {np.asarray(indices).dtype.kind, np.asarray(indptr).dtype.kind} <= {"i", "u"}
         _require(are_integers, "its indices or indptr are not integers")
-        is_whole = len(data) == len(indices) == indptr[-1]
-        _require(is_whole, "its data, indices and indptr count different entries")
+        is_complete = len(data) == len(indices) == indptr[-1]
+        _require(is_complete, "its data, indices and indptr disagree on the number of entries")
         rows = scipy.sparse.csr_array((data, indices, indptr), shape=shape)
         rows.check_format()
         _require(rows.has_canonical_format, "its indices do not ascend in each row")
@@ -113,7 +115,7 @@ def _read_rows(stored: Any, shape: tuple[int, ...]) -> Any:
 
 
 def _read_coding(state: dict[str, Any], rows: NDArray[Any], mask: NDArray[np.bool_]) -> Coding:
-    """A code must have a category, or a query's categories would get those of others."""
+    """Each code must have its category, or a query's categories would be given wrong codes."""
     _require(type(rows) is np.ndarray, "its table is not dense")
     _require(mask.dtype == bool and mask.shape == rows.shape[1:], "its mask does not fit its rows")
     categories = list(map(_read_categories, state["categories"]))
@@ -123,7 +125,8 @@ def _read_coding(state: dict[str, Any], rows: NDArray[Any], mask: NDArray[np.boo
         is_listed = np.array_equal(_codes_in(rows[:, place]), np.arange(len(values)))
         _require(is_listed, f"the codes in column {place} are not those of its categories")
     for place, values in levels.items():
-        _require(type(place) is int and place in np.flatnonzero(~mask), f"it ranks column {place}")
+        is_numeric = type(place) is int and place in np.flatnonzero(~mask)
+        _require(is_numeric, f"it has levels for column {place}, which is not a numeric column")
         are_ranks = np.isin(_codes_in(rows[:, place]), np.arange(len(values))).all()
         _require(are_ranks, f"the ranks in column {place} are not those of its levels")
     return Coding(categories, levels)

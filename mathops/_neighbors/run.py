@@ -30,31 +30,31 @@ from .cpu.graph_merge import merge_graphs
 from .filters import NO_FILTERS, Filters, pad, read_labels, read_where
 from .types import FEWER_NEIGHBORS, Neighbors
 
-TYPICAL_K = 10  # for an index, which does not know what it will be asked
+TYPICAL_K = 10  # an index is planned for this k, as it cannot know the later ones
 
-# One less a similarity is within a few roundings of the fraction that it stands for, and two
-# fractions of fewer than ten million columns are further apart than this.
+# A radius such as 1 - 0.8 misses the fraction that it stands for by a few roundings. This covers
+# those, yet is less than the difference of any two fractions of under ten million columns.
 FRACTION_SLACK = 1e-15
 
 
 def search_nearest(
     pairs: Pairs,
     k: int,
-    is_alone: bool,
+    is_one_set: bool,
     include_self: bool,
     workers: int | None,
     progress: bool,
     filters: Filters = NO_FILTERS,
 ) -> Neighbors:
-    """Do as `kneighbors`. `is_alone` says that the queries are the candidates themselves."""
+    """Do as `kneighbors`. `is_one_set` says that the queries are the candidates themselves."""
     found = others = allocate_neighbors(
-        pairs, read_k(k, pairs.count_b, read_include_self(include_self, is_alone))
+        pairs, read_k(k, pairs.count_b, read_include_self(include_self, is_one_set))
     )
     if puts_own_first := include_self and found[1].size:
         pairs = complete(pairs, workers)  # once for both steps
         others = found[0][:, 1:], found[1][:, 1:]
     with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
-        fill_nearest(pairs, others, 0 if is_alone else None, workers, report, filters)
+        fill_nearest(pairs, others, 0 if is_one_set else None, workers, report, filters)
     if puts_own_first:
         put_own_first(pairs, found, 0, pairs.count_b, workers, filters.max_distance is not None)
     return found
@@ -75,32 +75,32 @@ def search_nearest_on_gpu(
     check_workers(workers)
     with gpu.working_for(*inputs.values()) as give_back:
         pairs, _ = gpu.read_inputs(read, inputs, params)
-        is_alone = len(inputs) == 1
-        count = read_k(k, pairs.count_b, read_include_self(include_self, is_alone))
+        is_one_set = len(inputs) == 1
+        count = read_k(k, pairs.count_b, read_include_self(include_self, is_one_set))
         with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
-            distances, indices = gpu.nearest(pairs, count, is_alone, bool(include_self), report)
+            distances, indices = gpu.nearest(pairs, count, is_one_set, bool(include_self), report)
         return give_back(distances), give_back(indices)
 
 
 def search_within(
     pairs: Pairs,
     radius: Any,
-    is_alone: bool,
+    is_one_set: bool,
     include_self: bool,
     workers: int | None,
     progress: bool,
     filters: Filters = NO_FILTERS,
 ) -> Any:
     """Do as `radius_neighbors`."""
-    read_include_self(include_self, is_alone)
-    limit, own_offset = read_radius(radius, pairs, pairs.count_a), 0 if is_alone else None
+    read_include_self(include_self, is_one_set)
+    limit, own_offset = read_radius(radius, pairs, pairs.count_a), 0 if is_one_set else None
     with progress_bar(progress, pairs.count_a * pairs.count_b) as report:
         found = find_within(pairs, limit, own_offset, include_self, workers, report, filters)
     return neighbor_graph(found)
 
 
 def prepare_candidates(pairs: Pairs, workers: int | None) -> Pairs:
-    """Make a set keep what later searches of it need. Return its pairs as those will have them."""
+    """Build the indexes that later searches of a set will need, and return its completed pairs."""
     if pairs.count_b < 2 or isinstance(pairs.metric, CallableMetric):
         return pairs
     pairs = complete(pairs, workers)
@@ -111,7 +111,7 @@ def prepare_candidates(pairs: Pairs, workers: int | None) -> Pairs:
 
 def read_filters(
     pairs: Pairs,
-    is_alone: bool,
+    is_one_set: bool,
     workers: int | None,
     where: Any,
     exclude_same: Any,
@@ -123,27 +123,28 @@ def read_filters(
     check_device(None, where, exclude_same, max_distance, what="a filter")
     if max_distance is not None:
         max_distance = read_radius(max_distance, pairs, pairs.count_a, "max_distance")
-    labels = read_labels(exclude_same, (pairs.count_a, pairs.count_b), is_alone, workers)
+    labels = read_labels(exclude_same, (pairs.count_a, pairs.count_b), is_one_set, workers)
     return Filters(read_where(where, pairs.count_b), labels, max_distance)
 
 
-def read_include_self(include_self: bool, is_alone: bool) -> bool:
+def read_include_self(include_self: bool, is_one_set: bool) -> bool:
     """Return whether a query's own row is no candidate."""
-    if include_self and not is_alone:
+    if include_self and not is_one_set:
         raise ValueError(
-            "include_self=True is for one set searched against itself; with separate queries "
-            "every row is a candidate already"
+            "include_self=True is for one set searched against itself. With separate queries, "
+            "every row is a candidate already, so leave include_self out"
         )
-    return is_alone and not include_self
+    return is_one_set and not include_self
 
 
 def read_k(k: int, row_count: int, skips_own: bool) -> int:
     count = as_integer(k, "k")
     candidates = max(row_count - skips_own, 0)
     if not 0 <= count <= candidates:
-        which = "the other rows of XA" if skips_own else "the rows that are searched"
+        hint = ". A row is not its own neighbour unless you pass include_self=True"
         raise ValueError(
-            f"k must be between 0 and the {candidates} candidates, {which}; got k={count}"
+            f"k must be between 0 and the {candidates} candidates, got k={count}"
+            + (hint if skips_own and count == row_count else "")
         )
     return count
 
@@ -156,11 +157,12 @@ def is_one_radius(radius: Any) -> bool:
 def read_radius(radius: Any, pairs: Pairs, query_count: int, name: str = "radius") -> Any:
     """Return the largest distance of the pairs' result type that is within the radius.
 
-    That is a scalar, or a vector if there is a radius for each query. They compare as in NumPy,
-    except that a fraction of counts is judged before it is rounded.
+    That is a scalar, or a vector if there is a radius for each query. A distance is then within it
+    exactly if NumPy finds ``distance <= radius``. A distance that is a fraction of counts is
+    compared as if it had not been rounded.
     """
     is_plain = type(radius) is float and radius >= 0 and not pairs.metric.gives_fractions
-    if is_plain and pairs.result_type == FLOAT64:  # the rest takes as long as a single query
+    if is_plain and pairs.result_type == FLOAT64:  # the checks below take as long as one query
         return np.float64(radius)
     check_unit(radius, name, pairs.unit)
     if is_one_radius(radius):
@@ -244,7 +246,7 @@ def fill_nearest(
     report: Report = None,
     filters: Filters = NO_FILTERS,
 ) -> None:
-    """There must be a candidate for each place. Beside NaN or padding stands their number."""
+    """Fill `found`, which has no more columns than there are candidates."""
     check_workers(workers)
     if found[1].size:
         search = _search_of(pairs, own_offset, workers, report, filters)

@@ -1,4 +1,4 @@
-"""How much memory a graph takes, and how large a one can fit."""
+"""The memory that a radius graph needs, and the most entries that can fit."""
 
 from contextlib import AbstractContextManager
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 from mathops._base.memory import UNCHECKED_BYTES, needing_memory, total_memory
 
-SMALLER_GRAPHS = "use a smaller radius, kneighbors, or fewer queries at once"
+SMALLER_GRAPHS = "use a smaller radius, pass fewer queries at once, or use kneighbors"
 
 
 def index_type(*sizes: int) -> np.dtype[Any]:

@@ -82,7 +82,7 @@ cdef class Within(TreeSearch):
         self.is_counting, self.result = False, entries_of(data, indices)
         self.search(queries, threads, report)
         if self.is_inconsistent.load():
-            raise RuntimeError("the neighbours changed during the search; were the rows changed?")
+            raise RuntimeError("the input changed during the search; do not write to it meanwhile")
 
     cdef void serve(self, Searcher* s) noexcept nogil:
         cdef Packet* packet = &s.walk.packet

@@ -28,9 +28,9 @@ HIT_BYTES = 16  # a row and a distance
 
 
 def nearest(
-    pairs: Pairs, k: int, is_alone: bool, include_self: bool, report: Report
+    pairs: Pairs, k: int, is_one_set: bool, include_self: bool, report: Report
 ) -> tuple[Any, Any]:
-    """Return the distances and indices on the GPU. `is_alone` says that there is one set."""
+    """Return the distances and indices on the GPU."""
     shape = pairs.count_a, k
     indices = allocate_result(shape, np.dtype(np.int64), FEWER_NEIGHBORS)
     distances = allocate_result(shape, pairs.result_type, FEWER_NEIGHBORS)
@@ -43,14 +43,14 @@ def nearest(
             indices[:, 0] = xp.arange(pairs.count_a)
         if k > include_self:
             search = _search_screened if screen.try_screen(plan, k - include_self) else _search
-            search(plan, is_alone, distances[others], indices[others], report)
+            search(plan, is_one_set, distances[others], indices[others], report)
         indices[xp.isnan(distances)] = pairs.count_b
     if report is not None and not indices[others].size:
         report(pairs.count_a * pairs.count_b)
     return distances, indices
 
 
-def _search(plan: Launcher, is_alone: bool, distances: Any, indices: Any, report: Report) -> None:
+def _search(plan: Launcher, is_one_set: bool, distances: Any, indices: Any, report: Report) -> None:
     k, dtype = distances.shape[1], distances.dtype
     consumer_type, steps_per_pair = consumer_for(k), max(plan.a.shape[1], tile.SLAB)
     pair_bytes = plan.dtype.itemsize + consumer_type.SCRATCH_PER_PAIR
@@ -59,7 +59,7 @@ def _search(plan: Launcher, is_alone: bool, distances: Any, indices: Any, report
 
     steps = 0  # launched since the last wait, which leaves the GPU idle for a moment
     for top, rows in _spans(len(plan.a), height):
-        consumer = consumer_type(rows, width, k, dtype, top if is_alone else NO_OWN_ROW)
+        consumer = consumer_type(rows, width, k, dtype, top if is_one_set else NO_OWN_ROW)
         for left, columns in _spans(len(plan.b), width):
             if steps >= store.PIECE_STEPS:
                 wait()
@@ -75,14 +75,14 @@ def _search(plan: Launcher, is_alone: bool, distances: Any, indices: Any, report
 
 
 def _search_screened(
-    plan: Launcher, is_alone: bool, distances: Any, indices: Any, report: Report
+    plan: Launcher, is_one_set: bool, distances: Any, indices: Any, report: Report
 ) -> None:
     k, dtype, count = distances.shape[1], distances.dtype, len(plan.b)
     height = min(
         SCREENED_QUERIES, max(store.PIECE_BYTES // (HIT_BYTES * screen.capacity_for(k)), 1)
     )
     for top, rows in _spans(len(plan.a), height):
-        consumer = ByThreshold(rows, 0, k, dtype, top if is_alone else NO_OWN_ROW)
+        consumer = ByThreshold(rows, 0, k, dtype, top if is_one_set else NO_OWN_ROW)
         widest, left = max(store.PIECE_STEPS // (rows * plan.a.shape[1]), 1), 0
         while left < count:
             columns = min(left or max(FEWEST_UNSCREENED, 2 * k), widest, count - left)
