@@ -17,7 +17,7 @@ def points(kind: str, count: int) -> tuple[np.ndarray, dict[str, Any]]:
         X = X[rng.zipf(1.2, count) % count]
     elif kind == "lattice":
         X = np.column_stack(np.unravel_index(np.arange(count), (round(count ** (1 / 3)) + 1,) * 3))
-    elif kind == "odd rows":
+    elif kind == "non-finite rows":
         X[::10, 0] = rng.choice([np.nan, np.inf, -9999, 1e-32, 1e300], len(X[::10]))
     elif kind == "plane in 20 columns":
         X = X[:, :2] @ rng.random((2, 20))
@@ -32,7 +32,7 @@ def points(kind: str, count: int) -> tuple[np.ndarray, dict[str, Any]]:
 
 class Nearest:
     kinds = (
-        *("uniform", "clustered", "copies", "lattice", "odd rows", "plane in 20 columns"),
+        *("uniform", "clustered", "copies", "lattice", "non-finite rows", "plane in 20 columns"),
         *("float32", "periodic", "haversine", "seuclidean", "cosine", "mahalanobis"),
     )
     params = (kinds, [100_000, 1_000_000])

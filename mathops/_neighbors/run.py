@@ -11,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.device import check_device
-from mathops._base.memory import allocate_results
 from mathops._base.progress import Report, progress_bar
 from mathops._base.reader import as_real_array
 from mathops._base.threads import check_workers
@@ -27,8 +26,9 @@ from mathops._sparse_input.types import Compressed
 
 from .cpu import nearest, within
 from .cpu.graph_merge import merge_graphs
+from .cpu.nearest import allocate_neighbors as allocate_neighbors
 from .filters import NO_FILTERS, Filters, pad, read_labels, read_where
-from .types import FEWER_NEIGHBORS, Neighbors
+from .types import Neighbors
 
 TYPICAL_K = 10  # an index is planned for this k, as it cannot know the later ones
 
@@ -208,12 +208,6 @@ def _read_radii(radius: Any, query_count: int, name: str, is_signed: bool) -> ND
         query, fault = int(is_valid.argmin()), "NaN" if is_signed else "negative or NaN"
         raise ValueError(f"{name} must not be {fault}, got {radii[query]} for query {query}")
     return np.ascontiguousarray(radii)
-
-
-def allocate_neighbors(pairs: Pairs, k: int) -> Neighbors:
-    dtypes = [pairs.result_type, np.dtype(np.intp)]
-    distances, indices = allocate_results((pairs.count_a, k), dtypes, FEWER_NEIGHBORS)
-    return distances, indices
 
 
 def put_own_first(

@@ -1,4 +1,4 @@
-"""A short cut for small plain searches, on which planning would cost more than the distances."""
+"""A fast path for small, plain searches, on which planning would cost more than the distances."""
 
 cimport numpy as cnp
 from cython cimport floating

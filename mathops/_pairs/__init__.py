@@ -16,5 +16,6 @@ value of paired rows, which depends on the two rows alone. So a result is the sa
 producer ran, in any order and on any number of threads.
 
 `plan.near_pairs` is the way in. It takes the producer of least cost. Every producer is right on any
-rows, but some are slow on copies and on odd rows, so `set_aside` first takes those out of its way.
+rows, but some are slow on duplicates, outliers and non-finite rows. `set_aside` finds those first,
+so that they can be searched apart.
 """

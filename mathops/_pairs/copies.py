@@ -19,12 +19,12 @@ def find_copies(rows: Rows, workers: int | None) -> Groups:
     if not rows.is_sparse:
         return unique_along(rows.data, 0, request)
     matrix: Compressed = rows.data
-    lengths, marks = np.diff(matrix.indptr), np.zeros(len(rows))
+    lengths, checksums = np.diff(matrix.indptr), np.zeros(len(rows))
     with np.errstate(all="ignore"):
         factors = matrix.indices.astype(np.uint32) * MULTIPLIER + MULTIPLIER
         terms = np.multiply(matrix.data, factors ^ (factors >> 15), dtype=np.float64)
-        marks[lengths > 0] = np.add.reduceat(terms, matrix.indptr[:-1][lengths > 0])
-    groups = unique_along(marks, None, request)
+        checksums[lengths > 0] = np.add.reduceat(terms, matrix.indptr[:-1][lengths > 0])
+    groups = unique_along(checksums, None, request)
 
     originals = groups.first[groups.inverse]
     is_wrong = lengths != lengths[originals]
@@ -32,7 +32,7 @@ def find_copies(rows: Rows, workers: int | None) -> Groups:
     own, other = matrix.take(checked), matrix.take(originals[checked])
     differing = np.flatnonzero((own.data != other.data) | (own.indices != other.indices))
     is_wrong[checked[own.indptr.searchsorted(differing, "right") - 1]] = True
-    if is_wrong.any():  # their marks only happened to be equal
+    if is_wrong.any():  # their checksums only happened to be equal
         originals[is_wrong] = np.flatnonzero(is_wrong)
         groups = unique_along(originals, None, request)
     return groups._replace(values=None)

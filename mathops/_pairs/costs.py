@@ -13,8 +13,8 @@ from mathops._distance.parameters import CallableMetric
 
 # Planning ------------------------------------------------------------------------------------
 SAMPLE = 3e5  # one sample or probe with its Python, however small
-NEGLIGIBLE = 30  # a step is taken unasked if it costs this many times less than the search
-GAMBLE_ODDS = 50  # likewise a build that the survey speaks against, since it misses fine structure
+NEGLIGIBLE = 30  # a step is always taken if it costs this many times less than the search
+GAMBLE_ODDS = 50  # likewise an index that the survey rejects, as a sample misses fine structure
 
 # Vector loops --------------------------------------------------------------------------------
 INSTRUCTION = 0.2  # a core runs about five in a nanosecond
@@ -27,15 +27,15 @@ BIT_PAIR, BIT_WORD = 0.4, 0.06  # a pair of rows of bits, and each of its 64-bit
 SPARSE_PAIR, SPARSE_ENTRY = 1.5, 5  # the inverted index pays alike for the entries that rows share
 PYTHON_PAIR, COMPILED_PAIR, COMPILED_BYTE = 2000, 10, 0.2  # a function as the metric
 READ_BYTE = 0.12  # to read and pack a candidate, once for all queries
-TRIANGLE_NEIGHBOR = 500  # offering each pair to both its rows, which are far apart and shared
+TRIANGLE_NEIGHBOR = 500  # for each neighbour, if a pair is offered to both its rows under locks
 
 # Scoring and selecting -----------------------------------------------------------------------
 ROW_LOOP_PAIR, ROW_LOOP_BYTE = 1.5, 0.006  # what the scorer's loop adds to the tile's cost
 HEAVY_ROW_LOOP = 5  # times that, for a core that takes one pair at a time
-PAIR_ALONE = 60  # for the calls and the waits of a pair that is scored or redone alone
-SELECT_QUERY, SELECT_RIVAL = 300, 60  # a query's list, and each row that enters it for a while
+PAIR_ALONE = 60  # the calls and cache misses of a pair that is scored or redone alone
+SELECT_QUERY, SELECT_INSERTION = 300, 60  # a query's list, and each row that enters it for a while
 CONSUMER_SETUP = 2e5  # its scorer, its lists and its second pass
-INSERT_RIVAL = 30  # to move it into place instead
+SORTED_INSERTION = 30  # to insert such a row into a sorted result instead
 BINNED_PAIR, WEIGHTED_PAIR = 2.5, 4  # to count a distance in a histogram, or add its weight
 KERNEL_PAIR, KERNEL_COLUMN = 0.5, 0.06  # a term of a sum over all pairs, and each of its weights
 NEAR_KERNEL_PAIR, NEAR_KERNEL_COLUMN = 2, 1  # the same among near pairs, which add in fixed point
@@ -62,7 +62,7 @@ TREE_SCANS_PER_FORK = 16
 SCREEN_SETUP = 1.2e6  # with k-means and its probe
 SCREEN_REACH = 1.5  # as for the tree
 SCREEN_CELLS = 3  # that a query visits besides those, as cells reach beyond their near rows
-SCREEN_VALUE = 1.5  # to make a point of a float32 row, and as much again to encode it
+SCREEN_VALUE = 1.5  # to round one value of a float32 row; encoding it costs as much again
 CENTRE_VALUE = 0.03  # for each column of a point and a centre
 SCREEN_FINISH = 8  # instructions for a vector of pairs, besides the products
 SCREEN_VISIT = 80, 0.2  # to encode a query for a cell, as a constant and for each column
@@ -89,11 +89,11 @@ GATHER_SETUP = 1e5  # to plan a search of the rows in the mask
 GATHER_BYTE = 0.3  # to copy them into new memory
 GATHER_NEIGHBOR = 6  # to give it back its number, and move it into the result
 MASKED_POWER = 0.7  # a walk's cost grows as this power of the rows within its limit
-MASKED_TESTS = 0.1  # and by this share for its looks at the mask
+MASKED_TESTS = 0.1  # and by this share for testing the mask
 RESTRICTED_ROW = 5  # to drop a mask's rows from a tree, and one more for each column
 
 # Setting rows aside --------------------------------------------------------------------------
-ODD_PAIR = 50  # a pair with an odd row or a copy, which may have to be scored alone
+OUTLIER_PAIR = 50  # a pair with an outlier or a copy, which may have to be scored alone
 SET_ASIDE_BYTE = 0.5  # to measure, group and copy the rows
 SET_ASIDE_SHARE = 0.25  # of the search, for its several parts and their renumbering
 
@@ -120,14 +120,14 @@ def brute_pair(metric: Any, width: int, itemsize: int, is_sparse: bool, lanes: i
     return DENSE_PAIR + slowdown * INSTRUCTION * width * itemsize / 4 / lanes
 
 
-def rivals(neighbors: int, candidate_count: int) -> float:
+def insertions(neighbors: int, candidate_count: int) -> float:
     """Count the candidates that, in random order, are among a query's nearest so far."""
     return neighbors and neighbors * math.log1p(candidate_count / neighbors)
 
 
 def selection(neighbors: int, candidate_count: int) -> float:
     """Estimate a consumer's work for one query."""
-    return SELECT_QUERY + SELECT_RIVAL * rivals(neighbors, candidate_count)
+    return SELECT_QUERY + SELECT_INSERTION * insertions(neighbors, candidate_count)
 
 
 def tree_steps(width: int, has_formula: bool) -> tuple[float, float, float]:

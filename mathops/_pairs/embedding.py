@@ -27,14 +27,14 @@ from .ruler import Ruler
 Placement: TypeAlias = Callable[[Rows, int | None], NDArray[Any]]
 
 FORMULA_CORES = "square", "absolute", "largest"
-MOST_FORMULA_COLUMNS = 8  # beyond these, a pair's one value is not summed in column order
+MOST_FORMULA_COLUMNS = 8  # in more, the scorer does not add the columns in their order
 LARGEST_ERROR = 0.05  # relative; a wider margin would let in too many rows
 SAMPLE_ROWS = 65
-SAFE_EXPONENT = 200  # gaps that are typically this close to 1 have squares well in range
+SAFE_EXPONENT = 200  # differences within this power of two of 1 have squares well in range
 
 
 class Embedding(NamedTuple):
-    """Coordinates whose gaps, times `scale`, have a p-norm that the ruler relates to the metric."""
+    """Coordinates whose scaled differences have a p-norm that the ruler relates to the metric."""
 
     place: Placement
     ruler: Ruler
@@ -57,7 +57,7 @@ def has_embedding(pairs: Pairs) -> bool:
 
 
 def embed(pairs: Pairs) -> Embedding | None:
-    """Return the one that the candidates keep, or None if no norm bounds the metric on them."""
+    """Return the candidates' cached embedding, or None if no norm bounds the metric on them."""
     embedder = functools.partial(_EMBEDDERS[pairs.metric.definition.core], pairs)
     return pairs.b.cached(("embedding", pairs.arithmetic, pairs.result_type), embedder)
 
@@ -77,7 +77,7 @@ def weighted_rows(pairs: Pairs) -> Embedding:
 
 
 def _p_norm(pairs: Pairs) -> Embedding | None:
-    """The coordinates are the rows as they are, so that their errors are relative to each gap."""
+    """The coordinates are the rows themselves, so each difference has a small relative error."""
     dtype, width = pairs.arithmetic, pairs.b.width
     spec = direct_spec(pairs.metric, dtype, width)
     p = math.inf if spec.core == "largest" else spec.p
@@ -100,7 +100,7 @@ def _p_norm(pairs: Pairs) -> Embedding | None:
         pairs.result_type,
         least=unit * min(ratio, 1) * (1 - error),
         most=unit * max(ratio, 1) * (1 + error),
-        # Nearer rows have no column whose gap overflows.
+        # Nearer rows have no column whose difference overflows.
         horizon=float(np.finfo(dtype).max) / 4 * min(scale.min(), 1),
     )
     if spec.core in FORMULA_CORES and width <= MOST_FORMULA_COLUMNS and dtype == pairs.result_type:
@@ -112,7 +112,7 @@ def _p_norm(pairs: Pairs) -> Embedding | None:
 
 
 def _unit(sample: NDArray[Any], scale: NDArray[Any]) -> float:
-    """Return a power of two that brings typical gaps into the safe range."""
+    """Return a power of two that brings typical differences into the safe range."""
     with np.errstate(over="ignore", under="ignore"):
         gaps = (np.abs(np.diff(sample / 2, axis=0)) * scale).max(axis=1)
     gaps = np.sort(gaps[gaps > 0])
@@ -183,7 +183,7 @@ def _mahalanobis(pairs: Pairs) -> Embedding | None:
         pad=width**2 * float(info.tiny),
         pad_per_length=per_length,
         horizon=math.sqrt(info.max) * min(scale.min(), 1),
-        odd_distance=0,
+        least_of_infinite=0,
     )
     centre = np.sort(sample, axis=0)[len(sample) // 2]
     factor = np.ascontiguousarray((vectors * np.sqrt(values)).T * scale)
@@ -196,7 +196,7 @@ def _whiten(
     data = _as_float64(rows, workers)
     with np.errstate(over="ignore", invalid="ignore"):
         whitened = row_products(data - centre, factor, workers)
-    if np.isnan(whitened).any():  # only a row's own NaN may stand for distances of NaN
+    if np.isnan(whitened).any():  # NaN must mark only the rows that had one
         whitened[np.isnan(whitened) & ~np.isnan(data).any(axis=1, keepdims=True)] = np.inf
     return whitened
 

@@ -23,18 +23,18 @@ from .tree.producer import KdTree
 
 COMMON_SHARE = 1 / 4  # of the candidates, from which their label is common
 MOST_MIXED_SHARE = 0.6  # of a query's near rows that have its label
-LARGEST_LEFT = 0.6  # share of the pairs; one set would otherwise lose more with its symmetry
+LARGEST_LEFT = 0.6  # share of the pairs; if more are left, a split loses more by symmetry
 
 
 class Part(NamedTuple):
-    """A search, and which of the whole one's queries it has."""
+    """A search of some queries, and their numbers in the whole search."""
 
     search: Search
     queries: NDArray[np.intp] | slice
 
 
 def gathering_pays(producer: Producer) -> bool:
-    """Compare with the producer that is cheapest so far. It would do on fewer rows what it does."""
+    """Tell whether the cheapest producer so far would gain from a copy of the rows in the mask."""
     search, need, pairs = producer.search, producer.need, producer.pairs
     if not (share := producer.survey.share_in_mask):
         return True
@@ -47,8 +47,8 @@ def gathering_pays(producer: Producer) -> bool:
     building = producer.build_cost()
     unpaid = 0 if producer.is_built else building
     # The cost of an inverted index leaves out the work that it has in common with brute force.
-    is_short = isinstance(producer, InvertedIndex)
-    running = producer.brute_cost if is_short else max(producer.cost - unpaid, 0)
+    omits_shared_work = isinstance(producer, InvertedIndex)
+    running = producer.brute_cost if omits_shared_work else max(producer.cost - unpaid, 0)
     masked, gain = unpaid + running, share
     if isinstance(producer, KdTree):  # whose walks take about as long among fewer rows
         masked, gain = masked + min(producer.mask_costs()), 1

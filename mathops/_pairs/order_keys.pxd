@@ -1,6 +1,6 @@
 # Distances as integers that sort as they do, with NaN last, and selection among such keys.
 from cython cimport floating
-from libc.stdint cimport INT64_MAX, int64_t
+from libc.stdint cimport INT64_MAX, int64_t, uint64_t
 from libc.string cimport memcpy
 from libcpp.algorithm cimport nth_element
 
@@ -9,20 +9,27 @@ cdef enum:
     MOST_ROUNDS = 64  # of quickselect; only a contrived order needs more
 
 
+cdef inline uint64_t bits_of(double value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, &value, sizeof(double))
+    return bits
+
+
+cdef inline double value_of(uint64_t bits) noexcept nogil:
+    cdef double value
+    memcpy(&value, &bits, sizeof(double))
+    return value
+
+
 cdef inline int64_t key_of(double distance) noexcept nogil:
-    cdef int64_t bits
-    distance += 0.0  # -0.0 becomes 0.0
-    memcpy(&bits, &distance, sizeof(double))
+    cdef int64_t bits = bits_of(distance + 0.0)  # -0.0 becomes 0.0
     if distance != distance:
         return INT64_MAX
     return bits ^ INT64_MAX if bits < 0 else bits
 
 
 cdef inline double distance_of(int64_t key) noexcept nogil:
-    cdef double distance
-    key = key ^ INT64_MAX if key < 0 else key
-    memcpy(&distance, &key, sizeof(double))
-    return distance
+    return value_of(key ^ INT64_MAX if key < 0 else key)
 
 
 cdef inline Py_ssize_t _move_up_to(
@@ -67,7 +74,7 @@ cdef inline bint insert_in_order(
 ) noexcept nogil:
     """Put a row among the `size` earlier ones that are kept, of at most k. Tell if it stays.
 
-    Beside a NaN stands `no_row`.
+    A distance of NaN gets the index `no_row`.
     """
     cdef Py_ssize_t at = min(size, k - 1)
     cdef bint is_number = distance == distance  # if so, it comes before a NaN

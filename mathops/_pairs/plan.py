@@ -16,12 +16,12 @@ from .producer import Kind, Producer
 from .renumbering import Renumbering, offer_group, offer_infinite
 from .scoring import make_scorer
 from .search import Labels, Need, Search, Setup
-from .set_aside import FEWEST_QUERIES, Group, Groups, in_mask, least_distances, sort_rows
+from .set_aside import FEWEST_QUERIES, Group, Groups, in_mask, least_distances, classify_rows
 from .survey import Survey
 from .tree.producer import KdTree
 
 PLANNING = 1e5  # nanoseconds, for one part
-TINY_BYTES = 2**17  # brute force reads so many in less time than it takes to weigh the others
+TINY_BYTES = 2**17  # brute force reads so many faster than the other producers are compared
 
 
 class Plan(NamedTuple):
@@ -114,7 +114,7 @@ def plan_pairs(
     for producer in contenders(search, need, survey, producers):
         if may_gather and search.where is not None and gathering_pays(producer):
             return Plan(producer, producers, gathers=True)
-        if sets_aside and (groups := sort_rows(survey, producer)):
+        if sets_aside and (groups := classify_rows(survey, producer)):
             return Plan(producer, producers, groups)
     return Plan(producer, producers)
 
@@ -189,5 +189,5 @@ def _feed_infinite(consumer: Consumer, queries: Groups, candidates: Groups) -> N
     for kind, group in queries.items():
         if kind == Kind.INFINITE:
             offer_infinite(consumer, group.numbers, np.arange(consumer.search.pairs.count_b))
-        elif kind != Kind.VOID and Kind.INFINITE in candidates:
+        elif kind != Kind.NAN and Kind.INFINITE in candidates:
             offer_infinite(consumer, group.numbers, candidates[Kind.INFINITE].numbers)

@@ -19,18 +19,18 @@ from .survey import Survey, sample_numbers
 PROBED_QUERIES = 48  # their mean cost is within about a fifth of that of all
 PROBED_ONE_IN = 32  # queries at most, so that a hopeless probe adds under a tenth to brute force
 PROBE_BUDGET = 2  # times a query's cost by brute force, at which a probe drops it
-DROPPED_COST = 3  # times that, for the rest of their way, if most queries are dropped
-TRIMMED_ONE_IN = 16  # the costliest queries of a probe do not count, as they may be odd
+DROPPED_COST = 3  # scales up the probe's result if it had to drop most of its queries
+TRIMMED_ONE_IN = 16  # the costliest queries of a probe do not count, as they may be outliers
 
 
 class Kind(enum.IntEnum):
     """The kinds of row that `set_aside` tells apart."""
 
     ORDINARY = 0
-    COPIED = 1  # many times over
-    FAR = 2  # beyond the rest, as with a fill value
+    COPIED = 1  # equal to many others
+    FAR = 2  # an outlier, such as a row with a fill value
     INFINITE = 3  # each of its distances is infinite or NaN
-    VOID = 4  # each of its distances is NaN
+    NAN = 4  # each of its distances is NaN
 
 
 class Meter(NamedTuple):
@@ -60,7 +60,7 @@ class Producer:
 
     @property
     def key(self) -> Hashable:
-        """That under which the candidates' rows keep the index."""
+        """The key under which the candidates' rows cache the index."""
         return None
 
     def applies(self) -> bool:
@@ -123,7 +123,7 @@ class Producer:
 
     @cached_property
     def brute_cost(self) -> float:
-        """Estimate the search by brute force, the measure of all others."""
+        """Estimate the search by brute force, against which all others are measured."""
         pairs, computing = self.pairs, self.search.pair_count * self.brute_pair_cost()
         if self.search.is_symmetric and not self.need.is_lasting:
             sharing = pairs.count_a * self.need.neighbors * costs.TRIANGLE_NEIGHBOR
@@ -174,7 +174,7 @@ class Producer:
         return self.need.rounds * count * per_query
 
     def probe(self, count: int) -> Meter:
-        """Count the steps of so many queries. They do not depend on the threads."""
+        """Run `count` sampled queries and count their steps, which do not depend on the threads."""
         search = self.search._replace(own_offset=None) if self.is_mirrored else self.search
         sample = search.take(sample_numbers(self.pairs.count_a, count))
         budget = PROBE_BUDGET * (1 + self.is_mirrored) * self.brute_cost / self.pairs.count_a

@@ -12,7 +12,7 @@ cdef class Ruler:
     cdef bint sums_squares
     cdef double least, most, pad
     cdef readonly double pad_per_length
-    cdef double smallest_normal, largest, horizon, odd_distance
+    cdef double smallest_normal, largest, horizon, least_of_infinite
     cdef readonly bint has_formula
     cdef NormFormula formula
     cdef object weights, half_box  # the arrays behind `formula`
@@ -39,9 +39,9 @@ cdef inline double pad_at(Ruler ruler, double query_length) noexcept nogil:
 
 
 cdef inline double reach_length(Ruler ruler, double distance, double query_length) noexcept nogil:
-    """Bound the norm, and so the largest gap, of any pair returned as within `distance`.
+    """Bound the norm, and so each difference, of any pair returned as within `distance`.
 
-    The bound is infinite if an odd row may be among those.
+    The bound is infinite if a non-finite row may be among those.
     """
     if not distance < INFINITY:
         return INFINITY

@@ -21,16 +21,16 @@ cdef class Ruler:
     grows by `pad_per_length` with the query's length.
 
     A row with a NaN coordinate is at a distance of NaN from all. One with an infinite coordinate
-    is beyond the horizon, and as a query has no distance below `odd_distance`.
+    is beyond the horizon, and as a query has no distance below `least_of_infinite`.
     """
 
     def __init__(
         self, form, p, dtype, *, least, most, pad=0, pad_per_length=0, horizon=np.inf,
-        odd_distance=np.inf,
+        least_of_infinite=np.inf,
     ):
         self.form, self.sums_squares = FORMS[form], p == 2
         self.least, self.most, self.pad, self.pad_per_length = least, most, pad, pad_per_length
-        self.smallest_normal, self.odd_distance = np.finfo(dtype).tiny, odd_distance
+        self.smallest_normal, self.least_of_infinite = np.finfo(dtype).tiny, least_of_infinite
         self.largest = np.finfo(dtype).max
         self.horizon = min(horizon, 2.0**1000 / most)  # sums stay finite
 

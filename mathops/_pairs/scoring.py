@@ -1,4 +1,4 @@
-"""The scorer of a search, which gives each pair its one value."""
+"""The scorer of a search: it gives a pair the distance that `rowdist` does."""
 
 from mathops._distance.cpu.scorer import Scorer
 from mathops._distance.cpu.store import make_source

@@ -103,10 +103,10 @@ class Need(NamedTuple):
     make_consumer: Callable[[Setup], Any]
     neighbors: int = 0  # the limits fall to the distance of so many; with 0 they stay the radii
     may_mirror: bool = False  # see `Setup`
-    needs_scores: bool = True  # or else any value within the accuracy bounds will do
-    pair_cost: float = 0  # of each pair that it takes singly, if it can take others whole
+    needs_scores: bool = True  # if not, any value within the accuracy bounds will do
+    pair_cost: float = 0  # of a pair taken singly, for a consumer that can take nodes whole
     rounds: float = 1  # the job costs as much as so many such searches of one index
-    is_lasting: bool = False  # what is built will serve later searches, and so costs this nothing
+    is_lasting: bool = False  # the index is kept for later searches, so its cost is not counted
 
     def mirrors(self, search: Search) -> bool:
         has_one_radius = search.radii is not None and search.radii.strides == (0,)

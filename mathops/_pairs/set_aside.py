@@ -1,7 +1,7 @@
-"""Sorts the rows of a search by kind, where copies or odd rows would slow its producer.
+"""Groups rows by kind, where duplicates, outliers or non-finite rows would slow a producer.
 
-One ordinary candidate is the *pivot*. A row's distance from it tells whether the row is void,
-infinite or far. By the triangle inequality, it also tells which far rows can matter to a query.
+One ordinary candidate is the *pivot*. A row's distance from it, its *length*, tells whether the row
+is far, infinite or NaN. By the triangle inequality, it also tells which far rows a query can skip.
 """
 
 from typing import Any, NamedTuple
@@ -20,11 +20,11 @@ from .producer import Kind, Producer
 from .search import Search
 from .survey import CANDIDATES, Survey, as_lengths, distances_of, own_distances, sample_numbers
 
-# With fewer, even the worst rows cost little more than the look at them would.
+# In a smaller search, even the worst rows cost little more than finding them would.
 FEWEST_QUERIES, FEWEST_PAIRS = 16, 2**22
-SAMPLED_ONE_IN = 256  # rows of a large set, in which a smaller share of odd ones is felt
-FAR_FACTOR = 16  # times the typical distance from the pivot; a screen's bytes blur beyond
-FEWEST_COPIES = 32  # of one row; fewer tie for a query at less than its usual cost
+SAMPLED_ONE_IN = 256  # rows of a large set, which a smaller share of outliers can slow
+FAR_FACTOR = 16  # times the typical distance from the pivot; the screen's bytes cannot resolve more
+FEWEST_COPIES = 32  # of one row; ties among fewer cost a query less than its search does
 LENGTH_ERROR = 1e-3  # far above that of any p-norm
 
 
@@ -45,15 +45,15 @@ class Group(NamedTuple):
 Groups = dict[Kind, Group]
 
 
-def sort_rows(survey: Survey, producer: Producer) -> tuple[Groups, Groups] | None:
+def classify_rows(survey: Survey, producer: Producer) -> tuple[Groups, Groups] | None:
     """Return the groups of queries and of candidates, or None if it is cheaper to leave them."""
     search, pairs = survey.search, survey.search.pairs
     candidates = kept_groups(pairs.b)
     queries = candidates if pairs.a is pairs.b else None
     if _may_pay(search, producer):
-        if candidates is None and _sort_side(survey, producer, pairs.b):
+        if candidates is None and _classify_side(survey, producer, pairs.b):
             candidates = kept_groups(pairs.b)
-        if pairs.a is pairs.b or _sort_side(survey, producer, pairs.a):
+        if pairs.a is pairs.b or _classify_side(survey, producer, pairs.a):
             queries = kept_groups(pairs.a)
     if queries is None and candidates is None:
         return None
@@ -96,8 +96,8 @@ def least_distances(
     with np.errstate(over="ignore", under="ignore"):
         outside = np.minimum(own, ceiling) * (1 - LENGTH_ERROR) - others.max()
         inside = min(others.min(), ceiling) * (1 - LENGTH_ERROR) - own
-        gaps = np.maximum(np.maximum(outside, inside) * (1 - LENGTH_ERROR) - 4 * floor, 0)
-        return gaps**2 if pairs.metric.definition.is_squared else gaps
+        least = np.maximum(np.maximum(outside, inside) * (1 - LENGTH_ERROR) - 4 * floor, 0)
+        return least**2 if pairs.metric.definition.is_squared else least
 
 
 def _as_one_group(rows: Rows) -> Groups:
@@ -112,12 +112,12 @@ def _may_pay(search: Search, producer: Producer) -> bool:
     return is_large and bool(producer.slowed_by()) and pairs.count_b < 2**31
 
 
-def _sort_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
-    """Have one side keep its groups, if first a sample and then all its rows show that to pay."""
+def _classify_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
+    """Cache one side's groups, if first a sample and then all its rows show that this pays."""
     search, pairs = survey.search, survey.search.pairs
     slow = producer.slowed_by() - ({Kind.COPIED} if rows is not pairs.b else set())
     sorting = costs.SET_ASIDE_SHARE * producer.cost + costs.SET_ASIDE_BYTE * rows.nbytes
-    least_share = sorting / (costs.ODD_PAIR * search.pair_count)
+    least_share = sorting / (costs.OUTLIER_PAIR * search.pair_count)
     if not slow:
         return False
 
@@ -132,7 +132,7 @@ def _sort_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
         kinds[is_copied & (kinds <= Kind.FAR)] = Kind.COPIED
     counts = np.bincount(kinds, minlength=len(Kind))
     if sum(counts[kind] for kind in slow) < least_share * len(rows):
-        if copies is not None:  # they are few of each row, which spares an index the next look
+        if copies is not None:  # each row has too few copies; later searches need not look again
             shares[Kind.COPIED] = counts[Kind.COPIED] / len(rows)
         return False
 
@@ -170,17 +170,17 @@ def _sampled_shares(survey: Survey, rows: Rows) -> NDArray[np.float64]:
 def _kinds_of(
     survey: Survey, rows: Rows, is_needed: bool = True
 ) -> tuple[NDArray[np.int8], NDArray[np.float64] | None]:
-    """Tell the odd rows from the rest. Under a p-norm, also return each row's length."""
+    """Find the far, infinite and NaN rows. Under a p-norm, also return each row's length."""
     pairs, workers = survey.search.pairs, survey.search.workers
     kinds = np.zeros(len(rows), np.int8)
     if pairs.metric.is_signed and is_needed:  # an infinite or a long row may be the nearest of all
-        kinds[np.isnan(own_distances(pairs, rows, workers))] = Kind.VOID
+        kinds[np.isnan(own_distances(pairs, rows, workers))] = Kind.NAN
         return kinds, None
     pivot = pairs.b.cached("pivot", lambda: _find_pivot(survey)) if is_needed else None
     if pivot is None:
         return kinds, None
     lengths = _lengths(pairs, pivot.row, rows, workers)
-    kinds[np.isnan(lengths)], kinds[lengths > pivot.far] = Kind.VOID, Kind.FAR
+    kinds[np.isnan(lengths)], kinds[lengths > pivot.far] = Kind.NAN, Kind.FAR
     if len(overflowed := np.flatnonzero(np.isinf(lengths))):
         kinds[overflowed[_has_infinity(rows.take(overflowed))]] = Kind.INFINITE
     return kinds, lengths if pairs.metric.definition.is_p_norm else None
@@ -195,7 +195,7 @@ def _find_pivot(survey: Survey) -> Pivot | None:
     typical = np.sort(survey.distances, axis=0)[len(survey.distances) // 2]
     row = survey.candidate_rows.take(np.argsort(typical)[:1])
     lengths = _lengths(pairs, row, survey.candidate_rows, 1)
-    if not (lengths == 0).any():  # so the pivot itself is void or infinite
+    if not (lengths == 0).any():  # so the pivot itself is NaN or infinite
         return None
     positive = lengths[lengths > 0]
     is_bounded = is_norm and len(positive)

@@ -14,7 +14,7 @@ from mathops._distance.rows import Rows
 from .search import Search
 
 QUERIES, CANDIDATES = 16, 512
-# Radii can differ by query and show little in a few, so a large search by radius takes more.
+# Radii can differ by query, so a large search by radius samples more queries.
 MANY_QUERIES, MANY_PAIRS = 256, 2**26
 NEAREST = 8  # of a query's sampled distances; those of 16 queries tell a dimension within a tenth
 
@@ -46,7 +46,7 @@ def as_lengths(pairs: Pairs, distances: NDArray[Any]) -> NDArray[np.float64]:
 class Survey:
     """The distances from some queries to some candidates, computed when they are first needed.
 
-    What it tells of the queries is a median over them, so that odd ones decide nothing.
+    What it tells of the queries is a median over them, so that outliers decide nothing.
     """
 
     def __init__(self, search: Search, neighbors: int) -> None:

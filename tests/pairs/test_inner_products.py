@@ -105,7 +105,7 @@ def test_void_rows_are_set_aside_but_not_infinite_ones(rng):
     X[::5, 1], X[1:300:50, 2] = np.nan, np.inf
     check_sample(None, X, 9, rng, **DOT)
     groups = plan_pairs(read_search(X, **DOT), need_of(9), [BruteForce]).groups[1]
-    assert_array_equal(groups[Kind.VOID].numbers, np.arange(0, 3000, 5))
+    assert_array_equal(groups[Kind.NAN].numbers, np.arange(0, 3000, 5))
     assert Kind.INFINITE not in groups
 
 

@@ -98,7 +98,7 @@ def test_odd_rows(forced, rng, metric, dtype):
 
 @pytest.mark.parametrize("dtype", FLOATS)
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
-def test_strangers_whose_norms_differ_in_the_last_bits(forced, rng, metric, dtype):
+def test_disjoint_rows_whose_norms_differ_in_the_last_bits(forced, rng, metric, dtype):
     data = rng.random((300, 2))
     data /= np.linalg.norm(data, axis=1, keepdims=True)
     X = sp.csr_array((data.ravel().astype(dtype), np.arange(600), np.arange(0, 601, 2)))

@@ -67,7 +67,7 @@ def groups_of(X, B=None, producers=(PRODUCERS["brute force"],), **options):
 @pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock"])
 def test_each_kind_is_told(rng, metric, dtype):
     X = spoil(rng.standard_normal((COUNT, 24)).astype(dtype), rng, "all")
-    counts = {Kind.COPIED: 380, Kind.FAR: 403, Kind.INFINITE: 200, Kind.VOID: 200}
+    counts = {Kind.COPIED: 380, Kind.FAR: 403, Kind.INFINITE: 200, Kind.NAN: 200}
     counts[Kind.ORDINARY] = COUNT - sum(counts.values())
     assert groups_of(X, metric=metric) == [counts, counts]
 
@@ -75,8 +75,8 @@ def test_each_kind_is_told(rng, metric, dtype):
 def test_zeros_and_constants_are_void_under_an_angle(rng):
     X = rng.standard_normal((COUNT, 24))
     X[:200], X[200:300] = 0, np.arange(1, 101)[:, np.newaxis]
-    assert groups_of(X, metric="cosine")[0][Kind.VOID] == 200
-    assert groups_of(X, metric="correlation")[0][Kind.VOID] == 300
+    assert groups_of(X, metric="cosine")[0][Kind.NAN] == 200
+    assert groups_of(X, metric="correlation")[0][Kind.NAN] == 300
 
 
 def test_clean_rows_and_a_few_odd_ones_stay_together(rng):

@@ -88,7 +88,7 @@ cdef class TreeLinks(TreeSearch):
     @property
     def reaches_infinity(self):
         """Tell whether a point with an infinite coordinate may have neighbours. It finds none."""
-        return self.ruler.odd_distance <= self.eps or self.reach.limit == INFINITY
+        return self.ruler.least_of_infinite <= self.eps or self.reach.limit == INFINITY
 
     def cluster(self, double budget, int threads, report):
         """Return the labels and the core rows, or None rather than scan over `budget` points."""

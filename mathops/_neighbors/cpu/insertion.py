@@ -18,14 +18,14 @@ from mathops._pairs.brute.ties import come_ever_nearer, row_loop_cost, scoring_c
 
 from .insertion_sink import insert_nearest
 
-MOST_NEIGHBORS = 64  # beyond, moving the others aside for each costs more than selecting does
-FEWEST_QUERIES = 16  # vectors run along them
+MOST_NEIGHBORS = 64  # for more, inserting each in order costs more than selecting does
+FEWEST_QUERIES = 16  # the vector lanes hold queries
 SAMPLED_FROM = 2**21  # pairs times neighbours; even in the worst order, fewer take about 2 ms
 
 
 class Insertion(BruteForce):
     is_fused = True
-    has_exact_tiles = False  # as far as is known, as small integers do
+    has_exact_tiles = False  # True once the tiles prove to give the scorer's bits
 
     def applies(self) -> bool:
         """The distances must come in the result's type."""
@@ -39,7 +39,7 @@ class Insertion(BruteForce):
         return pairs.result_type == pairs.arithmetic
 
     def least_cost(self) -> float:
-        """It differs from brute force only in selecting, so it is looked at where that leads."""
+        """Start from the cost of brute force, from which it differs only in how it selects."""
         pairs, k = self.pairs, self.need.neighbors
         if k > MOST_NEIGHBORS or pairs.count_a < min(pairs.count_b, FEWEST_QUERIES):
             return math.inf
@@ -61,8 +61,8 @@ class Insertion(BruteForce):
         return least
 
     def _inserting_cost(self) -> float:
-        rivals = costs.rivals(self.need.neighbors, self.pairs.count_b)
-        return self.pairs.count_a * rivals * costs.INSERT_RIVAL
+        insertions = costs.insertions(self.need.neighbors, self.pairs.count_b)
+        return self.pairs.count_a * insertions * costs.SORTED_INSERTION
 
     def fill(self, distances: NDArray[Any], indices: NDArray[np.intp]) -> None:
         search, pairs = self.search, self.pairs

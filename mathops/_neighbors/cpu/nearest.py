@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mathops._base.memory import total_memory
+from mathops._base.memory import allocate_results, total_memory
+from mathops._distance.pairs import Pairs
 from mathops._grouping.choose import take
 from mathops._grouping.types import Request
-from mathops._neighbors.types import Neighbors
+from mathops._neighbors.types import FEWER_NEIGHBORS, Neighbors
 from mathops._pairs.brute.producer import BruteForce, ExactBruteForce
 from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.copies import find_copies
@@ -27,14 +28,20 @@ from .nearest_consumer import NearestConsumer, bytes_per_query
 FUSED: Producers = [*(NearestByTree if kind is KdTree else kind for kind in PRODUCERS), Insertion]
 
 SMALL_SCRATCH = 2**25  # bytes that are allowed whatever the input's size
-WHOLE_SET_RESULTS = 3  # more results' worth of scratch, to search a set against itself at once
-POINT_BYTES = 4, 48  # that the screen takes for a query's columns, and besides
+WHOLE_SET_RESULTS = 3  # times the result: more scratch, to search one set in a single pass
+POINT_BYTES = 4, 48  # that the screen takes for each column of a query, and for the query
 # A query that has had to score this share of the candidates alone is better off scoring them all.
 MOST_SCORED_SHARE, FEWEST_GIVEN_UP = 1 / 64, 256
 
 
 def need_of(k: int) -> Need:
     return Need(functools.partial(NearestConsumer, k=k), neighbors=k)
+
+
+def allocate_neighbors(pairs: Pairs, k: int) -> Neighbors:
+    dtypes = [pairs.result_type, np.dtype(np.intp)]
+    distances, indices = allocate_results((pairs.count_a, k), dtypes, FEWER_NEIGHBORS)
+    return distances, indices
 
 
 def find_nearest(
@@ -76,8 +83,7 @@ def _fill_from_gathered(
 
 
 def _nearest_of(search: Search, k: int, producers: Producers | None) -> Neighbors:
-    shape = search.pairs.count_a, k
-    found = np.empty(shape, search.pairs.result_type), np.empty(shape, np.intp)
+    found = allocate_neighbors(search.pairs, k)
     find_nearest(search, *found, producers=producers)
     return found
 
@@ -100,7 +106,7 @@ def fill_nearest(plan: Plan, distances: NDArray[Any], indices: NDArray[np.intp])
         given_up, search = consumer.given_up(), consumer.search
         del consumer, section
         if len(given_up):
-            # A cell of odd rows can tie for a query that has few ties among all the candidates.
+            # The screen may give up a query that has few ties among all the candidates.
             is_last = plan.groups is not None or not producer.has_loose_bounds
             found = _search_again(search, given_up, k, is_last)
             distances[rows][given_up], indices[rows][given_up] = found
@@ -131,8 +137,7 @@ def _search_again(search: Search, queries: NDArray[np.intp], k: int, is_last: bo
     if search.labels is None and search.radii is None:
         _, first, inverse, _ = find_copies(search.pairs.a, search.workers)
         search = search.take(first)
-    shape = search.pairs.count_a, k
-    distances, indices = np.empty(shape, search.pairs.result_type), np.empty(shape, np.intp)
+    distances, indices = allocate_neighbors(search.pairs, k)
     producers = [ExactBruteForce if is_last else BruteForce]
     fill_nearest(plan_pairs(search, need_of(k), producers, sets_aside=False), distances, indices)
     return distances[inverse], indices[inverse]

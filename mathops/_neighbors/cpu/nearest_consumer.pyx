@@ -1,10 +1,10 @@
 """Keeps each query's k nearest, by distance and then by row.
 
-A query has a list of rivals, somewhat longer than k. When it is full, the k-th smallest upper
+A query has a list of candidates, somewhat longer than k. When it is full, the k-th smallest upper
 bound becomes the query's limit, and those that are sure to be farther are dropped. Only if too
 many are left, as among ties, are they scored before the end. From then on, if the bounds are
 tight, so is each new one that may tie with the k-th. A query with too many of those, such as an
-outlier that is equally far from all, may be given up.
+outlier that is equally far from all, may be *given up*: the caller then searches again for it.
 """
 
 import numpy as np
@@ -16,8 +16,8 @@ from libcpp.algorithm cimport sort
 
 from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, round_up, target
 from mathops._neighbors.cpu.entries cimport Entries, entries_of, put
-from mathops._neighbors.cpu.rivals cimport (
-    Rival, comes_before, is_scored, rival_of, row_of, upper_of,
+from mathops._neighbors.cpu.candidates cimport (
+    Candidate, comes_before, is_scored, candidate_of, row_of, upper_of,
 )
 from mathops._pairs.consumer cimport Consumer
 from mathops._pairs.order_keys cimport distance_of, key_at_rank, key_of
@@ -30,7 +30,7 @@ cdef enum:
     MOST_RANKED = 256  # neighbours that are ordered by counting, which has no branch to mispredict
     NEIGHBORS_PER_TASK = 4096  # about 0.2 ms of scoring and sorting
     QUERIES_PER_START = 4096  # a task, most of which goes into touching fresh pages
-    STATE_RIVALS = 2  # a query's state stands before its rivals, in the room of so many
+    STATE_SLOTS = 2  # a query's state is stored before its list, in the room of so many candidates
 
 
 cdef struct Query:
@@ -45,7 +45,7 @@ cdef Py_ssize_t capacity_for(Py_ssize_t k, bint has_loose_bounds) noexcept:
 
 
 def bytes_per_query(Py_ssize_t k, bint has_loose_bounds):
-    return (STATE_RIVALS + capacity_for(k, has_loose_bounds)) * sizeof(Rival) + sizeof(double)
+    return (STATE_SLOTS + capacity_for(k, has_loose_bounds)) * sizeof(Candidate) + sizeof(double)
 
 
 @cython.final
@@ -71,7 +71,7 @@ cdef class NearestConsumer(Consumer):
         self.most_ranked = min(4 * self.loops.most_keys, <Py_ssize_t>MOST_RANKED)
         self.most_scored = INT64_MAX
         self.lowest_score = -INFINITY if self.search.pairs.metric.is_signed else 0
-        self.fields = aligned_empty((count, STATE_RIVALS + self.capacity, 2), np.int64)
+        self.fields = aligned_empty((count, STATE_SLOTS + self.capacity, 2), np.int64)
         shape = self.threads, round_up(self.capacity, CACHE_LINE)  # no two threads share a line
         self.scratch_keys, self.scratch_scores = np.empty(shape, np.int64), np.empty(shape)
         self.start_from_limits()
@@ -92,8 +92,8 @@ cdef class NearestConsumer(Consumer):
     cdef inline Query* state_of(self, Py_ssize_t query) noexcept nogil:
         return <Query*>&self.fields[query, 0, 0]
 
-    cdef inline Rival* rivals_of(self, Py_ssize_t query) noexcept nogil:
-        return <Rival*>&self.fields[query, <int>STATE_RIVALS, 0]
+    cdef inline Candidate* list_of(self, Py_ssize_t query) noexcept nogil:
+        return <Candidate*>&self.fields[query, <int>STATE_SLOTS, 0]
 
     cdef void expect(self, Py_ssize_t query) noexcept nogil:
         prefetch(self.state_of(query))
@@ -125,7 +125,7 @@ cdef class NearestConsumer(Consumer):
         self, Job job, int thread, Py_ssize_t query, int64_t row, double lower, double upper
     ) noexcept nogil:
         cdef Query* state = self.state_of(query)
-        cdef Rival* rivals = self.rivals_of(query)
+        cdef Candidate* listed = self.list_of(query)
         cdef bint may_tie = lower < upper and state.last_key <= key_of(upper)
         if may_tie and state.last_row != INT64_MAX and self.has_tight_bounds:
             if self.gives_up(query, 1):
@@ -134,11 +134,11 @@ cdef class NearestConsumer(Consumer):
             lower = upper
             if not self.wants(query, row, lower):
                 return
-        rivals[state.size] = rival_of(key_of(lower), key_of(upper), row)
+        listed[state.size] = candidate_of(key_of(lower), key_of(upper), row)
         state.size += 1
         if self.k == 1 and key_of(upper) < state.last_key:  # its limit takes no selection
-            if key_of(upper) < rivals[0].lower and state.size == 2:
-                rivals[0], state.size = rivals[1], 1
+            if key_of(upper) < listed[0].lower and state.size == 2:
+                listed[0], state.size = listed[1], 1
             state.last_key, state.last_row, self.limits[query] = key_of(upper), INT64_MAX, upper
         if state.size == self.capacity:
             self.refresh(job, thread, query)
@@ -171,58 +171,58 @@ cdef class NearestConsumer(Consumer):
         return key_at_rank(keys, count, rank)
 
     cdef void drop_far(self, int thread, Py_ssize_t query) noexcept nogil:
-        """Drop the rivals that k others are sure to be nearer than."""
+        """Drop the candidates that k others are sure to be nearer than."""
         cdef Query* state = self.state_of(query)
-        cdef Rival* rivals = self.rivals_of(query)
+        cdef Candidate* listed = self.list_of(query)
         cdef int64_t* keys = &self.scratch_keys[thread, 0]
         cdef Py_ssize_t at, kept = 0, size = state.size
         for at in range(size):
-            keys[at] = upper_of(rivals[at])
+            keys[at] = upper_of(listed[at])
         cdef int64_t limit = min(self.select(keys, size, self.k - 1), state.last_key)
         for at in range(size):
-            rivals[kept] = rivals[at]
-            kept += rivals[at].lower <= limit
+            listed[kept] = listed[at]
+            kept += listed[at].lower <= limit
         state.size = kept
         if limit < state.last_key:
             state.last_key, state.last_row = limit, INT64_MAX
 
     cdef Py_ssize_t score(self, Job job, int thread, Py_ssize_t query) noexcept nogil:
-        """Score the rivals that have only bounds, and count them."""
-        cdef Rival* rivals = self.rivals_of(query)
+        """Score the candidates that have only bounds, and count them."""
+        cdef Candidate* listed = self.list_of(query)
         cdef int64_t* rows = &self.scratch_keys[thread, 0]
         cdef double* scores = &self.scratch_scores[thread, 0]
         cdef Py_ssize_t at, count = 0, size = self.state_of(query).size
         cdef int64_t key
         for at in range(size):
-            rows[count] = row_of(rivals[at])
-            count += not is_scored(rivals[at])
+            rows[count] = row_of(listed[at])
+            count += not is_scored(listed[at])
         self.scorer.score(job, thread, query, rows, count, scores)
         count = 0
         for at in range(size):
-            if not is_scored(rivals[at]):
+            if not is_scored(listed[at]):
                 key = key_of(scores[count])
-                rivals[at] = rival_of(key, key, rows[count])
+                listed[at] = candidate_of(key, key, rows[count])
                 count += 1
         return count
 
     cdef void keep_first(self, int thread, Py_ssize_t query) noexcept nogil:
-        """Keep at most k of the rivals, which are all scored."""
+        """Keep at most k of the candidates, which are all scored."""
         cdef Query* state = self.state_of(query)
-        cdef Rival* rivals = self.rivals_of(query)
+        cdef Candidate* listed = self.list_of(query)
         cdef int64_t* rows = &self.scratch_keys[thread, 0]
         cdef Py_ssize_t at, nearer = 0, tied = 0, kept = 0
         self.drop_far(thread, query)
         if state.size < self.k:  # the others have turned out to be beyond its radius
             return
         for at in range(state.size):
-            rows[tied] = row_of(rivals[at])
-            tied += rivals[at].lower == state.last_key
-            nearer += rivals[at].lower < state.last_key
+            rows[tied] = row_of(listed[at])
+            tied += listed[at].lower == state.last_key
+            nearer += listed[at].lower < state.last_key
         state.last_row = self.select(rows, tied, self.k - 1 - nearer)
-        cdef Rival last = rival_of(state.last_key, state.last_key, state.last_row)
+        cdef Candidate last = candidate_of(state.last_key, state.last_key, state.last_row)
         for at in range(state.size):
-            rivals[kept] = rivals[at]
-            kept += not comes_before(last, rivals[at])
+            listed[kept] = listed[at]
+            kept += not comes_before(last, listed[at])
         state.size = kept
 
     def given_up(self):
@@ -247,29 +247,29 @@ cdef class NearestConsumer(Consumer):
             self.write_in_order(thread, query)
 
     cdef inline bint rank(self, int thread, Py_ssize_t query, int64_t* places) noexcept nogil:
-        """Find each rival's place in the order, unless two are equally far."""
+        """Find each candidate's place in the order, unless two are equally far."""
         cdef int64_t* keys = &self.scratch_keys[thread, 0]
         cdef Py_ssize_t at, total = 0, size = self.state_of(query).size
         for at in range(size):
-            keys[at] = self.rivals_of(query)[at].lower
+            keys[at] = self.list_of(query)[at].lower
         self.loops.count_below(keys, size, places)
         for at in range(size):
             total += places[at]
         return total == size * (size - 1) // 2
 
     cdef void write_in_order(self, int thread, Py_ssize_t query) noexcept nogil:
-        cdef Rival* rivals = self.rivals_of(query)
+        cdef Candidate* listed = self.list_of(query)
         cdef Query* state = self.state_of(query)
         cdef Py_ssize_t at, place, found = 0, size = state.size
         cdef Py_ssize_t first = query * self.result.row_step
         cdef int64_t[MOST_RANKED] places
         cdef bint is_ranked = 0 < size <= self.most_ranked and self.rank(thread, query, places)
         if not is_ranked:
-            sort(rivals, rivals + size, comes_before)
+            sort(listed, listed + size, comes_before)
         for at in range(size):
             place = places[at] if is_ranked else at
-            if place < self.k and rivals[at].lower <= state.last_key:
-                put(&self.result, first + place, distance_of(rivals[at].lower), row_of(rivals[at]))
+            if place < self.k and listed[at].lower <= state.last_key:
+                put(&self.result, first + place, distance_of(listed[at].lower), row_of(listed[at]))
                 found += 1
         for place in range(found, self.k):
             put(&self.result, first + place, NAN, self.scorer.source.count_b)

@@ -1,4 +1,4 @@
-"""The short way from one plain query to the tree or the inverted index that an index keeps.
+"""A fast path for one query of a `NeighborIndex` that keeps a k-d tree or an inverted index.
 
 Planning a search takes several times as long as running it for one row. So a plan is made for a
 row of placeholders, and each query is written over those.

@@ -8,14 +8,14 @@ scores every row that its k-th distance so far can reach.
 
 cimport cython
 from libc.math cimport INFINITY, NAN, isnan
-from libc.stdint cimport UINT64_MAX, int32_t, uint64_t
-from libc.string cimport memcpy
+from libc.stdint cimport INT64_MAX, int32_t, uint64_t
 from libcpp cimport bool as cpp_bool
 from libcpp.algorithm cimport nth_element, sort
 
 from mathops._base.runtime cimport round_up
 from mathops._neighbors.cpu.entries cimport Entries, entries_of, prefetch_entries, put
 from mathops._pairs.consumer cimport is_allowed, label_of_query
+from mathops._pairs.order_keys cimport bits_of, distance_of, key_of, value_of
 from mathops._pairs.prefetching cimport prefetch_range
 from mathops._pairs.tree.kd_tree cimport COINCIDENT, COPIES, Node, make_room
 from mathops._pairs.ruler cimport ARC, Ruler, lowest_square, pad_at, reach, reach_length
@@ -36,28 +36,11 @@ cdef enum:
     # to gather rows and partition them.
     LARGEST_SORTED_K = 320
     LEAF_SIZE = 32  # offering so many rows costs about what it takes to rule out half of them
-    LEAVES_PER_LOOK = 16  # for hopeless lanes; in few columns most walks end sooner
+    LEAVES_PER_LOOK = 16  # between two calls of `close_hopeless_lanes`; most walks end sooner
     FEWEST_SCORED_TOGETHER = 4  # lanes; fewer leave the vectors emptier than one shortlist does
     MOST_SPARE_SLOTS = 32  # for ties; the first five shells of a cubic lattice have up to 24 rows
 
-cdef uint64_t NAN_BITS = 0x7FF8000000000000
 cdef double LARGEST_LIMIT = 2.0**1020  # shuts out sums that overflowed
-
-
-cdef inline uint64_t bits_of(double value) noexcept nogil:
-    cdef uint64_t bits
-    memcpy(&bits, &value, sizeof(double))
-    return bits
-
-
-cdef inline double value_of(uint64_t bits) noexcept nogil:
-    cdef double value
-    memcpy(&value, &bits, sizeof(double))
-    return value
-
-
-cdef inline uint64_t order_of(double distance) noexcept nogil:
-    return NAN_BITS if isnan(distance) else bits_of(distance + 0)
 
 
 @cython.final
@@ -279,7 +262,7 @@ cdef class Nearest(TreeSearch):
         return True
 
     cdef void search_alone(self, Searcher* s, Py_ssize_t lane, double farthest) noexcept nogil:
-        """Serve one lane as lane 0, which must have been served."""
+        """Search for one query alone. It is moved into lane 0, whose own query must be done."""
         cdef Packet* packet = &s.walk.packet
         cdef Py_ssize_t c, count, step
         cdef Span span, part
@@ -299,7 +282,7 @@ cdef class Nearest(TreeSearch):
         limit_of = reach
         if self.ruler.sums_squares and self.k <= LARGEST_SORTED_K:
             if not lowest_square() < reach(self.ruler, farthest, length) < INFINITY:
-                # The squares of this query's gaps are out of range, but the largest gap is not.
+                # The squares of this query's differences are out of range, so take the largest.
                 s.walk.loops = walk_loops(self.tree, LARGEST_SIZE, self.tree.gap)
                 limit_of = reach_length
         cdef double* limit = &packet.limits.of[0]
@@ -322,7 +305,7 @@ cdef class Nearest(TreeSearch):
                     return
                 span.start = part.stop
         if limit[0] == INFINITY:
-            self.search_odd_rows(s)
+            self.search_non_finite(s)
         self.write(s, 0)
 
     cdef inline bint has_ended(self, Searcher* s, Py_ssize_t position) noexcept nogil:
@@ -330,7 +313,7 @@ cdef class Nearest(TreeSearch):
         cdef Neighbor* last = &s.best[self.k - 1]
         return s.best_count >= self.k and last.first == 0 and last.second < s.row_at[position]
 
-    cdef void search_odd_rows(self, Searcher* s) noexcept nogil:
+    cdef void search_non_finite(self, Searcher* s) noexcept nogil:
         cdef Py_ssize_t i, count, start = self.tree.regular_count
         while start < self.tree.row_count and not must_stop(self, s, RUN):
             count = min(<Py_ssize_t>RUN, self.tree.row_count - start)
@@ -341,7 +324,7 @@ cdef class Nearest(TreeSearch):
             self.keep(s, 0, count)
             start += RUN
 
-    cdef void serve_odd(self, Searcher* s, double least_distance) noexcept nogil:
+    cdef void serve_non_finite(self, Searcher* s, double least_distance) noexcept nogil:
         """Score the rows in their own order, until no later one could come before the k-th."""
         cdef Py_ssize_t row = 0, count, step = min(self.k, RUN)
         cdef Infinities infinities = Infinities(0, 0)
@@ -362,7 +345,7 @@ cdef class Nearest(TreeSearch):
                 count += is_allowed(&self.allowed_of_all, s.queries[0], row)
                 row += 1
             self.score_rows(s, 0, 0, count)
-            if bits_of(self.keep(s, 0, count)) <= order_of(least_distance):
+            if self.keep(s, 0, count) <= least_distance:
                 s.best_infinities = infinities
                 break
             step = min(2 * step, <Py_ssize_t>RUN)
@@ -371,7 +354,7 @@ cdef class Nearest(TreeSearch):
     cdef double keep(self, Searcher* s, Py_ssize_t lane, Py_ssize_t count) noexcept nogil:
         """Add scored rows to the best. Return a distance that the k-th does not exceed.
 
-        Until there are k, that is a NaN whose bits are above all others.
+        Until there are k, that is NaN.
         """
         cdef Neighbor* best = s.best.data()
         cdef Neighbor new
@@ -380,7 +363,7 @@ cdef class Nearest(TreeSearch):
             count = keep_within(s, 0, count, self.radius(s, lane))
         if k <= LARGEST_SORTED_K:
             for i in range(count):
-                new.first, new.second, at = order_of(s.distances[i]), s.rows[i], size
+                new.first, new.second, at = key_of(s.distances[i]), s.rows[i], size
                 while at and new < best[at - 1]:
                     best[at] = best[at - 1]
                     at -= 1
@@ -388,13 +371,13 @@ cdef class Nearest(TreeSearch):
                 size += size < k
         else:  # from k on, the k-th of the last partition stays in its place
             for i in range(count):
-                best[size].first, best[size].second = order_of(s.distances[i]), s.rows[i]
+                best[size].first, best[size].second = key_of(s.distances[i]), s.rows[i]
                 size += s.best_count < k or best[size] < best[k - 1]
             if size >= (k if s.best_count < k else k + k // 2):
                 nth_element(best, best + k - 1, best + size)
                 size = k
         s.best_count = size
-        return value_of(best[k - 1].first if size >= k else UINT64_MAX)
+        return distance_of(best[k - 1].first) if size >= k else NAN
 
     cdef void write(self, Searcher* s, Py_ssize_t lane) noexcept nogil:
         cdef Neighbor* best = s.best.data()
@@ -404,13 +387,11 @@ cdef class Nearest(TreeSearch):
         if self.k > LARGEST_SORTED_K and count:
             nth_element(best, best + count - 1, best + s.best_count)
             sort(best, best + count)
-        for i in range(count, self.k):
-            put(&result, first + i, NAN, self.tree.candidate_count)
-        for i in range(count):
-            put(
-                &result, first + i, value_of(best[i].first),
-                self.tree.candidate_count if best[i].first == NAN_BITS else best[i].second,
-            )
+        for i in range(self.k):
+            if i < count and best[i].first != INT64_MAX:
+                put(&result, first + i, distance_of(best[i].first), best[i].second)
+            else:
+                put(&result, first + i, NAN, self.tree.candidate_count)
 
 
 cdef inline Infinities infinities_of(const Packet* packet, Py_ssize_t width) noexcept nogil:

@@ -213,7 +213,7 @@ cdef class Within(TreeSearch):
             count = self.add_positions(s, lane, count, self.tree.regular_count)
         return count
 
-    cdef void serve_odd(self, Searcher* s, double least_distance) noexcept nogil:
+    cdef void serve_non_finite(self, Searcher* s, double least_distance) noexcept nogil:
         cdef Py_ssize_t count = 0
         if least_distance <= self.radii[s.queries[0]]:
             count = self.add_positions(s, 0, 0, 0)

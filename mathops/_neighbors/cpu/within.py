@@ -27,7 +27,7 @@ from .within_consumer import WithinConsumer
 
 FUSED: Producers = [WithinByTree if kind is KdTree else kind for kind in PRODUCERS]
 NEED = Need(WithinConsumer, may_mirror=True)
-FEWEST_SIZED_PAIRS = 2**26  # the graph of fewer takes under 1 GB, and soon shows by itself
+FEWEST_SIZED_PAIRS = 2**26  # the graph of fewer takes under 1 GB, so its size is not estimated
 
 
 def find_within(
@@ -91,4 +91,4 @@ def _refuse_if_too_large(plan: Plan) -> None:
         sizes = np.diff(starts)[is_within].astype(float)
         entries = max(entries, sizes @ (sizes - 1))
     with needing_graph(int(entries), search.pairs.result_type) as size:
-        np.empty(size, np.uint8)  # which touches no page, but meets a limit on addresses
+        np.empty(size, np.uint8)  # this touches no page, but fails under a limit on addresses

@@ -44,7 +44,7 @@ cdef struct Page:
 
 cdef struct Log:  # a thread's, in one cache line
     Page* page
-    int64_t query, unbooked
+    int64_t query, uncounted
     int64_t padding[5]
 
 
@@ -57,7 +57,7 @@ cdef class WithinConsumer(Consumer):
     """It stops the search once the graph cannot fit."""
 
     cdef Log* logs
-    cdef atomic[int64_t] booked_entries  # of the full pages
+    cdef atomic[int64_t] counted_entries  # of the full pages
     cdef int64_t most_entries
     cdef bint is_full
     cdef Stage stage
@@ -122,9 +122,9 @@ cdef class WithinConsumer(Consumer):
             or page.first_query != first_query
             or page.first_row != first_row
         ):
-            self.booked_entries.fetch_add(log.unbooked)
-            log.unbooked = 0
-            if self.booked_entries.load() > self.most_entries:
+            self.counted_entries.fetch_add(log.uncounted)
+            log.uncounted = 0
+            if self.counted_entries.load() > self.most_entries:
                 return False
             page = <Page*>PyMem_RawMalloc(sizeof(Page))
             if page == NULL:
@@ -137,12 +137,12 @@ cdef class WithinConsumer(Consumer):
             page.size += 1
         page.words[page.size] = <int32_t>(row - first_row)
         page.size += 1
-        log.unbooked += 1 + self.is_mirrored
+        log.uncounted += 1 + self.is_mirrored
         return True
 
     def entry_count(self):
-        unbooked = sum([self.logs[thread].unbooked for thread in range(self.threads)])
-        return self.booked_entries.load() + unbooked
+        uncounted = sum([self.logs[thread].uncounted for thread in range(self.threads)])
+        return self.counted_entries.load() + uncounted
 
     def graph(self):
         """Return what has been taken, with each row's indices ascending."""

@@ -116,7 +116,7 @@ cdef class BitScan(Job):
             query.slope = (1 - limit) / (2 - limit if self.formula == JACCARD else 2)
 
     cdef inline double distance(self, int64_t common, int64_t both_counts) noexcept nogil:
-        """One quotient of whole numbers, so it has the scorer's bits."""
+        """One quotient of integers, so it has the scorer's bits."""
         cdef double value, differing = both_counts - 2 * common
         if self.formula == JACCARD:
             value = differing / (differing + common) if differing else 0

@@ -62,7 +62,7 @@ class BitSlices(Producer):
 
     @property
     def _formula(self) -> str:
-        """The registry names its value for counts of bits as the metric."""
+        """The keys of `FORMULAS` are the metrics' names."""
         return self.pairs.metric.definition.name
 
     @property

@@ -19,7 +19,7 @@ from mathops._pairs.scoring import TOLERANCES
 # computed distance, and the roundings of this arithmetic.
 BOUNDS_APART = 3
 LARGEST_RELATIVE_MARGIN = 0.1  # up to here, that third does cover it
-LARGEST_SMALL_WHOLE = 2**12  # no row with a larger value passes is_small_and_whole in exact.hpp
+LARGEST_SMALL_INTEGER = 2**12  # no row with a larger value passes is_small_and_whole in exact.hpp
 
 
 class Margin(NamedTuple):
@@ -57,9 +57,9 @@ def margin_of(pairs: Pairs) -> Margin | None:
 def margin_of_blocks(pairs: Pairs, source: Source) -> Margin | None:
     """Tighten the margin of dense angles, which would leave near-duplicates in no order.
 
-    Below half the guard, the tiles and the scorer sum the same squared gaps between unit vectors,
-    only in another order. Above it, sqrt(d) is at most d / sqrt(guard / 2). The exception is a pair
-    of small whole rows in the direct form, since the scorer takes their cosine.
+    Below half the guard, the tiles and the scorer sum the same squared differences of unit vectors,
+    only in another order. Above it, sqrt(d) is at most d / sqrt(guard / 2). The exception is two
+    rows of small integers in the direct form, since the scorer takes their cosine.
     """
     margin, metric = margin_of(pairs), pairs.metric
     is_sparse = pairs.a.is_sparse or pairs.b.is_sparse
@@ -67,7 +67,7 @@ def margin_of_blocks(pairs: Pairs, source: Source) -> Margin | None:
         return margin
     is_plain = metric.definition.preparation == "unit" and metric.weights is None
     is_direct, sides = source.kernel.spec.form.name == "direct", sorted([pairs.a, pairs.b], key=len)
-    if is_plain and is_direct and all(_has_small_whole_row(rows.data) for rows in sides):
+    if is_plain and is_direct and all(_has_row_of_small_integers(rows.data) for rows in sides):
         return margin
     relative = margin.of_root / math.sqrt(DOT_GUARDS[pairs.arithmetic.itemsize] / 2)
     return Margin(relative, 0, 4 * float(np.finfo(pairs.result_type).tiny))
@@ -95,9 +95,9 @@ def lowered_products(pairs: Pairs, workers: int | None) -> tuple[Source, Margin]
     return plan.source(), Margin(apart, scales=scales)
 
 
-def _has_small_whole_row(rows: NDArray[Any]) -> bool:
-    whole = rows[(rows == np.rint(rows)).all(axis=1) & rows.any(axis=1)]
-    return bool((np.abs(whole) <= LARGEST_SMALL_WHOLE).all(axis=1).any())
+def _has_row_of_small_integers(rows: NDArray[Any]) -> bool:
+    integral = rows[(rows == np.rint(rows)).all(axis=1) & rows.any(axis=1)]
+    return bool((np.abs(integral) <= LARGEST_SMALL_INTEGER).all(axis=1).any())
 
 
 def _conditioned_margin(pairs: Pairs, apart: float, floor: float) -> Margin | None:

@@ -29,7 +29,7 @@ class BruteForce(Producer):
         return True
 
     def slowed_by(self) -> set[Kind]:
-        return {Kind.COPIED, Kind.FAR, Kind.INFINITE, Kind.VOID}
+        return {Kind.COPIED, Kind.FAR, Kind.INFINITE, Kind.NAN}
 
     def run_cost(self) -> float:
         return self.brute_cost
@@ -61,7 +61,7 @@ class BruteForce(Producer):
 
     @property
     def sample(self) -> NDArray[Any] | None:
-        """The survey's distances, unless nothing that they could show would be worth curing."""
+        """The survey's distances, or None if the search is too small to act on them."""
         is_large = self.brute_cost >= costs.NEGLIGIBLE * costs.SAMPLE / 3
         is_named = not isinstance(self.pairs.metric, CallableMetric)
         is_useful = self.need.neighbors and is_named and is_large and uses_tiles(self.pairs)

@@ -1,4 +1,4 @@
-"""What a sample says against keeping a query's nearest by bounds, in the candidates' order."""
+"""Finds in a sample what slows a selection: many ties, or candidates that come ever nearer."""
 
 import math
 from typing import Any
@@ -56,7 +56,7 @@ def are_tied(survey: Survey, margin: Margin | None) -> bool:
 
 
 def _tied_share(distances: NDArray[Any], margin: Margin | None, rank: int) -> float:
-    """Return a typical query's. A few with far more, such as outliers, are given up one by one."""
+    """Return the median over the queries. The few with far more ties are searched again later."""
     rank = min(rank, distances.shape[1] - 1)
     last = np.partition(distances, rank, axis=1)[:, rank, np.newaxis]
     with np.errstate(all="ignore"):

@@ -3,7 +3,8 @@
 Each of those follows from two rows' *sizes*, which are their squared norms, and their cosine. The
 candidates are scaled to length 1, rounded to 16 bits, and listed by column. A query adds up its
 columns' *lists*, which gives its cosine with every row that shares a column, within a known slack.
-The others are *strangers*: their distance follows from their size, and they are kept in that order.
+The distance of a *disjoint* row, which shares none, follows from its size. So the rows are also
+kept in the order of their sizes.
 
 A row's columns are taken rarest first, and an entry's *tail* is the norm of it and all after it.
 Two rows' cosine is at most the product of the tails at the first column that they share. So once a

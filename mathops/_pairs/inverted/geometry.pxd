@@ -29,7 +29,7 @@ cdef inline double from_counts(const Geometry* geometry, double both, double com
     return rounded(geometry, (both - 2 * common) / (both - common) if both else 0)
 
 
-cdef inline double stranger_distance(
+cdef inline double disjoint_distance(
     const Geometry* geometry, double size, double other_size
 ) noexcept nogil:
     """The scorer's own value for rows that share no column. It never falls as a size grows."""
@@ -44,12 +44,12 @@ cdef inline double stranger_distance(
 
 cdef inline Bounds bounds_of(
     const Geometry* geometry, double size, double other_size, double cosine, double slack,
-    bint is_whole,
+    bint is_integral,
 ) noexcept nogil:
     """Bound the scorer's value. `slack` is far more than its error, in terms of the cosine.
 
     That holds for an inner product too: its error is relative to its terms' sizes, whose sum is at
-    most the product of the norms. If it `is_whole`, the bounds mostly meet, and settle ties.
+    most the product of the norms. If it `is_integral`, the bounds mostly meet, and settle ties.
     """
     cdef double low = cosine - slack, high = cosine + slack, both = size + other_size
     if geometry.formula == COSINE:
@@ -57,10 +57,10 @@ cdef inline Bounds bounds_of(
     cdef double norms = sqrt(size * other_size)
     if geometry.formula == PRODUCT:
         low, high = low * norms, high * norms
-        if is_whole:
+        if is_integral:
             low, high = ceil(low), floor(high)
         return Bounds(rounded(geometry, 0 - high), rounded(geometry, 0 - low))
-    if geometry.formula == JACCARD:  # the count is whole, so the bounds mostly meet
+    if geometry.formula == JACCARD:  # the count is an integer, so the bounds mostly meet
         return Bounds(
             from_counts(geometry, both, min(floor(high * norms), size, other_size)),
             from_counts(geometry, both, ceil(low * norms)),

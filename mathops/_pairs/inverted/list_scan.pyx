@@ -15,10 +15,10 @@ from mathops._pairs.prefetching cimport prefetch_range
 from mathops._pairs.consumer cimport BATCH, Consumer
 from mathops._pairs.inverted.geometry cimport (
     COSINE, EUCLIDEAN, JACCARD, PRODUCT, SQUARED, Bounds, Geometry, bounds_of, least_cosine,
-    stranger_distance,
+    disjoint_distance,
 )
 from mathops._pairs.inverted.ranked_rows cimport (
-    REGULAR, TAIL_UNIT, VALUE_UNIT, VOID, Kind, Ranker, Term,
+    REGULAR, TAIL_UNIT, VALUE_UNIT, ALL_NAN, Kind, Ranker, Term,
 )
 from mathops._simd.bits_api cimport first_set_bit
 from mathops._simd.postings_api cimport Posting, PostingFunctions, kMostTested, posting_loops
@@ -47,7 +47,7 @@ cdef enum:
     # What scoring a pair costs, in entries that could be added up instead.
     SCORING_COST = 40
     SCORING_COST_PER_TERM = 4
-    USUAL_NEIGHBORS = 16  # only decides between two ways through a long tie of strangers
+    USUAL_NEIGHBORS = 16  # only decides between two ways through a long tie of disjoint rows
 
 
 cdef struct Query:  # that a thread is serving
@@ -61,7 +61,7 @@ cdef struct Query:  # that a thread is serving
     Py_ssize_t count
     double slack  # a sum is within this of the cosine
     double least  # no lower sum is needed
-    bint is_whole  # and so are the candidates
+    bint is_integral  # it and the candidates hold only integers
 
 
 @cython.final
@@ -79,7 +79,7 @@ cdef class ListScan(Job):
     cdef int64_t[:, ::1] terms  # by thread, like the next
     cdef uint32_t[:, ::1] sums  # and after those, the thread's base
     cdef Py_ssize_t query_count, queries_per_task
-    cdef bint are_whole
+    cdef bint has_integers
 
     def __init__(self, Ranker ranker, lists, str formula, Consumer consumer):
         cdef Py_ssize_t count = len(lists.sizes)
@@ -91,7 +91,7 @@ cdef class ListScan(Job):
         self.rows, self.postings = lists.by_column.indices, lists.by_column.data
         self.sizes, self.keys, self.order = lists.sizes, lists.keys, lists.order
         self.extremes, self.oversized = lists.extremes, lists.oversized
-        self.are_whole = lists.are_whole
+        self.has_integers = lists.is_integral
         self.terms = term_scratch(ranker, consumer.threads)
         self.sums = np.zeros((consumer.threads, round_up(count + 1, CACHE_LINE)), np.uint32)
         self.query_count = ranker.sizes.shape[0]
@@ -120,7 +120,7 @@ cdef class ListScan(Job):
             kind = self.ranker.kind_of(number)
             if kind == REGULAR:
                 self.serve(&query)
-            elif kind != VOID:
+            elif kind != ALL_NAN:
                 self.consumer.offer_tied(self, thread, number, NULL, query.first, count, least, NAN)
         self.sums[thread, count] = query.base
         self.units_done.fetch_add((stop - start) * count)
@@ -138,7 +138,7 @@ cdef class ListScan(Job):
             self.offer_oversized(query)
             self.offer_sums(query)
             if query.least <= 0:
-                self.offer_strangers(query)
+                self.offer_disjoint_rows(query)
         self.clear(query)
         for k in range(self.extremes.shape[0]):
             if self.extremes[k] >= query.first:
@@ -151,7 +151,7 @@ cdef class ListScan(Job):
         cdef double total = 0
         cdef Term* term
         query.count = self.ranker.rank(query.number, query.terms)
-        query.is_whole = self.are_whole and self.ranker.is_whole(query.number)
+        query.is_integral = self.has_integers and self.ranker.is_integral(query.number)
         for k in range(query.count):
             term = &query.terms[k]
             prefetch(&self.rows[0] + term.start)
@@ -239,7 +239,7 @@ cdef class ListScan(Job):
         if size != size:
             return False
         cdef Bounds bounds = bounds_of(
-            &self.geometry, query.size, size, cosine, query.slack, query.is_whole
+            &self.geometry, query.size, size, cosine, query.slack, query.is_integral
         )
         return self.consumer.offer(
             self, query.thread, query.number, row, bounds.lower, bounds.upper
@@ -300,7 +300,7 @@ cdef class ListScan(Job):
             memset(query.sums, 0, self.sizes.shape[0] * sizeof(uint32_t))
             query.base = SPAN
 
-    cdef void offer_strangers(self, const Query* query) noexcept nogil:
+    cdef void offer_disjoint_rows(self, const Query* query) noexcept nogil:
         """Offer the nearest rows that share no column with a query, without visiting the rest."""
         cdef Py_ssize_t stop, start = 0
         cdef double distance
@@ -313,7 +313,7 @@ cdef class ListScan(Job):
             start = stop
 
     cdef double distance_at(self, const Query* query, Py_ssize_t position) noexcept nogil:
-        return stranger_distance(&self.geometry, query.size, self.keys[self.order[position]])
+        return disjoint_distance(&self.geometry, query.size, self.keys[self.order[position]])
 
     cdef Py_ssize_t end_of_tie(
         self, const Query* query, Py_ssize_t start, double distance
@@ -334,7 +334,7 @@ cdef class ListScan(Job):
     cdef void offer_tie(
         self, const Query* query, Py_ssize_t start, Py_ssize_t stop, double distance
     ) noexcept nogil:
-        """Offer the strangers at these positions, as far as the consumer wants higher numbers.
+        """Offer the disjoint rows at these places, as far as the consumer wants higher numbers.
 
         Different sizes can round to one distance, as those of normalised rows do. Such a run is
         not in the order of its numbers, but if it is long, the lowest few soon turn up in that.
@@ -345,14 +345,14 @@ cdef class ListScan(Job):
         if lowest < highest and length * length > <double>USUAL_NEIGHBORS * self.keys.shape[0]:
             for row in range(self.keys.shape[0]):
                 if lowest <= self.keys[row] <= highest:
-                    if not self.offer_stranger(query, row, distance):
+                    if not self.offer_disjoint(query, row, distance):
                         return
             return
         for position in range(start, stop):
-            if not self.offer_stranger(query, self.order[position], distance) and lowest == highest:
+            if not self.offer_disjoint(query, self.order[position], distance) and lowest == highest:
                 return
 
-    cdef bint offer_stranger(self, const Query* query, int64_t row, double distance) noexcept nogil:
+    cdef bint offer_disjoint(self, const Query* query, int64_t row, double distance) noexcept nogil:
         """Return False if neither this row nor a later one is wanted."""
         if not self.consumer.wants(query.number, row, distance):
             return False

@@ -1,4 +1,4 @@
-"""What is built from the candidates: their inverted index, and their order as strangers."""
+"""What is built from the candidates: their inverted index, and their order by size."""
 
 from typing import Any, NamedTuple
 
@@ -24,22 +24,22 @@ class Lists(NamedTuple):
     by_column: Compressed  # a row for each list, with the candidates ascending
     columns: NDArray[np.int64] | None  # that have a list, unless all do
     sizes: NDArray[np.float64]  # NaN where a row is not regular, like the next
-    keys: NDArray[np.float64]  # as much of the size as a stranger's distance depends on
+    keys: NDArray[np.float64]  # as much of the size as a disjoint row's distance depends on
     order: NDArray[np.int64]  # the regular rows, by key and then by number
     extremes: NDArray[np.int64]
     oversized: NDArray[np.int64]  # the regular rows beyond the common size of an inner product
     size_range: tuple[float, float]
     typical_length: float  # of an entry's list
-    are_whole: bool  # the terms of an inner product with whole queries
+    is_integral: bool  # so that an inner product with a query of integers is an integer
 
 
 def build_lists(rows: Rows, formula: str, weights: Any, threads: int) -> Lists:
     """`rows` have at least one entry, and their sizes as their statistics."""
-    matrix, columns, common_size, are_whole = rows.data, None, np.inf, False
+    matrix, columns, common_size, is_integral = rows.data, None, np.inf, False
     if formula == "product":
         common_size = _common_size(rows.stats)
         rows = Rows(matrix, np.maximum(rows.stats, common_size))
-        are_whole = weights is None and survey([matrix.data[np.newaxis]], threads).is_whole
+        is_integral = weights is None and survey([matrix.data[np.newaxis]], threads).is_whole
     if rows.width > MOST_COLUMNS_PER_ENTRY * len(matrix.data):
         (matrix,), columns = renumber_columns([matrix], threads)
     transposer = Transposer(matrix, threads)
@@ -59,7 +59,7 @@ def build_lists(rows: Rows, formula: str, weights: Any, threads: int) -> Lists:
     sample = matrix.indices[spread_over(len(encoded), SAMPLED_ENTRIES)]
     length = float((by_column.indptr[1:][sample] - by_column.indptr[sample]).mean())
     return Lists(
-        by_column, columns, sizes, keys, regular, extremes, oversized, size_range, length, are_whole
+        by_column, columns, sizes, keys, regular, extremes, oversized, size_range, length, is_integral
     )
 
 

@@ -17,7 +17,7 @@ cdef struct Term:
 
 cdef enum Kind:
     REGULAR
-    VOID  # all its distances are NaN
+    ALL_NAN  # all its distances are NaN
     EXTREME  # its size is out of range, so all its pairs are scored
 
 
@@ -30,5 +30,5 @@ cdef class Ranker:
     cdef Py_ssize_t longest
 
     cdef Kind kind_of(self, Py_ssize_t row) noexcept nogil
-    cdef bint is_whole(self, Py_ssize_t row) noexcept nogil
+    cdef bint is_integral(self, Py_ssize_t row) noexcept nogil
     cdef Py_ssize_t rank(self, Py_ssize_t row, Term* terms) noexcept nogil

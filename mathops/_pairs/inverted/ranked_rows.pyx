@@ -30,8 +30,8 @@ cdef inline bint is_rarer(const Term& first, const Term& second) noexcept nogil:
 cdef class Ranker:
     """Ranks `rows`, whose statistics are their sizes, against lists with these `starts`.
 
-    If not every column has a list, `columns` has those that do. Under cosine, a row of zeros is
-    void.
+    If not every column has a list, `columns` has those that do. Under cosine, all distances of a
+    row of zeros are NaN.
     """
 
     def __init__(self, rows, starts, columns, str formula, weights):
@@ -48,13 +48,13 @@ cdef class Ranker:
         for at in range(self.rows.indptr[row], self.rows.indptr[row + 1]):
             value = value_at(&self.rows, at)
             if value != value or (self.needs_direction and isinf(value)):
-                return VOID
+                return ALL_NAN
             is_blank &= value == 0
         if not is_blank:
             return EXTREME
-        return VOID if self.needs_direction else REGULAR
+        return ALL_NAN if self.needs_direction else REGULAR
 
-    cdef bint is_whole(self, Py_ssize_t row) noexcept nogil:
+    cdef bint is_integral(self, Py_ssize_t row) noexcept nogil:
         cdef int64_t at
         for at in range(self.rows.indptr[row], self.rows.indptr[row + 1]):
             if value_at(&self.rows, at) != floor(value_at(&self.rows, at)):

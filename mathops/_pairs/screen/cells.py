@@ -11,7 +11,7 @@ from mathops._pairs import costs
 from .points import Points
 from .screen_cells import Cells, find_homes
 
-# More rounds, or more rows to learn from, leave under 5% fewer pairs on cell-like data.
+# More rounds, or more rows to learn from, leave under 5% fewer pairs on single-cell data.
 ROUNDS, SAMPLE_PER_CELL = 4, 24
 SORT_NANOSECONDS = 10  # for each point
 
@@ -31,7 +31,7 @@ def make_cells(
 
 
 def homes_of(points: Points, centres: NDArray[np.float32], workers: int | None) -> NDArray[np.intp]:
-    """Number each point's nearest centre. The next two numbers are for odd points and void ones."""
+    """Return each point's *home*: its nearest centre. Outliers and NaN get the next two numbers."""
     homes = _nearest_centres(points.coordinates, centres, workers)
     homes[np.isinf(points.errors)], homes[np.isnan(points.errors)] = len(centres), len(centres) + 1
     return homes

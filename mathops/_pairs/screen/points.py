@@ -19,7 +19,7 @@ LARGEST_FACTOR = 2.0**400
 
 class Points(NamedTuple):
     coordinates: NDArray[np.float32]
-    # How far each is from where it should be. Infinite beyond the horizon, and NaN for a void row.
+    # How far each is from where it should be. Infinite beyond the horizon; NaN if it has a NaN.
     errors: NDArray[np.float32]
     norms: NDArray[np.float32]
     lengths: NDArray[np.float64]  # the ruler's query length, or 0 if it has no use for that

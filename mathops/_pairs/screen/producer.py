@@ -18,11 +18,11 @@ from .screen_cells import Cells, product_instructions
 from .screen_join import join_cells
 from .screen_scan import scan_cells
 
-FEWEST_COLUMNS = 8  # in fewer, a code is no shorter than the facts beside it
+FEWEST_COLUMNS = 8  # in fewer, a code is no shorter than its scale, norm and error
 MOST_COLUMNS = 2**14  # a sum of this many products of bytes still fits 32 bits
 FEWEST_ORDERED = 16  # fewer queries are scanned together in any case, and need no homes
 MOST_ROWS = 2**31 - 1
-MOST_CELLS = 2**14  # a home takes 16 bits
+MOST_CELLS = 2**14  # a cell's number takes 16 bits
 # Times the rows' bytes. An index may keep a prepared copy too, unless its values are 8 or 16 bits.
 LARGEST_KEPT, LARGEST_KEPT_OF_NARROW = 1.25, 1.75
 
@@ -30,7 +30,7 @@ LARGEST_KEPT, LARGEST_KEPT_OF_NARROW = 1.25, 1.75
 class Index(NamedTuple):
     frame: Frame
     cells: Cells
-    homes: NDArray[np.int16]  # of the candidates
+    homes: NDArray[np.int16]  # the cell of each candidate
     points: Points | None  # without coordinates, if the candidates are to be queries too
 
     @property
@@ -51,7 +51,7 @@ class Screen(Producer):
     reading_queries = costs.SCREEN_READING
     rows_per_cell: ClassVar[int] = 384  # smaller cells skip more, but a query is encoded for each
     queries_per_cell: ClassVar[int] = 100  # each cell costs what three queries do by brute force
-    joined_per_cell: ClassVar[int] = 256  # fewer queries of another set do not repay their terms
+    joined_per_cell: ClassVar[int] = 256  # with fewer queries of another set, a scan beats a join
 
     def applies(self) -> bool:
         fits = max(self.pairs.count_a, self.pairs.count_b) <= MOST_ROWS
@@ -116,7 +116,7 @@ class Screen(Producer):
         return costs.SCREEN_HIT[0] + costs.SCREEN_HIT[1] * row_bytes
 
     def share_of_pairs(self) -> float:
-        """Tell how much of a probe's way a query goes, if its candidates go the rest."""
+        """Return the share of its pairs that a query computes, if each product serves two rows."""
         is_shared = self._is_symmetric() and not (self.is_mirrored or self.need.is_lasting)
         return costs.JOINED_SHARE if is_shared else 1
 
@@ -141,7 +141,7 @@ class Screen(Producer):
         join_cells(own, own if self._is_symmetric() else cells, frame, points, *fed, search.report)
 
     def _homes_of(self, points: Points) -> NDArray[np.intp]:
-        """Those of the candidates are not found again."""
+        """Return each query's cell. Queries that are also candidates have theirs already."""
         (_, cells, homes, _), pairs = self.index, self.pairs
         first = 0 if pairs.a is pairs.b else self.search.own_offset
         if first is not None:

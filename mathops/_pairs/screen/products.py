@@ -21,7 +21,7 @@ from .screen_products import scan_products
 
 # From the origin, in typical spreads. A row within both is within the points' horizon.
 FARTHEST_CENTRE, LONGEST_ROW = 2.0**38, 2.0**39
-SHORTEST_QUERY = 2.0**-30  # of the typical one; a shorter one is odd, as its code has few digits
+SHORTEST_QUERY = 2.0**-30  # of the typical one; the code of a shorter one has too few digits
 
 
 class Index(NamedTuple):
@@ -52,11 +52,11 @@ class ProductScreen(Screen):
             return None
         norms = frame._replace(centre=np.zeros(rows.width)).points(rows, workers).norms
         points = frame.points(rows, workers)
-        is_void = np.isnan(points.errors)
-        is_regular = ~is_void & (norms < LONGEST_ROW)
-        keys = np.where(is_regular, -norms, np.float32(1) + is_void)  # then the odd, then the void
+        is_nan = np.isnan(points.errors)
+        is_regular = ~is_nan & (norms < LONGEST_ROW)
+        keys = np.where(is_regular, -norms, np.float32(1) + is_nan)  # then outliers, then NaN
         order = argsort(keys, workers).astype(np.int64, copy=False)
-        offsets = np.array([0, np.count_nonzero(is_regular), np.count_nonzero(~is_void)])
+        offsets = np.array([0, np.count_nonzero(is_regular), np.count_nonzero(~is_nan)])
         threads = thread_count(workers, rows.data.size * costs.SCREEN_VALUE)
         cells = Cells(points, np.zeros((1, rows.width), np.float32), order, offsets, False, threads)
         index = Index(frame, cells, norms[order] * np.float32(1 + self._error()))
@@ -80,8 +80,8 @@ class ProductScreen(Screen):
 
         info = np.finfo(pairs.result_type)
         longest = float(info.max) / 4 / unit / max(float(norms[0]), 1)  # so that no score overflows
-        is_odd = (queries.norms < SHORTEST_QUERY) | (queries.norms > np.float64(longest))
-        queries.errors[is_odd & ~np.isnan(queries.errors)] = np.inf
+        is_outlier = (queries.norms < SHORTEST_QUERY) | (queries.norms > np.float64(longest))
+        queries.errors[is_outlier & ~np.isnan(queries.errors)] = np.inf
         pad = self._error() * float(np.linalg.norm(centre.astype(float)))
         margins = unit, pad, pairs.a.width * float(info.tiny)
         fed = consumer, self.need.neighbors, meter, self.search.report

@@ -27,7 +27,7 @@ def product_instructions(Py_ssize_t depth):
 
 
 cdef class Cells(Job):
-    """Cell j has the points ``order[offsets[j] : offsets[j + 1]]``. The next run is odd.
+    """Cell j has the points ``order[offsets[j] : offsets[j + 1]]``. The outliers come next.
 
     If it `has_words`, its points can be the queries of a join.
     """

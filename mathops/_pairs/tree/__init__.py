@@ -5,6 +5,6 @@ takes a *packet* of neighbouring queries through it, one in each vector lane, an
 nodes whose *rough sums*, such as sums of squares, are beyond their limits. `tree_search` cuts the
 queries into packets, and `tree_scan` offers any consumer the rows that are left.
 
-The tree needs no help with dirty rows. Its build puts those that are not finite, the *odd* ones, in
-no node, and many copies in one leaf.
+The tree needs no rows set aside. It keeps non-finite rows outside its nodes, and many copies of a
+row in one leaf. The finite rows are called *regular*.
 """

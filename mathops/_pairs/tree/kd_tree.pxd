@@ -35,8 +35,8 @@ cdef struct Node:
 
 
 cdef class Tree:
-    # Positions from `regular_count` on hold the odd rows, which are in no node. Within a leaf,
-    # and among the odd rows, the row numbers ascend.
+    # Positions from `regular_count` on hold the non-finite rows, which are in no node. Among
+    # those, and within a leaf, the row numbers ascend.
     cdef readonly Py_ssize_t row_count, regular_count
     cdef readonly Py_ssize_t candidate_count  # which is more than its rows, if it is `restricted`
     cdef const int32_t[::1] rows  # the row at each position

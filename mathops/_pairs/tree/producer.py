@@ -18,8 +18,8 @@ from .tree_build import build_nanoseconds, build_tree
 from .tree_scan import TreeScan
 from .tree_search import FEWEST_ORDERED
 
-WIDEST_UNSURVEYED = 5  # in so few columns, even uniform rows leave a tree little to scan
-MASKED = "masked tree"  # the candidates keep the last one, beside its mask
+WIDEST_UNSURVEYED = 5  # columns; in so few a tree prunes well on any rows, so none are sampled
+MASKED = "masked tree"  # the key under which the candidates keep the last one, with its mask
 SAMPLED_RUNS = 32  # of queries; seven in eight must be compact for their order to be kept
 
 
@@ -75,7 +75,7 @@ class KdTree(Producer):
         scan.feed(self.queries, self.search.report)
 
     def probe(self, count: int) -> Meter:
-        _ = self.walked  # so that the few queries meet the tree that all will
+        _ = self.walked  # the probe must walk the same tree as the whole search
         return super().probe(count)
 
     @property

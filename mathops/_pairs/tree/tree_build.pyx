@@ -49,10 +49,10 @@ def build_nanoseconds(row_count, width):
 def build_tree(
     coordinates, p=2, scale=None, half_box=None, originals=None, workers=None, leaf_size=0
 ):
-    """Index the rows of a float32 or float64 array. Those that are not finite are odd.
+    """Index the rows of a float32 or float64 array. Those that are not finite go in no node.
 
-    Walks will measure in the p-norm, for p of 1, 2 or infinity, of the gaps times `scale`. Where
-    the coordinates stand for other rows, `originals` has those, so that only true copies are
+    Walks will measure in the p-norm, for p of 1, 2 or infinity, of the differences times `scale`.
+    Where the coordinates stand for other rows, `originals` has those, so that only true copies are
     taken for copies. `leaf_size` asks for larger leaves than usual.
     """
     count, width = coordinates.shape
@@ -69,7 +69,7 @@ def build_tree(
     points, rows = empty_points(count, width, coordinates.dtype), np.empty(count, np.int32)
     starts = Distribution(coordinates, top, points, rows).distribute(threads)
     points[:, count:] = 0
-    if not starts.any():  # every row is odd
+    if not starts.any():  # no row is finite
         return Tree(points, rows, np.empty(0, NODE), np.empty((0, width, 2)), p, scale, half_box)
     splitter = Splitter(points, rows, starts, top.depths, scale, originals, leaf_size, False)
     splitter.grow(threads)
@@ -127,7 +127,7 @@ cdef class Top:
 
 
 cdef class Distribution(Job):
-    """A stable counting sort of the rows by bucket. The odd rows make one more bucket."""
+    """A stable counting sort of the rows by bucket. Non-finite rows make one more bucket."""
 
     cdef Top top
     cdef bint is_narrow, is_counting

@@ -84,7 +84,7 @@ cdef class TreeScan(TreeSearch):
         charge(&self.meter, s.queries[0], s.walk.forks, 0, 0)
         for lane in range(s.walk.packet.count):
             if s.walk.packet.limits.of[lane] == INFINITY:
-                self.offer_odd_rows(s, lane, 0)
+                self.offer_non_finite(s, lane, 0)
 
     cdef unsigned unserved(
         self, Searcher* s, unsigned lanes, const double* box, bint tries_whole
@@ -223,16 +223,16 @@ cdef class TreeScan(TreeSearch):
             self.follow_limit(s, lane)
         return count
 
-    cdef void serve_odd(self, Searcher* s, double least_distance) noexcept nogil:
+    cdef void serve_non_finite(self, Searcher* s, double least_distance) noexcept nogil:
         if self.consumer.is_mirrored:  # the regular rows, which come first, have met it
-            self.offer_odd_rows(s, 0, least_distance)
+            self.offer_non_finite(s, 0, least_distance)
         else:
             self.consumer.offer_tied(
                 self, s.thread, s.queries[0], NULL, 0, self.tree.candidate_count, least_distance,
                 NAN,
             )
 
-    cdef void offer_odd_rows(self, Searcher* s, Py_ssize_t lane, double lower) noexcept nogil:
+    cdef void offer_non_finite(self, Searcher* s, Py_ssize_t lane, double lower) noexcept nogil:
         self.consumer.offer_tied(
             self, s.thread, s.queries[lane], &self.tree.rows[0],
             max(self.tree.regular_count, self.first_wanted(s, lane)), self.tree.row_count,

@@ -13,12 +13,12 @@ from mathops._simd.tree_api cimport PACKET_SIZE, Lanes, Space, Span, WalkFunctio
 
 
 cdef enum:
-    RUN = 256  # rows that are scanned or scored between two looks at the limit, or for Ctrl-C
+    RUN = 256  # rows that are scanned or scored between two checks of the limit and of Ctrl-C
     UNMASKED = MIXED - 1  # the label of a node that has no row in the mask
 
 
-# The bits of a distance, which order as it does with NaN last, and a row.
-ctypedef pair[uint64_t, int32_t] Neighbor
+# A distance, as a key of order_keys.pxd, and a row.
+ctypedef pair[int64_t, int32_t] Neighbor
 
 
 # The columns in which a row is plus and minus infinity, as bits.
@@ -79,7 +79,7 @@ cdef class TreeSearch(Job):
     cdef bint summarise_nodes(self) noexcept
     cdef int search(self, queries, int threads, report) except -1
     cdef void serve(self, Searcher* s) noexcept nogil
-    cdef void serve_odd(self, Searcher* s, double least_distance) noexcept nogil
+    cdef void serve_non_finite(self, Searcher* s, double least_distance) noexcept nogil
     cdef Py_ssize_t load(self, Searcher* s, Py_ssize_t at, Py_ssize_t stop) noexcept nogil
     cdef bint reserve(self, Searcher* s, Py_ssize_t count) noexcept nogil
     cdef Py_ssize_t name_rows(self, Searcher* s, Py_ssize_t lane, Py_ssize_t count) noexcept nogil

@@ -9,18 +9,18 @@ from mathops._pairs.ruler cimport ARC
 from mathops._pairs.tree.walk cimport load_packet, load_rows, packet_at, walk_loops
 from mathops._simd.tree_api cimport TREE_PADDING
 
-# So many queries come in an order in which neighbours follow each other. Fewer walk alone.
+# From this many on, queries are put in spatial order and walk in packets. Fewer walk alone.
 FEWEST_ORDERED = 256
 
 cdef enum:
     # Queries differ in cost by orders of magnitude, so tasks are many. But each has to allocate.
     TASKS_PER_THREAD = 16
     LARGEST_TASK = 2048
-    LARGEST_UNSKIPPED = 64  # rows; to pass over smaller nodes saves less than the looks cost
+    LARGEST_UNSKIPPED = 64  # rows; skipping a smaller node saves less than testing it costs
 
 
 cdef class TreeSearch(Job):
-    """A subclass serves a packet of regular queries, or one odd query.
+    """A subclass serves a packet of regular queries, or one that is not finite.
 
     ``make_scorer(threads)`` returns a `Scorer`. The filter is that of `consumer`, if there is one,
     or else what `take_filter` is given.
@@ -47,7 +47,7 @@ cdef class TreeSearch(Job):
         return 0
 
     cdef bint summarise_nodes(self) noexcept:
-        """Tell whether they are of any use."""
+        """Note what the filter leaves of each node, and tell whether that lets walks skip any."""
         cdef bint is_useful = False
         cdef const Allowed* allowed = &self.allowed
         cdef Py_ssize_t number, at
@@ -114,21 +114,21 @@ cdef class TreeSearch(Job):
             for c in range(self.tree.space.width):
                 value = s.walk.packet.coordinates[c].of[0]
                 if not (isfinite(value) or isnan(least_distance)):
-                    least_distance = NAN if isnan(value) else self.ruler.odd_distance
+                    least_distance = NAN if isnan(value) else self.ruler.least_of_infinite
             if least_distance == -1:
                 self.serve(&s)
             else:
-                self.serve_odd(&s, least_distance)
+                self.serve_non_finite(&s, least_distance)
         self.units_done.fetch_add(count * self.tree.candidate_count)
 
     cdef void serve(self, Searcher* s) noexcept nogil:
         pass
 
-    cdef void serve_odd(self, Searcher* s, double least_distance) noexcept nogil:
-        """Serve a query that is not finite, none of whose distances is before `least_distance`."""
+    cdef void serve_non_finite(self, Searcher* s, double least_distance) noexcept nogil:
+        """Serve a query that is not finite. None of its distances is below `least_distance`."""
 
     cdef Py_ssize_t load(self, Searcher* s, Py_ssize_t at, Py_ssize_t stop) noexcept nogil:
-        """Make the next packet, and return its size. An odd query is alone in its packet."""
+        """Make the next packet, and return its size. A non-finite query is alone in its packet."""
         cdef Py_ssize_t count = 1, lane
         if self.query_tree is not None:
             if at < self.query_tree.regular_count:

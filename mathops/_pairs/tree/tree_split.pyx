@@ -19,7 +19,7 @@ from mathops._simd.tree_api cimport MARK_BITS, TREE_PADDING, tree_build_loops
 
 cdef enum:
     # Midpoints give the squarest boxes, and set outliers apart. But on values spread over many
-    # magnitudes they only peel, so medians take over after a few such splits.
+    # magnitudes each splits off only a few rows, so medians take over after a few such splits.
     LOPSIDED_SHARE = 16
     MOST_LOPSIDED = 3
     MEDIAN_SAMPLE = 15

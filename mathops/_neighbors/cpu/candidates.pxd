@@ -9,41 +9,41 @@ cdef enum:
     DROPPED_BITS = 8
 
 
-cdef struct Rival:
+cdef struct Candidate:
     int64_t lower
     uint64_t row_and_width  # the upper bound is at most that far above the lower
 
 
-cdef inline Rival rival_of(int64_t lower, int64_t upper, int64_t row) noexcept nogil:
+cdef inline Candidate candidate_of(int64_t lower, int64_t upper, int64_t row) noexcept nogil:
     cdef float width = <uint64_t>upper - <uint64_t>lower
     cdef uint32_t bits
     memcpy(&bits, &width, sizeof(float))
     # One step up covers the conversion and the bits that are dropped.
-    return Rival(lower, <uint64_t>row << WIDTH_BITS | (bits >> DROPPED_BITS) + (bits > 0))
+    return Candidate(lower, <uint64_t>row << WIDTH_BITS | (bits >> DROPPED_BITS) + (bits > 0))
 
 
-cdef inline int64_t row_of(const Rival& rival) noexcept nogil:
-    return rival.row_and_width >> WIDTH_BITS
+cdef inline int64_t row_of(const Candidate& candidate) noexcept nogil:
+    return candidate.row_and_width >> WIDTH_BITS
 
 
-cdef inline uint32_t _width_bits(const Rival& rival) noexcept nogil:
-    return rival.row_and_width & ((1 << WIDTH_BITS) - 1)
+cdef inline uint32_t _width_bits(const Candidate& candidate) noexcept nogil:
+    return candidate.row_and_width & ((1 << WIDTH_BITS) - 1)
 
 
-cdef inline bint is_scored(const Rival& rival) noexcept nogil:
-    return _width_bits(rival) == 0
+cdef inline bint is_scored(const Candidate& candidate) noexcept nogil:
+    return _width_bits(candidate) == 0
 
 
-cdef inline int64_t upper_of(const Rival& rival) noexcept nogil:
-    cdef uint32_t bits = _width_bits(rival) << DROPPED_BITS
+cdef inline int64_t upper_of(const Candidate& candidate) noexcept nogil:
+    cdef uint32_t bits = _width_bits(candidate) << DROPPED_BITS
     cdef float width
     memcpy(&width, &bits, sizeof(float))
     if not width < 2.0**63:
         return INT64_MAX
-    return rival.lower + min(<int64_t>width, INT64_MAX - max(rival.lower, 0))
+    return candidate.lower + min(<int64_t>width, INT64_MAX - max(candidate.lower, 0))
 
 
-cdef inline bint comes_before(const Rival& first, const Rival& second) noexcept nogil:
+cdef inline bint comes_before(const Candidate& first, const Candidate& second) noexcept nogil:
     """Compare two that are scored."""
     return (first.lower < second.lower) | (
         (first.lower == second.lower) & (first.row_and_width < second.row_and_width)
