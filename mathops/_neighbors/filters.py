@@ -1,6 +1,8 @@
 """Reads `where` and `exclude_same`, and pads the results that a filter leaves short."""
 
 import datetime
+from collections.abc import Iterable
+from numbers import Number
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +28,16 @@ class Filters(NamedTuple):
 
 
 NO_FILTERS = Filters()
+
+# A label of one kind never equals one of another. NumPy's durations are also Numbers.
+LABEL_KINDS: dict[str, Any] = {
+    "text": str,
+    "bytes": bytes,
+    "dates": datetime.date | np.datetime64,
+    "durations": datetime.timedelta | np.timedelta64,
+    "numbers": Number | np.bool_,
+    "tuples": tuple,
+}
 
 
 def read_where(where: Any, count: int) -> NDArray[np.bool_] | None:
@@ -68,9 +80,16 @@ def check_labels(shape: tuple[int, ...], count: int, name: str) -> None:
 
 
 def read_labels(
-    exclude_same: Any, shape: tuple[int, int], is_one_set: bool, workers: int | None
+    exclude_same: Any,
+    shape: tuple[int, int],
+    is_one_set: bool,
+    workers: int | None,
+    checks_kinds: bool = True,
 ) -> Labels | None:
-    """Number the labels. A missing one matches no other row's."""
+    """Number the labels. A missing one matches no other row's.
+
+    Two chunks of one set may hold labels of different kinds, so Dask turns off `checks_kinds`.
+    """
     if exclude_same is None:
         return None
     given, sides = sides_of_labels(exclude_same, is_one_set), []
@@ -93,10 +112,35 @@ def read_labels(
         own = len(values[0]) + np.arange(shape[0])
         numbers = np.where(_are_missing(values[0])[codes[0]], own, codes[0])
         return Labels(numbers, numbers)
-    numbers = _distinct(_side_by_side(*values), workers)[1]
-    is_missing = np.concatenate([_are_missing(side) for side in values])
+    missing = [_are_missing(side) for side in values]
+    if checks_kinds:
+        _check_kinds(*(np.asarray(x)[~mask] for x, mask in zip(values, missing, strict=True)))
+    numbers, is_missing = _distinct(_side_by_side(*values), workers)[1], np.concatenate(missing)
     numbers = np.where(is_missing, len(numbers) + np.arange(len(numbers)), numbers)
     return Labels(numbers[codes[0]], numbers[len(values[0]) :][codes[1]])
+
+
+def _check_kinds(own: Iterable[Any], others: Iterable[Any]) -> None:
+    """Refuse two sets' labels if their types alone show that none can match."""
+    first, second = _kinds_of(own), _kinds_of(others)
+    if first == second == {"tuples"}:
+        for columns in zip(zip(*own, strict=False), zip(*others, strict=False), strict=False):
+            _check_kinds(*columns)
+    elif first and second and first.isdisjoint(second) and "unknown" not in first | second:
+        raise TypeError(
+            f"exclude_same has {' and '.join(sorted(first))} for the queries but "
+            f"{' and '.join(sorted(second))} for the candidates. These are never equal, so no row "
+            "would be excluded. Convert both to one type, for example with astype"
+        )
+
+
+def _kinds_of(labels: Iterable[Any]) -> set[str]:
+    if isinstance(labels, np.ndarray) and labels.dtype != object:
+        labels = labels[:1]
+    return {
+        next((kind for kind, base in LABEL_KINDS.items() if issubclass(cls, base)), "unknown")
+        for cls in set(map(type, labels))
+    }
 
 
 def _are_numbered(labels: Any) -> bool:

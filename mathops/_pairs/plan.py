@@ -16,7 +16,7 @@ from .producer import Kind, Producer
 from .renumbering import Renumbering, offer_group, offer_infinite
 from .scoring import make_scorer
 from .search import Labels, Need, Search, Setup
-from .set_aside import FEWEST_QUERIES, Group, Groups, in_mask, least_distances, classify_rows
+from .set_aside import FEWEST_QUERIES, Group, Groups, classify_rows, in_mask, least_distances
 from .survey import Survey
 from .tree.producer import KdTree
 

@@ -47,7 +47,9 @@ cdef class Ruler:
         """Bound the norm of a pair within this distance, for a query at the origin."""
         return reach_length(self, distance, 0)
 
-    def use_formula(self, weights=None, half_box=None, bint takes_root=False, double lowest_sum=0.0):
+    def use_formula(
+        self, weights=None, half_box=None, bint takes_root=False, double lowest_sum=0.0
+    ):
         """Let searches compute distances from the tree's own points, as the tile would.
 
         The arguments are those of a p-norm. An arc needs none.

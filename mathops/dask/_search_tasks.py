@@ -95,7 +95,8 @@ def search(
         if count == size:  # as one object, they take only one triangle
             queries = among.matrix
     if labels is not None and own_offset is None:
-        codes = read_labels((query_labels, labels), (count, size), False, workers)
+        both = query_labels, labels
+        codes = read_labels(both, (count, size), False, workers, checks_kinds=first_query is None)
     elif own_offset is not None and (whole := read_labels(labels, (size, size), True, workers)):
         codes = whole._replace(of_queries=whole.of_queries[own_offset : own_offset + count])
     return goal.search(queries, own_offset, among, Filters(read_where(where, size), codes))

@@ -55,8 +55,8 @@ DAY = np.datetime64("2020-01-01")
     [
         (["b"], ["b", "bb", "a", "b", "c"], [1, 2, 4]),
         (np.array(["b"], object), np.array(["b", "bb", "a", "b", "c"]), [1, 2, 4]),
-        (["1"], [1, 1, 2, 3, 4], [0, 1, 2, 3, 4]),
-        ([b"a"], list("aabcd"), [0, 1, 2, 3, 4]),
+        (["1"], np.array([1, "1", 2, 3, 4], object), [0, 2, 3, 4]),
+        ([nan], list("aabcd"), [0, 1, 2, 3, 4]),
         ([1.0], np.int8([1, -1, 2, 1, 0]), [1, 2, 4]),
         ([-1], np.uint8([255, 1, 2, 1, 0]), [0, 1, 2, 3, 4]),
         ([2.0**53], 2**53 + np.arange(5), [1, 2, 3, 4]),
@@ -88,6 +88,33 @@ def test_labels_are_matched_by_value(own, labels, left):
     assert rows_left(own, labels) == left
 
 
+@pytest.mark.parametrize(
+    "own, labels, kinds",
+    [
+        (["1"], [1, 1, 2, 3, 4], "text .* numbers"),
+        ([1.0], np.array(["1", None, "2", nan, "4"], object), "numbers .* text"),
+        ([True], np.array(list("aabcd"), "T"), "numbers .* text"),
+        ([b"a"], list("aabcd"), "bytes .* text"),
+        (["2020-01-01"], DAY + np.arange(5), "text .* dates"),
+        ([("x", "1")], [("x", n) for n in range(5)], "text .* numbers"),
+    ],
+)
+def test_labels_that_can_never_match_are_refused(own, labels, kinds):
+    with pytest.raises(TypeError, match=f"exclude_same has {kinds} for the candidates"):
+        rows_left(own, labels)
+
+
+def test_dask_refuses_such_labels_only_in_two_sets():
+    da, lazy = pytest.importorskip("dask.array"), pytest.importorskip("mathops.dask")
+    X, labels = da.from_array(LINE, 2), np.array(["a", "a", 1, 1, 2], object)
+    with pytest.importorskip("dask").config.set({"array.chunk-size": "16B"}):
+        assert lazy.kneighbors(X, k=1, exclude_same=labels)[1].compute().T.tolist() == [
+            [2, 2, 1, 1, 3]
+        ]
+        with pytest.raises(TypeError, match="text for the queries but numbers"):
+            lazy.kneighbors(X, X, k=1, exclude_same=(list("abcde"), np.arange(5)))[1].compute()
+
+
 def test_frames_of_labels_are_matched_by_name():
     labels = pytest.importorskip("pandas").DataFrame({"a": [0, 0, 1, 1, 0], "b": [5, 6, 5, 6, 5]})
     assert rows_left(labels[["b", "a"]][:1], labels) == [1, 2, 3]
@@ -105,6 +132,8 @@ def test_columns_as_labels(kind):
     labels = column(["a", None, "b", None, "b"])
     assert rows_left(column(["b"]), labels) == rows_left(["b"], labels) == [0, 1, 3]
     assert rows_left(column([None]), labels) == [0, 1, 2, 3, 4]
+    with pytest.raises(TypeError, match="numbers for the queries but text"):
+        rows_left([1], labels)
     assert radius_neighbors(LINE, radius=inf, exclude_same=labels).count_nonzero() == 20 - 2
 
 
