@@ -4,6 +4,7 @@ cython_sources = [
   'cpu/mirror.pyx',
   'cpu/nearest_consumer.pyx',
   'cpu/one_query.pyx',
+  'cpu/result_rows.pyx',
   'cpu/tree_nearest.pyx',
   'cpu/tree_within.pyx',
   'cpu/within_consumer.pyx',

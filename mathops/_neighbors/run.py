@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mathops._base.device import check_device
 from mathops._base.progress import Report, progress_bar
 from mathops._base.reader import as_real_array
-from mathops._base.threads import check_workers
+from mathops._base.threads import check_workers, thread_count
 from mathops._base.units import check_unit, unit_of
 from mathops._base.validation import FLOAT64, as_integer, as_real_number
 from mathops._distance.cpu.sparse_plan import in_one_storage
@@ -27,10 +27,12 @@ from mathops._sparse_input.types import Compressed
 from .cpu import nearest, within
 from .cpu.graph_merge import merge_graphs
 from .cpu.nearest import allocate_neighbors as allocate_neighbors
+from .cpu.result_rows import write_first_column
 from .filters import NO_FILTERS, Filters, pad, read_labels, read_where
 from .types import Neighbors
 
 TYPICAL_K = 10  # an index is planned for this k, as it cannot know the later ones
+OWN_ROW_NANOSECONDS = 10  # to write the first entry of a row of each result
 
 # A radius such as 1 - 0.8 misses the fraction that it stands for by a few roundings. This covers
 # those, yet is less than the difference of any two fractions of under ten million columns.
@@ -220,8 +222,11 @@ def put_own_first(
 ) -> None:
     """Make each query its own first neighbour. The queries are the candidates from `first` on."""
     own = _own_distances(pairs, workers)
-    found[0][:, 0] = np.fmin(own, np.inf) if pads_nan else own
-    found[1][:, 0] = np.where(np.isnan(own), candidate_count, np.arange(first, first + len(own)))
+    write_first_column(own, first, *found, thread_count(workers, len(own) * OWN_ROW_NANOSECONDS))
+    nan_rows = np.flatnonzero(np.isnan(own))
+    found[1][nan_rows, 0] = candidate_count
+    if pads_nan:
+        found[0][nan_rows, 0] = np.inf
 
 
 def _own_distances(pairs: Pairs, workers: int | None) -> NDArray[Any]:

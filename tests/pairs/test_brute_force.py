@@ -1,6 +1,7 @@
 """Brute force and the searches' consumers: the triangle, the margins, sections and memory."""
 
 import itertools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -180,6 +181,24 @@ def test_sections_of_a_sort(monkeypatch, chosen, rng):
     assert_array_equal(kneighbors(X, k=299)[0], np.sort(cdist(X, X))[:, 1:])
     assert chosen == []
     check_search(X.astype(np.longdouble), None, 3)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("extra", [0, 1])
+def test_a_large_k_sorts_short_rows_on_one_thread_each(monkeypatch, rng, extra, dtype):
+    spy = mock.Mock(wraps=sorting.sort_rows)
+    monkeypatch.setattr(sorting, "sort_rows", spy)
+    count = sorting.LONGEST_SORTED_ROW + extra
+    A, B = dtype([[1], [-2], [np.nan]]), rng.integers(-999, 999, (count, 1)).astype(dtype)
+    B[::3] = np.nan
+    matrix = -A * B.T
+    for k in count // 2, count:
+        order = np.argsort(matrix, axis=1, kind="stable")[:, :k]
+        expected = np.take_along_axis(matrix, order, axis=1)
+        distances, indices = kneighbors(A, B, k=k, metric="negative_dot", workers=2)
+        assert_array_equal(distances, expected)
+        assert_array_equal(indices, np.where(np.isnan(expected), count, order))
+    assert spy.called == (not extra)
 
 
 @pytest.mark.parametrize("k", [0, 3, 299])

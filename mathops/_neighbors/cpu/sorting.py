@@ -23,6 +23,7 @@ from mathops._pairs.search import Search
 from mathops._sparse_input.types import Compressed
 
 from .graph_size import index_type, needing_graph
+from .result_rows import LONGEST_SORTED_ROW, sort_rows
 
 PAIRS_PER_SECTION = 2**20  # with their keys, about 40 MB: work enough for all threads
 # From this share of the candidates on, sorting them all costs no more than selecting first.
@@ -57,6 +58,10 @@ def nearest(search: Search, distances: NDArray[Any], indices: NDArray[np.intp]) 
         if k < matrix.shape[1] * SORTED_SHARE:
             last = np.partition(matrix, k - 1, axis=1)[:, k - 1, np.newaxis]
             is_candidate = (matrix <= last) | np.isnan(last)
+        elif matrix.itemsize <= 8 and matrix.shape[1] <= LONGEST_SORTED_ROW:
+            threads = thread_count(search.workers, matrix.size * costs.SORT_PAIR)
+            sort_rows(matrix, distances[rows], indices[rows], threads)
+            continue
         _sort_candidates(matrix, is_candidate, distances[rows], indices[rows], search.workers)
 
 
@@ -126,7 +131,7 @@ def _sort_candidates(
     indices: NDArray[np.intp],
     workers: int | None,
 ) -> None:
-    """Fill the results with the first of each row's candidates, in a stable sort."""
+    """Fill the results from a stable sort of each row's candidates. Threads may share one row."""
     count, width = matrix.shape
     if is_candidate is None:
         places, values, offsets = None, matrix.ravel(), np.arange(count + 1) * width
