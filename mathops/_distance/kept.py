@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from mathops._base.byte_passes import copy_numbers
 from mathops._base.frames import column_names, is_frame
 from mathops._base.names import match_names, names_of
 from mathops._base.validation import is_sparse
@@ -213,6 +214,8 @@ def _own_copy(x: Any, dtype: DTypeLike | None, is_named: bool, workers: int | No
         stored_type = min(stored_type, wanted, key=lambda t: t.itemsize)
     with np.errstate(over="ignore", under="ignore"):
         if not is_sparse(x):
+            if x.dtype == stored_type and x.flags.c_contiguous and not x.dtype.hasobject:
+                return copy_numbers(np.asarray(x), workers)
             return np.array(x, stored_type, order="C")
         rows = read_rows(x, "X", workers)
         # SciPy has no sparse float16.

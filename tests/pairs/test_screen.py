@@ -13,7 +13,7 @@ from mathops._pairs.screen import producer
 from mathops._pairs.screen.points import Frame, choose_frame
 from mathops._pairs.screen.producer import Screen
 from mathops._pairs.screen.products import ProductScreen
-from mathops._pairs.screen.screen_cells import product_instructions
+from mathops._pairs.screen.screen_cells import find_means, product_instructions
 
 FLOATS = [np.float32, np.float64]
 METRICS = ["euclidean", "sqeuclidean", "seuclidean", "cosine", "correlation", "mahalanobis"]
@@ -302,3 +302,15 @@ def test_an_index_keeps_its_cells(chosen, eager_threads, monkeypatch, rng):
     chosen.clear()
     assert_array_equal(index.kneighbors(X[:3] + 1, k=4, workers=3), expected)
     assert chosen[0] == "Screen"
+
+
+def test_centres_are_the_means_of_their_points(rng):
+    X, order = rng.random((50, 19), np.float32), rng.permutation(50)
+    expected = [X[group].mean(axis=0) for group in np.split(order, [1, 20])]
+    np.testing.assert_allclose(find_means(X, order, np.array([0, 1, 20, 50]), 2), expected, 1e-5)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+def test_rows_are_rounded_in_chunks_or_where_they_lie(monkeypatch, forced, rng, metric):
+    monkeypatch.setattr("mathops._pairs.screen.points.CHUNK_VALUES", 500)
+    check_search(blobs(rng, 147, 12), None, 3, metric=metric)

@@ -91,7 +91,7 @@ cdef class ListScan(Job):
         self.rows, self.postings = lists.by_column.indices, lists.by_column.data
         self.sizes, self.keys, self.order = lists.sizes, lists.keys, lists.order
         self.extremes, self.oversized = lists.extremes, lists.oversized
-        self.has_integers = lists.is_integral
+        self.has_integers = lists.integral
         self.terms = term_scratch(ranker, consumer.threads)
         self.sums = np.zeros((consumer.threads, round_up(count + 1, CACHE_LINE)), np.uint32)
         self.query_count = ranker.sizes.shape[0]

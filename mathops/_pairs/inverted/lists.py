@@ -9,7 +9,7 @@ from mathops._base.sampling import spread_over
 from mathops._distance.cpu.prepare import survey
 from mathops._distance.cpu.sparse_plan import LARGEST_SQUARED_NORM, renumber_columns
 from mathops._distance.rows import Rows
-from mathops._grouping.radix import order_of
+from mathops._grouping.ranks import argsort
 from mathops._sparse_input.transposition import Transposer
 from mathops._sparse_input.types import Compressed
 
@@ -30,16 +30,16 @@ class Lists(NamedTuple):
     oversized: NDArray[np.int64]  # the regular rows beyond the common size of an inner product
     size_range: tuple[float, float]
     typical_length: float  # of an entry's list
-    is_integral: bool  # so that an inner product with a query of integers is an integer
+    integral: bool  # so that an inner product with a query of integers is an integer
 
 
 def build_lists(rows: Rows, formula: str, weights: Any, threads: int) -> Lists:
     """`rows` have at least one entry, and their sizes as their statistics."""
-    matrix, columns, common_size, is_integral = rows.data, None, np.inf, False
+    matrix, columns, common_size, integral = rows.data, None, np.inf, False
     if formula == "product":
         common_size = _common_size(rows.stats)
         rows = Rows(matrix, np.maximum(rows.stats, common_size))
-        is_integral = weights is None and survey([matrix.data[np.newaxis]], threads).is_whole
+        integral = weights is None and survey([matrix.data[np.newaxis]], threads).is_whole
     if rows.width > MOST_COLUMNS_PER_ENTRY * len(matrix.data):
         (matrix,), columns = renumber_columns([matrix], threads)
     transposer = Transposer(matrix, threads)
@@ -50,8 +50,7 @@ def build_lists(rows: Rows, formula: str, weights: Any, threads: int) -> Lists:
     keys = sizes = np.where(is_regular, rows.stats, np.nan)
     if formula in ("cosine", "jaccard"):
         keys = np.sign(sizes)
-    order = order_of(keys, np.array([0, len(keys)], np.int64), threads)
-    regular = order[: np.count_nonzero(is_regular), 1].copy()
+    regular = argsort(keys, threads)[: np.count_nonzero(is_regular)]
     extremes = np.flatnonzero(kinds == EXTREME_KIND).astype(np.int64, copy=False)
     oversized = np.flatnonzero(sizes > common_size).astype(np.int64, copy=False)
     size_range = np.fmin.reduce(sizes, initial=common_size), np.fmax.reduce(sizes, initial=0)
@@ -59,7 +58,7 @@ def build_lists(rows: Rows, formula: str, weights: Any, threads: int) -> Lists:
     sample = matrix.indices[spread_over(len(encoded), SAMPLED_ENTRIES)]
     length = float((by_column.indptr[1:][sample] - by_column.indptr[sample]).mean())
     return Lists(
-        by_column, columns, sizes, keys, regular, extremes, oversized, size_range, length, is_integral
+        by_column, columns, sizes, keys, regular, extremes, oversized, size_range, length, integral
     )
 
 

@@ -4,16 +4,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._base.sampling import spread_over
+from mathops._base.segments import offsets_of
 from mathops._base.threads import thread_count
-from mathops._grouping.radix import order_of
+from mathops._distance.rows import Rows
+from mathops._grouping.ranks import argsort
 from mathops._pairs import costs
 
 from .points import Points
-from .screen_cells import Cells, find_homes
+from .screen_cells import Cells, find_homes, find_means
 
 # More rounds, or more rows to learn from, leave under 5% fewer pairs on single-cell data.
 ROUNDS, SAMPLE_PER_CELL = 4, 24
-SORT_NANOSECONDS = 10  # for each point
+MEAN_NANOSECONDS = 0.3  # to add one value to its cell's mean
 
 
 def make_cells(
@@ -23,7 +25,7 @@ def make_cells(
     has_words: bool,
     workers: int | None,
 ) -> Cells:
-    order = order_by_home(homes, workers)
+    order = argsort(homes, workers)
     offsets = homes[order].searchsorted(np.arange(len(centres) + 2))
     work = points.coordinates.size * (costs.SCREEN_VALUE + len(centres) * costs.CENTRE_VALUE)
     threads = thread_count(workers, work)
@@ -37,21 +39,16 @@ def homes_of(points: Points, centres: NDArray[np.float32], workers: int | None) 
     return homes
 
 
-def order_by_home(homes: NDArray[np.intp], workers: int | None) -> NDArray[np.int64]:
-    threads = thread_count(workers, len(homes) * SORT_NANOSECONDS)
-    return np.ascontiguousarray(order_of(homes, np.array([0, len(homes)]), threads)[:, 1])
-
-
 def find_centres(points: Points, count: int, workers: int | None) -> NDArray[np.float32]:
-    sample = points.coordinates[spread_over(len(points.errors), SAMPLE_PER_CELL * count)]
+    numbers = spread_over(len(points.errors), SAMPLE_PER_CELL * count)
+    sample = Rows(points.coordinates).take(numbers, workers).data
     centres = sample[spread_over(len(sample), count)]
+    threads = thread_count(workers, sample.size * MEAN_NANOSECONDS)
     for _ in range(ROUNDS):
         homes = _nearest_centres(sample, centres, workers)
-        order = np.argsort(homes, kind="stable")
-        starts = np.flatnonzero(np.diff(homes[order], prepend=-1))  # empty cells are dropped
-        sizes = np.diff(starts, append=len(sample)).astype(np.float32)
-        centres = np.add.reduceat(sample[order], starts)
-        centres /= sizes[:, np.newaxis]
+        sizes = np.bincount(homes)
+        offsets = offsets_of(sizes[sizes > 0])  # empty cells are dropped
+        centres = find_means(sample, argsort(homes, 1), offsets, threads)
     return centres
 
 

@@ -37,16 +37,15 @@ class Frame(NamedTuple):
     unit: float
 
     def points(self, rows: Rows, workers: int | None) -> Points:
-        count, step = len(rows), max(CHUNK_VALUES // rows.width, 1)
+        place, count, step = self.embedding.place, len(rows), max(CHUNK_VALUES // rows.width, 1)
+        if count > step and np.may_share_memory(place(rows.slice(0, 1), 1), rows.data):
+            step = count  # the coordinates are the rows themselves, and take no memory
         errors, norms = np.empty((2, count), np.float32)
         points = Points(
             np.empty((count, len(self.centre)), np.float32), errors, norms, np.zeros(count)
         )
         for start in range(0, count, step):
-            part, coordinates = (
-                slice(start, start + step),
-                self.embedding.place(rows.slice(start, step), workers),
-            )
+            part, coordinates = slice(start, start + step), place(rows.slice(start, step), workers)
             threads = thread_count(workers, coordinates.size * costs.SCREEN_VALUE)
             outputs = points.coordinates[part], errors[part], norms[part]
             round_points(coordinates, self.centre, self.factors, *outputs, threads)

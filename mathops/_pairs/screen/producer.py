@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mathops._distance.rows import Rows
+from mathops._grouping.ranks import argsort
 from mathops._pairs import costs
 from mathops._pairs.consumer import Consumer
 from mathops._pairs.embedding import Embedding, embed, has_embedding
 from mathops._pairs.producer import Kind, Meter, Producer
 
-from .cells import find_centres, homes_of, make_cells, order_by_home
+from .cells import find_centres, homes_of, make_cells
 from .points import Frame, Points, choose_frame
 from .screen_cells import Cells, product_instructions
 from .screen_join import join_cells
@@ -134,7 +135,7 @@ class Screen(Producer):
         points = frame.points(self.pairs.a, search.workers)
         homes = self._homes_of(points)
         if meter is not None or not self._is_join():
-            order = order_by_home(homes, search.workers)  # one home's queries need the same cells
+            order = argsort(homes, search.workers)  # one home's queries need the same cells
             return scan_cells(cells, frame, points, order, *fed, meter, search.report)
         own = make_cells(points, cells.centres, homes, True, search.workers)
         points = points.without_coordinates()

@@ -55,7 +55,7 @@ class ProductScreen(Screen):
         is_nan = np.isnan(points.errors)
         is_regular = ~is_nan & (norms < LONGEST_ROW)
         keys = np.where(is_regular, -norms, np.float32(1) + is_nan)  # then outliers, then NaN
-        order = argsort(keys, workers).astype(np.int64, copy=False)
+        order = argsort(keys, workers)
         offsets = np.array([0, np.count_nonzero(is_regular), np.count_nonzero(~is_nan)])
         threads = thread_count(workers, rows.data.size * costs.SCREEN_VALUE)
         cells = Cells(points, np.zeros((1, rows.width), np.float32), order, offsets, False, threads)

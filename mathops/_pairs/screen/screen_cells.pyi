@@ -9,6 +9,9 @@ def product_instructions(depth: int) -> int: ...
 def find_homes(
     coordinates: NDArray[np.float32], centres: NDArray[np.float32], threads: int
 ) -> NDArray[np.intp]: ...
+def find_means(
+    coordinates: NDArray[np.float32], order: NDArray[np.int64], offsets: NDArray[Any], threads: int
+) -> NDArray[np.float32]: ...
 
 class Cells:
     count: int

@@ -196,6 +196,33 @@ def find_homes(coordinates, centres, int threads):
     return homes
 
 
+cdef class Means(Job):
+    cdef const float[:, ::1] coordinates
+    cdef const int64_t[::1] order, offsets
+    cdef float[:, ::1] means
+
+    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
+        cdef Py_ssize_t at, k, depth = self.means.shape[1]
+        cdef float* mean = &self.means[task, 0]
+        cdef float size = self.offsets[task + 1] - self.offsets[task]
+        cdef const float* point
+        for at in range(self.offsets[task], self.offsets[task + 1]):
+            point = &self.coordinates[self.order[at], 0]
+            for k in range(depth):
+                mean[k] += point[k]
+        for k in range(depth):
+            mean[k] /= size
+
+
+def find_means(coordinates, order, offsets, int threads):
+    """Return the mean of each group ``order[offsets[j] : offsets[j + 1]]``. None may be empty."""
+    cdef Means job = Means()
+    job.coordinates, job.order, job.offsets = coordinates, order, offsets
+    job.means = means = np.zeros((len(offsets) - 1, coordinates.shape[1]), np.float32)
+    job.execute(len(means), threads)
+    return means
+
+
 def _padded_columns(centres):
     columns = np.zeros((centres.shape[1], round_up(len(centres), CENTRE_PADDING)), np.float32)
     columns[:, : len(centres)] = centres.T

@@ -6,13 +6,13 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport INFINITY, NAN, sqrt
 
-from mathops._base.runtime cimport CACHE_LINE, RangeJob, ceil_div, round_up, target
+from mathops._base.runtime cimport CACHE_LINE, HUGE_PAGE, RangeJob, ceil_div, round_up, target
 from mathops._simd.convert_api cimport LANE_DOUBLE, Tile, convert_loops, tile_of
 
 cnp.import_array()
 
 cdef enum:
-    VALUES_PER_TASK = 65536  # about 0.1 ms
+    FEWEST_TASK_VALUES = 65536  # about 0.1 ms
 
 
 cdef inline double squared_norm(const double* values, Py_ssize_t count) noexcept nogil:
@@ -62,9 +62,9 @@ def round_points(cnp.ndarray rows, centre, factors, coordinates, errors, norms, 
     A row that lands beyond the horizon gets zeros and an infinite error; one with a NaN, a NaN.
     """
     cdef Rounding job = Rounding()
-    cdef Py_ssize_t rows_per_task = ceil_div(VALUES_PER_TASK, rows.shape[1])
+    cdef Py_ssize_t width = rows.shape[1], page_rows = ceil_div(HUGE_PAGE, width * sizeof(float))
     job.rows, job.centre, job.factors = tile_of(rows), centre, factors
     job.coordinates, job.errors, job.norms = coordinates, errors, norms
-    job.scratch = np.empty((threads, round_up(rows.shape[1], CACHE_LINE)))
-    job.cut(rows.shape[0], threads, rows_per_task, rows_per_task)
+    job.scratch = np.empty((threads, round_up(width, CACHE_LINE)))
+    job.cut(rows.shape[0], threads, ceil_div(FEWEST_TASK_VALUES, width), page_rows)
     job.run_all()
