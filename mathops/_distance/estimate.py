@@ -46,10 +46,10 @@ def merge_moments(first: Moments, second: Moments) -> Moments:
     share = second.row_count / count
     with np.errstate(invalid="ignore", under="ignore"):
         first, second = first.in_units(exponent), second.in_units(exponent)
-        gap = (second.origin - first.origin) + (second.offset - first.offset)
-        between = gap * gap if first.scatter.ndim == 1 else np.outer(gap, gap)
+        shift = (second.origin - first.origin) + (second.offset - first.offset)
+        between = shift * shift if first.scatter.ndim == 1 else np.outer(shift, shift)
         scatter = first.scatter + second.scatter + between * (first.row_count * share)
-        return Moments(count, exponent, first.origin, first.offset + gap * share, scatter)
+        return Moments(count, exponent, first.origin, first.offset + shift * share, scatter)
 
 
 def apply_estimate(
@@ -99,7 +99,7 @@ def _invert_correlation(correlation: NDArray[Any]) -> NDArray[Any]:
         column = int(np.flatnonzero(np.abs(vectors[:, 0]) > 1e-6)[-1])
         raise ValueError(
             f"the covariance is singular, with rank {(~is_null).sum()} of {len(values)}: "
-            f"column {column} is a combination of others; drop it, or pass VI"
+            f"column {column} is a linear combination of others; drop it, or pass VI"
         )
     return vectors / values @ vectors.T
 
@@ -114,7 +114,7 @@ def refuse_too_little_data(matrices: list[Any], metric: BoundMetric) -> None:
     if metric.definition.needs_matrix and count <= width:
         raise ValueError(
             f"the covariance of {count} observations is singular: "
-            f"{width} columns need at least {width + 1} rows; or pass VI"
+            f"{width} columns need at least {width + 1} rows; add rows, or pass VI"
         )
     if not all(isinstance(matrix, Compressed) for matrix in matrices):
         return
@@ -122,3 +122,32 @@ def refuse_too_little_data(matrices: list[Any], metric: BoundMetric) -> None:
         used = np.unique(np.concatenate([[width], *(matrix.indices for matrix in matrices)]))
         column = int((used != np.arange(len(used))).argmax())
         raise _constant_column(column, is_full=metric.definition.needs_matrix)
+
+
+def is_finite_estimate(metric: BoundMetric) -> bool:
+    estimate = metric.matrix if metric.definition.needs_matrix else metric.weights
+    return estimate is not None and bool(np.isfinite(estimate).all())
+
+
+def check_observations(rows: Any, metric: BoundMetric, first_row: int = 0) -> None:
+    """Refuse a NaN or an infinity in the rows from which a search estimates V or VI.
+
+    It would make every distance NaN. `pdist` and `cdist` return those, as SciPy does.
+    """
+    values = rows.data if isinstance(rows, Compressed) else rows
+    if values.dtype.kind != "f" or (is_finite := np.isfinite(values)).all():
+        return
+    place = int(is_finite.argmin())
+    if isinstance(rows, Compressed):
+        row, column = rows.indptr.searchsorted(place, "right") - 1, rows.indices[place]
+        value = values[place]
+    else:
+        row, column = divmod(place, rows.shape[1])
+        value = values[row, column]
+    name = "VI" if metric.definition.needs_matrix else "V"
+    what = "a missing value (NaN)" if value != value else "an infinite value"
+    raise ValueError(
+        f"the rows from which {name} is estimated must be finite, but row {first_row + row} has "
+        f"{what} in column {column}; drop such rows, fill in the value, or pass a {name} that was "
+        "computed from the finite rows"
+    )

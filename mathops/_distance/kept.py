@@ -1,4 +1,4 @@
-"""One set of rows that is read once, to meet many other sets later."""
+"""One set of rows that is read once, and later compared with many other sets."""
 
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from mathops._base.validation import is_sparse
 from mathops._sparse_input.read import read_rows
 
 from .checks import check_values, needs_check
+from .estimate import check_observations
 from .labels import match_columns, read_unit
 from .metrics import Metric
 from .packed import WIDER_WORDS, check_packed
@@ -25,7 +26,7 @@ from .values import encode
 
 
 class Labels(NamedTuple):
-    """What a caller's X says beyond its matrix."""
+    """The column names, unit and category codes of the caller's X."""
 
     columns: list[Any] | None
     unit: str | None
@@ -33,11 +34,13 @@ class Labels(NamedTuple):
 
 
 class KeptRows:
-    """A copy of X under a metric whose estimates come from X alone. It never changes.
+    """The rows of a `NeighborIndex`: an immutable copy of X, with V, VI or ranges from X alone.
 
-    `matrix`, `metric`, `params`, `dtype` and `labels` are all that it takes to make it again.
-    Given `labels`, X is such a matrix. If its values are ones that are now refused, it is kept, and
-    the error waits for a search. `pairs` has X on both sides, completed.
+    A pickle stores `matrix`, `metric`, `params`, `dtype` and `labels`. Passing `labels` means that
+    X is such a stored matrix. An older version may have stored values that are now refused. They
+    are accepted here, so that the pickle opens, and a search raises the error.
+
+    `pairs` has X on both sides, and has been through `complete`.
     """
 
     def __init__(
@@ -98,7 +101,7 @@ class KeptRows:
 
     @property
     def takes_plain_rows(self) -> bool:
-        """Tell whether numbers need only `check_query` and a cast to `dtype` to meet the kept."""
+        """Tell whether numeric queries need only `check_query` and a cast to `dtype`."""
         is_unchanged = self.kept_columns is None and self.rescale is None
         return is_unchanged and self.query_type == self.dtype
 
@@ -115,7 +118,7 @@ class KeptRows:
     def pairs_with(self, XA: Any, workers: int | None) -> Pairs:
         """Pair other rows with the kept ones; or, for None, those with themselves."""
         if self.refusal is not None:
-            raise ValueError(f"{self.refusal}. This index was stored so; build it again")
+            raise ValueError(f"{self.refusal}. The index was saved with these rows; build it again")
         kept = self.pairs.b.borrowed()
         if XA is None:
             return self.pairs.with_sides(kept, kept)
@@ -175,7 +178,7 @@ def _read_labels(
     dtype: DTypeLike | None,
     workers: int | None,
 ) -> tuple[Any, dict[str, Any], DTypeLike | None, Labels]:
-    """Set a caller's X apart from its labels, and bring the parameters into its order."""
+    """Separate X from its labels, and put the parameters in the order of its columns."""
     unit, coding = read_unit({"X": X}, metric, params), None
     columns = column_names(X) if is_frame(X) else names_of(X)
     inputs, params = match_columns({"X": X}, params)
@@ -190,6 +193,8 @@ def _refusal(matrix: Any, no_pairs: Pairs) -> str | None:
     rows = rows_of(matrix, "X", None).data
     try:
         check_values(rows, "X", no_pairs.metric, no_pairs.arithmetic, None)
+        if no_pairs.metric.needs_estimate and not no_pairs.metric.definition.reads_tables:
+            check_observations(rows, no_pairs.metric)
     except ValueError as error:
         return str(error)
     return None

@@ -41,23 +41,24 @@ def read_pairs(
     workers: int | None,
     *,
     is_search: bool = False,
-    needs_order: bool = False,
+    for_sets: bool = False,
 ) -> Pairs:
     """Check one or two named inputs against each other and the metric.
 
     When paired, a vector counts as one row. A search has float32 in place of float16, which
-    would tie neighbours or overflow. Like any caller that `needs_order`, it takes no values that
-    could give a negative distance.
+    would tie neighbours or overflow. A search, like a call from `read_sets` (`for_sets`), takes
+    no batches, and no values that could give a negative distance.
     """
     chosen, params = choose_metric(metric, params)
-    if (is_search or needs_order) and isinstance(chosen, Metric):
+    takes_batches = not (is_search or for_sets)
+    if not takes_batches and isinstance(chosen, Metric):
         chosen = chosen.for_ordering()
     unit = read_unit(inputs, chosen, params)
     inputs, params = match_columns(inputs, params, is_search)
     if reads_tables(chosen):
         inputs, params, own_type, _ = read_tables(inputs, params, workers, is_search=is_search)
         dtype = own_type if dtype is None else dtype
-    given = [read_side(x, name, layout, chosen) for name, x in inputs.items()]
+    given = [read_side(x, name, layout, chosen, takes_batches) for name, x in inputs.items()]
     shape_a, shape_b = given[0].shape, given[-1].shape
     if shape_a[-1] != shape_b[-1]:
         raise ValueError(
@@ -121,7 +122,7 @@ def read_sets(
 ) -> Pairs:
     """Do as `read_pairs`, for a function that orders distances and takes no batches."""
     pairs = read_pairs(
-        layout, inputs, metric, params, dtype, workers, is_search=is_search, needs_order=True
+        layout, inputs, metric, params, dtype, workers, is_search=is_search, for_sets=True
     )
     if pairs.axes:
         shapes = " and ".join(str(np.shape(x)) for x in inputs.values())
@@ -145,21 +146,28 @@ def _holds_bytes(x: Any, name: str) -> bool:
     return any(isinstance(cell, bytes) for cell in as_array(x, name).flat[:1])
 
 
-def read_side(x: Any, name: str, layout: str, metric: Metric | CallableMetric) -> Any:
+def read_side(
+    x: Any, name: str, layout: str, metric: Metric | CallableMetric, takes_batches: bool = False
+) -> Any:
     """Return an input as a dense or a sparse array, with enough axes."""
     if not is_sparse(x):
         x = read_values(x, name, metric)
     elif not isinstance(metric, CallableMetric) or metric.is_compiled:
         require_real(x.dtype, name)
-    fewest_axes = 1 if layout == "paired" else 2
-    if x.ndim < fewest_axes:
-        wanted = "(n, d)" if fewest_axes == 2 else "(d,) or (n, d)"
-        hint = "; for one point use reshape(1, -1), and for n points on a line reshape(-1, 1)"
-        raise ValueError(
-            f"{name} must be {fewest_axes}-dimensional or more, with shape {wanted} or "
-            f"(..., n, d); got shape {x.shape}{hint if x.ndim else ''}"
-        )
+    if layout == "paired" and x.ndim == 0:
+        raise ValueError(f"{name} must have shape (d,) or (..., d), but it is a scalar")
+    if layout != "paired" and x.ndim < 2:
+        raise not_a_matrix(name, x.shape, takes_batches)
     return x
+
+
+def not_a_matrix(name: str, shape: tuple[int, ...], takes_batches: bool = False) -> ValueError:
+    batch = ", or a batch with shape (..., n, d)" if takes_batches else ""
+    hint = "; for one point use reshape(1, -1), and for n points on a line use reshape(-1, 1)"
+    return ValueError(
+        f"{name} must be 2-dimensional, with shape (n, d){batch}; got shape {shape}"
+        + (hint if len(shape) == 1 else "")
+    )
 
 
 def rows_of(x: Any, name: str, workers: int | None) -> Rows:

@@ -14,7 +14,7 @@ from mathops._sparse_input.types import Compressed
 
 from .cpu.moments import partial_extremes
 from .cpu.store import CPU
-from .estimate import apply_estimate, refuse_too_little_data
+from .estimate import apply_estimate, check_observations, is_finite_estimate, refuse_too_little_data
 from .pairs import BackEnd, Pairs, Reader, check_out
 from .parameters import CallableMetric
 from .ranges import apply_ranges, extremes_of
@@ -78,7 +78,7 @@ def _check_host_out(out: Any, shape: tuple[int, ...], inputs: list[Any]) -> None
     for x in inputs:
         arrays = (x.data, x.indices) if isinstance(x, Compressed) else (x,)
         if any(isinstance(array, np.ndarray) and np.shares_memory(out, array) for array in arrays):
-            raise ValueError("out must not overlap an input")
+            raise ValueError("out must not overlap an input; pass a separate array")
 
 
 def _fill(pairs: Pairs, out: Any, workers: int | None, progress: bool, back_end: BackEnd) -> None:
@@ -120,6 +120,8 @@ def with_estimate(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) ->
         is_full = pairs.metric.definition.needs_matrix
         parts = back_end.partial_moments(pairs.observations, is_full, workers)
         metric, rescale = apply_estimate(pairs.metric, parts)
+        if pairs.is_search and not is_finite_estimate(metric):
+            check_observations(pairs.b.data, metric)
     pairs = pairs._replace(metric=metric)
     if rescale is not None:
         pairs = pairs.map_rows(lambda rows: back_end.scale_columns(rows, rescale))

@@ -15,12 +15,12 @@ from mathops._distance.estimate import refuse_too_little_data
 from mathops._distance.labels import match_columns, read_unit
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import CallableMetric, MetricLike, choose_metric, copy_parameters
-from mathops._distance.reading import read_pairs, read_values
+from mathops._distance.reading import not_a_matrix, read_pairs, read_values
 from mathops._distance.tables import read_tables
 from mathops._pairs import costs
 
 from . import _distance_tasks as tasks
-from ._graph import Graph, Ref, as_dask, as_sliceable, from_memory, with_rows
+from ._graph import Graph, Ref, as_dask, as_sliceable, from_memory, starts_of, with_rows
 from ._sizes import block_rows, chunk_bytes, row_bytes, split_chunks
 
 
@@ -72,12 +72,17 @@ class Call:
         if has_pairs and self.metric.needs_estimate:
             sides = sides[-1:] if self._given.is_search else sides
             refuse_too_little_data(sides, self.metric)
-            is_table = self.metric.definition.reads_tables
             blocks = [block for x in sides for block in graph.blocks(with_rows(x, block_rows(x)))]
-            summarise = tasks.extremes if is_table else tasks.moments
-            parts = [graph.add(summarise, self.arguments, block) for block in blocks]
-            merge = tasks.merge_extremes if is_table else tasks.merge_all_moments
-            overall = graph.merge(merge, parts)
+            if self.metric.definition.reads_tables:
+                parts = [graph.add(tasks.extremes, self.arguments, block) for block in blocks]
+                overall = graph.merge(tasks.merge_extremes, parts)
+            else:
+                starts = [start for x in sides for start in starts_of(block_rows(x))[:-1]]
+                parts = [
+                    graph.add(tasks.moments, self.arguments, block, first_row)
+                    for block, first_row in zip(blocks, starts, strict=True)
+                ]
+                overall = graph.merge(tasks.merge_all_moments, parts)
             self.arguments = graph.add(tasks.estimate, self.arguments, overall, self.a.shape[1])
         return graph
 
@@ -109,8 +114,9 @@ def _encode_tables(
     ((name, x),) = at_hand.items()
     if coding.levels:
         raise TypeError(
-            f"column {min(coding.levels)} of {name} is an ordered categorical, which cannot meet "
-            "a lazy array; replace it by its codes in both, or name it in categorical"
+            f"column {min(coding.levels)} of {name} is an ordered categorical, which cannot be "
+            "compared with a Dask array; replace it by its integer codes in both inputs, or name "
+            "it in categorical"
         )
     values = as_array(x, name, exact=True) if is_frame(x) else np.array(x, object)
     return inputs | {name: from_memory(values)}, params
@@ -124,10 +130,7 @@ def _may_hold_text(x: Any) -> bool:
 def _whole_rows(x: Any, name: str) -> Any:
     """Rechunk so that each block has all columns, some rows, and no more than a chunk's bytes."""
     if x.ndim != 2:
-        hint = "; for one point use reshape(1, -1)" if x.ndim == 1 else ""
-        raise ValueError(
-            f"{name} must be 2-dimensional, with shape (n, d); got shape {x.shape}{hint}"
-        )
+        raise not_a_matrix(name, x.shape)
     meta = as_sliceable(x._meta, name)  # which may not reveal that the blocks are sparse
     x, most = x.map_blocks(as_sliceable, name, meta=meta), len(x)
     if x.numblocks[1] > 1 and not is_sparse(meta):

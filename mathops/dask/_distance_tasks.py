@@ -1,6 +1,7 @@
 """What the tasks of the distance functions do, and the estimates that searches share."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from mathops._base.validation import is_sparse
 from mathops._distance.checks import check_values
 from mathops._distance.cpu.moments import partial_moments
-from mathops._distance.estimate import Moments, apply_estimate, merge_moments
+from mathops._distance.estimate import Moments, apply_estimate, check_observations, merge_moments
 from mathops._distance.pairs import Pairs, apply_parameters
 from mathops._distance.parameters import BoundMetric, CallableMetric, MetricLike
 from mathops._distance.ranges import apply_ranges, extremes_of
@@ -65,16 +66,16 @@ def checked(
     return block
 
 
-def moments(call: Arguments, rows: Any) -> Moments:
+def moments(call: Arguments, rows: Any, first_row: int) -> Moments:
     pairs = apply_parameters(call.pairs(rows, rows))
+    if call.is_search:
+        check_observations(pairs.b.data, pairs.metric, first_row)
     parts = partial_moments(pairs.matrices, pairs.metric.definition.needs_matrix, call.workers)
     return merge_all_moments(*parts)
 
 
-def merge_all_moments(first: Moments, *others: Moments) -> Moments:
-    for other in others:
-        first = merge_moments(first, other)
-    return first
+def merge_all_moments(*parts: Moments) -> Moments:
+    return functools.reduce(merge_moments, parts)
 
 
 def extremes(call: Arguments, rows: Any) -> NDArray[Any]:
@@ -94,7 +95,7 @@ def estimate(call: Arguments, overall: Any, width: int) -> Arguments:
 
 
 def distances(call: Arguments, a: Any, b: Any, skipped: range = range(0)) -> NDArray[Any]:
-    """A function need not be defined where a column minus its row is `skipped`."""
+    """A callable metric is not called for the entries [i, j] with j - i in `skipped`."""
     pairs = call.pairs(a, b)
     if isinstance(pairs.metric, CallableMetric):
         pairs = pairs._replace(metric=pairs.metric._replace(skipped=skipped))
@@ -103,9 +104,9 @@ def distances(call: Arguments, a: Any, b: Any, skipped: range = range(0)) -> NDA
     return out
 
 
-def later_distances(call: Arguments, a: Any, block: Any, rows: slice, gap: int) -> NDArray[Any]:
-    """Compare with some rows that start `gap` after those of `a`. Each needs only later ones."""
-    return distances(call, a, block[rows], range(-a.shape[0], 1 - gap))
+def later_distances(call: Arguments, a: Any, block: Any, rows: slice, offset: int) -> NDArray[Any]:
+    """Compare `a` with rows that start `offset` after it. Only the upper triangle is needed."""
+    return distances(call, a, block[rows], range(-a.shape[0], 1 - offset))
 
 
 def stack_rows(*blocks: Any) -> Any:

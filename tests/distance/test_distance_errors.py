@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 
-from mathops import cdist, pairwise_distance, pdist, rowdist
+from mathops import NeighborIndex, cdist, hdbscan, kneighbors, pairwise_distance, pdist, rowdist
 
 X3 = np.array([[1.0, 7], [3, 2], [9, 4]])
 
@@ -13,7 +13,7 @@ X3 = np.array([[1.0, 7], [3, 2], [9, 4]])
     "call, error, message",
     [
         (lambda: pdist([1, 2, 3]), ValueError, r"X must be 2-dimensional.*\(3,\)"),
-        (lambda: rowdist(1, [1]), ValueError, "XA must be 1-dimensional"),
+        (lambda: rowdist(1, [1]), ValueError, r"XA must have shape \(d,\).*scalar"),
         (lambda: pdist([[1, 2], [3]]), ValueError, "X cannot be read"),
         (lambda: cdist(X3, np.ones((2, 3))), ValueError, "columns, got 2 and 3"),
         (lambda: rowdist(X3, X3[:2]), ValueError, "do not broadcast"),
@@ -68,3 +68,11 @@ X3 = np.array([[1.0, 7], [3, 2], [9, 4]])
 def test_errors(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+def test_a_batch_is_offered_only_where_it_is_taken():
+    with pytest.raises(ValueError, match=r"\(n, d\), or a batch with shape \(\.\.\., n, d\); got"):
+        pdist([1, 2, 3])
+    for call in NeighborIndex, lambda x: kneighbors(x, k=1), hdbscan:
+        with pytest.raises(ValueError, match=r"with shape \(n, d\); got shape \(3,\); for one"):
+            call([1, 2, 3])
