@@ -11,7 +11,7 @@ from mathops._base.validation import float_result_type
 from mathops._distance.cpu.store import make_source, threads_for
 from mathops._distance.pairs import Pairs
 from mathops._distance.run import complete
-from mathops._grouping.object_hashes import find_gaps
+from mathops._grouping.object_hashes import find_missing
 from mathops._grouping.ranks import argsort, label_codes
 from mathops._unique.api import unique
 
@@ -39,7 +39,7 @@ def read_labels(labels: Any, row_count: int, workers: int | None) -> NDArray[np.
             f"labels must have one value for each of the {row_count} rows, got {len(clusters)}"
         )
     names, firsts = unique(labels, return_index=True, sorted=False, workers=workers)
-    is_missing = find_gaps(np.asarray(names).astype(object))
+    is_missing = find_missing(np.asarray(names).astype(object))
     if type(names) is not np.ndarray and np.ma.isMaskedArray(names):
         is_missing |= names.recordmask
     if is_missing.any():

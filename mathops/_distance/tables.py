@@ -1,9 +1,9 @@
-"""Turns tables of numbers, categories and gaps into rows of floats.
+"""Turns tables of numbers, categories and missing values into rows of floats.
 
-A gap becomes NaN, and a category its place in a list of its column's categories. The last table
-of a call makes those lists. The other's categories are looked up in them by value, and any that
-are missing share one code, since they never meet each other. An ordered category becomes its
-place among the declared levels, which then counts as a number.
+A missing value becomes NaN, and a category becomes its index in a list of the column's categories.
+With two tables, the second makes those lists, and the first's categories are looked up in them by
+value. Those that are not found share one code, since they are never compared with each other. An
+ordered category becomes its rank among the declared levels, which then counts as a number.
 """
 
 import math
@@ -24,7 +24,7 @@ from mathops._base.validation import (
     require_real,
 )
 from mathops._grouping import columns, objects, ranks
-from mathops._grouping.object_hashes import find_gaps
+from mathops._grouping.object_hashes import find_missing
 from mathops._grouping.types import Groups, Request
 from mathops._sparse_input.read import read_coordinates
 
@@ -38,7 +38,7 @@ UNKNOWN = -1  # the code of a category that is not listed
 class Coding(NamedTuple):
     """What the codes in a table's rows stand for."""
 
-    categories: list[NDArray[Any]]  # of each categorical column, without gaps
+    categories: list[NDArray[Any]]  # of each categorical column, without missing values
     levels: dict[int, NDArray[Any]]  # of each ordered column, by its place
     empty: frozenset[int] = frozenset()  # the columns with no value, which any type matches
 
@@ -120,7 +120,7 @@ def _open(x: Any, name: str, workers: int | None) -> Table:
         return Table(name, (len(x), len(series)), x, series, frames.column_names(x) or ())
     if is_sparse(x):
         require_real(x.dtype, name)
-        array = allocate_result(x.shape, x.dtype, f"it is the dense table that {name} stands for")
+        array = allocate_result(x.shape, x.dtype, f"gower needs {name} as a dense table")
         data, coords, _ = read_coordinates(x, name, workers)
         array[...] = 0
         array[coords] = data
@@ -133,24 +133,26 @@ def _open(x: Any, name: str, workers: int | None) -> Table:
 
 def _read_mask(given: Any, tables: list[Table]) -> NDArray[np.bool_]:
     width = tables[0].shape[-1]
-    whole_frames = [table for table in tables if table.series is not None]
+    data_frames = [table for table in tables if table.series is not None]
     mask = np.zeros(width, bool)
     if given is None:
-        for table in whole_frames:
+        for table in data_frames:
             mask |= np.array(list(map(column_types.holds_categories, table.series or [])), bool)
         return mask
     chosen = as_array([given] if isinstance(given, str) else given, "categorical")
     if chosen.dtype == bool and chosen.shape == (width,):
         return chosen.copy()
-    if chosen.size and (chosen.dtype == bool or not whole_frames):
+    if chosen.size and (chosen.dtype == bool or not data_frames):
         raise ValueError(
             f"categorical must be a boolean mask of shape ({width},) or, for a frame, column "
             f"names; got {chosen.dtype} values of shape {chosen.shape}"
         )
     for wanted in given if isinstance(given, list | tuple) else chosen.ravel().tolist():
-        names = whole_frames[0].names
+        names = data_frames[0].names
         if wanted not in names:
-            raise ValueError(f"categorical names {wanted!r}, which {whole_frames[0].name} lacks")
+            raise ValueError(
+                f"categorical names {wanted!r}, which is not a column of {data_frames[0].name}"
+            )
         mask |= [name == wanted for name in names]
     return mask
 
@@ -223,7 +225,7 @@ def _encode(
 
 
 def _group(table: Table, place: int, workers: int | None) -> tuple[Groups, NDArray[np.bool_]]:
-    """Return a column's distinct values in order of appearance, and which of them are no gap."""
+    """Return a column's distinct values in order of appearance, and which are not missing."""
     request = Request(first=True, inverse=True, counts=True, is_sorted=False, workers=workers)
     values, label = table.column(place)
     if table.series is not None and columns.is_coded(values):
@@ -232,7 +234,7 @@ def _group(table: Table, place: int, workers: int | None) -> tuple[Groups, NDArr
         if table.series is not None:
             values = _one_per_cell(frames.read_column(values, label, True), label)
         found = objects.unique_along(values, None, request)
-    return found, ~find_gaps(found.values.astype(object))
+    return found, ~find_missing(found.values.astype(object))
 
 
 def _one_per_cell(values: NDArray[Any], label: str) -> NDArray[Any]:
@@ -249,7 +251,7 @@ def _read_numbers(table: Table, place: int, reading: Reading) -> NDArray[Any] | 
             return None
         values = frames.read_column(values, label, True)
     if values.dtype.kind == "O" and values.ndim == 1:
-        values = np.where(find_gaps(values), np.nan, values)
+        values = np.where(find_missing(values), np.nan, values)
     try:
         values = _one_per_cell(as_real_array(values, label, exact=True), label)
     except TypeError as error:
@@ -270,11 +272,13 @@ def _read_ranks(table: Table, place: int, reading: Reading) -> NDArray[np.float6
     if (places == UNKNOWN).any():
         raise ValueError(
             f"{label} has {distinct.tolist()[places.argmin()]!r}, which has no rank among the "
-            f"ordered categories of the other rows; {cure}"
+            f"ordered categories of the other table; {cure}"
         )
     own = None if table.series is None else frames.declared_ranks(column, label)
     if own is not None and (np.diff(places[own[found.first[is_present]].argsort()]) < 0).any():
-        raise ValueError(f"{label} has its categories in another order than the other rows; {cure}")
+        raise ValueError(
+            f"{label} has its categories in another order than the other table; {cure}"
+        )
     return codes[found.inverse]
 
 

@@ -95,7 +95,7 @@ def _flatten(array: NDArray[Any], request: Request) -> NDArray[Any]:
 def _contiguous(array: NDArray[Any], dtype: np.dtype[Any] | None = None) -> NDArray[Any]:
     if dtype is None and array.flags.c_contiguous:
         return array
-    advice = "unique needs this contiguous copy of its input, so take the input in parts"
+    advice = "unique needs this contiguous copy of its input, so pass the input in parts"
     copy = allocate_result(array.shape, array.dtype if dtype is None else dtype, advice)
     _copy(array, copy)
     return copy

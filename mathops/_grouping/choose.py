@@ -97,9 +97,12 @@ def by_direct_table(array: NDArray[Any], request: Request, sample: Sample) -> Gr
     below = min(margin, lowest >> shift)
     slot_count = min(below + slot_count + margin, ((2**64 - 1 - lowest) >> shift) + below + 1)
     table = key_tables.DirectTable(array, threads)
-    if (found := table.tally(lowest - (below << shift), shift, slot_count)) is None:
+    wanted = request.counts, request.dtype
+    if (found := table.tally(lowest - (below << shift), shift, slot_count, *wanted)) is None:
         lowest, shift, slot_count = key_rows.Columns(array[:, None], threads).first_range()
-        if slot_count > most_slots or (found := table.tally(lowest, shift, slot_count)) is None:
+        if slot_count > most_slots:
+            return None
+        if (found := table.tally(lowest, shift, slot_count, *wanted)) is None:
             return None
     first, counts = found
     return _finish(table, None if request.is_sorted else first, first, counts, array, request)
@@ -157,26 +160,22 @@ def _finish(
     table: key_tables.DirectTable | key_tables.HashTable,
     sort_keys: NDArray[Any] | None,
     first: NDArray[Any],
-    counts: NDArray[Any],
+    counts: Any,
     array: NDArray[Any],
     request: Request,
 ) -> Groups:
     """Order a table's groups by their distinct `sort_keys`, if any, and label the input."""
-    if sort_keys is None:
-        labels = np.arange(len(first) if request.inverse else 0, dtype=request.dtype)
-    else:
+    labels: Any = None
+    counts = counts.astype(request.dtype, copy=False) if request.counts else None
+    if sort_keys is not None:
         ranking = Request(True, request.inverse, dtype=request.dtype, workers=request.workers)
         _, order, labels, _ = _sort(sort_keys, ranking)
-        first, counts = take(first, order, request), take(counts, order, request)
+        first = take(first, order, request)
+        counts = take(counts, order, request) if request.counts else None
     inverse = np.empty(len(array), request.dtype) if request.inverse else None
     if inverse is not None:
         table.label(labels, inverse)
-    return Groups(
-        None,
-        first.astype(request.dtype, copy=False),
-        inverse,
-        counts.astype(request.dtype, copy=False) if request.counts else None,
-    )
+    return Groups(None, first.astype(request.dtype, copy=False), inverse, counts)
 
 
 def _sort(keys: NDArray[Any], request: Request) -> Groups:
@@ -187,11 +186,7 @@ def _sort(keys: NDArray[Any], request: Request) -> Groups:
 
 def find_runs(numbers: NDArray[Any], threads: int) -> NDArray[np.int64] | None:
     """Return the offsets of the runs of equal numbers, or None if they are not sorted."""
-    if not len(numbers):
-        return np.zeros(1, np.int64)
-    runs = key_tables.SortedRuns(numbers, False, threads)
-    found = runs.labels(True, False, False, np.dtype(np.int64))
-    return None if found is None else np.append(found[0], len(numbers))
+    return key_tables.SortedRuns(numbers, False, threads).offsets()
 
 
 def lookup_threads(size: int, request: Request) -> int:

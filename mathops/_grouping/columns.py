@@ -14,7 +14,7 @@ from mathops._base.promotion import at_fixed_width
 from mathops._base.reader import as_array
 
 from . import labels, objects
-from .object_hashes import find_gaps
+from .object_hashes import find_missing
 from .string_chunks import arrow_chunks, holds_text, take_from_arrow
 from .types import Groups, Labels, Request
 
@@ -45,7 +45,8 @@ def unique(series: Any, name: str, request: Request) -> Groups:
         return found._replace(values=cells.read_column(series[found.first], name, True))
     chunks = arrow_chunks(_stored(series))
     found = labels.to_groups(labels.label_strings(chunks, len(series), request), request)
-    values = take_from_arrow(chunks, found.first)
+    rows = np.ascontiguousarray(found.first)
+    values = take_from_arrow(chunks, rows, labels.string_threads(len(rows), request))
     if series.implementation.is_polars() and set(map(type, values)) == {str}:
         padded = at_fixed_width(values.tolist())  # as ``np.asarray`` gives polars's text
         values = values if padded is None else padded
@@ -53,14 +54,14 @@ def unique(series: Any, name: str, request: Request) -> Groups:
 
 
 def _unique_categories(series: Any, name: str, request: Request) -> Groups:
-    rows, inverse = labels.stand_ins(_category_codes(series, name), request)
+    rows, inverse = labels.representatives(_category_codes(series, name), request)
     column = cells.arrow_column(series)
     picked = series[rows] if column is None else cells.as_series(arrow.take(column, rows))
     categories = cells.read_column(picked, name, True)
     merging = request._replace(first=True, inverse=True, counts=False, equal_nan=True)
     values, first, places, _ = objects.unique_along(categories, None, merging)
-    gaps = np.flatnonzero(find_gaps(values.astype(object)))
-    named = Labels(first, places, int(gaps[0]) if len(gaps) else None)
+    missing = np.flatnonzero(find_missing(values.astype(object)))
+    named = Labels(first, places, int(missing[0]) if len(missing) else None)
     named = labels.spread(named, rows, inverse, request)
     found = labels.to_groups(named, request)
     return found._replace(

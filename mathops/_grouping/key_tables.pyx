@@ -11,9 +11,9 @@ from libc.stdlib cimport calloc, free, malloc
 from libc.string cimport memcmp
 from libcpp.vector cimport vector
 
-from mathops._base.runtime cimport Job, ceil_div, prefetch, round_up, target
+from mathops._base.runtime cimport HUGE_PAGE, Job, RangeJob, ceil_div, prefetch, round_up, target
 from mathops._grouping.keys cimport (
-    BLOCK, TASK_SIZE, Indices, column_of, get, indices_of, prefetch_next_block, put,
+    BLOCK, SMALLEST_TASK, TASK_SIZE, Indices, column_of, get, indices_of, prefetch_next_block, put,
     writing_task_size,
 )
 from mathops._simd.keys_api cimport Column, KeyRange, bit_length, key_loops, mix_bits
@@ -25,6 +25,9 @@ cdef enum:
     SLOTS_PER_KEY = 4  # linear probing then seldom looks at a second slot
     CACHED_SLOTS_PER_KEY = 32  # a collision is a mispredicted branch
     COUNTS_PER_LINE = 16  # keeps the tables of two threads off each other's cache lines
+
+cdef enum Stage:
+    MERGE, LIST, LABEL
 
 
 cdef class Table(Job):
@@ -69,35 +72,111 @@ cdef class Table(Job):
         pass
 
 
+cdef class SlotMerge(RangeJob):
+    """Merges the threads' direct tables into the first, and numbers the slots that are in use."""
+
+    cdef Stage stage
+    cdef Py_ssize_t table_count
+    cdef int64_t* counts  # by table and slot
+    cdef int64_t* firsts  # likewise; uninitialised where the count is 0
+    cdef vector[int64_t] used_before  # by task
+    cdef Indices group_firsts, group_counts, group_labels, slot_labels
+
+    cdef int run_stage(self, Stage stage) except -1:
+        self.stage = stage
+        return self.run_all()
+
+    cdef tuple groups(self, bint wants_counts, dtype):
+        cdef Py_ssize_t task
+        self.used_before.assign(self.task_count + 1, 0)
+        self.run_stage(MERGE)
+        for task in range(self.task_count):
+            self.used_before[task + 1] += self.used_before[task]
+        first = np.empty(self.used_before.back(), dtype)
+        counts = np.empty_like(first) if wants_counts else None
+        self.group_firsts, self.group_counts = indices_of(first), indices_of(counts)
+        self.run_stage(LIST)
+        return first, counts
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        if self.stage == MERGE:
+            self.used_before[task + 1] = self.merge(start, stop)
+        elif self.stage == LIST:
+            self.list_groups(start, stop, self.used_before[task])
+        else:
+            self.label_slots(start, stop, self.used_before[task])
+
+    cdef Py_ssize_t merge(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        """Return the number of slots in use."""
+        cdef int64_t* counts = self.counts
+        cdef int64_t* firsts = self.firsts
+        cdef Py_ssize_t table, slot, other, used = 0
+        for table in range(1, self.table_count):
+            other = table * self.size
+            for slot in range(start, stop):
+                firsts[slot] = min(
+                    firsts[slot] if counts[slot] else INT64_MAX,
+                    firsts[other + slot] if counts[other + slot] else INT64_MAX,
+                )
+                counts[slot] += counts[other + slot]
+        for slot in range(start, stop):
+            used += counts[slot] != 0
+        return used
+
+    cdef void list_groups(self, Py_ssize_t start, Py_ssize_t stop, int64_t group) noexcept nogil:
+        cdef Indices firsts = self.group_firsts, counts = self.group_counts
+        cdef Py_ssize_t slot
+        for slot in range(start, stop):
+            if self.counts[slot]:
+                put(firsts, group, self.firsts[slot])
+                if counts.data != NULL:
+                    put(counts, group, self.counts[slot])
+                group += 1
+
+    cdef void label_slots(self, Py_ssize_t start, Py_ssize_t stop, int64_t group) noexcept nogil:
+        """An empty slot gets a valid label too, in case another thread changes the input."""
+        cdef Indices given = self.group_labels, labels = self.slot_labels
+        cdef int64_t last = self.used_before.back() - 1, label
+        cdef Py_ssize_t slot
+        for slot in range(start, stop):
+            label = min(group, last)
+            put(labels, slot, label if given.data == NULL else get(given, label))
+            group += self.counts[slot] != 0
+
+
 cdef class DirectTable(Table):
     """For keys of the form ``lowest + (slot << shift)``, with few possible slots."""
 
     cdef KeyRange range
     cdef Py_ssize_t width
+    cdef cnp.ndarray count_array
     cdef int64_t* counts
     cdef int64_t* firsts
+    cdef SlotMerge slots
     cdef Indices labels
-    cdef object used
 
-    def tally(self, uint64_t lowest, int shift, Py_ssize_t slot_count):
-        """Return each distinct key's first position and count, or None if one has no slot."""
+    def tally(self, uint64_t lowest, int shift, Py_ssize_t slot_count, bint wants_counts, dtype):
+        """Return each distinct key's first position and count, or None if a key has no slot."""
         self.range = KeyRange(lowest, slot_count - 1, shift)
         self.width = round_up(slot_count, COUNTS_PER_LINE) + COUNTS_PER_LINE
-        cdef cnp.ndarray counts = np.zeros((self.threads, self.width), np.int64)
-        cdef cnp.ndarray firsts = np.full((self.threads, self.width), INT64_MAX, np.int64)
-        self.counts, self.firsts = <int64_t*>counts.data, <int64_t*>firsts.data
+        self.count_array = np.zeros((self.threads, self.width), np.int64)
+        cdef cnp.ndarray firsts = np.empty((self.threads, self.width), np.int64)
+        self.counts, self.firsts = <int64_t*>self.count_array.data, <int64_t*>firsts.data
         self.read_all(None)
         if self.stopped.load():
             return None
-        counts = counts.sum(axis=0)
-        self.used = np.flatnonzero(counts != 0)
-        return firsts.min(axis=0)[self.used], counts[self.used]
+        self.slots = SlotMerge()
+        self.slots.counts, self.slots.firsts = self.counts, self.firsts
+        self.slots.table_count = self.threads
+        self.slots.cut(self.width, self.threads, SMALLEST_TASK, HUGE_PAGE // sizeof(int64_t))
+        return self.slots.groups(wants_counts, dtype)
 
-    def label(self, labels, cnp.ndarray inverse):
-        """Fill `inverse`, given the label of each key that `tally` listed."""
-        by_slot = np.zeros(self.width, inverse.dtype)
-        by_slot[self.used] = labels
-        self.labels = indices_of(by_slot)
+    def label(self, cnp.ndarray labels, cnp.ndarray inverse):
+        """Fill `inverse`, given the label of each key that `tally` listed, or None for its rank."""
+        by_slot = np.empty(self.width, inverse.dtype)
+        self.labels = self.slots.slot_labels = indices_of(by_slot)
+        self.slots.group_labels = indices_of(labels)
+        self.slots.run_stage(LABEL)
         self.read_all(inverse)
 
     cdef void tally_block(
@@ -300,7 +379,7 @@ cdef class SortedRuns(Job):
 
     cdef cnp.ndarray array
     cdef Column column
-    cdef Py_ssize_t size, task_size
+    cdef Py_ssize_t size, task_size, task_count
     cdef int threads
     cdef uint64_t flip  # makes falling keys rise
     cdef vector[int64_t] run_starts  # the number of runs before each task
@@ -312,28 +391,43 @@ cdef class SortedRuns(Job):
         self.array, self.column, self.size = array, column_of(array), array.shape[0]
         self.flip, self.threads = UINT64_MAX if falls else 0, threads
         self.task_size = writing_task_size(self.size, sizeof(int64_t), threads)
+        self.task_count = ceil_div(self.size, self.task_size)
+
+    cdef bint count_runs(self) except -1:
+        """Return False if the keys are not sorted."""
+        cdef Py_ssize_t task
+        self.run_starts.assign(self.task_count + 1, 0)
+        self.execute(self.task_count, self.threads)
+        for task in range(self.task_count):
+            self.run_starts[task + 1] += self.run_starts[task]
+        return not self.is_unsorted
+
+    def offsets(self):
+        """Return where each run starts and the last one ends, or None if the keys are unsorted."""
+        if not self.count_runs():
+            return None
+        offsets = np.empty(self.run_starts.back() + 1, np.int64)
+        offsets[self.run_starts.back()] = self.size
+        self.step, self.first = 1, indices_of(offsets)
+        self.execute(self.task_count, self.threads)
+        return None if self.is_unsorted else offsets
 
     def labels(self, bint is_sorted, bint wants_inverse, bint wants_counts, dtype):
-        """Return first, inverse and counts (None for the unwanted); or None if the keys turn."""
-        cdef Py_ssize_t task, task_count = ceil_div(self.size, self.task_size)
-        self.run_starts.assign(task_count + 1, 0)
-        self.execute(task_count, self.threads)
-        if self.is_unsorted:
+        """Return first, inverse and counts (None if unwanted), or None if the keys are unsorted."""
+        if not self.count_runs():
             return None
-        for task in range(task_count):
-            self.run_starts[task + 1] += self.run_starts[task]
         self.step = -1 if self.flip and is_sorted else 1
         self.origin = self.run_starts.back() - 1 if self.step < 0 else 0
         first = np.empty(self.run_starts.back(), dtype)
         inverse = np.empty(self.size, dtype) if wants_inverse else None
         counts = np.empty_like(first) if wants_counts else None
         self.first, self.inverse = indices_of(first), indices_of(inverse)
-        self.execute(task_count, self.threads)
+        self.execute(self.task_count, self.threads)
         if self.is_unsorted:
             return None
         if wants_counts:
             self.counts = indices_of(counts)
-            self.execute(task_count, self.threads)
+            self.execute(self.task_count, self.threads)
         return first, inverse, counts
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:

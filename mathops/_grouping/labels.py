@@ -1,11 +1,10 @@
 """Numbers the distinct strings or Python objects of a vector.
 
-Comparing such values is dear. So a cheap pass first finds rows that are surely equal, by their
+Comparing such values is slow. So a cheap pass first finds rows that are surely equal, by their
 bytes, addresses, hashes or category codes, and only one row of each such set is compared.
 """
 
 import datetime
-import functools
 import itertools
 import operator
 from collections.abc import Callable, Iterable
@@ -18,7 +17,7 @@ from mathops._base.cells import unfold
 from mathops._base.promotion import check_time_units
 from mathops._base.threads import thread_count
 
-from . import arrays, choose, key_tables, object_hashes, permute, string_sort
+from . import arrays, choose, object_hashes, permute, string_sort
 from .choose import take
 from .string_cache import StringCache
 from .string_chunks import Chunk
@@ -31,8 +30,8 @@ INT64 = np.dtype(np.int64)
 
 
 def to_groups(labels: Labels, request: Request) -> Groups:
-    """Part the gaps if they are unequal, and count."""
-    if labels.gap is not None and not request.equal_nan:
+    """Give each missing value a group of its own unless `equal_nan`, and count the groups."""
+    if labels.missing is not None and not request.equal_nan:
         return arrays.unique(to_keys(labels), request._replace(first=True))._replace(values=None)
     counts = None
     if request.counts:
@@ -42,7 +41,7 @@ def to_groups(labels: Labels, request: Request) -> Groups:
 
 
 def to_keys(labels: Labels) -> NDArray[np.float64]:
-    return np.where(labels.inverse == labels.gap, np.nan, labels.inverse)
+    return np.where(labels.inverse == labels.missing, np.nan, labels.inverse)
 
 
 def label_vector(entries: NDArray[Any], request: Request) -> Labels:
@@ -50,20 +49,20 @@ def label_vector(entries: NDArray[Any], request: Request) -> Labels:
     if entries.dtype.kind == "O" and len(entries) > choose.FEW:
         addresses = object_hashes.addresses_of(entries)
         if choose.draw_sample(addresses).distinct * ROWS_PER_SHARED_OBJECT < len(entries):
-            rows, inverse = stand_ins(addresses, request)
+            rows, inverse = representatives(addresses, request)
             found = _label_each(entries[rows], request._replace(inverse=True))
             return spread(found, rows, inverse, request)
     return _label_each(entries, request)
 
 
-def stand_ins(keys: NDArray[Any], request: Request) -> tuple[NDArray[Any], Any]:
-    """Return the first row with each key, rising, and which of those stands for each row."""
+def representatives(keys: NDArray[Any], request: Request) -> tuple[NDArray[Any], Any]:
+    """Return the first row with each key, in ascending order, and each row's index among those."""
     by_key = request._replace(first=True, inverse=_needs_inverse(request), counts=False)
     return choose.group(keys, by_key._replace(is_sorted=False))[1:3]
 
 
 def label_strings(chunks: Iterable[Chunk], size: int, request: Request) -> Labels:
-    threads = thread_count(request.workers, size * NANOSECONDS_PER_STRING)
+    threads = string_threads(size, request)
     inverse = np.empty(size, request.dtype) if _needs_inverse(request) else None
     cache = StringCache(size, inverse, choose.SEED, threads)
     for chunk in chunks:
@@ -73,22 +72,22 @@ def label_strings(chunks: Iterable[Chunk], size: int, request: Request) -> Label
         return Labels(np.empty(0, INT64), inverse, None)
     # All threads or one: OpenMP ends those that a step leaves out, and must start them again.
     threads = threads if len(candidates) > choose.FEW else 1
-    take_rows = functools.partial(permute.take_rows, threads=threads)
-    equals, order = string_sort.sort(candidates, threads).T
-    runs = key_tables.SortedRuns(equals, False, threads).labels(True, True, False, INT64)
-    assert runs is not None
-    starts, ranks, _ = runs
-    assert ranks is not None
-    first = np.minimum.reduceat(take_rows(candidates[:, 2], order), starts)
-    gap = len(first) - 1 if candidates[order[-1], 1] < 0 else None
+    items = string_sort.sort(candidates, threads)
+    first, labels = string_sort.number_groups(candidates, items, inverse is not None, threads)
+    missing = len(first) - 1 if candidates[items[-1, 1], 1] < 0 else None
     if not request.is_sorted:
         ranking = Request(first=True, inverse=True, workers=request.workers)
-        _, ordered, places, _ = choose.group(first, ranking)
-        first, ranks = take_rows(first, ordered), take_rows(places, ranks)
-        gap = None if gap is None else int(places[gap])
+        _, order, places, _ = choose.group(first, ranking)
+        first = permute.take_rows(first, order, threads)
+        labels = None if inverse is None else permute.take_rows(places, labels, threads)
+        missing = None if missing is None else int(places[missing])
     if inverse is not None:
-        cache.relabel(take_rows(ranks, permute.invert(np.ascontiguousarray(order), threads)))
-    return Labels(first, inverse, gap)
+        cache.relabel(labels)
+    return Labels(first, inverse, missing)
+
+
+def string_threads(size: int, request: Request) -> int:
+    return thread_count(request.workers, size * NANOSECONDS_PER_STRING)
 
 
 def _needs_inverse(request: Request) -> bool:
@@ -96,14 +95,14 @@ def _needs_inverse(request: Request) -> bool:
 
 
 def spread(found: Labels, rows: NDArray[Any], inverse: Any, request: Request) -> Labels:
-    """Give all rows the labels that were `found` for the rising `rows` that stand for them."""
+    """Give every row the label that was `found` for its representative among `rows`."""
     if inverse is not None:
         inverse = take(found.inverse.astype(request.dtype, copy=False), inverse, request)
-    return Labels(rows[found.first], inverse, found.gap)
+    return Labels(rows[found.first], inverse, found.missing)
 
 
 def _label_each(entries: NDArray[Any], request: Request) -> Labels:
-    threads = thread_count(request.workers, len(entries) * NANOSECONDS_PER_STRING)
+    threads = string_threads(len(entries), request)
     try:
         return label_strings(CopiedChunks(entries, threads), len(entries), request)
     except NotTextError:
@@ -115,13 +114,13 @@ def _label_each(entries: NDArray[Any], request: Request) -> Labels:
             return _label_distinct(entries, _rank_by_sorting, request)
     by_hash = Request(first=True, inverse=True, is_sorted=False, workers=request.workers)
     _, rows, inverse, _ = choose.group(hashes, by_hash)
-    strays = object_hashes.find_strays(entries, entries[rows], inverse)
-    rank = _rank_by_sorting if request.is_sorted else _rank_as_they_are
-    if len(strays):  # their hashes collide. Each stands for itself, and no table is searched.
+    collisions = object_hashes.find_collisions(entries, entries[rows], inverse)
+    rank = _rank_by_sorting if request.is_sorted else _rank_by_position
+    if len(collisions):  # each gets a group of its own, and `rank` then merges the equal ones
         keys = rows[inverse]
-        keys[strays] = strays
+        keys[collisions] = collisions
         _, rows, inverse, _ = choose.group(keys, by_hash)
-        rank = _rank_by_sorting if request.is_sorted else _rank_by_any_means
+        rank = _rank_by_sorting if request.is_sorted else _rank_by_sort_or_hash
     return spread(_label_distinct(entries[rows], rank, request), rows, inverse, request)
 
 
@@ -143,7 +142,7 @@ def _hashes_of(entries: NDArray[Any]) -> NDArray[np.int64] | None:
 
 
 def _frozen(value: Any) -> Any:
-    """Return a hashable stand-in for a nested cell. It sorts by its items, with gaps last."""
+    """Return a hashable form of a nested cell. It sorts by its items, with missing ones last."""
     if isinstance(value, np.ndarray) and value.ndim:  # as objects, nanoseconds would be integers
         value = list(value) if value.dtype.kind in "mM" else value.tolist()
     if isinstance(value, dict):
@@ -155,25 +154,25 @@ def _frozen(value: Any) -> Any:
 
 def _frozen_item(item: Any) -> tuple[Any, ...]:
     item = _frozen(item)
-    return (True,) if object_hashes.is_gap(item) else (False, item)
+    return (True,) if object_hashes.is_missing(item) else (False, item)
 
 
 def _label_distinct(
     entries: NDArray[Any], rank: Callable[[list[Any]], NDArray[np.int64]], request: Request
 ) -> Labels:
-    """Label objects of which few are equal, with the gaps set aside for `rank`."""
-    is_gap = object_hashes.find_gaps(entries)
+    """Label objects of which few are equal, and keep missing values from `rank`."""
+    is_missing = object_hashes.find_missing(entries)
     keys = np.full(len(entries), len(entries))
-    keys[~is_gap] = rank(entries[~is_gap].tolist())
+    keys[~is_missing] = rank(entries[~is_missing].tolist())
     _, first, inverse, _ = choose.group(keys, request._replace(first=True, inverse=True))
-    return Labels(first, inverse, int(inverse[is_gap.argmax()]) if is_gap.any() else None)
+    return Labels(first, inverse, int(inverse[is_missing.argmax()]) if is_missing.any() else None)
 
 
-def _rank_as_they_are(values: list[Any]) -> NDArray[np.int64]:
+def _rank_by_position(values: list[Any]) -> NDArray[np.int64]:
     return np.arange(len(values))
 
 
-def _rank_by_any_means(values: list[Any]) -> NDArray[np.int64]:
+def _rank_by_sort_or_hash(values: list[Any]) -> NDArray[np.int64]:
     """Prefer a sort, as colliding hashes make a dictionary quadratic."""
     try:
         return _rank_by_sorting(values)
@@ -186,7 +185,7 @@ def _rank_by_sorting(values: list[Any]) -> NDArray[np.int64]:
     if any(issubclass(kind, np.floating) for kind in set(map(type, values))):
         # To compare an integer with a float, NumPy's scalars round it. Python's do not.
         values = [x.item() if isinstance(x, np.floating | np.integer) else x for x in values]
-    cure = "pass sorted=False for the order of first appearance, which needs them hashable"
+    cure = "if they are hashable, pass sorted=False to get them in order of first appearance"
     try:
         order = sorted(range(len(values)), key=values.__getitem__)
         ordered = list(map(values.__getitem__, order))
@@ -196,7 +195,9 @@ def _rank_by_sorting(values: list[Any]) -> NDArray[np.int64]:
                 raise TypeError(f"{ordered[at]!r} and {ordered[at + 1]!r} have no order")
     except (TypeError, ValueError) as error:
         kind = TypeError if isinstance(error, TypeError) else ValueError
-        raise kind(f"the values cannot be compared, and so sorted ({error}); {cure}") from error
+        raise kind(
+            f"the values cannot be compared, so they cannot be sorted ({error}); {cure}"
+        ) from error
     ranks = np.zeros(len(values), INT64)
     ranks[order[1:]] = np.cumsum(rises)
     return ranks

@@ -28,7 +28,7 @@ cdef inline object object_at(cnp.ndarray objects, Py_ssize_t row):
     return <object>address_at(objects, row)
 
 
-cpdef bint is_gap(value) except -1:
+cpdef bint is_missing(value) except -1:
     """Tell None, a value that differs from itself (NaN, NaT), or one that won't say (pandas.NA)."""
     if value is None:
         return True
@@ -36,12 +36,12 @@ cpdef bint is_gap(value) except -1:
     return bool(differs) if isinstance(differs, (bool, np.bool_)) else differs is value
 
 
-def find_gaps(cnp.ndarray objects):
+def find_missing(cnp.ndarray objects):
     found = np.empty(len(objects), bool)
     cdef uint8_t[::1] flags = found.view(np.uint8)
     cdef Py_ssize_t row
     for row in range(flags.shape[0]):
-        flags[row] = is_gap(object_at(objects, row))
+        flags[row] = is_missing(object_at(objects, row))
     return found
 
 
@@ -86,10 +86,10 @@ def hashes_of(cnp.ndarray objects):
     return found
 
 
-def find_strays(cnp.ndarray objects, cnp.ndarray firsts, const int64_t[::1] inverse):
+def find_collisions(cnp.ndarray objects, cnp.ndarray firsts, const int64_t[::1] inverse):
     """Return the rows whose object is not equal to ``firsts[inverse[row]]``."""
     cdef Py_ssize_t row
-    strays = []
+    collisions = []
     for row in range(inverse.shape[0]):
         try:
             if PyObject_RichCompareBool(
@@ -98,5 +98,5 @@ def find_strays(cnp.ndarray objects, cnp.ndarray firsts, const int64_t[::1] inve
                 continue
         except TypeError:  # pandas.NA is neither equal nor unequal
             pass
-        strays.append(row)
-    return np.array(strays, np.int64)
+        collisions.append(row)
+    return np.array(collisions, np.int64)

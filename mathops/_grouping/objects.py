@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import arrays, labels
+from .string_copies import take_strings
 from .types import Groups, Request
 
 
@@ -29,11 +30,11 @@ def unique_along(array: NDArray[Any], axis: int | None, request: Request) -> Gro
         found = arrays.unique_along(keys, axis, request._replace(first=True))
     elif kind in "OT":
         named = labels.label_vector(np.asarray(entries), request)
-        has_none = named.gap is not None and getattr(array.dtype, "na_object", "") is None
+        has_none = named.missing is not None and getattr(array.dtype, "na_object", "") is None
         if has_none and request.is_sorted and not request.equal_nan:  # as in NumPy
             raise ValueError(
-                "a StringDType's nulls of None cannot be sorted apart, as only NaN-like ones are "
-                "unequal; pass equal_nan=True or sorted=False, or use na_object=nan"
+                "a StringDType array with na_object=None cannot be sorted with equal_nan=False; "
+                "pass equal_nan=True or sorted=False, or use na_object=nan"
             )
         found = labels.to_groups(named, request)
     elif request.is_sorted:
@@ -42,6 +43,9 @@ def unique_along(array: NDArray[Any], axis: int | None, request: Request) -> Gro
         found = arrays.unique(_codes(entries, request), request._replace(first=True))
     # NumPy 2.0 corrupts a StringDType array that it picks by any other kind of index.
     first = np.ascontiguousarray(found.first, np.intp)
+    if kind == "T" and axis is None and type(entries) is np.ndarray:
+        threads = labels.string_threads(len(first), request)
+        return found._replace(values=take_strings(entries, first, threads))
     values = entries[first] if axis is None else array.take(first, axis)
     return found._replace(values=values)
 
@@ -59,7 +63,7 @@ def _by_numpy(array: NDArray[Any], request: Request) -> Groups:
 
 
 def _keys(entries: NDArray[Any], request: Request) -> NDArray[Any]:
-    """Return codes, but NaN for gaps that must stay apart: those still tie in the order of rows."""
+    """Return codes, but NaN for missing values unless `equal_nan`. They tie when rows sort."""
     if request.equal_nan or _is_masked(entries) or entries.dtype.kind not in "fcmMOT":
         return _codes(entries, request)
     if entries.dtype.kind in "OT":

@@ -20,7 +20,7 @@ NANOSECONDS_PER_SORTED_KEY = 20
 
 
 def argsort(numbers: NDArray[Any], workers: int | None) -> NDArray[np.int64]:
-    """Do as NumPy's stable sort does, but on threads and with an ear for Ctrl-C."""
+    """Do as NumPy's stable sort does, but on several threads, and stop for Ctrl-C."""
     threads = thread_count(workers, len(numbers) * NANOSECONDS_PER_SORTED_KEY)
     return radix.order_of(numbers, np.array([0, len(numbers)], np.int64), threads)[:, 1].copy()
 
@@ -32,7 +32,7 @@ def rank(values: NDArray[Any], workers: int | None) -> tuple[NDArray[Any], int]:
 
 
 def label_codes(x: Any, name: str, workers: int | None) -> tuple[NDArray[np.int64], int]:
-    """Number a caller's labels by first appearance, with all gaps as one, and count them."""
+    """Number a caller's labels by first appearance, with missing values as one, and count them."""
     request = Request(inverse=True, is_sorted=False, workers=workers)
     if (series := columns.as_coded(x)) is not None:
         found = columns.unique(series, name, request)

@@ -18,7 +18,7 @@ from libc.string cimport memcmp, memcpy, memset
 from libcpp.atomic cimport atomic, memory_order_acquire, memory_order_relaxed, memory_order_release
 from libcpp.vector cimport vector
 
-from mathops._base.runtime cimport CACHE_LINE, HUGE_PAGE, RangeJob, prefetch
+from mathops._base.runtime cimport CACHE_LINE, HUGE_PAGE, RangeJob, clamp, prefetch
 from mathops._grouping.keys cimport TASK_SIZE, Indices, get, indices_of, put
 from mathops._grouping.string_chunks cimport READABLE_PAST_END, Candidate, Chunk, View
 from mathops._simd.keys_api cimport bit_length, mix_bits
@@ -29,6 +29,7 @@ cdef enum:
     BATCH = 128  # strings whose slots are prefetched together, into the first-level cache
     PAGE = 128  # candidates whose numbers a thread claims at a time
     SMALLEST_TASK = 1 << 10  # fewer strings would not pay for handing them out
+    LOOK_UPS_PER_THREAD = 32  # tasks in a chunk; the threads idle while the last one finishes
     LONGEST_INLINE = 16  # bytes that a slot holds itself
     MOST_PROBES = 16  # a table that is half empty very seldom needs more
     CACHED_SLOTS = 1 << 15  # up to here a table stays in the second-level cache, and is roomy
@@ -208,11 +209,14 @@ cdef class StringCache(RangeJob):
     def add(self, Chunk chunk not None):
         if self.rows_added + chunk.size > self.row_count:
             raise ValueError("a column holds more strings than its length")
+        cdef Py_ssize_t task_size = clamp(
+            chunk.size // (LOOK_UPS_PER_THREAD * self.threads), SMALLEST_TASK, TASK_SIZE
+        )
         self.chunk = chunk
         self.progress.clear()
         while True:
             self.stage = LOOK_UP
-            self.cut(chunk.size, self.threads, SMALLEST_TASK, TASK_SIZE)
+            self.cut(chunk.size, self.threads, task_size, task_size)
             self.progress.resize(self.task_count)
             self.run_all()
             if not self.stopped.load():

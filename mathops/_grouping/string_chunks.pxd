@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t
 
 
 cdef enum:
-    GAP = -1  # the length of a missing string
+    MISSING = -1  # the length of a missing string
     READABLE_PAST_END = 8  # bytes after each string that is to be sorted, for whole-word loads
 
 

@@ -6,14 +6,17 @@ string_copies.pyx makes chunks of NumPy's text.
 
 import numpy as np
 
-from mathops._base import segments
-
+cimport numpy as cnp
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libcpp.algorithm cimport upper_bound
+from libcpp.vector cimport vector
 
-from mathops._base.runtime cimport ceil_div, prefetch
+from mathops._base.runtime cimport RangeJob, prefetch
+from mathops._grouping.keys cimport SMALLEST_TASK, TASK_SIZE, Indices, get, indices_of
 
+cnp.import_array()
 
 cdef enum:
     LOOK_AHEAD = 16  # strings: about as many cache misses as a core keeps in flight
@@ -75,7 +78,7 @@ cdef class ArrowChunk(Chunk):
         for i in range(count):
             at = first + i
             if is_valid != NULL and not is_valid[at // 8] >> at % 8 & 1:
-                views[i] = View(NULL, GAP)
+                views[i] = View(NULL, MISSING)
             elif layout == NARROW_OFFSETS:
                 views[i] = View(<const char*>buffers[2] + narrow[at], narrow[at + 1] - narrow[at])
             elif layout == WIDE_OFFSETS:
@@ -129,28 +132,52 @@ def arrow_chunks(column):
         chunks.append(chunk)
 
 
-def take_from_arrow(list chunks, rows):
-    """Return the strings in some rows as objects, with NaN for a gap."""
-    starts = segments.offsets_of(np.array([chunk.size for chunk in chunks], np.int64))
-    found = np.searchsorted(starts, rows, side="right") - 1
-    cdef const Py_ssize_t[::1] owners = found
-    cdef const int64_t[::1] places = rows - starts[found]
-    values = np.full(len(rows), np.nan, object)
+cdef class FindStrings(RangeJob):
+    """Finds where the strings of some rows lie, so that one thread need only make the objects."""
+
+    cdef vector[void*] chunks
+    cdef vector[int64_t] ends  # of each chunk, in rows
+    cdef Indices rows
+    cdef View* views
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, owner
+        cdef int64_t row
+        for i in range(start, stop):
+            row = get(self.rows, i)
+            owner = upper_bound(self.ends.begin(), self.ends.end(), row) - self.ends.begin()
+            row -= self.ends[owner - 1] if owner else 0
+            (<Chunk>self.chunks[owner]).read(row, 1, self.views + i)
+
+
+def take_from_arrow(list chunks, rows, int threads):
+    """Return the strings in some rows as objects, with NaN for a null. `rows` is contiguous."""
+    cdef FindStrings job = FindStrings()
+    cdef cnp.ndarray views = np.empty(len(rows) * sizeof(View), np.uint8)
+    cdef ArrowChunk chunk
+    cdef int64_t end = 0
+    for chunk in chunks:
+        end += chunk.size
+        job.chunks.push_back(<void*>chunk)
+        job.ends.push_back(end)
+    job.rows, job.views = indices_of(rows), <View*>views.data
+    job.cut(len(rows), threads, SMALLEST_TASK, TASK_SIZE)
+    job.run_all()
+    return make_objects(job.views, len(rows), (<ArrowChunk?>chunks[0]).is_text)
+
+
+cdef make_objects(const View* views, Py_ssize_t count, bint is_text):
+    values, null = np.empty(count, object), np.nan
     cdef object[::1] out = values
-    cdef bint is_text = (<ArrowChunk?>chunks[0]).is_text
-    cdef View[LOOK_AHEAD] views
-    cdef View view
-    cdef Py_ssize_t batch, start, i
-    for batch in range(ceil_div(out.shape[0], LOOK_AHEAD)):
-        start = batch * LOOK_AHEAD
-        PyErr_CheckSignals()
-        for i in range(start, min(start + LOOK_AHEAD, out.shape[0])):
-            (<ArrowChunk>chunks[owners[i]]).read(places[i], 1, &views[i - start])
-            prefetch(views[i - start].data)
-        for i in range(start, min(start + LOOK_AHEAD, out.shape[0])):
-            view = views[i - start]
-            if view.length != GAP and is_text:
-                out[i] = view.data[:view.length].decode("utf-8")
-            elif view.length != GAP:
-                out[i] = view.data[:view.length]
+    cdef Py_ssize_t i
+    for i in range(count):
+        if i % SMALLEST_TASK == 0:
+            PyErr_CheckSignals()
+        prefetch(views[min(i + LOOK_AHEAD, count - 1)].data)
+        if views[i].length == MISSING:
+            out[i] = null
+        elif is_text:
+            out[i] = views[i].data[:views[i].length].decode("utf-8")
+        else:
+            out[i] = views[i].data[:views[i].length]
     return values

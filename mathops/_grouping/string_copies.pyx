@@ -1,4 +1,4 @@
-"""Makes chunks of a vector of objects or of ``StringDType``.
+"""Copies strings out of a vector of objects or of ``StringDType``.
 
 Another thread may change such an array. So it is copied a chunk at a time, by all threads, while
 the caller holds the lock that guards it.
@@ -9,18 +9,21 @@ cdef extern from *:
     #define NPY_TARGET_VERSION NPY_2_0_API_VERSION  // the first with StringDType
     """
 
-from .object_hashes import is_gap
+import numpy as np
+
+from .object_hashes import is_missing
 
 cimport cython
 cimport numpy as cnp
 from cpython.object cimport PyObject, PyTypeObject
 from libc.math cimport isnan
-from libc.stdint cimport uint8_t, uint16_t, uint32_t, uintptr_t
+from libc.stdint cimport int64_t, uint8_t, uint16_t, uint32_t, uintptr_t
 from libc.string cimport memcpy
 from libcpp.vector cimport vector
 
-from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch
-from mathops._grouping.string_chunks cimport GAP, Chunk, View
+from mathops._base.runtime cimport CACHE_LINE, Job, RangeJob, ceil_div, prefetch
+from mathops._grouping.keys cimport SMALLEST_TASK, TASK_SIZE
+from mathops._grouping.string_chunks cimport MISSING, Chunk, View
 
 cnp.import_array()
 
@@ -41,6 +44,7 @@ cdef extern from "Python.h" nogil:
 cdef extern from "numpy/arrayobject.h" nogil:
     PyTypeObject PyUnicodeArrType_Type
 
+    ctypedef struct PyArray_Descr
     ctypedef struct npy_string_allocator
     ctypedef struct npy_packed_static_string
 
@@ -54,20 +58,24 @@ cdef extern from "numpy/arrayobject.h" nogil:
 
     npy_string_allocator* NpyString_acquire_allocator(const PyArray_StringDTypeObject*)
     void NpyString_release_allocator(npy_string_allocator*)
+    void NpyString_acquire_allocators(size_t, PyArray_Descr**, npy_string_allocator**)
+    void NpyString_release_allocators(size_t, npy_string_allocator**)
+    int NpyString_pack(npy_string_allocator*, npy_packed_static_string*, const char*, size_t)
+    int NpyString_pack_null(npy_string_allocator*, npy_packed_static_string*)
     int NpyString_load(npy_string_allocator*, const npy_packed_static_string*, npy_static_string*)
 
 
 cdef enum:
-    # A chunk stays in the second-level cache, and still has a part for each of many threads.
-    MOST_PARTS = 32
+    # A chunk stays in cache, but is long enough to repay waking many threads three times.
+    MOST_PARTS = 64
     MOST_PART_ROWS = 1024
-    MOST_COPIED_BYTES = 1 << 20
+    MOST_COPIED_BYTES = 1 << 21
     LOOK_AHEAD = 16  # objects: about as many cache misses as a core keeps in flight
 
 cdef enum Kind:  # bits
     STR = 1
     BYTES = 2
-    UNKNOWN = 4  # taken for a gap, until Python can be asked
+    UNKNOWN = 4  # taken for a missing value, until Python can be asked
     UNREADABLE = 8
 
 cdef struct Text:
@@ -87,7 +95,7 @@ ctypedef fused character_t:
 
 
 class NotTextError(Exception):
-    """An array of objects holds something other than text of one type, and gaps."""
+    """An array of objects holds something other than text of one type, and missing values."""
 
 
 cdef inline char* encode(const character_t* text, Py_ssize_t length, char* out) noexcept nogil:
@@ -121,9 +129,9 @@ cdef inline View copy_text(Text text, char* out) noexcept nogil:
     return View(out, text.length)
 
 
-cdef inline Text text_of(PyObject* value, PyObject* known_gap) noexcept nogil:
-    if value == NULL or value == known_gap or value == Py_None:
-        return Text(NULL, GAP, 0, 0)
+cdef inline Text text_of(PyObject* value, PyObject* known_missing) noexcept nogil:
+    if value == NULL or value == known_missing or value == Py_None:
+        return Text(NULL, MISSING, 0, 0)
     if (
         value.ob_type == &PyUnicode_Type or value.ob_type == &PyUnicodeArrType_Type
     ) and PyUnicode_IS_READY(value):
@@ -134,8 +142,8 @@ cdef inline Text text_of(PyObject* value, PyObject* known_gap) noexcept nogil:
     if value.ob_type == &PyBytes_Type:
         return Text(PyBytes_AS_STRING(value), PyBytes_GET_SIZE(value), 0, BYTES)
     if value.ob_type == &PyFloat_Type and isnan(PyFloat_AS_DOUBLE(value)):
-        return Text(NULL, GAP, 0, 0)
-    return Text(NULL, GAP, 0, UNKNOWN)
+        return Text(NULL, MISSING, 0, 0)
+    return Text(NULL, MISSING, 0, UNKNOWN)
 
 
 @cython.final
@@ -149,7 +157,7 @@ cdef class Copier(Job):
     cdef Part[MOST_PARTS] parts
     cdef vector[char] text
     cdef vector[View] views
-    cdef object known_gap
+    cdef object known_missing
     cdef npy_string_allocator* allocator  # null for objects
     cdef Text null_text
 
@@ -163,7 +171,7 @@ cdef class Copier(Job):
         cdef PyArray_StringDTypeObject* dtype = <PyArray_StringDTypeObject*>descriptor
         self.null_text = Text(dtype.default_string.buf, dtype.default_string.size, 0, 0)
         if hasattr(descriptor, "na_object") and not dtype.has_string_na:
-            self.null_text.length = GAP
+            self.null_text.length = MISSING
         self.allocator = NpyString_acquire_allocator(dtype)
         try:
             self.copy_parts()
@@ -235,11 +243,11 @@ cdef class Copier(Job):
             ahead = self.object_at(min(row + LOOK_AHEAD, self.array.shape[0] - 1))
             prefetch(ahead)
             prefetch(<uintptr_t>ahead + CACHE_LINE)
-            return text_of(self.object_at(row), <PyObject*>self.known_gap)
+            return text_of(self.object_at(row), <PyObject*>self.known_missing)
         cdef npy_packed_static_string* packed = <npy_packed_static_string*>self.entry(row)
         is_null = NpyString_load(self.allocator, packed, &string)
         if is_null < 0:
-            return Text(NULL, GAP, 0, UNREADABLE)
+            return Text(NULL, MISSING, 0, UNREADABLE)
         return self.null_text if is_null else Text(string.buf, string.size, 0, 0)
 
     cdef int check_objects(self) except -1:
@@ -247,9 +255,9 @@ cdef class Copier(Job):
         if self.kinds & STR and self.kinds & BYTES:
             raise NotTextError
         for row in range(self.first_row, self.stop_row if self.kinds & UNKNOWN else 0):
-            if self.views[row - self.first_row].length == GAP and self.text_at(row).kind:
-                self.known_gap = <object>self.object_at(row)
-                if not is_gap(self.known_gap):
+            if self.views[row - self.first_row].length == MISSING and self.text_at(row).kind:
+                self.known_missing = <object>self.object_at(row)
+                if not is_missing(self.known_missing):
                     raise NotTextError
         self.kinds &= ~UNKNOWN
         return 0
@@ -278,3 +286,86 @@ cdef class CopiedChunks(Chunk):
 
     cdef void read(self, Py_ssize_t start, Py_ssize_t count, View* views) noexcept nogil:
         memcpy(views, self.copier.views.data() + start, count * sizeof(View))
+
+
+@cython.final
+cdef class TakeStrings(RangeJob):
+    """Copies chosen entries of a ``StringDType`` vector, while the caller holds its allocators.
+
+    A short string lies within its entry, so any thread can copy it. The others need the result's
+    allocator, which is for one thread at a time.
+    """
+
+    cdef const char* source
+    cdef char* out
+    cdef Py_ssize_t stride, itemsize
+    cdef const int64_t[::1] rows
+    cdef uint8_t[::1] is_copied
+    cdef uint8_t[::1] has_others  # by task
+    cdef npy_string_allocator* allocators[2]  # of the source and of the result
+
+    cdef inline const char* entry(self, Py_ssize_t i) noexcept nogil:
+        return self.source + self.rows[min(i, self.size - 1)] * self.stride
+
+    cdef inline int load(self, Py_ssize_t i, npy_static_string* string) noexcept nogil:
+        return NpyString_load(self.allocators[0], <npy_packed_static_string*>self.entry(i), string)
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef npy_static_string string
+        cdef Py_ssize_t i
+        cdef bint has_others = False
+        for i in range(start, stop):
+            prefetch(self.entry(i + LOOK_AHEAD))
+            self.is_copied[i] = self.load(i, &string) == 0 and (
+                <uintptr_t>string.buf - <uintptr_t>self.entry(i) < <uintptr_t>self.itemsize
+            )
+            if self.is_copied[i]:
+                memcpy(self.out + i * self.itemsize, self.entry(i), self.itemsize)
+            else:
+                has_others = True
+        self.has_others[task] = has_others
+
+    cdef bint copy_others(self, Py_ssize_t task) noexcept nogil:
+        """Return False if NumPy fails."""
+        cdef npy_static_string string
+        cdef npy_packed_static_string* out
+        cdef Py_ssize_t i
+        cdef int status
+        for i in range(task * self.task_size, min((task + 1) * self.task_size, self.size)):
+            if self.is_copied[i]:
+                continue
+            prefetch(self.entry(i + 2 * LOOK_AHEAD))
+            if self.load(i + LOOK_AHEAD, &string) == 0:
+                prefetch(string.buf)
+            out = <npy_packed_static_string*>(self.out + i * self.itemsize)
+            if (status := self.load(i, &string)) == 0:
+                status = NpyString_pack(self.allocators[1], out, string.buf, string.size)
+            elif status > 0:
+                status = NpyString_pack_null(self.allocators[1], out)
+            if status < 0:
+                return False
+        return True
+
+
+def take_strings(cnp.ndarray array, rows, int threads):
+    """Return ``array[rows]``, for a ``StringDType`` vector and valid, contiguous int64 rows."""
+    cdef cnp.ndarray out = np.empty(len(rows), array.dtype)
+    cdef TakeStrings job = TakeStrings()
+    cdef PyArray_Descr* dtypes[2]
+    cdef Py_ssize_t task
+    cdef bint is_complete = True
+    source_type, out_type = array.dtype, out.dtype
+    dtypes[0], dtypes[1] = <PyArray_Descr*>source_type, <PyArray_Descr*>out_type
+    job.source, job.stride, job.rows = array.data, array.strides[0], rows
+    job.out, job.itemsize, job.is_copied = out.data, out.strides[0], np.empty(len(rows), np.uint8)
+    job.cut(len(rows), threads, SMALLEST_TASK, TASK_SIZE)
+    job.has_others = np.empty(job.task_count, np.uint8)
+    NpyString_acquire_allocators(2, dtypes, job.allocators)
+    job.execute_holding_gil(job.task_count, threads)
+    for task in range(job.task_count):
+        if job.has_others[task] and is_complete:
+            is_complete = job.copy_others(task)
+    NpyString_release_allocators(2, job.allocators)
+    if not is_complete:
+        raise MemoryError("NumPy could not copy a string")
+    return out

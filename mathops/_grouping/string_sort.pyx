@@ -1,4 +1,4 @@
-"""Sorts strings by their bytes, seven at a time. Gaps go last.
+"""Sorts strings by their bytes, seven at a time. Missing values go last.
 
 The next bytes of each string make a key. Strings whose keys tie form a *run*, which is sorted
 again by the bytes after those. So the time follows the bytes that tell the strings apart.
@@ -15,10 +15,11 @@ cimport cython
 cimport numpy as cnp
 from libc.stdint cimport INT64_MAX, INT64_MIN, UINT64_MAX, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp
+from libcpp.vector cimport vector
 
 from mathops._base.runtime cimport RangeJob, first_row_from, prefetch
 from mathops._grouping.keys cimport SMALLEST_TASK, TASK_SIZE, Item, cell_count, items_of, sort_items
-from mathops._grouping.string_chunks cimport GAP, Candidate, View
+from mathops._grouping.string_chunks cimport MISSING, Candidate, View
 
 cnp.import_array()
 
@@ -35,7 +36,7 @@ cdef enum Stage:
 
 
 cdef inline int64_t key_at(View view, int64_t depth) noexcept nogil:
-    if view.length == GAP:
+    if view.length == MISSING:
         return INT64_MAX
     cdef const uint8_t* data = <const uint8_t*>view.data + depth
     cdef int64_t left = min(view.length - depth, <int64_t>GOES_ON)
@@ -68,6 +69,8 @@ cdef class StringSort(RangeJob):
         cdef Py_ssize_t start = task * self.task_size, stop = min(start + self.task_size, self.size)
         cdef Py_ssize_t run, run_count
         if self.stage == READ_KEYS:
+            if self.depth == 0:
+                self.number(start, stop)
             self.read_keys(self.origin + start, self.origin + stop, self.depth)
             return
         run_count = self.offsets.shape[0] - 1
@@ -80,6 +83,11 @@ cdef class StringSort(RangeJob):
                 self.close(start, stop)
             elif stop - start <= LONGEST_SERIAL_RUN:
                 self.finish(start, stop, self.depth + KEY_BYTES, thread)
+
+    cdef void number(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            self.items[i].value = i
 
     cdef void read_keys(self, Py_ssize_t start, Py_ssize_t stop, int64_t depth) noexcept nogil:
         cdef const Candidate* strings = self.strings
@@ -140,13 +148,13 @@ cdef class StringSort(RangeJob):
 def sort(cnp.ndarray candidates, int threads):
     """Return, for each place in sorted order, the first place of its equals and its candidate."""
     items = np.empty((len(candidates), 2), np.int64)
-    items[:, 1] = np.arange(len(items))
     spare = np.empty_like(items)
     cdef StringSort job = StringSort()
     job.strings = <Candidate*>candidates.data
     job.items, job.spare = items_of(items), items_of(spare)
     job.cells = np.empty((threads, cell_count(LONGEST_SERIAL_RUN)), np.uint32)
     if len(items) <= SMALLEST_TASK:
+        job.number(0, len(items))
         job.finish(0, len(items), 0, 0)
         return items
     long_runs = [(0, len(items), 0)]
@@ -164,3 +172,60 @@ def sort(cnp.ndarray candidates, int threads):
         job.cut(len(run) + len(offsets) - 1, threads, SMALLEST_TASK, TASK_SIZE)
         job.run_all()
     return items
+
+
+@cython.final
+cdef class GroupNumbering(RangeJob):
+    """A task counts the groups that start in its range of sorted items, and later labels them."""
+
+    cdef const Candidate* strings
+    cdef const Item* items
+    cdef vector[int64_t] groups_before  # by task
+    cdef int64_t* first_rows  # by group; null while counting
+    cdef int64_t* labels  # by candidate; null if not wanted
+
+    cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Py_ssize_t i, count = 0
+        if self.first_rows != NULL:
+            self.label(start, stop, self.groups_before[task] - 1)
+            return
+        for i in range(start, stop):
+            count += self.items[i].key == i
+        self.groups_before[task + 1] = count
+
+    cdef void label(self, Py_ssize_t start, Py_ssize_t stop, int64_t group) noexcept nogil:
+        """The last group may extend past `stop`, and is still this task's."""
+        cdef const Item* items = self.items
+        cdef Py_ssize_t i = start
+        cdef int64_t row
+        while i < stop and items[i].key < start:
+            i += 1
+        while i < self.size and start <= items[i].key < stop:
+            prefetch(self.strings + items[min(i + 2 * LOOK_AHEAD, self.size - 1)].value)
+            row = self.strings[items[i].value].row
+            if items[i].key == i:
+                group += 1
+                self.first_rows[group] = row
+            else:
+                self.first_rows[group] = min(self.first_rows[group], row)
+            if self.labels != NULL:
+                self.labels[items[i].value] = group
+            i += 1
+
+
+def number_groups(cnp.ndarray candidates, cnp.ndarray items, bint wants_labels, int threads):
+    """Given the result of `sort`, return each group's first row and each candidate's group."""
+    cdef GroupNumbering job = GroupNumbering()
+    cdef Py_ssize_t task
+    job.strings, job.items = <Candidate*>candidates.data, items_of(items)
+    job.cut(len(items), threads, SMALLEST_TASK, TASK_SIZE)
+    job.groups_before.assign(job.task_count + 1, 0)
+    job.run_all()
+    for task in range(job.task_count):
+        job.groups_before[task + 1] += job.groups_before[task]
+    cdef cnp.ndarray first_rows = np.empty(job.groups_before.back(), np.int64)
+    cdef cnp.ndarray labels = np.empty(len(items), np.int64) if wants_labels else None
+    job.first_rows = <int64_t*>first_rows.data
+    job.labels = <int64_t*>labels.data if wants_labels else NULL
+    job.run_all()
+    return first_rows, labels

@@ -29,9 +29,9 @@ class Groups(NamedTuple):
 class Labels(NamedTuple):
     """Groups of values that have no keys, numbered in the order that was asked for.
 
-    All gaps form one group, whose number is `gap`. `inverse` may be None if nothing needs it.
+    All missing values form one group, numbered `missing`. `inverse` is None if nothing needs it.
     """
 
     first: Any
     inverse: Any
-    gap: int | None
+    missing: int | None

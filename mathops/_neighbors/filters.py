@@ -12,7 +12,7 @@ from mathops._base.frames import is_frame
 from mathops._base.names import match_names
 from mathops._base.reader import as_array, as_real_array
 from mathops._grouping.columns import as_coded
-from mathops._grouping.object_hashes import find_gaps
+from mathops._grouping.object_hashes import find_missing
 from mathops._pairs.search import Labels
 from mathops._unique.api import unique
 
@@ -188,7 +188,7 @@ def _as_numpy_time(value: Any) -> Any:
 
 def _are_missing(values: NDArray[Any]) -> NDArray[np.bool_]:
     plain = np.asarray(values)
-    is_missing = find_gaps(plain.astype(object)) if plain.dtype.kind in "OT" else plain != plain
+    is_missing = find_missing(plain.astype(object)) if plain.dtype.kind in "OT" else plain != plain
     if type(values) is not np.ndarray and np.ma.isMaskedArray(values):
         is_missing |= values.recordmask
     return is_missing

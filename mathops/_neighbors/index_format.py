@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mathops._distance.kept import KeptRows, Labels
 from mathops._distance.tables import Coding
 from mathops._grouping import objects
-from mathops._grouping.object_hashes import find_gaps
+from mathops._grouping.object_hashes import find_missing
 from mathops._grouping.types import Request
 
 VERSION = 2
@@ -134,7 +134,7 @@ def _read_coding(state: dict[str, Any], rows: NDArray[Any], mask: NDArray[np.boo
 
 def _read_categories(stored: Any) -> NDArray[Any]:
     values = np.asarray(_native(stored))
-    is_sound = values.ndim == 1 and not find_gaps(values.astype(object)).any()
+    is_sound = values.ndim == 1 and not find_missing(values.astype(object)).any()
     _require(
         is_sound and len(_distinct(values)) == len(values), "a category is missing or repeated"
     )

@@ -11,7 +11,7 @@ from mathops._base.imports import loaded
 from mathops._base.reader import as_array, as_ordered, as_real_array
 from mathops._base.validation import as_integer
 from mathops._grouping import columns, objects, ranks
-from mathops._grouping.object_hashes import find_gaps
+from mathops._grouping.object_hashes import find_missing
 from mathops._grouping.types import Groups, Request
 
 ID_TYPES = "integers or strings, or dates, durations or UUIDs"
@@ -45,7 +45,7 @@ def read_rows(
     weights = None if weight is None else _native(_read_reals(weight, size, "weight"), np.float64)
     queries, ids = (None, None) if query_id is None else _read_queries(query_id, size, workers)
     if event is None and queries is not None:
-        refuse_flags(queries if ids is None else ids)
+        refuse_boolean_ids(queries if ids is None else ids)
     if event is not None:
         is_bound = ~_read_events(event, size)
         labels = ranks.rank(labels, workers)[0]
@@ -72,13 +72,14 @@ def select_column(array: NDArray[Any], column: Any) -> NDArray[Any]:
     return array[:, column] if array.ndim == 2 else array
 
 
-def refuse_flags(ids: NDArray[Any]) -> None:
+def refuse_boolean_ids(ids: NDArray[Any]) -> None:
     """Refuse boolean ids, which are most likely events in the place that lifelines gives them."""
     types = set(map(type, ids)) if ids.dtype.kind == "O" else {ids.dtype.type}
     if types and types <= {bool, np.bool_}:
         raise ValueError(
-            "query_id, the third argument, holds booleans. Pass the flags of censored times as "
-            "event=, or convert the ids of two queries to integers"
+            "query_id, the third argument, holds booleans. If they are the event flags of censored "
+            "times, pass them as event=; if they are the ids of two queries, convert them to "
+            "integers"
         )
 
 
@@ -109,7 +110,7 @@ def read_labels(x: Any) -> NDArray[Any]:
     try:
         return as_real_array(values, "label", exact=True)
     except TypeError as error:
-        raise TypeError(f"{error}. Grades in words need an ordered categorical type") from None
+        raise TypeError(f"{error}. For labels that are words, use an ordered categorical") from None
 
 
 def _is_time_or_uuid(kind: type) -> bool:
@@ -118,7 +119,7 @@ def _is_time_or_uuid(kind: type) -> bool:
 
 def _comparable(values: NDArray[Any], name: str, workers: int | None) -> NDArray[Any]:
     """Return numbers of a type that the kernels read, which compare exactly as `values` do."""
-    _refuse_gaps(values, name)
+    _refuse_missing(values, name)
     if values.dtype.char in "Og":
         try:
             return ranks.rank(values, workers)[0]
@@ -130,7 +131,7 @@ def _comparable(values: NDArray[Any], name: str, workers: int | None) -> NDArray
 
 def _read_reals(x: Any, size: int, name: str) -> NDArray[Any]:
     values = as_vector(as_real_array(x, name), size, name)
-    _refuse_gaps(values, name)
+    _refuse_missing(values, name)
     return values
 
 
@@ -145,7 +146,7 @@ def _read_events(event: Any, size: int) -> NDArray[np.bool_]:
 def _read_queries(
     query_id: Any, size: int, workers: int | None
 ) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """Return an integer for each row that sorts as its id does, and the ids that those number."""
+    """Return an integer for each row that sorts as its id does, and the id of each integer."""
     request = Request(first=True, inverse=True, workers=workers)
     if (series := columns.as_coded(query_id)) is not None:
         _check_shape((len(query_id),), size, "query_id")
@@ -153,21 +154,21 @@ def _read_queries(
     ids = as_array(query_id, "query_id", exact=True)
     ids = as_vector(ids, size, "query_id")
     if ids.dtype.kind in "biuf":
-        return _native(ids, ids.dtype) if ids.dtype.kind != "f" else _whole_ids(ids), None
+        return _native(ids, ids.dtype) if ids.dtype.kind != "f" else _integer_ids(ids), None
     if ids.dtype.kind not in "OTSUmM":
         raise TypeError(f"query_id must hold {ID_TYPES}, got values of type {ids.dtype}")
     try:
         found = objects.unique_along(ids, None, request)
     except TypeError:
-        names = " and ".join(sorted({type(value).__name__ for value in ids[~find_gaps(ids)]}))
-        raise TypeError(f"query_id must hold ids with one order, got a mix of {names}") from None
+        names = " and ".join(sorted({type(value).__name__ for value in ids[~find_missing(ids)]}))
+        raise TypeError(f"query_id must hold ids of one type, got a mix of {names}") from None
     return _check_ids(found)
 
 
 def _check_ids(found: Groups) -> tuple[NDArray[Any], NDArray[Any]]:
-    """Check the distinct ids, which are sorted, with any gap last."""
+    """Check the distinct ids, which are sorted, with any missing value last."""
     ids = found.values.astype(object) if found.values.dtype.kind == "T" else found.values
-    if len(ids) and find_gaps(ids[-1:].astype(object))[0]:
+    if len(ids) and find_missing(ids[-1:].astype(object))[0]:
         row = int(found.first[-1])
         raise id_error(None, row) if ids[-1] is None else nan_error("query_id", row)
     if ids.dtype.kind in "Ofc":
@@ -185,24 +186,24 @@ def _is_id_type(kind: type) -> bool:
     return issubclass(kind, numbers.Integral | np.bool_ | str | bytes) or _is_time_or_uuid(kind)
 
 
-def _whole_ids(floats: NDArray[Any]) -> NDArray[np.int64]:
-    _refuse_gaps(floats, "query_id")
+def _integer_ids(floats: NDArray[Any]) -> NDArray[np.int64]:
+    _refuse_missing(floats, "query_id")
     with np.errstate(invalid="ignore"):
-        whole = floats.astype(np.int64)
-    if (wrong := np.flatnonzero(whole != floats)).size:
+        integers = floats.astype(np.int64)
+    if (wrong := np.flatnonzero(integers != floats)).size:
         raise id_error(floats[wrong[0]], wrong[0])
-    return whole
+    return integers
 
 
 def _native(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     return array.astype(np.dtype(dtype).newbyteorder("="), copy=not array.flags.aligned)
 
 
-def _refuse_gaps(values: NDArray[Any], name: str) -> None:
+def _refuse_missing(values: NDArray[Any], name: str) -> None:
     if values.dtype.kind in "fmMO":
-        is_gap = find_gaps(values) if values.dtype.kind == "O" else np.isnan(values)
-        if is_gap.any():
-            raise nan_error(name, int(is_gap.argmax()))
+        is_missing = find_missing(values) if values.dtype.kind == "O" else np.isnan(values)
+        if is_missing.any():
+            raise nan_error(name, int(is_missing.argmax()))
 
 
 def nan_error(name: str, row: int) -> ValueError:

@@ -163,7 +163,7 @@ FRAME = pd.DataFrame({"x": [1.0, 2], "town": ["a", "b"]})
 @pytest.mark.parametrize(
     ("X", "options", "error", "message"),
     [
-        (FRAME, {"categorical": ["city"]}, ValueError, "names 'city', which X lacks"),
+        (FRAME, {"categorical": ["city"]}, ValueError, "names 'city', which is not a column of X"),
         (FRAME, {"categorical": []}, TypeError, "column 'town' of X.*put it in categorical"),
         (FRAME, {"categorical": [True]}, ValueError, r"mask of shape \(2,\)"),
         (np.eye(2), {"categorical": [1]}, ValueError, "boolean mask"),

@@ -114,6 +114,16 @@ def test_each_algorithm(monkeypatch, eager_threads, rng, name):
             check(x, flags, is_sorted=is_sorted, **options)
 
 
+@pytest.mark.parametrize("workers", [1, 2, 3])
+def test_direct_tables_are_merged_in_several_ranges(monkeypatch, eager_threads, rng, workers):
+    """Many keys are seen by one thread only, and a whole range of slots stays empty."""
+    force(monkeypatch, "by_direct_table")
+    x = rng.integers(0, 20_000, 500_000) + np.arange(500_000) // 50
+    x[x > 15_000] += 20_000
+    for is_sorted, dtype in itertools.product([True, False], [np.int32, np.int64]):
+        check(x, is_sorted=is_sorted, index_dtype=dtype, workers=workers)
+
+
 @pytest.mark.parametrize("dtype", NUMBERS)
 def test_keys_on_each_target(target, rng, dtype):
     x = draw(rng, dtype, 20_001, 5000)

@@ -16,7 +16,7 @@ from numpy import nan
 from numpy.testing import assert_array_equal
 
 from mathops import unique
-from mathops._grouping import columns, labels, object_hashes, ranks, string_sort
+from mathops._grouping import columns, labels, object_hashes, ranks, string_copies, string_sort
 
 FLAGS = list(itertools.product([False, True], repeat=3))
 
@@ -35,7 +35,7 @@ def as_objects(values):
     return array
 
 
-# Each takes strings, with None for a gap.
+# Each takes strings, with None for a missing value.
 FORMS = {
     "object": as_objects,
     "object, backwards": lambda values: as_objects(values[::-1])[::-1],
@@ -72,7 +72,7 @@ def draw_text(rng, size, distinct, letters="\0ab\x7f\x80\xff\u0100\uffff\U000100
 
 
 def reference(values, equal_nan=True, is_sorted=True):
-    """Return first, inverse and counts. None is a gap."""
+    """Return first, inverse and counts. None is a missing value."""
     keys = [(1, 0 if equal_nan else i) if x is None else (0, x) for i, x in enumerate(values)]
     distinct = sorted(set(keys)) if is_sorted else dict.fromkeys(keys)
     places = {key: place for place, key in enumerate(distinct)}
@@ -85,8 +85,8 @@ def check(x, values, flags=FLAGS[-1], equal_nan=True, is_sorted=True, **options)
     distinct, *extras = found if any(flags) else [found]
     expected = reference(values, equal_nan, is_sorted)
     spelled = [
-        None if gap else v
-        for v, gap in zip(distinct, pd.isna(distinct.astype(object)), strict=True)
+        None if missing else v
+        for v, missing in zip(distinct, pd.isna(distinct.astype(object)), strict=True)
     ]
     assert spelled == [values[row] for row in expected[0]]
     for extra, right in zip(extras, itertools.compress(expected, flags), strict=True):
@@ -124,14 +124,14 @@ def test_patterns(pattern, rng):
 @pytest.mark.parametrize("dtype", [object, "T"])
 def test_copies_of_strings_of_very_unequal_lengths(dtype, eager_threads, rng):
     """Chunks and their parts shrink for the long ones, and grow again."""
-    values = draw_text(rng, 80_000, 300)
+    values = draw_text(rng, 140_000, 300)
     values[40_000:40_600] = ["\xff" * 5000 + str(i % 7) for i in range(600)]
     values[0] = values[33_000] = "\U00010000" * 400_000
     check(np.array(values, dtype), values, workers=3)
 
 
 @pytest.mark.parametrize("last", [pd.NaT, b"a", 1])
-def test_an_odd_object_in_a_later_chunk(eager_threads, last):
+def test_another_type_in_a_later_chunk(eager_threads, last):
     x = as_objects([f"{i}" for i in range(70_000)] + [pd.NA, last])
     counts = unique(x, return_counts=True, sorted=False, workers=3)[1]
     assert counts[70_000:].tolist() == ([2] if last is pd.NaT else [1, 1])
@@ -197,16 +197,30 @@ def test_values_have_the_type_of_the_librarys_own_array():
     assert_array_equal(unique(pd.Categorical([3, None, 1])), [1, 3, nan])
 
 
-@pytest.mark.parametrize("gap", [nan, None, pd.NA, "?"])
-def test_gaps_of_stringdtype(gap):
-    x = np.array([gap, "a", gap, "", "?"], np.dtypes.StringDType(na_object=gap))
-    inverse = [1, 2, 1, 0, 1] if isinstance(gap, str) else [3, 2, 3, 0, 1]
+@pytest.mark.parametrize("missing", [nan, None, pd.NA, "?"])
+def test_nulls_of_stringdtype(missing):
+    x = np.array([missing, "a", missing, "", "?"], np.dtypes.StringDType(na_object=missing))
+    inverse = [1, 2, 1, 0, 1] if isinstance(missing, str) else [3, 2, 3, 0, 1]
     values, found = unique(x, return_inverse=True)
     assert (values.dtype, found.tolist()) == (x.dtype, inverse)
-    assert len(unique(x, equal_nan=False, sorted=False)) == 3 + 2 * (not isinstance(gap, str))
-    if gap is None:
+    assert len(unique(x, equal_nan=False, sorted=False)) == 3 + 2 * (not isinstance(missing, str))
+    if missing is None:
         with pytest.raises(ValueError, match="na_object=nan"):
             unique(x, equal_nan=False)
+
+
+@pytest.mark.parametrize("size", [0, 1, 8193, 40_000])
+def test_taking_strings_within_and_outside_their_entries(rng, size):
+    """The result owns its strings, whether they are short, long, null or were overwritten."""
+    texts = ["a", nan, "b", "", *("\xe9" * (i % 2) + "x" * (i // 2) for i in range(4, 600))]
+    x = np.array(texts, np.dtypes.StringDType(na_object=nan))
+    x[5], x[501] = texts[5], texts[501] = "longer than it was" * 3, "short"
+    rows = rng.integers(0, 300, size)
+    taken = string_copies.take_strings(x[::-2], rows, 3)
+    x[:] = "changed, and too long to lie within an entry"
+    assert taken.dtype == x.dtype
+    del x
+    assert taken.tolist() == [texts[::-2][row] for row in rows]
 
 
 def test_slices_of_stringdtype():
@@ -231,11 +245,13 @@ OBJECTS = {
 
 
 @pytest.mark.parametrize("kind", OBJECTS)
-def test_objects_with_every_kind_of_gap(kind, rng):
+def test_objects_with_every_kind_of_missing_value(kind, rng):
     no_time = np.datetime64("NaT", "s")
-    gaps = [None, nan, np.float32(nan), pd.NA, pd.NaT, no_time, decimal.Decimal("NaN")]
+    missing_values = [None, nan, np.float32(nan), pd.NA, pd.NaT, no_time, decimal.Decimal("NaN")]
     values = [None if i < 0 else OBJECTS[kind](i) for i in rng.integers(-9, 40, 300).tolist()]
-    x = as_objects([gaps[rng.integers(7)] if value is None else value for value in values])
+    x = as_objects(
+        [missing_values[rng.integers(7)] if value is None else value for value in values]
+    )
     for equal_nan, is_sorted in itertools.product([True, False], repeat=2):
         found = unique(x, True, True, True, equal_nan=equal_nan, sorted=is_sorted)
         for ours, right in zip(found[1:], reference(values, equal_nan, is_sorted), strict=True):

@@ -49,9 +49,9 @@ def _read_resident(
         return _real(inputs.as_vector(_borrow(x, name), len(scores), name), name)
 
     labels = vector(label, "label")
-    queries = None if query_id is None else _whole_ids(vector(query_id, "query_id"))
+    queries = None if query_id is None else _integer_ids(vector(query_id, "query_id"))
     if queries is not None:
-        inputs.refuse_flags(queries)
+        inputs.refuse_boolean_ids(queries)
     return scores, labels, queries, None if weight is None else vector(weight, "weight")
 
 
@@ -67,7 +67,7 @@ def _real(values: Any, name: str) -> Any:
     return values
 
 
-def _whole_ids(ids: Any) -> Any:
+def _integer_ids(ids: Any) -> Any:
     if ids.dtype.kind != "f":
         return ids
     floats = convert(ids, FLOAT64)
