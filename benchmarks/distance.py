@@ -152,17 +152,17 @@ class Functions:
     param_names = ("kind",)
 
     def setup(self, kind: str) -> None:
-        def gap(u, v, length=0, user_data=None):
+        def difference(u, v, length=0, user_data=None):
             return abs(u[0] - v[0])
 
-        self.X, self.metric = normal((300, 8)), gap
+        self.X, self.metric = normal((300, 8)), difference
         if kind == "compiled":
             try:
                 from numba import cfunc, types
             except ImportError:
                 raise NotImplementedError from None
             row = types.CPointer(types.double)
-            self.code = cfunc(types.double(row, row, types.intp, types.voidptr))(gap)
+            self.code = cfunc(types.double(row, row, types.intp, types.voidptr))(difference)
             self.metric = scipy.LowLevelCallable(self.code.ctypes)
 
     def time_pdist(self, kind: str) -> None:

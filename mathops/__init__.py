@@ -55,7 +55,7 @@ __all__ = [
     "unique",
 ]
 
-# Pickles and task graphs refer to these by module, which must outlast the private layout.
+# Pickles and task graphs name these by module. A public one keeps them valid if files move.
 for _name in __all__:
     if callable(globals()[_name]):
         globals()[_name].__module__ = __name__

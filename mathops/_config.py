@@ -5,9 +5,11 @@ from ._base.threads import available_threads
 
 
 def show_config() -> None:
-    """Print the compiler, OpenMP, the CPU target in use and the state of CUDA.
+    """Print how mathops was built and what hardware it is using.
 
-    A build without vectors ends with a warning that gives the cure.
+    The report names the compiler, the OpenMP version, the number of available threads, the
+    CPU instruction set in use, and the GPU, if there is one. If mathops was built without
+    SIMD instructions, the report ends with a warning that says how to get them.
 
     Examples
     --------

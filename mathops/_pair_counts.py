@@ -1,3 +1,3 @@
-"""Where pickles of release a0c3d17 look for `PairCounts`."""
+"""Pickles from mathops 0.1.0 look for `PairCounts` in this module."""
 
 from ._ranking.counts import PairCounts as PairCounts

@@ -1,7 +1,7 @@
 """Activations, a masked product and top-k for ``scipy.sparse`` arrays and matrices.
 
-Each works on the stored entries, and returns a new object with the same class and
-format. All but `topk` keep the pattern.
+Each function works on the stored entries only, and returns a new object with the same class
+and format as its sparse input. All except `topk` also keep the sparsity pattern.
 """
 
 from __future__ import annotations
@@ -32,15 +32,15 @@ def relu(x: _Sparse, *, workers: int | None = None, device: str | None = None) -
     Parameters
     ----------
     x : sparse array or matrix
-        Real values in any ``scipy.sparse`` format. Duplicates are summed first.
+        Real values in any ``scipy.sparse`` format. Duplicate entries are summed first.
     workers, device : optional
-        As for `mathops.pdist`.
+        See `mathops.pdist`.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the class, format and pattern of `x`. Floating types
-        are kept, and integers and booleans give float64.
+        A new object with the class, format and sparsity pattern of `x`. Floating-point
+        input keeps its dtype, and integers and booleans give float64.
 
     Raises
     ------
@@ -56,8 +56,8 @@ def relu(x: _Sparse, *, workers: int | None = None, device: str | None = None) -
 
     Notes
     -----
-    NaN is kept. The zeros that this makes stay stored; the result's
-    ``eliminate_zeros`` method drops them.
+    NaN stays NaN. Entries that become zero remain stored, as explicit zeros. Call the
+    result's ``eliminate_zeros`` method to remove them.
 
     Examples
     --------
@@ -82,14 +82,15 @@ def relu6(x: _Sparse, *, workers: int | None = None, device: str | None = None) 
     Parameters
     ----------
     x : sparse array or matrix
-        The values, as for `relu`.
+        Real values in any ``scipy.sparse`` format. Duplicate entries are summed first.
     workers, device : optional
-        As for `mathops.pdist`.
+        See `mathops.pdist`.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the pattern of `x`, as from `relu`.
+        A new object with the class, format and sparsity pattern of `x`. Floating-point
+        input keeps its dtype, and integers and booleans give float64.
 
     See Also
     --------
@@ -97,7 +98,7 @@ def relu6(x: _Sparse, *, workers: int | None = None, device: str | None = None) 
 
     Notes
     -----
-    NaN is kept, and the zeros that this makes stay stored.
+    NaN stays NaN. Entries that become zero remain stored, as explicit zeros.
 
     Examples
     --------
@@ -121,21 +122,23 @@ def leaky_relu(
     Scale the negative entries of a sparse array.
 
     An entry :math:`x < 0` becomes :math:`a x`, where :math:`a` is
-    `negative_slope`. The others, and NaN, are kept.
+    `negative_slope`. All other entries, including NaN, are unchanged.
 
     Parameters
     ----------
     x : sparse array or matrix
-        The values, as for `relu`.
+        Real values in any ``scipy.sparse`` format. Duplicate entries are summed first.
     negative_slope : float, optional
-        The factor for negative entries. 0 gives `relu`.
+        The factor for negative entries. The default is 0.01, and 0 gives the same result
+        as `relu`.
     workers, device : optional
-        As for `mathops.pdist`.
+        See `mathops.pdist`.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the pattern of `x`, as from `relu`.
+        A new object with the class, format and sparsity pattern of `x`. Floating-point
+        input keeps its dtype, and integers and booleans give float64.
 
     See Also
     --------
@@ -161,35 +164,37 @@ def softmax(
 
     .. math:: y_i = \frac{e^{x_i}}{\sum_j e^{x_j}}
 
-    The sum runs over the entries stored in the same row, or more generally at the
-    same place on every other axis.
+    By default, the sum runs over the entries that are stored in the same row. In general,
+    it runs over the stored entries whose indices differ only along `axis`.
 
     Parameters
     ----------
     x : sparse array or matrix
-        The values, as for `relu`.
+        Real values in any ``scipy.sparse`` format. Duplicate entries are summed first.
     axis : int, optional
         The axis to normalise along. The default is the last.
     workers, device : optional
-        As for `mathops.pdist`.
+        See `mathops.pdist`.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the pattern of `x`, as from `relu`.
+        A new object with the class, format and sparsity pattern of `x`. Floating-point
+        input keeps its dtype, and integers and booleans give float64.
 
     See Also
     --------
-    log_softmax : The logarithm of this, without underflow.
+    log_softmax : The logarithm of the softmax, computed without underflow.
     scipy.special.softmax : The same for dense arrays.
 
     Notes
     -----
-    A stored zero takes part, and an absent entry counts as ``-inf``. BSR and DIA
-    pad with zeros, so in them a zero counts as absent and stays 0.
+    An explicitly stored zero counts as the value 0, and an entry that is not stored counts
+    as ``-inf``. The BSR and DIA formats pad their data with zeros, so in those formats
+    every zero counts as not stored, and stays 0.
 
-    An empty row stays empty, and a row of ``-inf`` gives zeros. NaN or ``+inf``
-    makes its own row NaN. Large values do not overflow.
+    An empty row stays empty, and a row whose entries are all ``-inf`` gives zeros. A row
+    that has a NaN or ``+inf`` gives NaN in all its entries. Large values do not overflow.
 
     Examples
     --------
@@ -222,33 +227,36 @@ def log_softmax(
     Parameters
     ----------
     x : sparse array or matrix
-        The values, as for `relu`, in any format but BSR and DIA.
+        Real values in any ``scipy.sparse`` format except BSR and DIA. Duplicate entries are
+        summed first.
     axis : int, optional
         The axis to normalise along. The default is the last.
     workers, device : optional
-        As for `mathops.pdist`.
+        See `mathops.pdist`.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the pattern of `x`, as from `relu`.
+        A new object with the class, format and sparsity pattern of `x`. Floating-point
+        input keeps its dtype, and integers and booleans give float64.
 
     Raises
     ------
     ValueError
-        If `x` is BSR or DIA, in which a result of 0 would stop being an entry.
+        If `x` is in BSR or DIA format, where a result of 0 could not be told from padding.
 
     See Also
     --------
-    softmax : The exponential of this.
+    softmax : The exponential of the result.
     scipy.special.log_softmax : The same for dense arrays.
 
     Notes
     -----
-    Absent entries stay absent. They stand for ``-inf``, although ``toarray``
-    shows them as 0.
+    Entries that are not stored in `x` are not stored in the result either. They stand for
+    ``-inf``, although ``toarray`` shows them as 0.
 
-    A row of ``-inf`` stays ``-inf``. NaN or ``+inf`` makes its own row NaN.
+    A row whose entries are all ``-inf`` is unchanged. A row that has a NaN or ``+inf``
+    gives NaN in all its entries.
 
     Examples
     --------
@@ -278,40 +286,41 @@ def masked_matmul(
     Parameters
     ----------
     x : array_like, shape (m, d)
-        The left matrix, such as queries.
+        The left matrix, such as the queries in attention.
     y : array_like, shape (d, n)
-        The right matrix, such as the transpose of keys.
+        The right matrix, such as the transposed keys in attention.
     mask : sparse array or matrix, shape (m, n)
-        The entries to compute, in any ``scipy.sparse`` format but BSR and DIA. Its values
-        are ignored, and duplicates count once.
+        Its stored entries are the ones to compute. Their values are ignored, and duplicate
+        entries count once. It may have any ``scipy.sparse`` format except BSR and DIA.
     workers, device : optional
-        As for `mathops.pdist`. There is no GPU path.
+        See `mathops.pdist`. This function runs only on the CPU.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the class, format and pattern of `mask`. Its type is that of
-        ``x @ y``, but float64 for integers and float32 for float16, which SciPy lacks.
+        A new object with the class, format and sparsity pattern of `mask`. Its dtype is that
+        of ``x @ y``, except that integers give float64, and that float16, which
+        ``scipy.sparse`` does not support, gives float32.
 
     Raises
     ------
     TypeError
         If `x` or `y` is sparse or complex, or `mask` is dense.
     ValueError
-        If the shapes do not match, or the indices of `mask` are corrupt. Also if it is
-        BSR or DIA, in which a result of 0 would stop being an entry.
+        If the shapes do not match, or the indices of `mask` are corrupt. Also if `mask` is
+        in BSR or DIA format, where a result of 0 could not be told from padding.
 
     See Also
     --------
-    softmax : Turn such scores into weights.
+    softmax : Turn the resulting scores into attention weights.
 
     Notes
     -----
-    A stored zero of `mask` is an entry.
+    The product is also computed where `mask` stores an explicit zero.
 
-    Rows of `x` and columns of `y` are read where they lie if they are contiguous and of
-    the result's type. Otherwise they are copied, and never more of them than there are
-    entries.
+    The rows of `x` and the columns of `y` are used without a copy if they are contiguous and
+    have the dtype of the result. Otherwise they are copied, but no more rows or columns are
+    copied than `mask` has entries.
 
     Examples
     --------
@@ -328,7 +337,7 @@ def masked_matmul(
     if left.ndim != 2 or right.ndim != 2 or left.shape[1] != len(right):
         raise ValueError(
             f"x and y must have shapes (m, d) and (d, n), got {left.shape} and {right.shape}; "
-            "for rows of keys K, pass K.T"
+            "if y has shape (n, d), pass y.T"
         )
     if shape != (len(left), right.shape[1]):
         raise ValueError(
@@ -352,22 +361,22 @@ def topk(
     Parameters
     ----------
     x : sparse array or matrix
-        Real values in two dimensions, in any ``scipy.sparse`` format. Duplicates are
-        summed first.
+        Real values in two dimensions, in any ``scipy.sparse`` format. Duplicate entries
+        are summed first.
     k : int
-        How many entries stay in each row, or in each column for ``axis=0``. One with
-        fewer stays whole.
+        The number of entries to keep in each row, or in each column for ``axis=0``. A row
+        with fewer than `k` stored entries keeps them all.
     axis : int, optional
         The axis to select along. The default is the last.
     largest : bool, optional
-        If False, keep the smallest instead.
+        If False, keep the `k` smallest entries instead. The default is True.
     workers, device : optional
-        As for `mathops.pdist`. There is no GPU path.
+        See `mathops.pdist`. This function runs only on the CPU.
 
     Returns
     -------
     sparse array or matrix
-        A new object with the class, format, shape and type of `x`.
+        A new object with the class, format, shape and dtype of `x`.
 
     Raises
     ------
@@ -378,13 +387,16 @@ def topk(
 
     See Also
     --------
-    softmax : Share a weight of 1 among the entries that are left.
+    softmax : Turn the remaining entries into weights that sum to 1.
 
     Notes
     -----
-    Of equal values, the one with the lower index stays. NaN is the first to be dropped,
-    whatever `largest` is. A stored zero takes part and an absent entry does not. BSR and
-    DIA pad with zeros, so in them a zero counts as absent.
+    Ties are broken in favour of the lower index. NaN entries are dropped first, whether
+    `largest` is true or false.
+
+    An explicitly stored zero can be selected, but an entry that is not stored cannot. The
+    BSR and DIA formats pad their data with zeros, so in those formats every zero counts as
+    not stored.
 
     Examples
     --------
@@ -434,8 +446,8 @@ def _refuse_padding(x: Any, name: str, function: str) -> None:
     """Refuse the formats that cannot tell a result of 0 from the zeros that they pad with."""
     if x.format in ("bsr", "dia"):
         raise ValueError(
-            f"{name} is in {x.format.upper()} format, where a result of 0 from {function} would "
-            "stop being an entry; convert it with tocsr(), and then call eliminate_zeros() "
+            f"{name} is in {x.format.upper()} format, where a result of 0 from {function} could "
+            "not be told from padding; convert it with tocsr(), and then call eliminate_zeros() "
             "to drop the padding"
         )
 

@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class cached_property(functools.cached_property[T]):
-    """Python 3.11's takes one lock for all instances, so searches in threads would take turns."""
+    """Has no lock. Python 3.11's shares one among all instances, which serialises threads."""
 
     def __get__(self, instance: Any, owner: Any = None) -> T:  # type: ignore[override]
         if instance is None:

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from . import arrow
-from .promotion import common_type, with_gaps
+from .promotion import common_type, with_missing
 
 # Between these, a time is within Python's years in every zone.
 FIRST_SAFE_DAY, LAST_SAFE_DAY = np.datetime64("0001-01-02"), np.datetime64("9999-12-30")
@@ -32,7 +32,7 @@ def read_column(series: Any, label: str, exact: bool, *, as_rows: bool = False) 
     series = _decoded(series)
     if (lists := _split_lists(series)) is not None:
         values = _read_lists(*lists, getattr(series.dtype, "size", 0), label, exact, as_rows)
-        return with_gaps(values, series.is_null().to_numpy(), exact)
+        return with_missing(values, series.is_null().to_numpy(), exact)
     if fields := _split_structs(series):
         return _read_structs(series, fields, label, exact, as_rows)
     if series.implementation.is_pyarrow() and arrow.needs_objects(series.to_native().type):
@@ -49,7 +49,7 @@ def side_by_side(series: Sequence[Any], columns: list[NDArray[Any]], exact: bool
     """Make a matrix of the `columns` that were read from the `series`."""
     dtype = common_type(columns, exact)
     if dtype.kind == "M" and len(set(map(_has_zone, series))) > 1:
-        dtype = np.dtype(object)  # an instant equals no time on the wall
+        dtype = np.dtype(object)  # a time with a zone never equals one without
     result = np.empty((len(columns[0]), len(columns)), dtype, order="F")
     for place, one, values in zip(result.T, series, columns, strict=True):
         place[:] = _as_objects(one, values) if dtype.kind == "O" else values
@@ -100,15 +100,15 @@ def _decoded(series: Any) -> Any:
 
 def _read_scalars(series: Any, exact: bool) -> NDArray[Any]:
     dtype = series.dtype
-    has_gaps = not (dtype.is_float() or dtype.is_temporal()) and series.null_count() > 0
-    present = (series.drop_nulls() if has_gaps else series).to_native()
+    has_nulls = not (dtype.is_float() or dtype.is_temporal()) and series.null_count() > 0
+    present = (series.drop_nulls() if has_nulls else series).to_native()
     if not series.implementation.is_polars():
         values = np.asarray(present)
     elif is_wide_integer(dtype):
         values = _objects(present.to_list())
     else:
         values = present.to_numpy()  # np.asarray would strip text's trailing NULs
-    return with_gaps(values, series.is_null().to_numpy(), exact) if has_gaps else values
+    return with_missing(values, series.is_null().to_numpy(), exact) if has_nulls else values
 
 
 def is_wide_integer(dtype: Any) -> bool:
@@ -192,19 +192,22 @@ def _read_cells(series: Any, label: str) -> list[Any]:
 
 
 def _as_objects(series: Any, values: NDArray[Any]) -> NDArray[Any]:
-    """Box the `values` of a series. Times that Python's types cannot hold stay NumPy's scalars."""
+    """Convert to Python objects. Times that Python's types cannot hold stay NumPy scalars."""
     if values.dtype.kind not in "mM":
         return values.astype(object, copy=False)
     series = _decoded(series)
     if series.implementation.is_pandas():  # whose own types hold them all
         return _objects(series.to_list())
-    if not _suit_python(values[~np.isnat(values)], _has_zone(series)):
+    if not _fit_python_types(values[~np.isnat(values)], _has_zone(series)):
         return _objects(list(values))
     return _objects(list(map(unfold, series.to_list())))
 
 
 def unfold(value: Any) -> Any:
-    """Give an hour's second pass a fixed offset. Within a zone, Python compares by the wall."""
+    """Give a fixed UTC offset to a time in the hour that repeats when clocks go back.
+
+    Python compares two times of one zone by their wall-clock values, and would call them equal.
+    """
     if (
         type(value) is datetime.datetime
         and value.fold
@@ -214,7 +217,7 @@ def unfold(value: Any) -> Any:
     return value
 
 
-def _suit_python(times: NDArray[Any], has_zone: bool) -> bool:
+def _fit_python_types(times: NDArray[Any], has_zone: bool) -> bool:
     if np.datetime_data(times.dtype)[0] == "ns":
         return not (times.view(np.int64) % 1000).any()
     if not len(times):
@@ -222,7 +225,7 @@ def _suit_python(times: NDArray[Any], has_zone: bool) -> bool:
     first, last = times.min(), times.max()
     if has_zone:
         return bool(first >= FIRST_SAFE_DAY and last <= LAST_SAFE_DAY)
-    return int not in (type(first.item()), type(last.item()))  # NumPy's way of saying no
+    return int not in (type(first.item()), type(last.item()))  # an int if out of Python's range
 
 
 def _objects(items: list[Any]) -> NDArray[Any]:

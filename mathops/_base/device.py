@@ -25,7 +25,7 @@ def runs_on_gpu(device: str | None, *arrays: object) -> bool:
     places = [place for place in map(_place, arrays) if place is not None]
     if len(set(places)) > 1:
         raise ValueError(
-            "the arrays must be on one device and of one kind, "
+            "the arrays must be on one device and from one library, "
             f"got {' and '.join(dict.fromkeys(places))}"
         )
     if device == "cpu":
@@ -37,7 +37,7 @@ def check_device(device: str | None, *arrays: object, what: str = "this function
     """Refuse the GPU, for something that runs only on the CPU."""
     if any(map(gpu_library, arrays)) or runs_on_gpu(device):
         raise ValueError(
-            f"{what} has no GPU path: it needs arrays on the host, and the CPU as device"
+            f"{what} has no GPU path; pass arrays that are on the host, and leave device unset"
         )
 
 

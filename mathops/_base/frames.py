@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from .cells import declared_ranks, is_wide_integer, read_column, side_by_side
 from .imports import loaded
-from .promotion import with_gaps
+from .promotion import with_missing
 from .validation import has_large_values
 
 VECTORS = list, tuple, np.ndarray
@@ -59,8 +59,8 @@ def _classify_type(kind: type) -> tuple[str | None, bool]:
 
 def column_names(x: Any) -> list[Any] | None:
     """Return a frame's column names, or the labels of a pandas vector that has one for each."""
-    library, is_whole = _classify(x)
-    if is_whole:
+    library, has_columns = _classify(x)
+    if has_columns:
         if library == "polars":  # whose lazy frames warn when asked for their columns
             return x.collect_schema().names()
         return list(x.column_names if library == "pyarrow" else x.columns)
@@ -76,15 +76,15 @@ def columns_of(x: Any, name: str) -> list[Any]:
 def _wrap(x: Any, name: str) -> Any:
     import narwhals.stable.v2 as nw
 
-    library, is_whole = _classify(x)
+    library, has_columns = _classify(x)
     module = importlib.import_module(str(library))
     if library == "polars" and isinstance(x, module.LazyFrame):
         raise TypeError(f"{name} is a LazyFrame; call collect() first")
     # narwhals takes each library's two main types only, and no repeated names.
     if library == "pandas":
         x = x.to_flat_index() if isinstance(x, module.MultiIndex) else x
-        x = x.set_axis(range(x.shape[1]), axis=1) if is_whole else module.Series(x, copy=False)
-    elif library == "pyarrow" and is_whole:
+        x = x.set_axis(range(x.shape[1]), axis=1) if has_columns else module.Series(x, copy=False)
+    elif library == "pyarrow" and has_columns:
         x = module.table(x.columns, [str(i) for i in range(x.num_columns)])
     elif library == "pyarrow" and isinstance(x, module.Array):
         x = module.chunked_array([x])
@@ -170,14 +170,14 @@ def _read_at_once(x: Any, name: str, exact: bool) -> NDArray[Any] | None:
 
 def stack_vectors(column: NDArray[Any], name: str, exact: bool) -> NDArray[Any]:
     """Make rows of an object array of vectors. A NaN in place of a vector gives a row of NaN."""
-    is_gap = np.zeros(len(column), bool)
+    is_missing = np.zeros(len(column), bool)
     if float in set(map(type, column)):
-        is_gap = np.array([type(value) is float and value != value for value in column])
-    vectors = column[~is_gap].tolist()
+        is_missing = np.array([type(value) is float and value != value for value in column])
+    vectors = column[~is_missing].tolist()
     try:
         rows = np.array(vectors)
     except ValueError:
         raise ValueError(f"{name} must hold vectors of one length, to be read as rows") from None
     if exact and rows.dtype.kind == "f" and has_large_values(rows):
         rows = np.array(vectors, object)
-    return with_gaps(rows, is_gap, exact)
+    return with_missing(rows, is_missing, exact)

@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from . import cgroups
 
 CACHE_LINE = 64
-UNCHECKED_BYTES = 2**25  # less than Python and NumPy take, and too little to repay the look
+UNCHECKED_BYTES = 2**25  # less than Python and NumPy already use, so not worth checking
 
 
 @contextlib.contextmanager

@@ -102,8 +102,8 @@ def _places(names: list[str], name: str, orders: dict[str, list[str]]) -> list[i
                 apart = ", ".join(map(repr, sorted(place_of.keys() ^ set(order))[:5]))
                 raise ValueError(
                     f"{column!r} is column {place} of {owner} but column {place_of[column]} of "
-                    f"{name}, and they cannot be matched by name, as only one has {apart}; give "
-                    "both the same names, or pass arrays to match by position"
+                    f"{name}, and the columns cannot be matched by name because only one has "
+                    f"{apart}; give both the same column names, or pass arrays to match by position"
                 )
     orders[name] = names
     return None

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from .validation import has_large_values
 
-# NumPy's fixed width pads every text to the longest. That may be so many characters long, or up to
-# LONGEST_PADDED_TEXT if it is no more than MOST_PADDING times the mean.
+# NumPy's fixed-width strings are all padded to the longest. That is accepted up to SHORT_TEXT
+# characters, and up to LONGEST_PADDED_TEXT if the longest is at most MOST_PADDING times the mean.
 SHORT_TEXT = 64
 LONGEST_PADDED_TEXT = 256
 MOST_PADDING = 4
@@ -41,7 +41,8 @@ def check_time_units(times: Sequence[Any], name: str) -> None:
     if not _share_a_unit(by_unit):
         raise ValueError(
             f"{name} holds times in the units {' and '.join(sorted(map(str, dtypes)))}, and some "
-            "are beyond the range of the finest; convert all to a coarser one with astype"
+            "are beyond the range of the finest unit; convert them all to a coarser unit with "
+            "astype"
         )
 
 
@@ -67,13 +68,13 @@ def at_fixed_width(texts: Sequence[Any]) -> NDArray[Any] | None:
     return array if (np.strings.str_len(array) == lengths).all() else None
 
 
-def with_gaps(values: NDArray[Any], is_gap: NDArray[np.bool_], exact: bool) -> NDArray[Any]:
-    """Spread the rows of `values` around gaps, which are NaN or NaT."""
-    if not is_gap.any():
+def with_missing(values: NDArray[Any], is_missing: NDArray[np.bool_], exact: bool) -> NDArray[Any]:
+    """Insert a row of NaN or NaT among the rows of `values` wherever `is_missing` is true."""
+    if not is_missing.any():
         return values
     is_float_or_time = values.dtype.kind in "fcmM"
     dtype = values.dtype if is_float_or_time else common_type([values, np.empty(0)], exact)
-    gap = None if dtype.kind in "mM" else np.nan
-    result = np.full((len(is_gap), *values.shape[1:]), gap, dtype)
-    result[~is_gap] = values
+    fill = None if dtype.kind in "mM" else np.nan
+    result = np.full((len(is_missing), *values.shape[1:]), fill, dtype)
+    result[~is_missing] = values
     return result

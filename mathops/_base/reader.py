@@ -122,7 +122,8 @@ def _convert(x: Any, name: str) -> NDArray[Any]:
         ) from error
     if array.dtype.kind == "O" and not array.ndim and array[()] is x and isinstance(x, Iterable):
         raise TypeError(
-            f"{name} is a {type(x).__name__}, which NumPy takes for one value; make it a list first"
+            f"{name} is a {type(x).__name__}, which NumPy reads as a single object; "
+            "make it a list first"
         )
     return array
 
@@ -132,7 +133,7 @@ def _read_list(items: Any, name: str, exact: bool) -> NDArray[Any]:
     if any(hasattr(kind, "__array_function__") for kind in types - {np.ndarray}):
         unit_of(items, name)  # which refuses quantities in several units
     has_unseen_leaves = np.ndarray in types and not types.isdisjoint(_SEQUENCES)
-    if has_unseen_leaves or any(map(_may_hide_gaps, types)):
+    if has_unseen_leaves or any(map(_may_hide_missing, types)):
         items = [_read_item(item, name) for item in items]
         if any(map(_is_masked_array, items)):
             values = _read_list(
@@ -196,7 +197,7 @@ def _leaves(items: Any, depth: int) -> Iterator[Any]:
     return iter(items)
 
 
-def _may_hide_gaps(kind: type) -> bool:
+def _may_hide_missing(kind: type) -> bool:
     """Tell the items of a list whose mask or nulls NumPy would misread."""
     if hasattr(kind, "__array_function__"):
         return issubclass(kind, loaded("numpy.ma", "MaskedArray"))
@@ -204,7 +205,7 @@ def _may_hide_gaps(kind: type) -> bool:
 
 
 def _read_item(item: Any, name: str) -> Any:
-    is_row = isinstance(item, _SEQUENCES) or _may_hide_gaps(type(item))
+    is_row = isinstance(item, _SEQUENCES) or _may_hide_missing(type(item))
     return as_array(item, name, exact=True, keep_mask=True) if is_row else item
 
 
@@ -272,8 +273,8 @@ def _with_exact_integers(floats: NDArray[Any], objects: NDArray[Any]) -> NDArray
         return floats
     if not set(map(type, objects.flat)) <= {int, float}:
         objects = np.asarray(np.frompyfunc(_to_python, 1, 1)(objects), object)
-    is_whole = set(map(type, objects.flat)) == {int}
-    if is_whole and objects.min() >= 0 and objects.max() < 2**64:
+    is_integer = set(map(type, objects.flat)) == {int}
+    if is_integer and objects.min() >= 0 and objects.max() < 2**64:
         return objects.astype(np.uint64)
     return objects
 
@@ -282,7 +283,7 @@ def _to_python(number: Any) -> Any:
     """Python's own integers are the ones that compare with floats, and become them, exactly."""
     if isinstance(number, np.generic):
         return number.item()
-    is_whole = (
+    is_integer = (
         not isinstance(number, float | complex) and math.isfinite(number) and number == int(number)
     )
-    return int(number) if is_whole else number
+    return int(number) if is_integer else number

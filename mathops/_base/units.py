@@ -37,7 +37,7 @@ def unit_of(x: Any, name: str, power: int = 1) -> str | None:
 
 
 def _holds_plain_numbers(items: Any) -> bool:
-    """Only rows that are quantities need a look. The reader refuses one among plain numbers."""
+    """Tell a list with no quantities as rows. The reader refuses a quantity among numbers."""
     if not items or isinstance(items[0], float | int):
         return True
     types = set(map(type, items))
@@ -70,5 +70,5 @@ def check_unit(x: Any, name: str, expected: str | None) -> None:
             "plain numbers in the unit of the rows"
         )
     raise ValueError(
-        f"{name} is in {unit}, but must be in the unit {expected}, or plain numbers; convert it"
+        f"{name} is in {unit}, but must be in the unit {expected}, or have no unit; convert it"
     )

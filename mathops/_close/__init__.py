@@ -4,4 +4,4 @@
 of the rule. A back end then compares in one pass, with no temporary arrays.
 """
 
-from .api import Mismatch as Mismatch  # pickles of release a0c3d17 name it here
+from .api import Mismatch as Mismatch  # pickles from mathops 0.1.0 look for it here

@@ -21,30 +21,30 @@ from .operands import defers_to_numpy, read_operands, unravel
 
 @dataclasses.dataclass(frozen=True)
 class Mismatch:
-    """
-    How two arrays differ, as `mismatch` reports it.
+    """A report of how two arrays differ, as returned by `mismatch`.
 
-    The fields are read-only, and ``str`` gives a summary for people to read. The report is
-    true if anything differs.
+    The fields are read-only, and printing the report gives a short summary. Its truth value is
+    True if any entry differs.
 
     Parameters
     ----------
     count : int
         The number of entries that are not close.
     size : int
-        The number of entries compared, after broadcasting. Masked ones are left out.
+        The number of entries that were compared, after broadcasting. Masked entries are not
+        counted.
     worst_index : tuple of int or None
-        The entry furthest past its bound, or None if all are close. A NaN is
-        furthest, and of equals the first in C order is given.
+        The index of the entry that exceeds its tolerance by the most, or None if all entries
+        are close. A NaN counts as the worst. In a tie, this is the first entry in C order.
     max_abs : float
-        The largest ``|a - b|`` among the mismatches: 0 if there are none, and NaN
-        if one involves a NaN.
+        The largest ``|a - b|`` among the entries that are not close. It is 0 if all are
+        close, and NaN if one of them involves a NaN.
     max_rel : float
-        The largest ``|a - b| / |b|`` among the mismatches, likewise.
+        The largest ``|a - b| / |b|`` among those entries, with the same special cases.
 
     See Also
     --------
-    mismatch : Makes this report.
+    mismatch : The function that returns this report.
 
     Examples
     --------
@@ -84,42 +84,42 @@ def allclose(
     workers: int | None = None,
     device: str | None = None,
 ) -> bool:
-    """
-    Tell whether two arrays are equal within a tolerance at every entry.
+    """Return True if two arrays are equal within a tolerance at every entry.
 
-    The rule is NumPy's, ``|a - b| <= atol + rtol * |b|``. The arrays are read once,
-    with no temporaries, and only as far as the first mismatch.
+    As in `numpy.allclose`, an entry is close if ``|a - b| <= atol + rtol * |b|``. The arrays
+    are read once, without temporary arrays, and the comparison stops at the first mismatch.
 
     Parameters
     ----------
     a, b : array_like or sparse array
-        The values, which broadcast together. `b` is the reference. Sparse input is
-        compared by value and never densified. Masked entries are left out. The columns of
-        frames are matched by name, in the order of `a`.
+        The arrays to compare, which broadcast against each other. `b` is the reference for
+        the relative tolerance. Sparse arrays are compared by value, without being made dense.
+        Masked entries are ignored. The columns of two data frames are matched by name, in the
+        order that `a` has them.
     rtol : array_like, default: 1e-5
-        The relative tolerance. It broadcasts with `a` and `b`.
+        The relative tolerance. It broadcasts against `a` and `b`.
     atol : array_like, default: 1e-8
-        The absolute tolerance. It broadcasts with `a` and `b`.
+        The absolute tolerance. It broadcasts against `a` and `b`.
     equal_nan : bool, default: False
-        Whether a NaN is close to a NaN.
+        Whether a NaN in `a` is close to a NaN at the same position in `b`.
     workers, device : optional
-        As for `pdist`.
+        See `pdist`.
 
     Returns
     -------
     bool
-        True if every entry is close, or if there are none.
+        True if every entry is close, or if the arrays are empty.
 
     See Also
     --------
-    isclose : The answer for each entry.
-    mismatch : How many entries differ, where, and by how much.
+    isclose : The result of the comparison for each entry.
+    mismatch : A report of how many entries differ, where, and by how much.
 
     Notes
     -----
-    The arithmetic runs in NumPy's types, so float32 is compared in float32. Unlike in
-    `numpy.allclose`, integers are subtracted exactly, nothing overflows, and an infinity
-    is close only to itself whatever the tolerance.
+    The arithmetic uses the same types as NumPy's, so float32 arrays are compared in float32.
+    Unlike in `numpy.allclose`, integers are subtracted exactly, no intermediate result
+    overflows, and an infinity is close only to itself, whatever the tolerance.
 
     Examples
     --------
@@ -156,29 +156,30 @@ def isclose(
     workers: int | None = None,
     device: str | None = None,
 ) -> NDArray[np.bool_]:
-    """
-    Tell for each entry whether two arrays are equal within a tolerance.
+    """Return a boolean array that says where two arrays are equal within a tolerance.
 
-    The rule is NumPy's, ``|a - b| <= atol + rtol * |b|``, as described under `allclose`.
+    As in `numpy.isclose`, an entry is close if ``|a - b| <= atol + rtol * |b|``. See `allclose`
+    for the details.
 
     Parameters
     ----------
     a, b : array_like
-        The values, which broadcast together. `b` is the reference. Sparse input is
-        refused, since the result would be dense.
+        The arrays to compare, which broadcast against each other. `b` is the reference for
+        the relative tolerance. Sparse arrays are not accepted, because the result would be
+        dense.
     rtol, atol, equal_nan, workers, device : optional
-        As for `allclose`.
+        See `allclose`.
 
     Returns
     -------
     ndarray of bool
-        The answers, in the broadcast shape: a scalar if all input is, and masked
-        wherever an input is.
+        Whether each entry is close, in the broadcast shape. The result is a scalar if all
+        inputs are scalars, and it is masked wherever an input is masked.
 
     See Also
     --------
     allclose : Whether all entries are close.
-    mismatch : How many entries differ, where, and by how much.
+    mismatch : A report of how many entries differ, where, and by how much.
 
     Examples
     --------
@@ -220,29 +221,29 @@ def mismatch(
     workers: int | None = None,
     device: str | None = None,
 ) -> Mismatch:
-    """
-    Report how many entries of two arrays are not close, where, and by how much.
+    """Report how many entries of two arrays are not close, where, and by how much.
 
-    An entry is a mismatch unless ``|a - b| <= atol + rtol * |b|``, as described under
-    `allclose`. The arrays are read once, with no temporaries.
+    An entry is a mismatch unless ``|a - b| <= atol + rtol * |b|``; see `allclose` for the
+    details. The arrays are read once, without temporary arrays.
 
     Parameters
     ----------
     a, b : array_like or sparse array
-        The values and their reference, as for `allclose`.
+        The arrays to compare, as in `allclose`. `b` is the reference for the relative
+        tolerance.
     rtol, atol, equal_nan, workers, device : optional
-        As for `allclose`.
+        See `allclose`.
 
     Returns
     -------
     Mismatch
-        A report with `count`, `size`, `worst_index`, `max_abs` and `max_rel`. The
-        maxima cover the mismatches only.
+        A report with the fields `count`, `size`, `worst_index`, `max_abs` and `max_rel`. The
+        two maxima are taken over the mismatched entries only.
 
     See Also
     --------
     allclose : Whether all entries are close.
-    isclose : The answer for each entry.
+    isclose : The result of the comparison for each entry.
 
     Examples
     --------
@@ -257,8 +258,9 @@ def mismatch(
     if defers_to_numpy(a, b, rtol, atol):
         names = ", ".join(type(x).__name__ for x in (a, b, rtol, atol))
         raise TypeError(
-            f"a, b, rtol and atol must have plain arithmetic, got {names}; "
-            "convert them with np.asarray, in the same units"
+            "mismatch cannot compare arrays that define their own arithmetic, such as quantities "
+            f"with units, but a, b, rtol and atol are {names}; bring them to the same units, and "
+            "convert them with np.asarray"
         )
     if not type(a) is type(b) is np.ndarray:
         common_unit({"a": a, "b": b, "atol": atol})  # of lists of quantities, and of table columns

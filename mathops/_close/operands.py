@@ -16,8 +16,8 @@ from mathops._base.validation import is_sparse
 
 NAMES = "a", "b", "rtol", "atol"
 
-# An integer may be rounded only if the bound is so many times the error, which then decides nothing
-# but a case within 0.1% of the bound.
+# An integer may be rounded to a float only if the tolerance is this many times the rounding error.
+# The rounding can then change only an entry that is within 0.1% of the tolerance.
 BOUND_PER_ROUNDING = 1000
 
 
@@ -141,8 +141,9 @@ def _refuse_rounding(floats: Any, name: str, rtol: Any, atol: Any) -> None:
     bound = np.min(atol) + np.min(rtol) * largest if np.size(atol) and np.size(rtol) else np.inf
     if largest >= 2 / limits.eps and bound < BOUND_PER_ROUNDING * limits.eps * largest:
         raise ValueError(
-            f"{name} has integers near {largest:.3g} that no NumPy type holds beside its other "
-            "values, so a comparison this tight would not be exact; compare them with =="
+            f"{name} has integers near {largest:.3g} that no NumPy type can hold together with "
+            "its other values, so a comparison with this tolerance would not be exact; compare "
+            "them with ==, or use a larger tolerance"
         )
 
 
@@ -153,7 +154,7 @@ def _count_ticks(values: list[Any]) -> list[Any]:
         raise TypeError("rtol must hold real numbers, got timedeltas")
     for x, name, timed in zip(values[:2], NAMES, is_time, strict=False):
         if not timed and np.asarray(x).dtype.kind not in "biu":
-            raise TypeError(f"{name} cannot be compared with timedeltas; give it their type")
+            raise TypeError(f"{name} cannot be compared with timedeltas; convert it to timedelta64")
     unit = np.result_type(*[x for x, timed in zip(values, is_time, strict=True) if timed])
 
     def ticks(x: NDArray[Any]) -> NDArray[Any]:
@@ -184,7 +185,9 @@ def _broadcast_shape(values: list[Any]) -> tuple[int, ...]:
                 )
             shape = tuple(n if m == 1 else m for m, n in pairs)
     if math.prod(shape) >= 2**63 and any(type(x) is np.ndarray and x.ndim for x in values):
-        raise ValueError(f"the broadcast shape {shape} is too large for a dense operand")
+        raise ValueError(
+            f"the broadcast shape {shape} is too large for a dense operand; pass a scalar"
+        )
     return shape
 
 

@@ -107,7 +107,7 @@ def _sparse_clusters(
     for at in np.flatnonzero(~np.isfinite(rows.data))[:1]:
         row = rows.indptr.searchsorted(at, "right") - 1
         raise NotFinite(int(row == 0), row, abs(rows.data[at]))
-    by_columns = Transposer(rows, threads).deal(rows.data)
+    by_columns = Transposer(rows, threads).transpose(rows.data)
     sizes = np.maximum.reduceat(np.abs(by_columns.data), by_columns.indptr[:-1])
     exponent = _exponent(sizes, scales[used])
     return SparseCentroids(method, rows, by_columns, scales[used], exponent, threads)

@@ -18,7 +18,7 @@ from .kernels import kernel
 
 def require_gpu_type(dtype: np.dtype[Any], name: str) -> None:
     if dtype.kind not in "biufc" or dtype.char in "gG":
-        raise TypeError(f"{name} has type {dtype}, which the GPU path lacks; compute on the CPU")
+        raise TypeError(f"{name} has type {dtype}, which is not supported on a GPU; use the CPU")
 
 
 def to_gpu(x: Any, name: str = "an input") -> Any:

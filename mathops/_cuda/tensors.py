@@ -67,5 +67,5 @@ def from_tensor(x: torch.Tensor, name: str) -> Any:
     if x.layout != torch.strided:
         raise TypeError(f"{name} must be dense on a GPU, got a sparse {type(x).__name__}")
     if str(x.dtype).removeprefix("torch.") not in SHARED_TYPES:
-        raise TypeError(f"{name} has type {x.dtype}, which the GPU path lacks; use float32")
+        raise TypeError(f"{name} has type {x.dtype}, which is not supported on a GPU; use float32")
     return cupy.asarray(x.detach().resolve_conj().resolve_neg())

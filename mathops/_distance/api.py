@@ -20,7 +20,7 @@ from .run import compute_distances
 from .small_calls import small_distances
 
 Float = TypeVar("Float", bound=np.floating[Any])
-Whole = NDArray[np.integer[Any] | np.bool_]
+IntegerArray = NDArray[np.integer[Any] | np.bool_]
 
 
 @overload
@@ -42,7 +42,7 @@ def pdist(
 ) -> NDArray[Float]: ...
 @overload
 def pdist(
-    X: Whole, metric: MetricLike = ..., *, out: None = ..., dtype: None = ..., **params: Any
+    X: IntegerArray, metric: MetricLike = ..., *, out: None = ..., dtype: None = ..., **params: Any
 ) -> NDArray[np.float64]: ...
 @overload
 def pdist(X: MatrixLike, metric: MetricLike = ..., **params: Any) -> NDArray[np.floating[Any]]: ...
@@ -57,60 +57,81 @@ def pdist(
     progress: bool = False,
     **params: Any,
 ) -> NDArray[np.floating[Any]]:
-    r"""Compute the distance between each two rows of one set.
+    r"""Compute the distances between all pairs of rows of one array.
+
+    This takes the arguments of `scipy.spatial.distance.pdist`, and also accepts sparse
+    arrays, data frames and batches of arrays.
 
     Parameters
     ----------
     X : array_like or sparse array, shape (..., n, d)
-        `n` points with `d` coordinates each. Leading axes are batches.
+        `n` points with `d` coordinates each. Any leading axes are batch axes, and each
+        ``(n, d)`` array in the batch gets its own distances.
     metric : str, float or callable, optional
-        A name, a number `p` for the Minkowski distance, or a function of two rows, which
-        may be a `scipy.LowLevelCallable`. The default is Euclidean, or Minkowski if `p` is
-        given. :ref:`metrics` has the formulas and aliases of the names:
+        The name of a metric, a number `p` for the Minkowski distance, or a function of two
+        rows, which may be a `scipy.LowLevelCallable`. The default is the Euclidean distance,
+        or the Minkowski distance if `p` is given. See :ref:`metrics` for the formulas and
+        the aliases of these names:
 
-        - Norms: "euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski",
-          "seuclidean", "mahalanobis".
-        - Angles: "cosine", "correlation", and "haversine" for places on a globe.
-        - Inner products: "negative_dot", which is least where the product is largest.
-        - Counts and shares: "braycurtis", "canberra", "jensenshannon".
-        - Tables with gaps: "nan_euclidean", "nan_correlation", and "gower" for mixed columns.
-        - Codes and bits: "hamming", "jaccard" (or "tanimoto"), "dice", "rogerstanimoto",
-          "russellrao", "sokalsneath", "yule".
+        - Norms of the difference: "euclidean", "sqeuclidean", "cityblock", "chebyshev",
+          "minkowski", "seuclidean" and "mahalanobis".
+        - Angles: "cosine", "correlation", and "haversine" for latitudes and longitudes.
+        - Inner products: "negative_dot", which is smallest where the product is largest.
+        - Counts and proportions: "braycurtis", "canberra" and "jensenshannon".
+        - Data with missing values: "nan_euclidean", "nan_correlation", and "gower" for
+          tables that mix numbers and categories.
+        - Categories and booleans: "hamming", "jaccard" (or "tanimoto"), "dice",
+          "rogerstanimoto", "russellrao", "sokalsneath" and "yule".
     out : ndarray, optional
-        A contiguous floating array of the result's shape, such as a `numpy.memmap`.
-        The arithmetic runs in the wider of its type and the input's.
+        An array to write the result into, such as a `numpy.memmap`. It must be C-contiguous,
+        and have a floating-point type and the shape of the result. The distances are
+        computed in the type of `out` or that of the input, whichever is wider.
     dtype : dtype, optional
-        The type of the arithmetic and the result. By default floats keep their type,
-        and integers and booleans give float64.
+        The floating-point type in which the distances are computed and returned. By default,
+        floating-point input keeps its type, and integers and booleans give float64.
     workers : int, optional
-        The most threads to use. The default is every available core, and a negative
-        number counts back from that. The result does not depend on it.
+        The maximum number of threads. The default is to use every available core. A negative
+        number counts back from that, so -1 is all cores and -2 is all but one. The result
+        does not depend on the number of threads.
     device : {None, "cpu", "cuda"}, optional
-        Where to compute. The default is where the data are; see :doc:`/guide/gpu`.
+        Where to compute. The default is the device that holds the input; see
+        :doc:`/guide/gpu`.
     progress : bool, optional
-        Show a progress bar. This needs tqdm.
+        Whether to show a progress bar, which needs tqdm. The default is False.
     **params
-        The metric's parameters: `p`, weights `w`, variances `V`, an inverse covariance
-        `VI`, periods `boxsize`, a table's `categorical` and `ranges`, or the number of
-        `packed_bits` in rows from `numpy.packbits`. A callable gets them as they are.
+        The parameters of the metric. Each metric takes only some of these, and a callable
+        metric receives whatever is passed, unchanged.
+
+        - `p`: the order of the Minkowski distance.
+        - `w`: a weight for each column.
+        - `V`: the variance of each column, for "seuclidean".
+        - `VI`: the inverse of the covariance matrix, for "mahalanobis".
+        - `boxsize`: the period of each column, for periodic boundaries.
+        - `categorical` and `ranges`: the categorical columns and the range of each numeric
+          column, for "gower".
+        - `packed_bits`: the number of bits in each row, if the rows were packed with
+          `numpy.packbits`.
+
+        If `V`, `VI` or `ranges` is needed but not given, it is estimated from `X`.
 
     Returns
     -------
     ndarray, shape (..., n * (n - 1) // 2)
-        The condensed distances: those of row 0 to rows 1, 2, ..., then those of row 1
-        to rows 2, 3, ..., as `scipy.cluster.hierarchy.linkage` takes them.
+        The condensed distance matrix, as `scipy.cluster.hierarchy.linkage` takes it. It lists
+        the distances from row 0 to rows 1, 2, ..., then those from row 1 to rows 2, 3, ...,
+        and so on.
 
     Raises
     ------
     ValueError
-        If the metric :ref:`would misread a value <refused-values>`, or a distance is too
-        large for a float16 result.
+        If `X` has :ref:`values that the metric would misread <refused-values>`, such as
+        degrees under "haversine", or if a distance is too large for a float16 result.
 
     See Also
     --------
-    cdist : Distances between two sets.
-    squareform : The square matrix of a condensed vector.
-    kneighbors : Each row's nearest rows, without the whole matrix.
+    cdist : Distances between the rows of two arrays.
+    squareform : Convert the condensed result to a square matrix.
+    kneighbors : The nearest neighbours of each row, without the whole matrix.
 
     Notes
     -----
@@ -118,9 +139,9 @@ def pdist(
 
     .. math:: d(u, v) = \Big(\sum_i w_i |u_i - v_i|^p\Big)^{1/p}.
 
-    `p` may be any number but NaN: 0 counts the columns that differ, ``inf`` takes the
-    largest difference and ``-inf`` the smallest. :doc:`/guide/accuracy` gives the
-    bounds on the error.
+    `p` may be any number except NaN. With ``p=0`` the distance is the number of columns that
+    differ, with ``p=inf`` it is the largest absolute difference, and with ``p=-inf`` the
+    smallest. See :doc:`/guide/accuracy` for the bounds on the rounding error.
 
     Examples
     --------
@@ -132,7 +153,7 @@ def pdist(
     >>> pdist(X, "cityblock", w=[1, 10])
     array([43., 86., 43.])
 
-    Near points far from the origin stay apart:
+    Points that are close together but far from the origin keep an accurate distance:
 
     >>> pdist(np.float32([[30000, 1], [30001, 1]]))
     array([1.], dtype=float32)
@@ -171,8 +192,8 @@ def cdist(
 ) -> NDArray[Float]: ...
 @overload
 def cdist(
-    XA: Whole,
-    XB: Whole,
+    XA: IntegerArray,
+    XB: IntegerArray,
     metric: MetricLike = ...,
     *,
     out: None = ...,
@@ -195,30 +216,36 @@ def cdist(
     progress: bool = False,
     **params: Any,
 ) -> NDArray[np.floating[Any]]:
-    """Compute the distance from each row of one set to each row of another.
+    """Compute the distance from each row of one array to each row of another.
+
+    This takes the arguments of `scipy.spatial.distance.cdist`, and also accepts sparse
+    arrays, data frames and batches of arrays.
 
     Parameters
     ----------
     XA : array_like or sparse array, shape (..., m, d)
-        The first set. Leading axes are batches, and broadcast against those of `XB`.
+        The first set of points. Any leading axes are batch axes, which broadcast against
+        those of `XB`.
     XB : array_like or sparse array, shape (..., n, d)
-        The second set. The columns of two frames are :ref:`matched by name <names>`.
+        The second set of points. If both sets are data frames, their columns are
+        :ref:`matched by name <names>`.
     metric, out, dtype, workers, device, progress, **params : optional
-        As for `pdist`. A missing `V` or `VI` is estimated from both sets together.
+        See `pdist`. If `V` or `VI` is needed but not given, it is estimated from the rows of
+        both sets together, as in SciPy.
 
     Returns
     -------
     ndarray, shape (..., m, n)
-        Entry ``[i, j]`` is the distance from ``XA[i]`` to ``XB[j]``.
+        The distance matrix. Entry ``[i, j]`` is the distance from ``XA[i]`` to ``XB[j]``.
 
     See Also
     --------
-    pdist : Distances within one set.
-    rowdist : Distances between matching rows only.
+    pdist : Distances between the rows of one array.
+    rowdist : Distances between corresponding rows only.
 
     Notes
     -----
-    ``cdist(X, X)`` is exactly symmetric, and off the diagonal it equals
+    ``cdist(X, X)`` is exactly symmetric, and its entries off the diagonal equal those of
     ``squareform(pdist(X))``.
 
     Examples
@@ -248,24 +275,30 @@ def rowdist(
     progress: bool = False,
     **params: Any,
 ) -> NDArray[np.floating[Any]]:
-    """Compute the distance from each row of one array to the same row of another.
+    """Compute the distance from each row of one array to the corresponding row of another.
+
+    For two matrices this is the diagonal of `cdist`, without the other entries. For two
+    vectors it does the work of SciPy's functions of two vectors, such as
+    `scipy.spatial.distance.cosine`.
 
     Parameters
     ----------
     XA, XB : array_like or sparse array, shape (..., d)
-        The rows. All axes but the last broadcast, so either may be a single vector.
+        The points. All axes except the last broadcast against each other, so either array
+        may be a single vector.
     metric, out, dtype, workers, device, progress, **params : optional
-        As for `pdist`. A missing `V` or `VI` is estimated from both arrays together.
+        See `pdist`. If `V` or `VI` is needed but not given, it is estimated from the rows of
+        both arrays together.
 
     Returns
     -------
     ndarray
-        The distances, in the broadcast shape without the last axis. Two vectors give
-        a scalar.
+        The distances. Their shape is the broadcast shape of `XA` and `XB` without its last
+        axis, so two vectors give a scalar.
 
     See Also
     --------
-    cdist : Distances between all rows of two sets.
+    cdist : Distances between all pairs of rows of two arrays.
 
     Examples
     --------
@@ -294,36 +327,40 @@ def pairwise_distance(
     workers: int | None = None,
     device: str | None = None,
 ) -> NDArray[np.floating[Any]]:
-    r"""Compute the p-norm of ``x - y + epsilon`` over the last axis, as PaddlePaddle does.
+    r"""Compute the p-norm of ``x - y + epsilon`` over the last axis.
+
+    This follows PaddlePaddle's function of the same name. It compares corresponding rows, as
+    `rowdist` does, and not all pairs of rows.
 
     Parameters
     ----------
     x, y : array_like, shape (..., d)
-        The rows. They broadcast against each other.
+        The points. The two arrays broadcast against each other.
     p : float, optional
-        The order of the norm: any number but NaN.
+        The order of the norm, which may be any number except NaN. The default is 2.
     epsilon : float, optional
-        Added to each difference.
+        A number that is added to each difference. The default is 1e-6.
     keepdim : bool, optional
-        Keep the last axis, with length 1.
+        Whether the result keeps the last axis, with length 1. The default is False.
     workers, device : optional
-        As for `pdist`.
+        See `pdist`.
 
     Returns
     -------
     ndarray
-        The norms, in the broadcast shape without the last axis, unless `keepdim`.
+        The norms. Their shape is the broadcast shape of `x` and `y`, without its last axis
+        unless `keepdim` is true.
 
     See Also
     --------
-    rowdist : The same without `epsilon`, for any metric.
+    rowdist : Distances between corresponding rows, under any metric and without `epsilon`.
 
     Notes
     -----
     .. math:: d(x, y) = \Big(\sum_i |x_i - y_i + \epsilon|^p\Big)^{1/p}
 
-    `epsilon` makes this asymmetric, and non-zero for equal rows. For a true distance,
-    use `rowdist`.
+    Because of `epsilon`, the result changes when `x` and `y` are swapped, and it is not 0 for
+    equal rows. Use `rowdist` for a true distance.
 
     Examples
     --------

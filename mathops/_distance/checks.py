@@ -1,6 +1,6 @@
 """Refuses rows whose values a metric would misread: degrees, packed bytes, huge integers.
 
-A quick pass clears nearly all rows. Only the others are looked at value by value, without their
+One fast pass accepts nearly all inputs. Only the others are examined value by value, ignoring the
 columns of weight 0. Rows are dense, on any device, or `Compressed`.
 """
 
@@ -26,20 +26,21 @@ from .rows import keep_columns
 LARGEST_LATITUDE = math.pi / 2 * (1 + 2**-12)
 LARGEST_LONGITUDE = 4 * LARGEST_LATITUDE
 
-FEWEST_SURVEYED = 2048  # floats; fewer are sooner looked at one by one
+FEWEST_SURVEYED = 2048  # for fewer floats, NumPy is faster than starting the compiled pass
 
 _AS_BITS = (
-    "For bits packed in bytes, pass packed_bits= with their number, and view wider words as "
-    "np.uint8. To count every non-zero value as true, convert to bool"
+    "If the rows hold bits packed into bytes, pass the number of bits as packed_bits=, and view "
+    "wider integers as np.uint8. To count every non-zero value as true, convert the rows to bool"
 )
 
 
 def refuse_signed(metric: BoundMetric | CallableMetric, function: str) -> None:
-    """Refuse a metric that only ranks rows, in a function that takes distances for lengths."""
+    """Refuse a metric that can be negative, for a function that needs true distances."""
     if isinstance(metric, BoundMetric) and metric.is_signed:
         raise ValueError(
-            f"{function} cannot take the metric {metric.definition.name!r}, which goes below 0 and "
-            "puts no row at 0 from itself; use 'cosine' to compare directions, or 'euclidean'"
+            f"{function} cannot take the metric {metric.definition.name!r}, because it can be "
+            "negative and is not 0 between equal rows; use 'cosine' to compare directions, or "
+            "'euclidean'"
         )
 
 
@@ -71,15 +72,15 @@ def check_values(
         dense = rows.dense_rows(0, rows.shape[0]) if isinstance(rows, Compressed) else rows
         check_latitudes(dense, name, first_row)
         return true_byte
-    cells = _Cells(rows, name, metric.kept_columns, first_row)
-    if not cells.values.size:
+    stored = _StoredValues(rows, name, metric.kept_columns, first_row)
+    if not stored.values.size:
         return true_byte
     if not definition.is_boolean:
-        _check_integers(cells, arithmetic, workers)
+        _check_integers(stored, arithmetic, workers)
     elif rows.dtype == np.uint8 and definition.takes != "bits":
-        true_byte = _check_bytes(cells, true_byte, workers)
+        true_byte = _check_bytes(stored, true_byte, workers)
     if definition.is_boolean and (rows.dtype.kind == "f" or definition.takes != "any"):
-        _check_truths(cells, definition, workers)
+        _check_truths(stored, definition, workers)
     return true_byte
 
 
@@ -88,10 +89,10 @@ def check_integers(
 ) -> None:
     """Make only the check of a metric that subtracts."""
     if rows.size and rows.dtype.kind in "iuO":
-        _check_integers(_Cells(rows, name, None, 0), arithmetic, workers)
+        _check_integers(_StoredValues(rows, name, None, 0), arithmetic, workers)
 
 
-class _Cells:
+class _StoredValues:
     """The stored values of some rows, and the means to name one."""
 
     def __init__(self, rows: Any, name: str, kept: Any, first_row: int) -> None:
@@ -132,10 +133,10 @@ def _are_host_integers(values: Any) -> bool:
     return isinstance(values, np.ndarray) and values.dtype.kind in "iu"
 
 
-def _check_integers(cells: _Cells, arithmetic: np.dtype[Any], workers: int | None) -> None:
-    if _are_host_integers(cells.values) and are_small(cells.values, workers):
+def _check_integers(stored: _StoredValues, arithmetic: np.dtype[Any], workers: int | None) -> None:
+    if _are_host_integers(stored.values) and are_small(stored.values, workers):
         return
-    values = cells.counted()
+    values = stored.counted()
     with np.errstate(over="ignore", invalid="ignore"):
         if values.dtype.kind == "O":  # Python compares its integers and floats exactly
             arithmetic = FLOAT32 if arithmetic == FLOAT32 else FLOAT64
@@ -145,7 +146,7 @@ def _check_integers(cells: _Cells, arithmetic: np.dtype[Any], workers: int | Non
             floats = values.astype(arithmetic)
             is_rounded = floats.astype(values.dtype) != values
             is_rounded |= floats == float(np.iinfo(values.dtype).max)  # a cast back may saturate
-    cells.refuse(
+    stored.refuse(
         is_rounded & (abs(floats) >= LARGEST_EXACT_FLOAT),
         f"an integer beyond 2**53 that is not exact in {arithmetic}, so that differences would be "
         "wrong; subtract one offset from all rows, such as the column's minimum, or convert to "
@@ -153,44 +154,44 @@ def _check_integers(cells: _Cells, arithmetic: np.dtype[Any], workers: int | Non
     )
 
 
-def _check_bytes(cells: _Cells, true_byte: int, workers: int | None) -> int:
-    """Bytes of a mask have one value for true. Several are more likely eight bits each."""
-    if isinstance(cells.values, np.ndarray):
-        if not (joined := joined_bits(cells.values, workers)):
+def _check_bytes(stored: _StoredValues, true_byte: int, workers: int | None) -> int:
+    """A mask uses one value for true. Bytes with several values are probably packed bits."""
+    if isinstance(stored.values, np.ndarray):
+        if not (joined := joined_bits(stored.values, workers)):
             return true_byte
-        is_uniform = joined == 1 or smallest_true_byte(cells.values, workers) == joined
-        if is_uniform and true_byte in (0, joined) and cells.kept is None:
+        is_uniform = joined == 1 or smallest_true_byte(stored.values, workers) == joined
+        if is_uniform and true_byte in (0, joined) and stored.kept is None:
             return joined
-    values = cells.counted()
+    values = stored.counted()
     true_byte = true_byte or (int(values.max()) if values.size else 0)
-    cells.refuse(
+    stored.refuse(
         (values != 0) & (values != true_byte),
-        f"beside {true_byte} elsewhere, but a boolean metric takes each uint8 for one truth. "
-        f"{_AS_BITS}",
+        f"and {true_byte} appears elsewhere, but a boolean metric reads each uint8 as a single "
+        f"true or false value. {_AS_BITS}",
     )
     return true_byte
 
 
-def _check_truths(cells: _Cells, metric: Metric, workers: int | None) -> None:
-    if _are_host_integers(cells.values) and joined_bits(cells.values, workers) <= 1:
+def _check_truths(stored: _StoredValues, metric: Metric, workers: int | None) -> None:
+    if _are_host_integers(stored.values) and joined_bits(stored.values, workers) <= 1:
         return
-    if _are_fit_floats(cells.values, metric, workers):
+    if _are_valid_floats(stored.values, metric, workers):
         return
-    values = cells.counted()
-    cells.refuse(
+    values = stored.counted()
+    stored.refuse(
         values != values,
         "which is neither true nor false; fill it, drop the row, give its column a weight of 0, "
         "or use 'gower', which leaves out missing values",
     )
     if metric.takes == "bits":
-        cells.refuse((values != 0) & (values != 1), f"but tanimoto takes only 0 and 1. {_AS_BITS}")
+        stored.refuse((values != 0) & (values != 1), f"but tanimoto takes only 0 and 1. {_AS_BITS}")
     elif metric.takes == "shares":
-        reason = f"but outside [0, 1] {metric.name} is no distance, and may be negative"
-        cells.refuse((values < 0) | (values > 1), f"{reason}. {_AS_BITS}")
+        reason = f"but outside [0, 1] {metric.name} is not a distance, and may be negative"
+        stored.refuse((values < 0) | (values > 1), f"{reason}. {_AS_BITS}")
 
 
-def _are_fit_floats(values: Any, metric: Metric, workers: int | None) -> bool:
-    """Clear floats on the host by a quick pass, if they lie as it needs them."""
+def _are_valid_floats(values: Any, metric: Metric, workers: int | None) -> bool:
+    """Return True if one compiled pass shows that the floats are valid for the metric."""
     if not (isinstance(values, np.ndarray) and values.dtype in (FLOAT32, FLOAT64)):
         return False
     if values.size < FEWEST_SURVEYED:

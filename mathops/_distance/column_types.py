@@ -29,7 +29,7 @@ def is_all_missing(series: Any) -> bool:
 
 
 def holds_text(series: Any) -> bool:
-    """Tell text, or objects with some among them, from a categorical type and all else."""
+    """Return True for strings, or objects that include strings, but not for a categorical."""
     import narwhals.stable.v2 as nw
 
     if series.dtype == nw.Object:
@@ -63,7 +63,7 @@ def declared_levels(series: Any, label: str) -> NDArray[Any] | None:
 
 
 def refuse_numbers_as_text(parts: list[tuple[str, NDArray[Any], NDArray[Any]]]) -> None:
-    """One stray cell makes a reader take a column of measurements for text.
+    """Refuse a column of numbers that a CSV reader made text because of a few other cells.
 
     Each part has a column's label, its distinct present values, and their counts.
     """
@@ -79,7 +79,7 @@ def refuse_numbers_as_text(parts: list[tuple[str, NDArray[Any], NDArray[Any]]]) 
     label, cell = min(texts, key=lambda text: _is_number(text[1]) + _is_plain_number(text[1]))
     raise ValueError(
         f"{label} is text, with cells such as {cell!r}, but most of them are numbers; convert it "
-        "to numbers, with a null for each cell that is none, or name it in categorical"
+        "to numbers, with a missing value for each cell that is not one, or name it in categorical"
     )
 
 
@@ -94,12 +94,12 @@ def _is_plain_number(text: str) -> bool:
 
 
 def refuse_unlike(values: NDArray[Any], known: NDArray[Any], label: str) -> None:
-    """One stray word, or a code's leading 0, makes a reader give one column two types."""
+    """Refuse a column with different types in two tables, as a CSV reader may give it."""
     ours, theirs = _kind_of(values), _kind_of(known)
     if ours and theirs and ours != theirs:
         raise ValueError(
-            f"{label} holds {ours}, but that of the other rows holds {theirs}, so no two values "
-            "would match; give both one type"
+            f"{label} holds {ours}, but the same column of the other table holds {theirs}, so no "
+            "two values would match; convert both to one type"
         )
 
 

@@ -36,6 +36,7 @@ class CompiledFunction:
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
-            "a LowLevelCallable metric cannot be pickled, as its addresses mean nothing in another "
-            "process; store the rows and build the index again, or use Dask's threaded scheduler"
+            "a LowLevelCallable metric cannot be pickled, because its function pointer is not "
+            "valid in another process; for an index, store the rows and build it again, and for "
+            "Dask, use the threaded scheduler"
         )

@@ -30,22 +30,23 @@ def squareform(X: ArrayLike, force: str = "no", checks: bool = True) -> NDArray[
     Parameters
     ----------
     X : array_like
-        A vector of length ``n * (n - 1) // 2``, or a matrix of shape ``(n, n)``. With
-        `force`, leading axes are batches.
+        A condensed vector of length ``n * (n - 1) // 2``, or a matrix of shape ``(n, n)``.
+        If `force` is given, `X` may also have leading batch axes.
     force : {"no", "tomatrix", "tovector"}, optional
-        The direction. By default it follows from the number of axes.
+        The direction of the conversion. By default, a 1-D array becomes a matrix and a 2-D
+        array becomes a vector.
     checks : bool, optional
-        Require a matrix to be symmetric, with a zero diagonal. NaN counts as equal to
-        NaN. Without the checks, only the upper triangle is read.
+        Whether to check that a matrix is symmetric and has a zero diagonal. In this check,
+        NaN equals NaN. If False, only the upper triangle is read. The default is True.
 
     Returns
     -------
     ndarray
-        The other form, with the type of `X`.
+        The square matrix or the condensed vector, with the same dtype as `X`.
 
     See Also
     --------
-    condensed_index : The place of one pair in the vector.
+    condensed_index : The position of one pair of rows in the condensed vector.
 
     Examples
     --------
@@ -118,43 +119,44 @@ def _check_distance_matrix(square: NDArray[Any]) -> None:
     if square.dtype.hasobject or not has_symmetric_bytes(square, threads):
         _check_symmetric_values(square)
     if (square.diagonal(axis1=-2, axis2=-1) != np.zeros((), square.dtype)).any():
-        raise ValueError("the diagonal of X must be zero; checks=False ignores it")
+        raise ValueError("the diagonal of X must be zero; pass checks=False to ignore it")
 
 
 def _check_symmetric_values(square: NDArray[Any]) -> None:
-    """Two zeros may differ in their bytes, and so may two NaN."""
+    """Compare by value, since 0.0 and -0.0 have different bytes, and two NaNs may too."""
     for i in range(0, square.shape[-1], SYMMETRY_TILE):
         for j in range(0, i + 1, SYMMETRY_TILE):
             rows, columns = slice(i, i + SYMMETRY_TILE), slice(j, j + SYMMETRY_TILE)
             lower, upper = square[..., rows, columns], square[..., columns, rows].mT
             differs = lower != upper
             if differs.any() and (differs & ((lower == lower) | (upper == upper))).any():
-                raise ValueError("X must be symmetric; checks=False reads its upper triangle")
+                raise ValueError("X must be symmetric; pass checks=False to use its upper triangle")
 
 
 def condensed_index(n: int, i: ArrayLike, j: ArrayLike) -> NDArray[np.int64]:
-    r"""Find where a pair of rows stands in a condensed vector.
+    """Find the position of a pair of rows in a condensed distance vector.
 
     Parameters
     ----------
     n : int
-        The number of points.
+        The number of points that the distances were computed from.
     i, j : array_like of int
-        Row numbers in ``[0, n)``, in either order but not equal. They broadcast.
+        The row numbers of each pair, in ``[0, n)``. The two rows may come in either order,
+        but must differ. `i` and `j` broadcast against each other.
 
     Returns
     -------
     ndarray of int64
-        The positions. Scalars give a scalar.
+        The position of each pair. It is a scalar if `i` and `j` are.
 
     See Also
     --------
-    condensed_pair : The inverse.
+    condensed_pair : The inverse of this function.
 
     Notes
     -----
-    For :math:`i < j` the position is :math:`n i - i (i + 1) / 2 + j - i - 1`. It is exact
-    for every vector whose length fits an int64.
+    For :math:`i < j` the position is :math:`n i - i (i + 1) / 2 + j - i - 1`. The result is
+    exact for every vector whose length fits in an int64.
 
     Examples
     --------
@@ -182,25 +184,25 @@ def condensed_index(n: int, i: ArrayLike, j: ArrayLike) -> NDArray[np.int64]:
 
 
 def condensed_pair(n: int, k: ArrayLike) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Find the pair of rows at a position in a condensed vector.
+    """Find the pair of rows at a position in a condensed distance vector.
 
     Parameters
     ----------
     n : int
-        The number of points.
+        The number of points that the distances were computed from.
     k : array_like of int
-        Positions in ``[0, n * (n - 1) // 2)``.
+        Positions in the condensed vector, in ``[0, n * (n - 1) // 2)``.
 
     Returns
     -------
     i : ndarray of int64
-        The lower row numbers. A scalar `k` gives scalars.
+        The smaller row number of each pair. It is a scalar if `k` is.
     j : ndarray of int64
-        The higher row numbers.
+        The larger row number of each pair.
 
     See Also
     --------
-    condensed_index : The inverse.
+    condensed_index : The inverse of this function.
 
     Examples
     --------
@@ -233,7 +235,7 @@ def _read_indices(values: ArrayLike, name: str) -> NDArray[Any]:
 
 
 def _as_vector(indices: NDArray[Any]) -> NDArray[np.int64]:
-    """What int64 cannot hold turns negative, and so stays out of range."""
+    """A uint64 beyond the range of int64 becomes negative, so it is still out of range."""
     return np.require(indices.reshape(-1), np.int64, "A")
 
 

@@ -7,6 +7,6 @@ HALF_OVERFLOW = 65520.0  # the smallest number that rounds to infinity
 
 def refuse_overflow() -> NoReturn:
     raise ValueError(
-        "a distance is beyond 65504, the largest float16; pass dtype=np.float32 or an out of "
-        "that type, or convert the rows to it"
+        "a distance is beyond 65504, the largest float16; pass dtype=np.float32, pass a float32 "
+        "array as out, or convert the rows to float32"
     )

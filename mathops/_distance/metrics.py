@@ -38,7 +38,7 @@ class Metric(NamedTuple):
     has_latitude: bool = False  # in its first column
     has_gpu_path: bool = True
     is_signed: bool = False  # it goes below 0, and a row need not be nearest to itself
-    reads_tables: bool = False  # of numbers, categories and gaps; see `tables`
+    reads_tables: bool = False  # of numbers, categories and missing values; see `tables`
 
     @property
     def is_boolean(self) -> bool:

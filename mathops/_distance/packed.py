@@ -7,12 +7,12 @@ import numpy as np
 from .rows import Rows
 
 WIDER_WORDS = (
-    "For bits in wider words, such as uint64, pass np.ascontiguousarray(words).view(np.uint8), "
-    "and all of a row's bits as packed_bits"
+    "If the bits are in wider integers, such as uint64, pass "
+    "np.ascontiguousarray(words).view(np.uint8), and set packed_bits to 8 times its columns"
 )
 BYTE_STRINGS = (
-    "For fingerprints as bytes, pass np.frombuffer(b''.join(column), np.uint8)"
-    ".reshape(len(column), -1), and the number of bits as packed_bits"
+    "If each fingerprint is a bytes object, pass np.frombuffer(b''.join(column), np.uint8)"
+    ".reshape(len(column), -1), and set packed_bits to the number of bits in a fingerprint"
 )
 
 

@@ -1,7 +1,6 @@
 """Turns a `metric` argument and its parameters into a checked `BoundMetric`."""
 
 import copy
-import functools
 import math
 import numbers
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from mathops._base.caching import cached_property
 from mathops._base.reader import as_array, as_real_array
 from mathops._base.validation import as_integer, as_real_number
 
@@ -20,11 +20,11 @@ from .packed import WIDER_WORDS
 # A ``scipy.LowLevelCallable`` is a tuple.
 MetricLike: TypeAlias = str | float | Callable[..., Any] | tuple[Any, ...] | CompiledFunction | None
 
-# Larger whole powers take more multiplications than exp and log do.
-LARGEST_WHOLE_POWER = 64
+# Larger integer powers take more multiplications than exp and log do.
+LARGEST_INTEGER_POWER = 64
 
-# The root multiplies a sum's error by 1 / p. Below the first of these, that outweighs what a
-# smaller p changes in the distance. Below the second, it takes too many of float32's digits.
+# Taking the p-th root multiplies a sum's error by 1 / p. Below SMALLEST_POWER, that error exceeds
+# the effect of lowering p further. Below SMALLEST_FLOAT32_POWER, float32 keeps too few digits.
 SMALLEST_POWER = 2.0**-26
 SMALLEST_FLOAT32_POWER = 2.0**-4
 
@@ -40,12 +40,12 @@ OUR_NAMES = {"n_jobs": "workers", "num_threads": "workers", "threads": "workers"
 
 
 class Conditioning:
-    """Whether float32 serves a symmetric matrix. It is found once, and only if it is asked."""
+    """Whether a symmetric matrix is conditioned well enough for float32, computed on demand."""
 
     def __init__(self, matrix: NDArray[Any]) -> None:
         self.matrix = matrix
 
-    @functools.cached_property
+    @cached_property
     def fits_float32(self) -> bool:
         largest = np.abs(self.matrix).sum(axis=1).max(initial=0)  # no eigenvalue is above this
         smallest = largest / LARGEST_FLOAT32_CONDITION
@@ -127,7 +127,7 @@ class BoundMetric(NamedTuple):
         half_box = self.half_box[:1] if self.half_box.strides == (0,) else self.half_box
         return bool((half_box.astype(np.float32) == half_box).all())
 
-    def without_gaps(self) -> "BoundMetric":
+    def without_missing(self) -> "BoundMetric":
         """Return what "nan_correlation" is between rows that have no NaN."""
         return self._replace(definition=METRICS["correlation"])
 
@@ -150,7 +150,7 @@ class BoundMetric(NamedTuple):
             return "largest" if p > 0 else "smallest", 1
         if p == 3:
             return "cube", p
-        return "whole_power" if 0 < p <= LARGEST_WHOLE_POWER and p % 1 == 0 else "real_power", p
+        return "whole_power" if 0 < p <= LARGEST_INTEGER_POWER and p % 1 == 0 else "real_power", p
 
     def relative_weights(self) -> NDArray[Any] | None:
         """Scale the weights to at most 1, for a metric that only their ratios matter to."""
@@ -195,8 +195,8 @@ def choose_metric(
         function = metric if isinstance(metric, CompiledFunction) else CompiledFunction(metric)
         return CallableMetric(function, params), params
     elif callable(metric):
-        twin = _compiled_twin(metric, params)
-        return twin or CallableMetric(metric, params), params
+        known = _scipy_metric(metric, params)
+        return known or CallableMetric(metric, params), params
     elif isinstance(metric, numbers.Real) and not isinstance(metric, bool):
         if "p" in params:
             raise TypeError(f"p was given twice: as the metric, {metric}, and as p={params['p']}")
@@ -214,7 +214,7 @@ def choose_metric(
     return named, params
 
 
-def _compiled_twin(function: Callable[..., Any], params: dict[str, Any]) -> Metric | None:
+def _scipy_metric(function: Callable[..., Any], params: dict[str, Any]) -> Metric | None:
     """Recognise SciPy's own functions, for which SciPy too estimates V and VI."""
     if getattr(function, "__module__", None) != "scipy.spatial.distance":
         return None

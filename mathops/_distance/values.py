@@ -37,7 +37,7 @@ def encode(
     """Return float rows in which large values are equal only if they were, and the codebook.
 
     That lists the large values of the first side encoded, in order. The other side's are looked up
-    in it. Those that are missing share one code, since they never meet each other.
+    in it. Those not found share one code, since they are never compared with each other.
     """
     values = stored_values(rows)
     floats = values.astype(values.dtype if values.dtype.char == "g" else FLOAT64)

@@ -72,59 +72,62 @@ def positive_negative_pair(
     workers: int | None = None,
     device: str | None = None,
 ) -> PairCounts[Any]:
-    r"""
-    Count the pairs of rows that a ranking orders correctly, reverses and ties.
+    r"""Count the pairs of rows that a ranking orders correctly, reverses and ties.
 
-    Among the rows of one query, each pair with different labels is *positive* if
-    the scores order it as the labels do, *negative* if they reverse it, and
-    *neutral* if they tie. With labels :math:`y`, scores :math:`s` and weights
-    :math:`w`, the positive count is
+    Only pairs of rows that belong to the same query and have different labels are counted. A
+    pair is *positive* (concordant) if the scores order it as the labels do, *negative*
+    (discordant) if they order it the other way, and *neutral* if the scores are equal. With
+    labels :math:`y`, scores :math:`s` and weights :math:`w`, the positive count is
 
     .. math:: P = \sum_{y_i > y_j,\; s_i > s_j} \frac{w_i + w_j}{2}
 
-    and :math:`N` and :math:`T` have :math:`s_i < s_j` and :math:`s_i = s_j` instead.
+    The negative count :math:`N` and the neutral count :math:`T` are the same sum over the pairs
+    with :math:`s_i < s_j` and with :math:`s_i = s_j`.
 
     Parameters
     ----------
     score : array_like, shape (n,) or (n, depth)
-        The model's score for each row. With several columns, it needs `column`.
+        The model's score for each row. If it has several columns, `column` must select one.
     label : array_like, shape (n,) or (n, 1)
-        The true relevance of each row, or its time. Dates and durations serve too.
-        An ordered categorical, here or as `score`, has the order that it declares.
+        The true relevance of each row, or its survival time. Dates and durations are accepted
+        too. An ordered categorical, here or as `score`, is compared in its declared order.
     query_id : array_like, shape (n,) or (n, 1), optional
-        The query of each row, in any order: a whole number, string, date, duration
-        or UUID. The default is one query, with id 0. Booleans are taken only
-        beside `event`, since other libraries have the events in this place.
+        The query that each row belongs to, as an integer, string, date, duration or UUID. The
+        rows of a query need not be adjacent. By default all rows belong to one query, with id
+        0. Boolean ids are accepted only if `event` is also given, because other libraries take
+        the event flags as their third argument.
     weight : array_like, shape (n,) or (n, 1), optional
-        The weight of each row, which may be negative. A pair weighs the mean of
-        its two. By default each pair counts 1.
+        The weight of each row, which may be negative. The weight of a pair is the mean of its
+        two rows' weights. By default each pair counts as 1.
     event : array_like of bool, shape (n,) or (n, 1), optional
-        For right-censored times: where this is false, `label` is only a lower bound.
-        A pair then counts if its smaller time is an event. Of two equal times, an
-        event is the smaller beside a bound. There is no GPU path for this.
+        For right-censored times, whether the event was observed. Where this is false, `label`
+        is only a lower bound on the time. A pair then counts only if its earlier time is an
+        observed event. If an event and a censored row have the same time, the event counts as
+        the earlier. This argument is not supported on a GPU.
     column : int, optional
-        The column of `score` to use, in ``[-depth, depth)``. For the two columns of a
-        classifier's ``predict_proba`` it is 1.
+        The column of `score` to use, in ``[-depth, depth)``. For the output of a binary
+        classifier's ``predict_proba``, pass 1.
     accumulate : PairCounts or three numbers, optional
-        The counts to start from, such as those of earlier batches. It is not
-        modified. A query must not straddle two batches.
+        Counts to add to the result, such as those of earlier batches. The object is not
+        modified. All rows of a query must be in the same batch.
     per_query : bool, optional
-        Whether to return arrays, with a count for each query, instead of totals.
+        Whether to return arrays with a count for each query, instead of totals. The default
+        is False.
     workers, device : optional
-        As for `pdist`.
+        See `pdist`.
 
     Returns
     -------
     PairCounts
-        The counts: exact integers without `weight`, and float64 with it. With
-        `per_query`, they are arrays in the order of its sorted ``query_id``.
+        The counts, which are exact integers without `weight`, and float64 with it. With
+        `per_query`, each count is an array, in the order of the result's sorted ``query_id``.
 
     Raises
     ------
     ValueError
-        If the lengths differ, `column` is missing or out of range, a value is NaN,
-        `query_id` is boolean without `event`, an `event` is not 0 or 1, or `accumulate`
-        does not hold three numbers.
+        If the inputs differ in length, `column` is missing or out of range, a value is NaN,
+        `query_id` is boolean and `event` is not given, `event` has a value other than 0 and
+        1, or `accumulate` does not hold three numbers.
 
     See Also
     --------
@@ -133,21 +136,21 @@ def positive_negative_pair(
 
     Notes
     -----
-    Time is :math:`O(n \log n)` and memory :math:`O(n)`, whatever the sizes of the
-    queries. Integer scores and labels are compared exactly.
+    The function takes :math:`O(n \log n)` time and :math:`O(n)` memory, whatever the sizes of
+    the queries. Integer scores and labels are compared exactly.
 
     The order of the arguments is (score, label), the reverse of scikit-learn's
     ``(y_true, y_score)``.
 
-    With labels 0 and 1 and no weights, the concordance is the area under the ROC curve.
-    Weighted concordance is not weighted AUC: here a pair weighs the mean of its two
-    weights, and there their product.
+    With labels 0 and 1 and no weights, the concordance is the area under the ROC curve. With
+    weights the two differ, because the weighted area gives a pair the product of its rows'
+    weights, and this function gives it their mean.
 
-    With `event`, the concordance is Harrell's C. A higher score stands for a longer
-    time, as in lifelines, so negate a risk.
+    With `event`, the concordance is Harrell's C. A higher score predicts a longer time, as in
+    lifelines, so a risk score must be negated.
 
-    PaddlePaddle's operator of this name also adds ties to the negative count. Its
-    documentation does not, and neither does this function.
+    PaddlePaddle's operator of this name also adds ties to the negative count, although its
+    documentation does not say so. This function follows that documentation.
 
     Examples
     --------
@@ -204,7 +207,7 @@ def _starting_counts(accumulate: Any, per_query: bool) -> PairCounts[Any]:
     if per_query and accumulate.query_id is None:
         raise TypeError("with per_query=True, accumulate must hold counts by query, got a total")
     if not per_query and accumulate.query_id is not None:
-        raise TypeError("accumulate holds counts by query, which needs per_query=True")
+        raise TypeError("accumulate holds counts by query, so pass per_query=True")
     return accumulate
 
 

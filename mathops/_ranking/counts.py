@@ -16,40 +16,39 @@ _Count = TypeVar("_Count", covariant=True)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class PairCounts(Generic[_Count]):
-    """
-    The numbers of correctly ordered, reversed and tied pairs.
+    """The numbers of correctly ordered, reversed and tied pairs.
 
-    `positive_negative_pair` returns this. The counts are exact integers when
-    unweighted, and floats otherwise.
+    This is the result of `positive_negative_pair`. The counts are exact integers if there were
+    no weights, and floats otherwise.
 
     Parameters
     ----------
     positive : int, float or ndarray
-        The pairs that the scores order as the labels do.
+        The number of pairs that the scores order as the labels do.
     negative : int, float or ndarray
-        The pairs that the scores reverse.
+        The number of pairs that the scores order the other way.
     neutral : int, float or ndarray
-        The pairs with different labels and equal scores.
+        The number of pairs with different labels and equal scores.
     query_id : ndarray, optional
-        For counts by query, the sorted ids that the three arrays follow. None for
-        a total.
+        If the counts are arrays with an entry for each query, the sorted ids of those queries.
+        It is None if the counts are totals.
 
     Attributes
     ----------
     ratio : float or ndarray
-        ``P / N``, the positive count over the negative one.
+        ``P / N``, the positive count divided by the negative count. It is NaN if both are 0.
     concordance : float or ndarray
-        ``(P + T/2) / (P + N + T)``, where ``T`` is the neutral count. Both are NaN
-        where there are no pairs.
+        ``(P + T/2) / (P + N + T)``, where ``T`` is the neutral count. It is NaN if there are
+        no pairs.
 
     See Also
     --------
-    positive_negative_pair : Count the pairs.
+    positive_negative_pair : The function that counts the pairs.
 
     Notes
     -----
-    Results add with ``+`` and `sum`. Two results by query are merged by id. Adding
-    one of those to a total is a `TypeError`.
+    Results can be added with ``+`` and `sum`. When two results by query are added, their
+    queries are matched by id. Adding a result by query to a total raises a `TypeError`.
 
     Examples
     --------
@@ -66,7 +65,7 @@ class PairCounts(Generic[_Count]):
     @property
     def ratio(self) -> Any:
         """
-        The positive pairs for each negative one, ``P / N``; NaN if there are neither.
+        The positive count divided by the negative count, ``P / N``, or NaN if both are 0.
 
         Examples
         --------
@@ -79,7 +78,9 @@ class PairCounts(Generic[_Count]):
     @property
     def concordance(self) -> Any:
         """
-        The share ordered correctly, ``(P + T/2) / (P + N + T)``; NaN if there are no pairs.
+        The fraction of pairs that are ordered correctly, with a tie counting as half.
+
+        This is ``(P + T/2) / (P + N + T)``, or NaN if there are no pairs.
 
         Examples
         --------
@@ -146,7 +147,7 @@ def _join_ids(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
 
 
 def _kind_of_id(value: object) -> str:
-    """Name the ids that can be joined with this one. NumPy's times join no objects."""
+    """Name the kind of an id. Only ids of the same kind can be concatenated and sorted."""
     if isinstance(value, str | bytes):
         return "strings" if isinstance(value, str) else "bytes"
     if isinstance(value, np.datetime64 | np.timedelta64):

@@ -113,9 +113,9 @@ def _transposed(matrix: Compressed, workers: int | None) -> Compressed:
     threads = thread_count(workers, len(matrix.data) * NANOSECONDS_PER_SORTED_ENTRY)
     transposer = Transposer(matrix, threads)
     if matrix.dtype.itemsize in (4, 8):
-        return transposer.deal(matrix.data)
+        return transposer.transpose(matrix.data)
     size = len(matrix.data)
-    places = transposer.deal(np.arange(size, dtype=_index_type(size)))
+    places = transposer.transpose(np.arange(size, dtype=_index_type(size)))
     return places._replace(data=take_rows(matrix.data, places.data, threads))
 
 

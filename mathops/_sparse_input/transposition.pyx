@@ -16,7 +16,7 @@ cdef enum:
 
 
 cdef enum Stage:
-    COUNT, SUM, OFFSET, DEAL
+    COUNT, SUM, OFFSET, SCATTER
 
 
 cdef struct Entry:
@@ -25,7 +25,7 @@ cdef struct Entry:
 
 @cython.final
 cdef class Transposer(Job):
-    """Counts each column's entries as it is made. `deal` may then be called once.
+    """Counts each column's entries as it is made. `transpose` may then be called once.
 
     A task takes a part of the rows, and in it a band of the columns. Each part needs a cursor for
     every column, so a matrix with few entries in a column is cut into bands instead.
@@ -62,7 +62,7 @@ cdef class Transposer(Job):
         self.starts[self.width] = len(matrix.data)
         self.run_stage(OFFSET, task_count)
 
-    def deal(self, values):
+    def transpose(self, values):
         """Return the transpose, with these values of 4 or 8 bytes in place of the matrix's own."""
         self.view = compressed_view(self.matrix._replace(data=values))
         self.has_wide_rows = self.row_count >= 2**31
@@ -75,7 +75,7 @@ cdef class Transposer(Job):
             self.wide_rows = rows = np.empty(len(values), np.int64)
         else:
             self.narrow_rows = rows = np.empty(len(values), np.int32)
-        self.run_stage(DEAL, self.parts * self.bands)
+        self.run_stage(SCATTER, self.parts * self.bands)
         return Compressed(data, rows, self.indptr, (self.width, self.row_count))
 
     cdef int run_stage(self, Stage stage, Py_ssize_t task_count) except -1:
@@ -134,13 +134,13 @@ cdef class Transposer(Job):
         self.take(part, batch, size)
 
     cdef void take(self, Py_ssize_t part, const Entry* batch, Py_ssize_t size) noexcept nogil:
-        """Move the entries' cursors, and in the stage DEAL write the entries."""
+        """Move the entries' cursors, and in the stage SCATTER write the entries."""
         cdef int64_t[BATCH] places
         cdef Py_ssize_t k
         for k in range(size):
             places[k] = self.cursors[part, batch[k].column]
             self.cursors[part, batch[k].column] = places[k] + 1
-        if self.stage != DEAL:
+        if self.stage != SCATTER:
             return
         for k in range(size):
             if self.has_wide_rows:

@@ -48,7 +48,8 @@ def _side(
                 _listed(places), Request(inverse=True, workers=workers)
             )
             matrix = matrix[used]
-        copy = allocate_result(matrix.shape, dtype, f"give x and y.T contiguous rows of {dtype}")
+        advice = f"to avoid this copy, pass x and y.T as C-contiguous arrays of {dtype}"
+        copy = allocate_result(matrix.shape, dtype, advice)
         threads = thread_count(workers, copy.size * NANOSECONDS_PER_COPIED_VALUE)
         masked_product.copy_rows(matrix, copy, threads)
         matrix = copy

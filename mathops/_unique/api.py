@@ -32,46 +32,46 @@ def unique(
     workers: int | None = None,
     device: str | None = None,
 ) -> Any:
-    """
-    Find the distinct values of an array, or its distinct slices along an axis.
+    """Find the distinct values of an array, or its distinct slices along an axis.
 
-    The results and their shapes are those of `numpy.unique`. The algorithm is chosen
-    from the data, and no pattern of values makes it quadratic.
+    The results and their shapes are those of `numpy.unique`. The algorithm is chosen to suit
+    the data, and no pattern of values makes it take quadratic time.
 
     Parameters
     ----------
     ar : array_like
-        The values: numbers, times, text, records or other objects, in an array or in
-        a column of pandas, polars or Arrow. They are flattened unless `axis` is given,
-        but a column's vectors and structs stay whole. Masked entries count as one
-        value, which sorts last.
+        Numbers, dates and times, strings, records or other Python objects, in an array or in
+        a pandas, polars or Arrow column. The array is flattened unless `axis` is given, but
+        each vector or struct in a column counts as one value. All masked entries count as
+        one value, which sorts last.
     return_index : bool, default: False
-        Whether to return where each distinct value first appears.
+        Whether to also return the index at which each distinct value first appears.
     return_inverse : bool, default: False
-        Whether to return the place of each entry among the distinct values.
+        Whether to also return, for each entry of `ar`, its index among the distinct values.
     return_counts : bool, default: False
-        Whether to return how often each distinct value appears.
+        Whether to also return the number of times that each distinct value appears.
     axis : int, optional
-        Compare whole slices along this axis, such as rows for 0. They sort
-        lexicographically.
+        If given, whole slices along this axis are compared, so ``axis=0`` finds the distinct
+        rows. Slices are sorted lexicographically.
     equal_nan : bool, default: True
-        Whether gaps (NaN, NaT, None and nulls) equal each other, within slices and
-        records too. They sort last. -0.0 always equals 0.0.
+        Whether missing values (NaN, NaT, None and nulls) count as equal to each other, also
+        within slices and records. Missing values sort last. -0.0 always equals 0.0.
     sorted : bool, default: True
-        If False, the values come in order of first appearance, and need have no
-        order of their own. Text sorts by code point.
+        Whether to sort the distinct values. Strings are sorted by code point. If False, the
+        values come in order of first appearance, and need not be comparable with ``<``.
     index_dtype : {np.intp, np.int32, np.int64}, default: np.intp
-        The type of `index`, `inverse` and `counts`.
+        The dtype of `index`, `inverse` and `counts`.
     workers, device : optional
-        As for `pdist`.
+        See `pdist`.
 
     Returns
     -------
     values : ndarray
-        The distinct values, in the type of `ar`; objects for a column of text, and
-        where NumPy's common type would change a value. Alone if nothing else is asked for.
+        The distinct values, with the dtype of `ar`. They are Python objects if `ar` is a
+        column of strings, or if converting to a common NumPy dtype would change a value.
+        If nothing else is requested, this array is returned on its own, not in a tuple.
     index : ndarray, optional
-        Their first positions in the flattened `ar`, or along `axis`.
+        The index of each value's first appearance in the flattened `ar`, or along `axis`.
     inverse : ndarray, optional
         Indices such that ``np.take(values, inverse, axis)`` rebuilds `ar`.
     counts : ndarray, optional
@@ -135,8 +135,8 @@ def unique(
         except TypeError as error:
             if axis is None and len(shape) == 2 and array is not ar:
                 raise TypeError(
-                    "ar's cells cannot be sorted together; for its distinct rows pass axis=0. "
-                    f"Without axis it is flattened, and {error}"
+                    "the cells of ar cannot be sorted together; to find its distinct rows, pass "
+                    f"axis=0. Without axis, ar is flattened, and {error}"
                 ) from error.__cause__
             raise
 
@@ -149,7 +149,7 @@ def unique(
 
 
 def _read(ar: Any) -> NDArray[Any]:
-    """Keep a subclass, unless it says only where the data lives or that it is 2-D."""
+    """Keep a subclass of ndarray, except memmap and matrix, which the result should not be."""
     if isinstance(ar, np.ndarray) and not isinstance(ar, np.memmap | np.matrix):
         return ar
     return as_array(ar, "ar", exact=True, keep_mask=True)

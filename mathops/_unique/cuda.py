@@ -23,7 +23,9 @@ MOST_COLUMNS = 8  # each takes a sort of its own, so wider rows are halved first
 def unique_along(array: Any, axis: int | None, request: Request) -> Groups:
     """Group the entries of an array of numbers, or its slices along an axis."""
     if not gpu_library(array) and type(array) is not np.ndarray:
-        raise TypeError(f"ar is a {type(array).__name__}, which the GPU path lacks")
+        raise TypeError(
+            f"ar is a {type(array).__name__}, which is not supported on a GPU; use the CPU"
+        )
     is_wanted = True, request.first, request.inverse, request.counts
     with working_for(array) as give_back:
         found = _unique_along(borrow(array, "ar"), axis, request)

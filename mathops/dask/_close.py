@@ -27,16 +27,17 @@ def allclose(
     Parameters
     ----------
     a, b : dask.array.Array or array_like
-        The values. They broadcast against each other and the tolerances.
+        The arrays to compare. They broadcast against each other and against the tolerances.
     rtol, atol, equal_nan : optional
-        As for `mathops.allclose`.
+        See `mathops.allclose`.
     workers : int, optional
-        The threads of each task.
+        The number of threads that each task uses. The default is 1, because Dask already
+        runs many tasks at once.
 
     Returns
     -------
     dask.array.Array
-        One boolean.
+        A 0-dimensional array, which computes to True if every entry is close.
 
     Examples
     --------

@@ -46,18 +46,21 @@ def pdist(
     Parameters
     ----------
     X : dask.array.Array, shape (n, d)
-        The points, in dense or ``scipy.sparse`` blocks.
+        The points. The chunks may be NumPy arrays or ``scipy.sparse`` arrays.
     metric, dtype : optional
-        As for `mathops.pdist`.
+        See `mathops.pdist`.
     workers : int, optional
-        The threads of each task. The default is 1, since Dask runs many tasks at once.
+        The number of threads that each task uses. The default is 1, because Dask already
+        runs many tasks at once.
     **params
-        The metric's parameters. A missing `V` or `VI` is estimated from all rows.
+        The parameters of the metric. If `V` or `VI` is needed but not given, it is estimated
+        from the rows of all chunks.
 
     Returns
     -------
     dask.array.Array, shape (n * (n - 1) // 2,)
-        The condensed distances, in chunks of equal length, as Zarr needs them.
+        The condensed distance matrix. Its chunks have equal lengths, so it can be written to
+        Zarr without rechunking.
 
     Examples
     --------
@@ -113,8 +116,10 @@ def _add_band(call: Call, runs: list[_Run], matrices: list[Ref], starts: list[in
         later = range(max(start, first + 1), end)
         for some in ranges_of(split_chunks((len(later),), most)) if later else []:
             rows = slice(later.start - start + some.start, later.start - start + some.stop)
-            gap = later.start + some.start - first
-            pieces.append(graph.add(tasks.later_distances, call.arguments, band, matrix, rows, gap))
+            offset = later.start + some.start - first
+            pieces.append(
+                graph.add(tasks.later_distances, call.arguments, band, matrix, rows, offset)
+            )
     chunks = []
     for run in runs:
         row, own = run.first - first, pieces
@@ -138,18 +143,18 @@ def cdist(
     Parameters
     ----------
     XA : dask.array.Array, shape (m, d)
-        The first set.
+        The first set of points.
     XB : dask.array.Array, shape (n, d)
-        The second set.
+        The second set of points.
     metric, dtype, workers, **params : optional
-        As for `pdist`.
+        See `pdist`.
 
     Returns
     -------
     dask.array.Array, shape (m, n)
-        The distances. Its chunks are those of the inputs' rows. They are cut smaller if a
-        block would exceed Dask's ``array.chunk-size`` or there is work for more tasks, and
-        joined if there would be thousands of small ones.
+        The distance matrix. Its chunks normally follow the row chunks of `XA` and `XB`. They
+        are split if they would exceed Dask's ``array.chunk-size`` or if there is enough work
+        for more tasks, and they are joined if there would be thousands of small ones.
 
     Examples
     --------

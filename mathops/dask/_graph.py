@@ -76,7 +76,7 @@ def from_memory(values: NDArray[Any]) -> Any:
 
 
 def _identity(x: Any) -> Any:
-    """Add what Dask's names leave out: the order in memory, a record's fields, where texts end."""
+    """Add what Dask's tokens leave out: strides, field names, and the lengths of strings."""
     if isinstance(x, dict):
         return {key: _identity(value) for key, value in x.items()}
     if isinstance(x, list | tuple):
@@ -87,7 +87,7 @@ def _identity(x: Any) -> Any:
 
 
 def _refuse_query_planning() -> None:
-    """Its arrays have no public way to be made from a task graph."""
+    """With query planning, Dask has no public way to make an array from a task graph."""
     if da.Array is not ArrayOfTasks:
         raise NotImplementedError(
             "mathops.dask does not work with Dask's array.query-planning. Before dask.array is "
@@ -136,7 +136,7 @@ def ranges_of(chunks: Sequence[int]) -> list[range]:
 
 
 def with_rows(x: Any, chunks: Chunks) -> Any:
-    """Rechunk into blocks of whole rows. A cluster's other method cannot move sparse blocks."""
+    """Rechunk into blocks of whole rows. The "p2p" method cannot move sparse blocks."""
     return x.rechunk((chunks, *x.shape[1:]), method="tasks")
 
 

@@ -50,23 +50,25 @@ def kneighbors(
     Parameters
     ----------
     XA : dask.array.Array, shape (m, d)
-        The queries.
+        The query points.
     XB : dask.array.Array, shape (n, d), optional
-        The candidates. By default they are the other rows of `XA`.
+        The points to search among. By default, each row of `XA` is searched for among the
+        other rows of `XA`.
     k : int
-        How many neighbours to find.
+        The number of neighbours to find for each query.
     max_distance, where, exclude_same, include_self : optional
-        As for `mathops.kneighbors`. The arrays may be Dask's.
+        See `mathops.kneighbors`. Those that are arrays may be Dask arrays.
     metric, dtype, workers, **params : optional
-        As for `pdist`.
+        See `pdist`.
 
     Returns
     -------
     distances : dask.array.Array, shape (m, k)
-        The neighbours' distances.
+        The distances from each query to its neighbours, nearest first.
     indices : dask.array.Array, shape (m, k)
-        Their row numbers, or n beside a distance of NaN and in the padding. Pass both to one
-        `dask.compute`, so that the search runs once.
+        The row numbers of the neighbours. The index is `n` where the distance is NaN, and
+        where fewer than `k` neighbours were found. Pass both results to one call of
+        `dask.compute`, so that the search runs only once.
 
     Examples
     --------
@@ -132,21 +134,23 @@ def radius_neighbors(
     Parameters
     ----------
     XA : dask.array.Array, shape (m, d)
-        The queries.
+        The query points.
     XB : dask.array.Array, shape (n, d), optional
-        The candidates. By default they are the other rows of `XA`.
+        The points to search among. By default, each row of `XA` is searched for among the
+        other rows of `XA`.
     radius : float or dask.array.Array, shape (m,)
-        The largest distance to include, for all queries or for each.
+        The largest distance to include, either one for all queries or one for each query.
     where, exclude_same, include_self : optional
-        As for `mathops.radius_neighbors`. The arrays may be Dask's.
+        See `mathops.radius_neighbors`. Those that are arrays may be Dask arrays.
     metric, dtype, workers, **params : optional
-        As for `pdist`.
+        See `pdist`.
 
     Returns
     -------
     dask.array.Array, shape (m, n)
-        The graph. Each block is a `scipy.sparse.csr_array` with all neighbours of one
-        chunk of queries, and so is the computed result.
+        The distances to the neighbours, as a sparse matrix. Each chunk is a
+        `scipy.sparse.csr_array` that holds all neighbours of one chunk of queries. The
+        computed result is a `scipy.sparse.csr_array` too.
 
     Examples
     --------
@@ -171,7 +175,7 @@ def radius_neighbors(
 
 
 def _read_radius(call: Call, radius: Any, name: str) -> Any:
-    """Return one as `read_radius` does, or else a Dask array that each band reads its own from."""
+    """Return a single radius as `read_radius` does, and a radius per query as a Dask array."""
     if is_one_radius(radius):
         return read_radius(radius, call.no_pairs, len(call.a), name)
     check_unit(radius, name, call.no_pairs.unit)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 import mathops
 from mathops._base.reader import as_array, as_real_array
-from mathops._ranking.inputs import read_labels, read_scores
+from mathops._ranking.inputs import nan_error, read_labels, read_scores
 
 from ._graph import FAN, Graph, Table, as_dask, join_tables, starts_of
 from ._sizes import chunk_bytes
@@ -35,17 +35,18 @@ def positive_negative_pair(
     Parameters
     ----------
     score, label, query_id, weight, event : dask.array.Array
-        As for `mathops.positive_negative_pair`. A query may span chunks. Its rows are
-        brought together, so each query must fit in one worker's memory.
+        See `mathops.positive_negative_pair`. A query may span several chunks. Its rows are
+        gathered in one task, so each query must fit in one worker's memory.
     column, accumulate, per_query : optional
-        As for `mathops.positive_negative_pair`.
+        See `mathops.positive_negative_pair`.
     workers : int, optional
-        The threads of each task.
+        The number of threads that each task uses. The default is 1, because Dask already
+        runs many tasks at once.
 
     Returns
     -------
     dask.delayed.Delayed
-        It computes to a `mathops.PairCounts`.
+        A delayed object that computes to a `mathops.PairCounts`.
 
     Examples
     --------
@@ -58,7 +59,7 @@ def positive_negative_pair(
     """
     given = {"score": score, "label": label, "query_id": query_id, "weight": weight, "event": event}
     for name in "score", "label":
-        _refuse_lazy_grades(given[name], name)
+        _refuse_lazy_categorical(given[name], name)
     arrays = {name: as_dask(x, name, _read_column) for name, x in given.items() if x is not None}
     options: dict[str, Any] = {"per_query": per_query, "workers": workers}
     for name, x in arrays.items():
@@ -94,8 +95,8 @@ def positive_negative_pair(
     return graph.to_delayed(graph.add(_add_all, start, graph.merge(_add_all, parts)))
 
 
-def _refuse_lazy_grades(x: Any, name: str) -> None:
-    """The usual cure for a Dask column would lose the order of its categories."""
+def _refuse_lazy_categorical(x: Any, name: str) -> None:
+    """`as_dask` would advise ``to_dask_array``, which loses the order of the categories."""
     if hasattr(type(x), "to_dask_array") and getattr(getattr(x, "dtype", None), "ordered", False):
         raise TypeError(
             f"{name} is a Dask column of ordered categories; drop its nulls, and pass "
@@ -113,7 +114,7 @@ def _assign_queries(names: list[str], first_row: int, count: int, *blocks: Any) 
     columns = {name: as_array(block, name) for name, block in zip(names, blocks, strict=True)}
     for name, values in columns.items():
         if values.dtype.kind in "fmM" and np.isnan(values).any():
-            raise ValueError(f"{name} is NaN in row {first_row + np.isnan(values).argmax()}")
+            raise nan_error(name, first_row + int(np.isnan(values).argmax()))
     hashes = np.zeros(len(blocks[0]), np.uint64) if count == 1 else _hash(columns["query_id"])
     return (hashes % np.uint64(count)).astype(np.int32), *columns.values()
 

@@ -20,7 +20,7 @@ from ._candidates import Candidates
 from ._graph import Ref, as_dask, ranges_of, read_compared, with_rows
 from ._sizes import Chunks, block_rows, split_chunks, task_count
 
-FEWEST_INDEXED_QUERIES = 2500  # fewer do not repay making cells
+FEWEST_INDEXED_QUERIES = 2500  # for fewer, building an index costs more than it saves
 
 
 class Layout(NamedTuple):

@@ -27,23 +27,24 @@ def unique(
     index_dtype: DTypeLike = np.intp,
     workers: int | None = 1,
 ) -> Any:
-    """Compute the sorted values of `mathops.unique` lazily, and their counts.
+    """Compute the sorted distinct values of an array lazily, as `mathops.unique` does.
 
     Parameters
     ----------
     ar : dask.array.Array
         The values, of any shape. Its chunk sizes may be unknown.
     return_counts, equal_nan, index_dtype : optional
-        As for `mathops.unique`.
+        See `mathops.unique`.
     workers : int, optional
-        The threads of each task.
+        The number of threads that each task uses. The default is 1, because Dask already
+        runs many tasks at once.
 
     Returns
     -------
     values : dask.array.Array
-        The distinct values, in chunks of unknown size.
+        The sorted distinct values. The chunk sizes are unknown until they are computed.
     counts : dask.array.Array
-        How often each occurs, if `return_counts`.
+        The number of times that each value appears. It is returned only with `return_counts`.
 
     Examples
     --------
@@ -60,7 +61,9 @@ def unique(
         np.empty(0, ar.dtype), return_counts=True, index_dtype=index_dtype, **options
     )
     if ar.size > np.iinfo(metas[1].dtype).max:
-        raise ValueError(f"ar has {ar.size} elements, too many for index_dtype {metas[1].dtype}")
+        raise ValueError(
+            f"ar has {ar.size} elements, too many for index_dtype {metas[1].dtype}; use int64"
+        )
     graph = Graph("unique", ar, options, metas[1].dtype)
     tallies = [graph.add(_tally, block, options) for block in graph.blocks(ar)]
 
@@ -90,8 +93,8 @@ def _read_cells(x: Any, name: str) -> NDArray[Any]:
     values = read_compared(x, name)
     if has_rows_for_cells(x, values):
         raise TypeError(
-            f"{name} holds vectors or structs, but mathops.dask.unique has no axis to keep them "
-            "whole; it is in memory, so call mathops.unique"
+            f"{name} holds vectors or structs, which mathops.dask.unique would split into their "
+            "elements; since it is in memory, call mathops.unique instead"
         )
     return values
 
@@ -101,8 +104,9 @@ def _unique(values: Any, **options: Any) -> Any:
         return mathops.unique(values, **options)
     except TypeError as error:
         raise TypeError(
-            f"ar's cells cannot be sorted together ({error.__cause__ or error}); mathops.unique, "
-            "outside Dask, takes axis=0 for the distinct rows of a frame, and sorted=False"
+            f"the cells of ar cannot be sorted together ({error.__cause__ or error}); call "
+            "mathops.unique instead, with axis=0 for the distinct rows of a data frame, or with "
+            "sorted=False for values that have no order"
         ) from error
 
 
@@ -126,7 +130,7 @@ def _merge_samples(size: int, *samples: NDArray[Any]) -> NDArray[Any]:
 
 def _assign_ranges(tally: Table, sample: NDArray[Any], count: int) -> Table:
     bounds, values = _evenly_spaced(sample, count)[1:], tally[0]
-    if len(bounds) and values.dtype.kind in "OTV":  # NumPy's search cannot order their gaps
+    if len(bounds) and values.dtype.kind in "OTV":  # NumPy's search cannot order missing values
         ranks = _unique(np.concatenate([bounds, values]), return_inverse=True, workers=1)[1]
         bounds, values = np.split(ranks, [len(bounds)])
     return np.searchsorted(bounds, values) if len(bounds) else np.zeros(len(values), int), *tally

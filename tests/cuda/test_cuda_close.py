@@ -106,5 +106,5 @@ def test_what_the_gpu_path_lacks():
     for function in allclose, mismatch:
         with pytest.raises(TypeError, match="dense"):
             function(sp.eye_array(2), 0, device="cuda")
-    with pytest.raises(TypeError, match="GPU path lacks"):
+    with pytest.raises(TypeError, match="not supported on a GPU"):
         allclose(np.ones(2, np.longdouble), 1, device="cuda")

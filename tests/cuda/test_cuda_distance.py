@@ -247,9 +247,9 @@ def test_what_the_gpu_path_lacks():
     X = np.eye(3)
     with pytest.raises(TypeError, match="dense"):
         mathops.cdist(X, sp.csr_array(X), **CUDA)
-    with pytest.raises(TypeError, match="GPU path lacks"):
+    with pytest.raises(TypeError, match="not supported on a GPU"):
         mathops.pdist(X.astype(np.longdouble), **CUDA)
-    with pytest.raises(TypeError, match="GPU path lacks"):
+    with pytest.raises(TypeError, match="not supported on a GPU"):
         mathops.pdist(X, out=np.empty(3, np.longdouble), **CUDA)
 
 

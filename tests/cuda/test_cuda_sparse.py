@@ -143,7 +143,7 @@ def test_corrupt_resident(resident, indices, indptr, message):
 def test_what_the_gpu_path_lacks(cupy):
     with pytest.raises(TypeError, match="for dense input"):
         sparse.relu(cupy.asarray([1.0]))
-    with pytest.raises(TypeError, match="GPU path lacks"):
+    with pytest.raises(TypeError, match="not supported on a GPU"):
         sparse.relu(sp.eye_array(2, dtype=np.longdouble), device="cuda")
 
 

@@ -72,7 +72,7 @@ def test_resident(cupy):
 
 @pytest.mark.parametrize("x", [["a"], np.zeros(1, "M8[s]"), np.ma.array([1], mask=[1])])
 def test_what_the_gpu_path_lacks(x):
-    with pytest.raises(TypeError, match="GPU path lacks"):
+    with pytest.raises(TypeError, match="not supported on a GPU"):
         unique(x, device="cuda")
 
 

@@ -141,6 +141,6 @@ def test_transposition(rng, threads, shape, entries):
     coords = [rng.integers(max(length, 1), size=entries) for length in shape]
     for dtype in FLOATS:
         S = sp.csr_array((rng.random(entries, dtype), tuple(coords)), shape)
-        found, expected = Transposer(from_canonical(S), threads).deal(S.data), S.T.tocsr()
+        found, expected = Transposer(from_canonical(S), threads).transpose(S.data), S.T.tocsr()
         for part in "data", "indices", "indptr", "shape":
             assert_array_equal(getattr(found, part), getattr(expected, part))

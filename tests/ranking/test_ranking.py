@@ -289,7 +289,7 @@ def test_merging_keeps_ids_exact_and_apart():
         ({"accumulate": (1, 2, nan)}, ValueError, "accumulate.*NaN"),
         ({"accumulate": "abc"}, TypeError, "accumulate must be a real number"),
         ({"accumulate": (1, 2, 3), "per_query": True}, TypeError, "counts by query"),
-        ({"accumulate": PairCounts(*np.ones((4, 1), int))}, TypeError, "needs per_query=True"),
+        ({"accumulate": PairCounts(*np.ones((4, 1), int))}, TypeError, "pass per_query=True"),
         ({"workers": 0}, ValueError, "workers"),
         ({"device": "abacus"}, ValueError, "device"),
     ],

@@ -173,7 +173,7 @@ EYE = sp.eye_array(2, format="csr")
         (lambda: masked_matmul(np.eye(2), np.eye(2), np.eye(2)), TypeError, "mask must be a scipy"),
         (lambda: masked_matmul(EYE, np.eye(2), EYE), TypeError, "x must be dense"),
         (lambda: masked_matmul(np.eye(2), 1j * np.eye(2), EYE), TypeError, "y must hold real"),
-        (lambda: masked_matmul(np.eye(2, 3), np.eye(2, 3), EYE), ValueError, "pass K.T"),
+        (lambda: masked_matmul(np.eye(2, 3), np.eye(2, 3), EYE), ValueError, "pass y.T"),
         (
             lambda: masked_matmul(np.eye(2), np.eye(2, 3), EYE),
             ValueError,

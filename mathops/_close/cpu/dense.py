@@ -44,7 +44,7 @@ def is_close(operands: Operands) -> NDArray[np.bool_]:
     shape, threads = operands.shape, _threads(operands)
     arrays = [x for x in operands.values if type(x) is np.ndarray and x.ndim > 1]
     is_fortran = bool(arrays) and all(x.flags.f_contiguous for x in arrays)
-    advice = "allclose and mismatch need no such array"
+    advice = "allclose and mismatch compare without allocating a result"
     result = allocate_result(shape[::-1] if is_fortran else shape, np.dtype(bool), advice)
     if is_fortran:
         result = result.T

@@ -110,7 +110,7 @@ def _with_zeros(operands: Operands) -> Operands:
 
 
 def _covered_misses(absent: Operands, pattern: _Pattern) -> int:
-    """Count the misses of `absent` that lie on stored entries, and so are none."""
+    """Count the misses of `absent` that fall on stored entries, where the value is not zero."""
     if not absent.shape:
         return 0
     size = len(pattern.indices)
@@ -179,7 +179,7 @@ def _read_broadcast(x: Any, name: str, operands: Operands) -> Coordinates:
     own_shape, coords = (1,) * added + x.shape, [0] * added + [c[:, None] for c in entries.coords]
     axes = [axis for axis, length in enumerate(shape) if own_shape[axis] != length]
     copies = math.prod(shape[axis] for axis in axes) if len(entries.data) else 0
-    advice = f"{name} is sparse and is repeated to broadcast; compare a part at a time"
+    advice = f"{name} is sparse and must be repeated to broadcast, so compare it in parts"
     repeated = allocate_result((len(shape), len(entries.data), copies), INT64, advice)
     for axis, positions in enumerate(coords):
         if axis in axes:

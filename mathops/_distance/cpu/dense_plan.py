@@ -38,7 +38,7 @@ ENTROPY_GUARDS = {4: 1 / 6, 8: 1 / 20}
 ENTROPY_FLOOR = 4 * 0.54
 # The cosine form multiplies two squared norms, which must stay in range.
 LARGEST_SQUARED_NORM = 2.0**40
-# Up to this squared norm, the cosine form of whole numbers needs no guard in float64; see
+# Up to this squared norm, the cosine form of integers needs no guard in float64; see
 # kSmallestCosineForm in exact.hpp.
 LARGEST_UNGUARDED_NORM = 800
 
@@ -99,8 +99,8 @@ def _try_rescaling(plan: Plan, values: Values) -> bool:
     if abs(math.log2(largest)) < safe_exponent:
         return False
     with np.errstate(all="ignore"):
-        half_gaps = np.abs(np.diff(plan.sample_rows() / 2, axis=0)).max(axis=1)
-    exponent = math.frexp(np.sort(half_gaps)[len(half_gaps) // 2])[1]
+        half_steps = np.abs(np.diff(plan.sample_rows() / 2, axis=0)).max(axis=1)
+    exponent = math.frexp(np.sort(half_steps)[len(half_steps) // 2])[1]
     limit = min(info.maxexp, np.finfo(float).maxexp) - 2  # for the factor and the scaled rows
     if not safe_exponent <= abs(exponent) < limit or math.log2(largest) - exponent >= limit:
         return False
@@ -128,7 +128,7 @@ def _try_dot_form(plan: Plan, values: Values) -> None:
         return
     centre = plan.centre()
     plan.prepare("squared_norm", centre)
-    # Whole numbers keep exact results only while these sums are exact.
+    # Integers keep exact results only while these sums are exact.
     longest = max(plan.both(lambda rows: np.fmax.reduce(rows.stats)))
     if values.is_whole and 2 * longest > 2 ** np.finfo(plan.dtype).nmant:
         return
@@ -154,7 +154,7 @@ def _try_minimum_form(plan: Plan, values: Values) -> None:
     plan.prepare("absolute_sum", centre)
     longest = float(plan.a.stats.max()) + float(plan.b.stats.max())
     floor = MINIMUM_GUARD * longest
-    if longest < 2.0**51 and plan.seldom_below(lambda _: floor):  # whole numbers stay exact
+    if longest < 2.0**51 and plan.seldom_below(lambda _: floor):  # integers stay exact
         plan.prepare("sum", centre)
         plan.update(form=Form("overlap", "minimum", floor=floor, centre=centre))
 
@@ -171,7 +171,7 @@ def _plan_nan_angle(plan: Plan) -> None:
     if plan.is_large:
         plan.convert()
         if not plan.survey().has_nan:
-            plan.metric = plan.metric.without_gaps()
+            plan.metric = plan.metric.without_missing()
             plan.spec = direct_spec(plan.metric, plan.dtype, plan.a.width)
             _plan_angle(plan)
             plan.is_reproducible = False
@@ -188,7 +188,7 @@ def _plan_nan_angle(plan: Plan) -> None:
 def _plan_product(plan: Plan) -> None:
     plan.convert()
     if plan.may_survey and plan.metric.weights is None:
-        # Small whole numbers have exact sums. A few rows spare most other data the survey.
+        # Small integers have exact sums. A few rows spare most other data the survey.
         first = plan.b.data[: tuning.SAMPLE_ROWS]
         if (first == np.rint(first)).all() and (values := plan.survey()).is_whole:
             largest = max(values.highest, -values.lowest)
@@ -211,13 +211,13 @@ def _plan_gower(plan: Plan) -> None:
 
 
 def _plan_angle(plan: Plan) -> None:
-    """Nearly parallel rows get the gaps between the very unit vectors that paired rows have."""
+    """Nearly parallel rows are redone from the same unit vectors that paired rows use."""
     plan.convert()
     preparation = str(plan.metric.definition.preparation)
     guard = plan.guard(DOT_GUARDS)
     cosine_form = Form("cosine", "dot", guard)
     is_plain = preparation == "unit" and plan.metric.weights is None
-    # Whole numbers keep the cosine form, in which their ties and right angles are exact.
+    # Integers keep the cosine form, in which their ties and right angles are exact.
     is_direct = (
         plan.a.width < tuning.FEWEST_COSINE_COLUMNS
         and plan.may_survey
@@ -229,7 +229,7 @@ def _plan_angle(plan: Plan) -> None:
     if is_direct:
         return plan.prepare("unit")
 
-    keeps_whole = False
+    keeps_integers = False
     if is_plain:  # it can use the rows as they are, unless a norm is extreme
         plan.prepare("squared_norm")
         if plan.pairs.layout == "paired":
@@ -243,7 +243,7 @@ def _plan_angle(plan: Plan) -> None:
             plan.prepare("squared_norm")
             return plan.update(form=Form("cosine", "dot"))
         if 1 / LARGEST_SQUARED_NORM < norms.lowest <= norms.highest < LARGEST_SQUARED_NORM:
-            keeps_whole = norms.is_whole
+            keeps_integers = norms.is_whole
         else:
             plan.originals = plan.a, plan.b
             plan.prepare("unit")
@@ -251,7 +251,7 @@ def _plan_angle(plan: Plan) -> None:
     if plan.is_large and not plan.seldom_below(lambda _: guard, cosine_form):
         if plan.originals is None:
             plan.prepare("unit")
-    elif plan.is_large and not keeps_whole:
+    elif plan.is_large and not keeps_integers:
         plan.originals = plan.originals or (plan.a, plan.b)
         with np.errstate(divide="ignore", invalid="ignore"):
             plan.change(lambda rows: Rows(rows.data, 1 / np.sqrt(rows.stats)))

@@ -1,7 +1,8 @@
 """Finds the few columns of sparse rows, if any, that make many rows nearly parallel.
 
-A year or the commonest words do that. Their overlaps then cancel, and each such pair would have to
-be merged. So these columns are taken out, and their differences summed as those of dense rows are.
+A column of years does that, as do the counts of the commonest words. A distance computed from the
+two rows' overlap then loses its digits to cancellation, and the pair has to be redone by merging
+the rows. So these columns are taken out, and their differences are summed as in dense rows.
 """
 
 from typing import Any
@@ -45,9 +46,9 @@ def _sample(
     sides = [_unit_rows(rows, weights, p) for rows in samples]
     if not len(columns := _heaviest_columns(sides)):
         return columns, 0
-    parts, marks = [split_off(x, columns)[1] for x in sides], [_marks(x) for x in samples]
+    parts, checksums = [split_off(x, columns)[1] for x in sides], [_checksums(x) for x in samples]
     is_parallel = np.einsum("ki,kj->ij", parts[0], parts[-1]) >= cosine
-    is_parallel &= np.not_equal.outer(marks[0], marks[-1])  # copies are cheap, and stay copies
+    is_parallel &= np.not_equal.outer(checksums[0], checksums[-1])  # duplicate rows are cheap
     return columns, float(is_parallel.mean())
 
 
@@ -81,7 +82,7 @@ def _unit_rows(rows: Compressed, weights: Any, p: float) -> Compressed:
     return rows._replace(data=np.copysign(np.fmax(sizes, 0), rows.data))  # NaN becomes 0
 
 
-def _marks(rows: Compressed) -> NDArray[Any]:
-    """Copies have the same mark, and other rows hardly ever."""
+def _checksums(rows: Compressed) -> NDArray[Any]:
+    """Duplicate rows have the same checksum, and other rows almost never do."""
     with np.errstate(all="ignore"):
         return _row_sums(rows, rows.data * np.cos(rows.indices, dtype=float))

@@ -88,12 +88,12 @@ def _merge_runs(
         origin = origin * scale
         means = (origin - origin[:, :1]) + offset * scale
         mean = (means * counts).sum(axis=1) / count
-        gaps = (means - mean[:, np.newaxis]) * np.sqrt(counts.astype(mean.dtype))
+        shifts = (means - mean[:, np.newaxis]) * np.sqrt(counts.astype(mean.dtype))
         if scatter.ndim == 2:
-            scatter = (scatter * scale * scale + gaps * gaps).sum(axis=1)
+            scatter = (scatter * scale * scale + shifts * shifts).sum(axis=1)
         else:
             within = np.einsum("ijr,ir,jr->ij", scatter, scale, scale)
-            scatter = within + np.einsum("ir,jr->ij", gaps, gaps)
+            scatter = within + np.einsum("ir,jr->ij", shifts, shifts)
     return Moments(count, highest, origin[:, 0], mean, scatter)
 
 
@@ -102,7 +102,7 @@ def _sparse_moments(matrix: Compressed, workers: int | None) -> Moments:
     if values.dtype != FLOAT32:
         values = as_rows(values[:, np.newaxis], FLOAT64, workers)[:, 0]
     threads = thread_count(workers, len(values) * tuning.SPARSE_PASS_NANOSECONDS)
-    columns = Transposer(matrix, threads).deal(values)
+    columns = Transposer(matrix, threads).transpose(values)
     values, count = as_rows(columns.data[:, np.newaxis], FLOAT64, workers), matrix.shape[0]
     summaries = centre_sparse_columns(values, columns.indptr, count, EXPONENT_OF_ZERO, threads)
     return Moments(count, *summaries)

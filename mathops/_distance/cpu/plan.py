@@ -145,7 +145,7 @@ class Plan:
         return np.concatenate([self.a.data[rows_a], self.b.data[rows_b]])
 
     def centre(self) -> NDArray[Any]:
-        """Find a point among the rows, made of their own values: whole numbers then stay whole."""
+        """Find a point among the rows, made of their own values: integers then stay integers."""
         rows = self.sample_rows()
         with np.errstate(all="ignore"):
             reaches = np.abs(rows - rows.mean(axis=0)).max(axis=1)

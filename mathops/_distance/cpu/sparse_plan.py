@@ -11,7 +11,7 @@ from mathops._base.threads import thread_count
 from mathops._base.validation import FLOAT32, FLOAT64
 from mathops._distance.metrics import Metric
 from mathops._distance.pairs import Pairs
-from mathops._distance.parameters import LARGEST_WHOLE_POWER, BoundMetric, CallableMetric
+from mathops._distance.parameters import LARGEST_INTEGER_POWER, BoundMetric, CallableMetric
 from mathops._distance.rows import Rows
 from mathops._grouping.arrays import unique_along
 from mathops._grouping.types import Request
@@ -54,7 +54,7 @@ def goes_dense(pairs: Pairs) -> bool:
         return True
     if pairs.arithmetic.itemsize > 8:
         if needed > held:
-            raise TypeError("sparse distances have no longdouble arithmetic; pass dtype=np.float64")
+            raise TypeError("sparse distances do not support longdouble; pass dtype=np.float64")
         return True
     if needed <= tuning.LARGEST_EXPANSION and repays_expanding(pairs):
         return True
@@ -144,11 +144,11 @@ def sparse_source(pairs: Pairs, workers: int | None, is_reproducible: bool) -> S
         spec = spec._replace(half_box=spec.half_box[: a.shape[1]])
     preparation = "wrap" if spec.half_box is not None else definition.preparation
     if preparation == "unit" and definition.planner == "angle" and spec.weights is None:
-        preparation = "squared_norm"  # whole numbers then stay whole, and their ties exact
+        preparation = "squared_norm"  # integers then stay integers, and their ties exact
     least_weight = 1 if spec.weights is None else float(spec.weights.min(initial=np.inf))
 
     if spec.value == "nan_angle":  # only a row with a NaN is merged, and needs the definition
-        pairs = pairs._replace(metric=pairs.metric.without_gaps())
+        pairs = pairs._replace(metric=pairs.metric.without_missing())
         spec, preparation = spec._replace(value="angle"), None
 
     overlap = _choose_overlap(definition, spec, pairs, threads)
@@ -174,7 +174,7 @@ def heavy_columns(pairs: Pairs) -> NDArray[Any] | None:
         p, guard = 2, guard / 4
     elif not (metric.definition.is_p_norm or metric.definition.core == "nan_square"):
         return None
-    if metric.half_box is not None or not 0 < p <= LARGEST_WHOLE_POWER:
+    if metric.half_box is not None or not 0 < p <= LARGEST_INTEGER_POWER:
         return None
     pairs = _as_sparse_floats(pairs, 1)
     merged = len(pairs.a.data.data) * pairs.count_b + len(pairs.b.data.data) * pairs.count_a
@@ -295,7 +295,7 @@ def _add_overlaps(
         return
 
     if definition.value == "angle" or definition.preparation == "simplex":
-        a, b = _without_voids(source, a, b)
+        a, b = _skip_empty_rows(source, a, b)
     dense = []
     if heavy is not None:
         a, dense_a = _light_part(a, heavy, definition, kernel, overlap, threads)
@@ -321,7 +321,7 @@ def _add_index(
     scans_a = pairs.count_a > tuning.MOST_INDEXED_QUERIES or pairs.count_a >= pairs.count_b
     scanned, indexed = (a, b) if scans_a else (b, a)
     threads = thread_count(threads, len(indexed.data) * tuning.SPARSE_PASS_NANOSECONDS)
-    source.use_index(scanned, Transposer(indexed, threads).deal(indexed.data), scans_a)
+    source.use_index(scanned, Transposer(indexed, threads).transpose(indexed.data), scans_a)
 
 
 def _has_exact_sums(pairs: Pairs, overlap: str, threads: int) -> bool:
@@ -332,14 +332,14 @@ def _has_exact_sums(pairs: Pairs, overlap: str, threads: int) -> bool:
     return values.is_whole and is_small
 
 
-def _without_voids(source: SparseSource, a: Rows, b: Rows) -> tuple[Rows, Rows]:
+def _skip_empty_rows(source: SparseSource, a: Rows, b: Rows) -> tuple[Rows, Rows]:
     """Have the source answer NaN for empty rows, rather than doubt and merge all their pairs."""
-    is_void_a, is_void_b = (np.diff(rows.data.indptr) == 0 for rows in (a, b))
-    if not (is_void_a.any() or is_void_b.any()):
+    is_empty_a, is_empty_b = (np.diff(rows.data.indptr) == 0 for rows in (a, b))
+    if not (is_empty_a.any() or is_empty_b.any()):
         return a, b
-    source.use_voids(is_void_a, is_void_b)
-    return Rows(a.data, np.where(is_void_a, 1, a.stats)), Rows(
-        b.data, np.where(is_void_b, 1, b.stats)
+    source.use_empty_rows(is_empty_a, is_empty_b)
+    return Rows(a.data, np.where(is_empty_a, 1, a.stats)), Rows(
+        b.data, np.where(is_empty_b, 1, b.stats)
     )
 
 

@@ -92,8 +92,8 @@ cdef class SparseSource(Source):
     cdef double least_weight
     cdef readonly tuple overlapped  # the two sides that `use_overlaps` was given
     cdef const double[:, ::1] heavy_a, heavy_b
-    cdef const double[::1] heavy_weights, voids_a, voids_b
-    cdef bint has_heavy, has_voids
+    cdef const double[::1] heavy_weights, nan_if_empty_a, nan_if_empty_b
+    cdef bint has_heavy, has_empty_rows
 
     def __init__(
         self, Kernel kernel, a, b, column_count, Py_ssize_t longest_pair, double least_weight,
@@ -155,10 +155,11 @@ cdef class SparseSource(Source):
         self.has_heavy = True
         self.pair_cost += HEAVY_NANOSECONDS * len(weights)
 
-    def use_voids(self, is_void_a, is_void_b):
+    def use_empty_rows(self, is_empty_a, is_empty_b):
         """Make all distances of these rows NaN, whatever their statistics give."""
-        self.voids_a, self.voids_b = np.where(is_void_a, NAN, 0), np.where(is_void_b, NAN, 0)
-        self.has_voids = True
+        self.nan_if_empty_a = np.where(is_empty_a, NAN, 0)
+        self.nan_if_empty_b = np.where(is_empty_b, NAN, 0)
+        self.has_empty_rows = True
 
     cdef void finish(
         self, Job job, Workspace* w, Py_ssize_t position, Py_ssize_t i,
@@ -166,9 +167,9 @@ cdef class SparseSource(Source):
     ) noexcept nogil:
         cdef Py_ssize_t k
         Source.finish(self, job, w, position, i, step_a, j, step_b, count, out)
-        if self.has_voids:  # so this is a row of a block
+        if self.has_empty_rows:  # so this is a row of a block
             for k in range(count):
-                (<double*>out)[k] += self.voids_a[i] + self.voids_b[j + k]
+                (<double*>out)[k] += self.nan_if_empty_a[i] + self.nan_if_empty_b[j + k]
 
     cdef void accumulate_listed(
         self, Workspace* w, Py_ssize_t i, const int64_t* rows, Py_ssize_t count

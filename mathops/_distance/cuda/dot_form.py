@@ -75,7 +75,7 @@ def try_guarded(plan: Launcher, count_a: int, count_b: int) -> None:
     if is_safe.mean() < 1 - MOST_REDONE or (is_whole and weights is not None):
         return
     set_centre(plan, centre)
-    # Whole numbers keep exact results only while these sums are exact.
+    # Integers keep exact results only while these sums are exact.
     longest = math.fsum(float(norms.max()) for norms in plan.norms or ()) if is_whole else 0
     if longest <= 2 ** np.finfo(plan.dtype).nmant:
         plan.numbers["guard"], plan.is_guarded = guard, True

@@ -11,7 +11,7 @@ from mathops._base.validation import FLOAT64
 from mathops._cuda.arrays import convert, to_gpu, to_host
 from mathops._cuda.collectives import blocks_for, lanes_for
 from mathops._cuda.driver import xp
-from mathops._distance.parameters import LARGEST_WHOLE_POWER, BoundMetric
+from mathops._distance.parameters import LARGEST_INTEGER_POWER, BoundMetric
 from mathops._distance.whitening import WHITENED_GUARDS, square_root_factor
 
 from . import dot_tile, prepare, tile
@@ -98,7 +98,7 @@ class Launcher:
             rounded = {name: self.dtype.type(value) for name, value in numbers.items()}
         return Parameters(
             width=(self.originals or (self.a,))[0].shape[1],
-            whole_p=int(min(max(numbers["p"], 1), LARGEST_WHOLE_POWER)),
+            whole_p=int(min(max(numbers["p"], 1), LARGEST_INTEGER_POWER)),
             **rounded,
             **unused | self.tables,
         )

@@ -24,7 +24,7 @@ FROM_HOST = BackEnd(
 )
 RESIDENT = FROM_HOST._replace(store=functools.partial(store, is_resident=True))
 
-_SMALLER_RESULTS = "pass arrays on the host with device='cuda', and it is computed in blocks"
+_SMALLER_RESULTS = "pass arrays on the host with device='cuda', to compute it in parts"
 
 
 def read_inputs(
@@ -57,7 +57,7 @@ def resident_result(out: Any, shape: tuple[int, ...], pairs: Pairs, inputs: dict
     check_out(target, shape)
     for name, x in inputs.items():
         if gpu_library(x) and xp.may_share_memory(target, borrow(x, name)):
-            raise ValueError("out must not overlap an input")
+            raise ValueError("out must not overlap an input; pass a separate array")
     return target
 
 

@@ -54,7 +54,7 @@ def build_lists(rows: Rows, formula: str, weights: Any, threads: int) -> Lists:
     extremes = np.flatnonzero(kinds == EXTREME_KIND).astype(np.int64, copy=False)
     oversized = np.flatnonzero(sizes > common_size).astype(np.int64, copy=False)
     size_range = np.fmin.reduce(sizes, initial=common_size), np.fmax.reduce(sizes, initial=0)
-    by_column = transposer.deal(encoded)
+    by_column = transposer.transpose(encoded)
     sample = matrix.indices[spread_over(len(encoded), SAMPLED_ENTRIES)]
     length = float((by_column.indptr[1:][sample] - by_column.indptr[sample]).mean())
     return Lists(
