@@ -13,7 +13,7 @@ from mathops._sparse_input.read import read_rows
 
 from .checks import check_values, needs_check
 from .estimate import check_observations
-from .labels import match_columns, read_unit
+from .labels import check_latitude_first, match_columns, read_unit
 from .metrics import Metric
 from .packed import WIDER_WORDS, check_packed
 from .pairs import Pairs, apply_parameters
@@ -135,6 +135,7 @@ class KeptRows:
 
     def _read(self, XA: Any, workers: int | None) -> Rows:
         x = match_names({"XA": XA}, {"the index": self.labels.columns})["XA"]
+        check_latitude_first(x, self.chosen)
         try:
             if self.labels.coding is not None:
                 x = read_tables({"XA": x}, self.params, workers, self.labels.coding).inputs["XA"]
@@ -181,7 +182,7 @@ def _read_labels(
     """Separate X from its labels, and put the parameters in the order of its columns."""
     unit, coding = read_unit({"X": X}, metric, params), None
     columns = column_names(X) if is_frame(X) else names_of(X)
-    inputs, params = match_columns({"X": X}, params)
+    inputs, params = match_columns({"X": X}, params, metric=metric)
     if reads_tables(metric):
         # Codes are in order of appearance, so reading them again leaves them as they are.
         inputs, params, own_type, coding = read_tables(inputs, params, workers)

@@ -1,5 +1,6 @@
 """Reconciles what arrays lack, before the values are read: column names and units."""
 
+import re
 from typing import Any
 
 from mathops._base.names import UNLABELLED_TYPES, Names, match_both_axes, match_names, names_of
@@ -10,10 +11,15 @@ from .parameters import CallableMetric
 
 BY_COLUMN = "w", "V", "ranges", "boxsize", "categorical"
 POWER_OF_UNIT = {"boxsize": 1, "ranges": 1, "V": 2, "VI": -2}
+LATITUDE = re.compile(r"(?<![a-z])lat(itude)?(?![a-z])", re.IGNORECASE)
+LONGITUDE = re.compile(r"(?<![a-z])(lon|lng|long|longitude)(?![a-z])", re.IGNORECASE)
 
 
 def match_columns(
-    inputs: dict[str, Any], params: dict[str, Any], is_search: bool = False
+    inputs: dict[str, Any],
+    params: dict[str, Any],
+    is_search: bool = False,
+    metric: Metric | CallableMetric | None = None,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """Put all columns in the order of the first input's names or, in a search, the candidates'."""
     if _are_plain(inputs, params):
@@ -23,11 +29,25 @@ def match_columns(
     if getattr(getattr(vectors.get("categorical"), "dtype", None), "kind", "") != "b":
         vectors.pop("categorical", None)  # which lists names, and is no mask
     matched = match_names(first_to_last | vectors)
+    for name in inputs:
+        check_latitude_first(matched[name], metric)
     params = params | {name: matched[name] for name in vectors}
     if "VI" in params:
         known: dict[str, Names | None] = {name: names_of(matched[name]) for name in first_to_last}
         params["VI"] = match_both_axes(params["VI"], "VI", known)
     return {name: matched[name] for name in inputs}, params
+
+
+def check_latitude_first(x: Any, metric: Metric | CallableMetric | None) -> None:
+    """Refuse columns whose names put the longitude first. Their values often cannot show it."""
+    if not (isinstance(metric, Metric) and metric.has_latitude):
+        return
+    names = names_of(x) or []
+    if len(names) == 2 and LONGITUDE.search(names[0]) and LATITUDE.search(names[1]):
+        raise ValueError(
+            f"{metric.name} takes the latitude first, but the columns are in the order {names}; "
+            f"select them as {names[::-1]} in each data frame"
+        )
 
 
 def read_unit(

@@ -54,7 +54,7 @@ def read_pairs(
     if not takes_batches and isinstance(chosen, Metric):
         chosen = chosen.for_ordering()
     unit = read_unit(inputs, chosen, params)
-    inputs, params = match_columns(inputs, params, is_search)
+    inputs, params = match_columns(inputs, params, is_search, chosen)
     if reads_tables(chosen):
         inputs, params, own_type, _ = read_tables(inputs, params, workers, is_search=is_search)
         dtype = own_type if dtype is None else dtype

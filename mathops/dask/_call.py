@@ -41,7 +41,7 @@ class Call:
         check_workers(workers)
         chosen = choose_metric(metric, params)[0]
         unit = read_unit(inputs, chosen, params)
-        inputs, params = match_columns(inputs, params, is_search)
+        inputs, params = match_columns(inputs, params, is_search, chosen)
         if isinstance(chosen, CallableMetric):
             metric = chosen.function
         elif chosen.reads_tables:

@@ -48,7 +48,7 @@ class MetricEstimator(BaseEstimator):
             metric, params = "minkowski", choose_metric(metric, params)[1]
         # scikit-learn's checks leave a plain array, so its labels are read first.
         self._unit = read_unit({"X": X}, choose_metric(metric, {})[0], params)
-        inputs, params = match_columns({"X": X}, params)
+        inputs, params = match_columns({"X": X}, params, metric=choose_metric(metric, {})[0])
         return inputs["X"], metric, {name: magnitude(x, name) for name, x in params.items()}
 
     def _workers(self) -> int | None:

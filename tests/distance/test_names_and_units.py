@@ -32,6 +32,28 @@ def test_frames_in_another_order(call):
         assert_allclose(call(frame(A, kind=first), frame(B, OTHER_ORDER, second)), call(A, B))
 
 
+@each(ALL | TRANSFORMER)
+@pytest.mark.parametrize("names", [["lon", "lat"], ["pickup_Longitude", "pickup_Latitude"]])
+def test_haversine_refuses_a_frame_with_the_longitude_first(call, names):
+    places = [pd.DataFrame(np.radians(X[:, :2]), columns=names) for X in (A, B)]
+    with pytest.raises(ValueError, match="takes the latitude first"):
+        call(*places, metric="haversine")
+    call(*places, metric="euclidean")
+
+
+@each(TWO_SETS)
+def test_haversine_takes_the_longitude_first_only_if_names_reorder_it(call):
+    a, b = (pd.DataFrame(np.radians(X[:, :2]), columns=["lat", "lon"]) for X in (A, B))
+    turned_a, turned_b = a[["lon", "lat"]], b[["lon", "lat"]]
+    right, wrong = (turned_a, b), (a, turned_b)
+    if call not in SEARCHING.values():
+        right, wrong = wrong, right
+    assert_allclose(call(*right, metric="haversine"), call(a.values, b.values, metric="haversine"))
+    for sets in wrong, (turned_a, b.values), (a.values, turned_b):
+        with pytest.raises(ValueError, match="takes the latitude first"):
+            call(*sets, metric="haversine")
+
+
 @each(TWO_SETS)
 def test_plain_weights_follow_the_first_frame_or_the_candidates(call):
     found = call(frame(A), frame(B, OTHER_ORDER), w=W)
