@@ -11,7 +11,7 @@ import functools
 import itertools
 import math
 import numbers
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from .validation import LARGEST_EXACT_FLOAT, has_large_values, is_sparse, requir
 
 _SEQUENCES = list, tuple, range, collections.deque, collections.UserList
 _TEXT = str, bytes
+_LONGEST_QUOTE = 100  # characters
 _FIXED_TEXT = {str, np.str_}, {bytes, np.bytes_}  # NumPy misspells subclasses, such as enums
 
 
@@ -121,9 +122,11 @@ def _convert(x: Any, name: str) -> NDArray[Any]:
             f"{name} cannot be read as an array: {str(error).rstrip('.')}.{cure}"
         ) from error
     if array.dtype.kind == "O" and not array.ndim and array[()] is x and isinstance(x, Iterable):
+        cure = "make it a list first"
+        if isinstance(x, Mapping):  # whose list would hold the keys
+            cure = "pass a list of its values, or a pandas Series or DataFrame to keep the names"
         raise TypeError(
-            f"{name} is a {type(x).__name__}, which NumPy reads as a single object; "
-            "make it a list first"
+            f"{name} is a {type(x).__name__}, which NumPy reads as a single object; {cure}"
         )
     return array
 
@@ -243,8 +246,11 @@ def _not_numbers(values: NDArray[Any], name: str, kinds: str) -> TypeError:
     cell = values.item(first if stray is None else stray)
     wanted = "numbers" if "c" in kinds else "real numbers"
     cure = "; convert the text to numbers" if stray is None else ""
+    quoted = repr(cell)
+    if len(quoted) > _LONGEST_QUOTE:  # a whole document or fingerprint would bury the message
+        quoted = f"{quoted[:_LONGEST_QUOTE]}..."
     return TypeError(
-        f"{name} must hold {wanted}, got {'text ' * isinstance(cell, _TEXT)}{cell!r}{cure}"
+        f"{name} must hold {wanted}, got {'text ' * isinstance(cell, _TEXT)}{quoted}{cure}"
     )
 
 

@@ -148,10 +148,14 @@ class KeptRows:
                 f"XA has {_describe(x)}, but the index holds {self.description}; pass {cure}"
             )
         if x.shape[1:] != self.shape[1:]:
-            is_packed = self.params.get("packed_bits") is not None and x.dtype != np.uint8
+            bit_count, hint = self.params.get("packed_bits"), ""
+            if x.shape[-1] == bit_count:
+                hint = ". Pack the queries too, with np.packbits(XA, axis=-1)"
+            elif bit_count is not None and x.dtype != np.uint8:
+                hint = f". {WIDER_WORDS}"
             raise ValueError(
                 f"XA must have shape (m, {self.shape[1]}): it has {_describe(x)}, "
-                f"but the index holds {self.description}" + f". {WIDER_WORDS}" * is_packed
+                f"but the index holds {self.description}{hint}"
             )
         rows = rows_of(x, "XA", workers)
         if self.query_type is None:

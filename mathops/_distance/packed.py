@@ -20,9 +20,13 @@ def check_packed(rows: Rows, name: str, bit_count: int) -> None:
     """Refuse rows that `np.packbits` cannot have made. Their width has been checked."""
     if rows.is_sparse or rows.dtype != np.uint8:
         given = "a sparse matrix" if rows.is_sparse else rows.dtype
+        cause = ""
+        if not rows.is_sparse and rows.dtype.kind == "f":  # as a column with a null is read
+            for row in np.flatnonzero(np.isnan(rows.data).any(axis=1))[:1]:
+                cause = f". Row {row} has a missing value; drop such rows"
         raise TypeError(
             f"with packed_bits, {name} must be a dense array of uint8, as "
-            f"np.packbits(bits, axis=-1) makes it; got {given}"
+            f"np.packbits(bits, axis=-1) makes it; got {given}{cause}"
         )
     if bit_count % 8 == 0:
         return

@@ -228,6 +228,11 @@ def test_hints_for_fingerprints(rng):
             mathops.pdist(column, **options)
         rows = np.frombuffer(b"".join(column), np.uint8).reshape(len(column), -1)
         assert_array_equal(mathops.pdist(rows, **options), right)
+    for unpacked in bits, bits.astype(np.uint8):
+        with pytest.raises(ValueError, match=r"np\.packbits\(XA, axis=-1\)"):
+            index.kneighbors(unpacked, k=1)
+    with pytest.raises(TypeError, match="Row 5 has a missing value"):
+        mathops.pdist(pd.Series([*packed, None]), **options)
 
 
 @pytest.mark.parametrize("number", [16, 2.0, np.int64(40)])

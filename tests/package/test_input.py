@@ -314,3 +314,14 @@ class TestReader:
             mathops.pdist(pl.DataFrame({"id": [1, 2], "vector": [[1.0], [2.0]]}))
         with pytest.raises(TypeError, match="text '1'"):
             mathops.pdist(np.array([["1"], [2]], object))
+
+
+def test_a_dict_is_not_told_to_become_a_list_of_its_keys():
+    with pytest.raises(TypeError, match=r"w is a dict.*list of its values, or a pandas Series"):
+        mathops.pdist([[0, 1], [2, 3]], w={"age": 1, "kg": 2})
+
+
+def test_a_long_cell_is_quoted_in_part():
+    with pytest.raises(TypeError, match=r"got text 'word word .*\.\.\.$") as caught:
+        mathops.pdist([["word " * 1000], ["other"]])
+    assert len(str(caught.value)) < 200
