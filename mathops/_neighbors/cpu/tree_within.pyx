@@ -281,6 +281,7 @@ cdef class Within(TreeSearch):
 cdef void sort_by_digit(
     const uint64_t* items, Py_ssize_t count, int shift, uint64_t* out
 ) noexcept nogil:
+    """One pass of a radix sort. `sort_items` is slower if the rows are in spatial order."""
     cdef int32_t[DIGIT_COUNT] cursors
     cdef int32_t start = 0
     cdef Py_ssize_t i, digit
