@@ -209,6 +209,7 @@ def check_counts(counts, edges, case, exact):
         bound[exact % 1 == 0] = 0
     low, high = exact - bound, exact + bound
     high[high > np.finfo(case.dtype).max] = np.inf
+    low[low < np.finfo(case.dtype).min] = -np.inf
     for first, last, is_sure in (low, high, True), (high, low, False):
         ends = np.sort(last[(first >= edges[0]) & (last <= edges[-1])])
         limits = np.append(ends.searchsorted(edges[1:-1]), len(ends))
