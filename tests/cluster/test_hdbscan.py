@@ -166,6 +166,31 @@ def test_tree_passes_over_tied_edges_to_fill_values(rng, only):
     assert hdbscan(X).linkage[-1, 2] == 1e20
 
 
+@pytest.mark.parametrize("min_samples", [1, 5])
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock", 3])
+@pytest.mark.parametrize("fill, are_tied", [(1e9, False), (1e20, True), (-9.97e36, True)])
+def test_one_row_searches_for_all_whose_edges_tie(
+    rng, only, monkeypatch, fill, are_tied, metric, min_samples
+):
+    """The fill values make eight groups, of which some have fewer rows than `min_samples`."""
+    only("brute force")
+    monkeypatch.setattr(single_by_searches, "pass_cost", lambda producer: np.inf)
+    far_queries, plan_pairs = [], single_by_searches.plan_pairs
+
+    def plan(search, need):
+        far_queries.append(np.count_nonzero(search.radii > 1e8))
+        return plan_pairs(search, need)
+
+    monkeypatch.setattr(single_by_searches, "plan_pairs", plan)
+    X = rng.random((900, 4))
+    X[:, :3][rng.random((900, 3)) < [0.5, 0.3, 0.01]] = fill
+    found = hdbscan(X, min_samples=min_samples, metric=metric, workers=3).linkage
+    assert (sum(far_queries) < 100) == are_tied
+    assert_hdbscan_tree(found, sd.squareform(pdist(X, metric)), min_samples, rtol=2e-15)
+    again = hdbscan(X, min_samples=min_samples, metric=metric, workers=1).linkage
+    assert_array_equal(found, again)
+
+
 def test_a_function_that_gives_negative_distances_is_refused(rng):
     with pytest.raises(ValueError, match="must not be negative, but the metric gave -"):
         hdbscan(rng.random((9, 2)), metric=lambda u, v: -(u @ v))
