@@ -10,7 +10,7 @@ merge* (`cpu.merging`) from *what holds their distances*: a square or condensed 
 or dense or sparse centres (`centres`). Each gives a list of merges, which `hierarchy` sorts and
 numbers as SciPy does. `leaf_order` may then flip its branches.
 
-Any of them raises `NotFinite` for a pair whose distance is not, and `faults` finds the cause.
+Each raises `NotFinite` for a NaN or infinite distance, and `faults` then finds the cause.
 
-`density` has DBSCAN and HDBSCAN. The latter's tree is `single`'s, with `core_distances`.
+`density` has DBSCAN and HDBSCAN. HDBSCAN's tree comes from `single`, with `core_distances`.
 """

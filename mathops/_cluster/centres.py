@@ -30,13 +30,13 @@ SEARCH_NANOSECONDS = 500  # apart from the terms
 # For each pair and column: one query at a time, and eight at once as under Ward.
 BRUTE_FORCE_NANOSECONDS = 0.08, 0.025
 MOST_TREE_COLUMNS = 12  # beyond, the tree seldom repays its probe
-FEWEST_TREE_ROWS = 3000  # fewer are searched by brute force before their trees are built
-FEW_COLUMNS = 4  # NumPy reduces so few much faster one at a time
+FEWEST_TREE_ROWS = 3000  # for fewer, brute force takes less time than building the trees
+FEW_COLUMNS = 4  # up to this, NumPy is much faster if it reduces one column at a time
 PROBED_ROWS = 64
 CENTRE_BYTES = 24  # for each value: an anchor, an offset, and its place in a panel or a list
 # The product of dense rows is about this much faster, for each value, than that of sparse ones.
 DENSE_SPEEDUP = 8
-SMALL_MATRIX = 2**25  # bytes; sparse rows are faster by a matrix, and this much is no burden
+SMALL_MATRIX = 2**25  # bytes; up to this, sparse rows use a distance matrix, which is faster
 # Scaled differences are at most 1. A scale beyond this power of two could overflow in the kernels.
 LARGEST_SCALE = 600
 

@@ -1,7 +1,8 @@
 """HDBSCAN's core distances. No edge of the spanning tree is shorter than those of its two ends.
 
-A row's core distance is that to its `rank`-th nearest other row. Where each row lists its nearest
-anyway, and can list so many, they come from those lists. Otherwise they take a search of their own.
+A row's core distance is that to its `rank`-th nearest other row. Single linkage starts by listing
+each row's nearest rows. If those lists can be long enough, the core distances come from them.
+Otherwise they take a search of their own.
 """
 
 from typing import NamedTuple
@@ -46,7 +47,7 @@ class CoreDistances(NamedTuple):
         return np.full(count, -np.inf) if self.lengths is None else self.lengths
 
     def list_width(self, count: int, spare_bytes: int = 0) -> int:
-        """Choose how many of its nearest a row lists. It is below the rank if that cannot fit."""
+        """Choose the length of each row's list. It is below the rank only if memory is short."""
         fits = self.rank <= max(ALWAYS_LISTED, spare_bytes // (count * ENTRY_BYTES))
         wanted = self.rank + SPARE_EDGES if self.is_pending and fits else 0
         return min(max(wanted, LISTED_EDGES), count - 1)
@@ -83,7 +84,7 @@ class CoreDistances(NamedTuple):
 def nearest_at_rank(
     search: Search, rank: int, report: Report
 ) -> tuple[NDArray[np.float64], NDArray[np.intp]]:
-    """Return each query's last of so many nearest, without holding all of them at once."""
+    """Return the distance and index of each query's `rank`-th nearest row, in bounded memory."""
     search = search._replace(report=share_of(report, SEARCH_SHARE))
     count, step = search.pairs.count_a, max(SECTION_BYTES // (ENTRY_BYTES * rank), 1)
     lengths, rows = np.empty(count), np.empty(count, np.intp)

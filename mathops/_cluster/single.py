@@ -43,11 +43,11 @@ STORED_NANOSECONDS = 1  # to read a distance
 # Filling this many entries of the components' table, for each row, costs about as much as keeping
 # each row's shortest edges.
 ENTRIES_PER_ROW = 32
-FEW_COLUMNS = 12  # so few are made dense and float64, which lets the tree's own lengths rank pairs
+FEW_COLUMNS = 12  # such rows are made dense and float64, so that the tree can rank their pairs
 
 
 class AllPairs(BruteForce):
-    """Mostly two passes over the triangle, however many rounds a search would take."""
+    """Brute force, which usually needs just two passes over all pairs for the whole tree."""
 
     is_fused = True
 
@@ -118,7 +118,7 @@ def _span_by_near_pairs(
     tree = plan.producer if isinstance(plan.producer, KdTree) and cores.lengths is None else None
     if tree and (merges := span_by_tree(tree, pairs, cores.rank, report)):
         return merges
-    # A row that is not at 0 from itself may be at NaN from others, which a search would pass over.
+    # A row whose distance from itself is not 0 may have NaN distances, which a search would skip.
     if isinstance(plan.producer, AllPairs) or own_distances(pairs, pairs.a, workers).any():
         return cores, None
     has_copies = plan.groups and Kind.COPIED in plan.groups[1]

@@ -14,10 +14,10 @@ from mathops._distance.rows import Rows
 from mathops._grouping.ranks import argsort
 from mathops._pairs.copies import find_copies
 
-FEWEST_PAIRS = 2**22  # that repay the look at a sample
+FEWEST_PAIRS = 2**22  # with fewer, looking for copies in a sample does not pay
 FEWEST_SAMPLED, SAMPLED_ONE_IN = 1024, 256
 PAIRS_PER_ROW = 32  # take about as long as merging does
-LARGEST_WEIGHT = 1e290  # of which any number add up within float64
+LARGEST_WEIGHT = 1e290  # any number of such weights add up within float64
 DOMINANT_SHARE = 3 / 4  # of its copies' sizes, which only one weight can have
 
 
@@ -34,7 +34,7 @@ class Merged(NamedTuple):
         return np.add.reduceat(weights[self.order], np.cumsum(self.counts) - self.counts)
 
     def of_other_copies(self, weights: NDArray[np.float64]) -> NDArray[np.float64]:
-        """Total each given row's copies without it. Subtracting a dominant weight would cancel."""
+        """Sum the weights of each row's other copies, without subtracting a dominant weight."""
         sizes = np.abs(weights)
         is_dominant = sizes / DOMINANT_SHARE > self.totals(sizes)[self.inverse]
         lesser = self.totals(np.where(is_dominant, 0, weights))[self.inverse]

@@ -1,6 +1,6 @@
-"""Farthest-point sampling. Each way gives the picks of the plain loop.
+"""Farthest-point sampling. Every algorithm here gives the picks of the plain loop.
 
-All of them compare the scorer's distances, so the way and the threads change no bit.
+They all compare the scorer's distances, so no bit depends on the algorithm or on the threads.
 """
 
 import math
@@ -41,9 +41,10 @@ FEWEST_CONTENDERS = 64  # that repay a round
 
 
 class Picking(NamedTuple):
-    """A job whose first pick is made. A way makes more, in place, and returns how many there are.
+    """The state of a call after its first pick.
 
-    It may stop once all rows that are left are at 0.
+    A `Way` adds picks in place and returns their total. It may stop once all other rows are at
+    distance 0 from the picks.
     """
 
     pairs: Pairs  # in the paired layout
@@ -108,15 +109,15 @@ def _choose(job: Picking) -> Way:
 
 
 def _tree_of(job: Picking) -> KdTree:
-    """The last pick is the nearest for about as many rows as there are for each pick."""
+    """Plan a search of the size of a late pick's, which is nearest to about rows / picks rows."""
     search = Search(job.pairs._replace(layout="matrix"), 0, job.workers)
     return KdTree(search, Need(Consumer), Survey(search, len(job.least) // len(job.picks)))
 
 
 def _may_hide_nan(job: Picking) -> bool:
-    """Tell whether two rows may be at NaN, though neither is from the first pick.
+    """Tell whether some distance may be NaN, although none from the first pick is.
 
-    One of the two would be a *suspect*. A few such rows are measured against all others.
+    One row of such a pair would be a *suspect*. If those are few, all their distances are checked.
     """
     pairs, metric = job.pairs, job.pairs.metric
     if not isinstance(metric, BoundMetric):

@@ -41,8 +41,8 @@ SMALLEST_SHARE = 2.0**-900  # of its column's largest; a smaller weight is summe
 # weight. A function as the metric may be negative, and needs room above 1.
 NAMED_SHIFT, FUNCTION_SHIFT = 1000, 64
 LEAST_FLOAT_EXPONENT = -1074
-EVEN_WEIGHTS = 2**8  # if none is so many times another, one neighbour's term is a good bound
-UNEVEN_NEIGHBORS = 8  # or else so many are taken
+EVEN_WEIGHTS = 2**8  # if no ratio of weights is larger, one neighbour's term is a good bound
+UNEVEN_NEIGHBORS = 8  # otherwise the bound uses this many
 SLACK_SHARES = {4: 0.9, 8: 0.25}  # of the tolerance, by the type's size; the sums need the rest
 SAFE_RATE = 2.0**40  # a square beyond the range of float32 then has the term 0 or 1
 LEAST_RATE = 2.0**-1000  # at which every radius is finite
@@ -274,8 +274,8 @@ def _need(terms: Terms) -> Need:
 def _find_nan_queries(search: Search) -> NDArray[np.bool_] | None:
     """Tell which queries have a NaN distance, or return None if no query is ordinary.
 
-    An ordinary row is not at NaN from itself. A row that is at NaN from one such is so from all
-    rows, and any other NaN is between two that are not ordinary.
+    A row is ordinary if its distance from itself is not NaN. If a row's distance from one ordinary
+    row is NaN, all its distances are. Any other NaN is between two rows that are not ordinary.
     """
     pairs, workers = search.pairs, search.workers
     is_nan = np.isnan(own_distances(pairs, pairs.a, workers))
