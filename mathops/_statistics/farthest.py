@@ -25,7 +25,8 @@ from mathops._pairs import costs
 from mathops._pairs.consumer import Consumer
 from mathops._pairs.embedding import embed, is_embeddable
 from mathops._pairs.search import Need, Search
-from mathops._pairs.survey import Survey, distances_of, own_distances
+from mathops._pairs.set_aside import LENGTH_ERROR
+from mathops._pairs.survey import Survey, as_lengths, distances_of, own_distances
 from mathops._pairs.tree.producer import WIDEST_UNSURVEYED, KdTree
 
 from .cpu.picking import LazyPicker, TreePicker
@@ -38,6 +39,8 @@ EARLY_PICKS = 2  # in a tree, the mean pick scans this many times as many rows a
 SAMPLED_ROWS = 4096  # among whose distances a round's floor is chosen
 MOST_WOKEN = 1 / 4  # of the rows in one round, or its floor could land far too low
 FEWEST_CONTENDERS = 64  # that repay a round
+FEWEST_PIVOT_PICKS = 128  # that repay a pass over the rows
+LEAST_RULED_OUT = 1 / 3  # of the pairs, to repay the pivot's test of all
 
 
 class Picking(NamedTuple):
@@ -169,6 +172,7 @@ def pick_lazily(job: Picking) -> int:
     falls by steps that keep them few.
     """
     picker, least = LazyPicker(*_picker_arguments(job)), job.least
+    lengths = _pivot_lengths(job)
     picker.take_given(job.starts)
     sampled, rank = spread_over(len(least), SAMPLED_ROWS), 1
     while picker.picked < len(job.picks):
@@ -179,11 +183,38 @@ def pick_lazily(job: Picking) -> int:
         rows = np.flatnonzero(least >= floor)
         if not len(rows):
             break
+        if lengths is not None and not picker.has_pivot:
+            _use_pivot_if_it_pays(picker, job.pairs, lengths, lengths[sampled], floor)
         contenders = picker.pick_down_to(floor, rows)
         left = len(job.picks) - picker.picked  # a floor below the last pick's would waste pairs
         is_few = contenders < min(FEWEST_CONTENDERS + picker.picked // 8, left)
         rank = 2 * rank if is_few else (rank + 1) // 2
     return picker.picked
+
+
+def _pivot_lengths(job: Picking) -> NDArray[np.float64] | None:
+    """Measure the rows from one at the edge of the data, from which they spread the most."""
+    pairs = job.pairs
+    is_norm = pairs.metric.definition.is_p_norm and pairs.metric.p >= 1
+    if not is_norm or pairs.result_type.itemsize < 4 or len(job.picks) < FEWEST_PIVOT_PICKS:
+        return None
+    sampled = spread_over(len(job.least), SAMPLED_ROWS)
+    pivot = sampled[np.argsort(job.least[sampled])[len(sampled) * 99 // 100]]  # not an outlier
+    lengths = as_lengths(pairs, _distances_to(pairs, pivot, job.workers))
+    return lengths if lengths.max() < np.inf else None
+
+
+def _use_pivot_if_it_pays(
+    picker: LazyPicker,
+    pairs: Pairs,
+    lengths: NDArray[np.float64],
+    sample: NDArray[np.float64],
+    floor: float,
+) -> None:
+    """It rules out more pairs as the floor falls."""
+    underflow, reach = as_lengths(pairs, np.array([np.finfo(pairs.result_type).tiny, floor]))
+    if np.mean(abs(sample - np.roll(sample, len(sample) // 2)) > reach) >= LEAST_RULED_OUT:
+        picker.use_pivot(lengths, pairs.metric.definition.is_squared, LENGTH_ERROR, underflow)
 
 
 def pick_by_tree(job: Picking) -> int:

@@ -252,3 +252,23 @@ def test_progress(rng, way, progress_bars):
 def test_ctrl_c(rng, way, interrupt):
     X = rng.random((200_000, 16), "f4")
     interrupt(lambda: farthest_points(X, len(X)))
+
+
+@pytest.mark.parametrize("dtype, scale", [("f4", 1), ("f4", 1e-22), ("f4", 1e15), ("f8", 1e-160)])
+@pytest.mark.parametrize(
+    "params",
+    [{}, {"metric": "sqeuclidean"}, {"p": 1}, {"p": np.inf}, {"w": np.arange(12)}, {"boxsize": 900}],
+)
+def test_a_pivot_rules_out_only_picks_that_are_farther(rng, monkeypatch, params, dtype, scale):
+    """Rows on a line, with ties, are as far apart as their lengths from the pivot are."""
+    made, make = [], farthest.LazyPicker
+    monkeypatch.setattr(farthest, "LazyPicker", lambda *x: made.append(make(*x)) or made[-1])
+    monkeypatch.setattr(farthest, "_choose", lambda job: farthest.pick_lazily)
+    X = np.outer(rng.integers(3000, size=1500), np.ones(12)) * 0.3
+    X[::3] += rng.standard_normal((500, 12))
+    params = {name: x * scale if name == "boxsize" else x for name, x in params.items()}
+    check((X * scale).astype(dtype), 300, start=(5, 9, 2), **params)
+    is_out_of_range = scale != 1 and "metric" in params
+    assert made[0].has_pivot or is_out_of_range
+    check(rng.standard_normal((300, 200)), 150)
+    assert not made[1].has_pivot

@@ -23,6 +23,15 @@ class Picker:
 
 @final
 class LazyPicker(Picker):
+    @property
+    def has_pivot(self) -> bool: ...
+    def use_pivot(
+        self,
+        lengths: NDArray[np.float64],
+        is_squared: bool,
+        relative_error: float,
+        absolute_error: float,
+    ) -> None: ...
     def take_given(self, starts: NDArray[np.intp]) -> None: ...
     def pick_down_to(self, floor: float, rows: NDArray[np.intp]) -> int: ...
 

@@ -8,7 +8,7 @@ import numpy as np
 
 cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.math cimport INFINITY, fabs
+from libc.math cimport INFINITY, fabs, sqrt
 from libc.stdint cimport int32_t, int64_t
 from libcpp cimport bool as cpp_bool
 from libcpp.algorithm cimport make_heap, pop_heap, push_heap
@@ -26,6 +26,7 @@ from mathops._simd.tree_api cimport TREE_PADDING, Lanes, Packet, Span, WalkFunct
 
 cdef enum:
     BATCH = 16  # picks that a row meets before its distance is looked at again
+    PRUNED_BATCH = 128  # picks that it looks at in one turn, if a pivot rules out most
     TASKS_PER_THREAD = 16  # rows differ widely in the picks that they have to meet
     MOST_TASK_ROWS = 128  # they stay in the level 2 cache, and a batch of picks in level 1
     LEAF_ROWS = 128  # testing smaller boxes costs more than scanning what they would leave out
@@ -61,7 +62,8 @@ ctypedef pair[double, int64_t] Contender  # a distance, and minus its row
 cdef class LazyPicker(Picker):
     """A row meets the picks in their order, and only while it could be the farthest.
 
-    Its distance to those that it has met bounds the true one, whatever the metric.
+    Its distance to those that it has met bounds the true one, whatever the metric. Under a
+    p-norm, a pick is also passed over if its length from a pivot differs too much from the row's.
     """
 
     cdef Py_ssize_t[::1] met  # by row
@@ -69,10 +71,19 @@ cdef class LazyPicker(Picker):
     cdef Py_ssize_t task_size
     cdef double floor
     cdef vector[Contender] heap
+    cdef const double[::1] lengths  # from the pivot, by row
+    cdef double relative_error, absolute_error  # of a length
+    cdef readonly bint has_pivot
+    cdef bint is_squared
 
     def __init__(self, scorer, picks, distances, least, threads, report):
         Picker.__init__(self, scorer, picks, distances, least, threads, report)
         self.met = np.ones(len(least), np.intp)
+
+    def use_pivot(self, lengths, bint is_squared, double relative_error, double absolute_error):
+        """A distance is a length, or else its square."""
+        self.lengths, self.is_squared, self.has_pivot = lengths, is_squared, True
+        self.relative_error, self.absolute_error = relative_error, absolute_error
 
     def take_given(self, const Py_ssize_t[::1] starts):
         """Pick these rows, of which the first is picked already."""
@@ -105,6 +116,7 @@ cdef class LazyPicker(Picker):
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t[MOST_TASK_ROWS] behind, stops  # of the rows that are not done
         cdef Py_ssize_t at, row, size, first = task * self.task_size, stop = 0, next_stop
+        cdef Py_ssize_t turn = PRUNED_BATCH if self.has_pivot else BATCH
         if self.is_picking:
             self.pick_from_heap()
             return
@@ -117,7 +129,7 @@ cdef class LazyPicker(Picker):
                 row = behind[at]
                 self.meet(thread, row, min(stop, stops[at]), self.floor)
                 if self.met[row] < stops[at] and self.least[row] >= self.floor:
-                    next_stop = min(next_stop, self.met[row] + BATCH)
+                    next_stop = min(next_stop, self.met[row] + turn)
                     at += 1
                 else:
                     size -= 1
@@ -129,15 +141,42 @@ cdef class LazyPicker(Picker):
     ) noexcept nogil:
         """Lower a row's distance by the picks up to `stop`, until it is below `floor`."""
         cdef double[BATCH] scores
+        cdef int64_t[BATCH] listed
+        cdef const int64_t* picks = listed
         cdef double least
         cdef Py_ssize_t at, size
         while self.met[row] < stop and self.least[row] >= floor:
-            size, least = min(stop - self.met[row], <Py_ssize_t>BATCH), self.least[row]
-            self.scorer.score(self, thread, row, &self.picks[self.met[row]], size, scores)
+            if self.has_pivot:
+                size = self.list_near_picks(row, stop, listed)
+            else:
+                size = min(stop - self.met[row], <Py_ssize_t>BATCH)
+                picks = &self.picks[self.met[row]]
+                self.met[row] += size
+            if size:
+                self.scorer.score(self, thread, row, picks, size, scores)
+            least = self.least[row]
             for at in range(size):
                 least = min(least, scores[at])
             self.least[row] = least
-            self.met[row] += size
+
+    cdef inline Py_ssize_t list_near_picks(
+        self, Py_ssize_t row, Py_ssize_t stop, int64_t* listed
+    ) noexcept nogil:
+        """List the next picks that could lower a row's distance, and count all so far as met.
+
+        Two rows are at least as far apart as their lengths are. A pick that is nearer than `least`
+        has a length below `own + least`, so the three errors are within the margin.
+        """
+        cdef double own = self.lengths[row]
+        cdef double least = sqrt(self.least[row]) if self.is_squared else self.least[row]
+        cdef double widest = least + 3 * (self.relative_error * (own + least) + self.absolute_error)
+        cdef Py_ssize_t size = 0, at = self.met[row]
+        while at < stop and size < BATCH:
+            listed[size] = self.picks[at]
+            size += fabs(self.lengths[self.picks[at]] - own) <= widest
+            at += 1
+        self.met[row] = at
+        return size
 
     cdef void pick_from_heap(self) noexcept nogil:
         cdef Contender* heap = self.heap.data()
