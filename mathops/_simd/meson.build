@@ -97,7 +97,7 @@ parts = [[
 ]]
 foreach target : target_flags.keys() + instruction_targets.keys()
   if not target.startswith(native_target)
-    parts += [['left_out', target, ['left_out.cpp'], [], []]]
+    parts += [['left_out', target, ['../../tools/left_out_loops.cpp'], [], []]]
   elif target in instruction_targets
     part = instruction_targets[target]
     parts += [['loops', target, [part[0]], part[1], usual]]

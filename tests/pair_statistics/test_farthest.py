@@ -257,7 +257,14 @@ def test_ctrl_c(rng, way, interrupt):
 @pytest.mark.parametrize("dtype, scale", [("f4", 1), ("f4", 1e-22), ("f4", 1e15), ("f8", 1e-160)])
 @pytest.mark.parametrize(
     "params",
-    [{}, {"metric": "sqeuclidean"}, {"p": 1}, {"p": np.inf}, {"w": np.arange(12)}, {"boxsize": 900}],
+    [
+        {},
+        {"metric": "sqeuclidean"},
+        {"p": 1},
+        {"p": np.inf},
+        {"w": np.arange(12)},
+        {"boxsize": 900},
+    ],
 )
 def test_a_pivot_rules_out_only_picks_that_are_farther(rng, monkeypatch, params, dtype, scale):
     """Rows on a line, with ties, are as far apart as their lengths from the pivot are."""

@@ -36,6 +36,7 @@ cdef enum:
     # to gather rows and partition them.
     LARGEST_SORTED_K = 320
     LEAF_SIZE = 32  # offering so many rows costs about what it takes to rule out half of them
+    MOST_FOR_HALF_LEAVES = 3  # neighbours and columns; with so few, half a leaf often has them all
     LEAVES_PER_LOOK = 16  # between two calls of `close_hopeless_lanes`; most walks end sooner
     FEWEST_SCORED_TOGETHER = 4  # lanes; fewer leave the vectors emptier than one shortlist does
     MOST_SPARE_SLOTS = 32  # for ties; the first five shells of a cubic lattice have up to 24 rows
@@ -132,7 +133,8 @@ cdef class Nearest(TreeSearch):
             s.keys.data(), s.slots, self.wanted, mask, ratio,
             pad_at(self.ruler, longest) * (1 + ratio), reach(self.ruler, 0, 0),
         )
-        start_walk(&s.walk, self.tree, LEAF_SIZE)
+        cdef bint is_local = max(self.wanted, self.tree.space.width) <= MOST_FOR_HALF_LEAVES
+        start_walk(&s.walk, self.tree, LEAF_SIZE // 2 if is_local else LEAF_SIZE)
         if self.allowed.mask or self.allowed.labels:
             filter.rows, filter.mask = s.row_at, self.allowed.mask
             filter.labels = self.allowed.labels
