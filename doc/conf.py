@@ -33,7 +33,7 @@ html_theme = "pydata_sphinx_theme"
 html_title = "mathops"
 html_show_sourcelink = False
 html_sidebars: dict[str, list[str]] = {
-    page: [] for page in ("recipes", "performance", "architecture", "contributing", "changelog")
+    page: [] for page in ("recipes", "performance", "contributing", "changelog")
 }
 
 
