@@ -1,8 +1,8 @@
 """Distances between rows.
 
-`reading` makes a call into `Pairs`: two sets of rows and a `BoundMetric`, which is a line of the
-table in `metrics` with its parameters. On the way `labels` reconciles names and units, `tables`
-encodes mixed columns, and `checks` refuses values that the metric would misread. `run` estimates
-what is missing, and hands the pairs to ``cpu/`` or ``cuda/``. The neighbour searches use the same
-engine with sinks of their own.
+`reading` turns a call's arguments into `Pairs`: two sets of rows and a `BoundMetric`, which is a
+line of the table in `metrics` together with its parameters. On the way, `labels` matches column
+names and units, `tables` encodes mixed columns, and `checks` refuses values that the metric would
+misread. `run` estimates any missing parameter, and hands the pairs to ``cpu/`` or ``cuda/``. The
+searches and the clusterings use the same engine, with their own sinks.
 """

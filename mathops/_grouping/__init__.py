@@ -1,7 +1,8 @@
-"""Finds, sorts and numbers equal items, for `unique` and for every family that has keys.
+"""Finds, sorts and numbers equal items, for `unique` and for every family that has labels or ids.
 
-Values become unsigned keys that sort as they do (``keys.pxd``). `choose` picks a table or a
-sort from a sample of them. `arrays` and `objects` bring arrays of any type to that point, and
-`columns` the columns of frames. Text and Python objects have no keys, so `labels` numbers them.
-`radix` sorts keys within segments, and `ranks` turns values and coordinates into small keys.
+Each value becomes a *key*: an unsigned integer that sorts as the value does (``keys.pxd``).
+`choose` looks at a sample of the keys, and picks a table or a sort. `arrays` and `objects` reduce
+arrays of any type to keys, and `columns` does so for the columns of data frames. Text and Python
+objects have no keys, so `labels` numbers them. `radix` sorts keys within segments, and `ranks`
+turns values and coordinates into small keys.
 """

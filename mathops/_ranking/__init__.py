@@ -1,5 +1,5 @@
 """`positive_negative_pair` and its result, `PairCounts`.
 
-`inputs` makes scores and labels comparable. A back end brings each query's rows together, and
-counts its pairs one by one if they are few, and by sorting if not.
+`inputs` converts the scores, labels and query ids to types that the kernels can compare. A back end
+brings each query's rows together. It compares all pairs of a small query, and sorts a large one.
 """

@@ -1,1 +1,1 @@
-"""The kernels of clustering. The package above describes them."""
+"""The compiled loops of clustering. The parent package describes them."""

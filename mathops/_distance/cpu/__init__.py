@@ -1,5 +1,6 @@
-"""The distance engine: a kernel, applied by a source, consumed by a sink.
+"""The distance engine: a *source* applies a metric's *kernel* to rows, and feeds a *sink*.
 
-The planners choose a `KernelSpec` and prepare each side's `Rows`. `engine` defines the three
-parts. A fast form that can lose digits has a guard, and the pairs that fail it are redone.
+A planner chooses a `KernelSpec`, and prepares the `Rows` of each side. `engine` defines kernels and
+sources, and `scheduler` defines sinks. A fast formula that can lose digits has a *guard*, which
+tests each result. The pairs that fail are computed again from the metric's definition.
 """

@@ -1,5 +1,6 @@
-"""`kneighbors` on a GPU: the distance tile fills a block, and a consumer keeps each query's best.
+"""`kneighbors` on a GPU, by brute force.
 
-Every pair is computed, so brute force is the only producer. A block has a fixed size in bytes.
-Where the distances follow from products of rows, `screen` selects inside the tile instead.
+The distance kernel fills a block of a fixed size in bytes, and `selection` keeps each query's
+nearest. If the distances follow from inner products of rows, `screen` selects inside the kernel
+instead, and writes no block.
 """

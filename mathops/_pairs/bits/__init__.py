@@ -1,7 +1,8 @@
-"""Bit slices, for rows of bits, under Jaccard, Dice and Hamming.
+"""The bit index, for rows of bits under the Jaccard, Dice and Hamming distances.
 
-Each of those distances follows from two rows' bit counts and the bits that they have in common.
-The candidates are sorted by count and *sliced*: a block of 512 has one cache line for each column.
-A query adds up only the lines of its own set bits, which counts its common bits with all 512 at
-once. Only the rows with enough are looked at, and a block whose counts rule that out is skipped.
+Each of those follows from the numbers of bits that two rows have set, and the number that they
+share. The candidates are sorted by their counts and stored as *bit slices*: a block of 512 rows has
+one cache line for each column. A query adds up the lines of its own set bits, which counts the bits
+that it shares with all 512 rows at once. Only the rows that share enough are offered. A whole block
+is skipped if its counts show that none of its rows can.
 """

@@ -2,7 +2,7 @@
 
 Each of those follows from two rows' *sizes*, which are their squared norms, and their cosine. The
 candidates are scaled to length 1, rounded to 16 bits, and listed by column. A query adds up its
-columns' *lists*, which gives its cosine with every row that shares a column, within a known slack.
+columns' *lists*, which gives its cosine with every row that shares a column, within a known error.
 The distance of a *disjoint* row, which shares none, follows from its size. So the rows are also
 kept in the order of their sizes.
 

@@ -1,1 +1,1 @@
-"""The kernels of the summaries. The package above describes them."""
+"""The compiled loops of the picks and sums. The parent package describes them."""
