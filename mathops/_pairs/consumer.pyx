@@ -47,6 +47,9 @@ cdef class Consumer(Job):
     def limits_of(self, queries):
         return np.asarray(self.limits)[queries]
 
+    def suggest_order(self, order):
+        """Hear of an order of all the queries in which those in a run have the same candidates."""
+
     cdef bint take(
         self, Job job, int thread, Py_ssize_t query, const int64_t* rows, const double* lower,
         const double* upper, Py_ssize_t count,

@@ -124,13 +124,12 @@ void all_rests(const Strip* strip, const Panels* panels, float* rests, Size stri
 
 Size list_between(const float* rests, Size count, float low, float high, int32_t* places) {
     Size size = 0;
-    for (Size start = 0; start < count; start += kPanelWidth) {
+    for (Size start = 0; start < count; start += 64) {
         uint64_t lanes = 0;
-        MATHOPS_UNROLL
-        for (int v = 0; v < kVectors; ++v) {
-            const Floats rest = load(rests + start + v * kWidth);
+        for (Size at = 0; at < minimum<Size>(count - start, 64); at += kWidth) {
+            const Floats rest = load(rests + start + at);
             const unsigned above = lanes_below(splat<Floats>(low), rest);
-            lanes |= uint64_t(above & lanes_at_most(rest, splat<Floats>(high))) << v * kWidth;
+            lanes |= uint64_t(above & lanes_at_most(rest, splat<Floats>(high))) << at;
         }
         for (; lanes; lanes &= lanes - 1) places[size++] = int32_t(start + lowest_lane(lanes));
     }
@@ -161,29 +160,40 @@ void project(const Panels* panels, const float* direction, float* out) {
     }
 }
 
+constexpr int kCentreVectors = kWidth < 16 ? 2 : 1, kCentreRows = 8 / kCentreVectors;
+
 template <int Rows>
 void rows_to_centres(const float* const* points, Size depth, const float* centres,
                      Size centre_count, float* out) {
-    for (Size at = 0; at < centre_count; at += kWidth) {
-        Floats sums[Rows] = {};
+    for (Size at = 0; at < centre_count; at += kCentreVectors * kWidth) {
+        Floats sums[Rows][kCentreVectors] = {};
         for (Size k = 0; k < depth; ++k) {
-            const Floats column = load(centres + k * centre_count + at);
+            const float* const columns = centres + k * centre_count + at;
             MATHOPS_UNROLL
             for (int r = 0; r < Rows; ++r) {
-                const Floats gap = column - points[r][k];
-                sums[r] = multiply_add(gap, gap, sums[r]);
+                MATHOPS_UNROLL
+                for (int v = 0; v < kCentreVectors; ++v) {
+                    const Floats difference = load(columns + v * kWidth) - points[r][k];
+                    sums[r][v] = multiply_add(difference, difference, sums[r][v]);
+                }
             }
         }
         MATHOPS_UNROLL
-        for (int r = 0; r < Rows; ++r) store(out + r * centre_count + at, sums[r]);
+        for (int r = 0; r < Rows; ++r) {
+            MATHOPS_UNROLL
+            for (int v = 0; v < kCentreVectors; ++v) {
+                store(out + r * centre_count + at + v * kWidth, sums[r][v]);
+            }
+        }
     }
 }
 
 void to_centres(const float* const* points, Size count, Size depth, const float* centres,
                 Size centre_count, float* out) {
     Size r = 0;
-    for (; r + 8 <= count; r += 8) {
-        rows_to_centres<8>(points + r, depth, centres, centre_count, out + r * centre_count);
+    for (; r + kCentreRows <= count; r += kCentreRows) {
+        rows_to_centres<kCentreRows>(points + r, depth, centres, centre_count,
+                                     out + r * centre_count);
     }
     for (; r < count; ++r) {
         rows_to_centres<1>(points + r, depth, centres, centre_count, out + r * centre_count);

@@ -5,17 +5,20 @@ namespace mathops::MATHOPS_TARGET {
 namespace {
 
 using Keys = Vec<int64_t>;
+using Halves = Vec<int32_t>;
 
+// SSE2 cannot compare whole keys in vectors.
 #if MATHOPS_AVX512
-constexpr Size kMostKeys = 64;
+constexpr Size kMostKeys = 64, kMostCounted = 256;
 #elif MATHOPS_AVX2
-constexpr Size kMostKeys = 32;
+constexpr Size kMostKeys = 64, kMostCounted = 128;
 #else
-constexpr Size kMostKeys = 8;  // two lanes at best, and SSE2 cannot compare them
+constexpr Size kMostKeys = kIsVector<Halves> ? 32 : 8, kMostCounted = 32;
 #endif
+constexpr int kVectors = kLanes<Halves> == 16 ? 1 : 2, kGroup = kVectors * kLanes<Halves>;
 
 struct Larger {
-    static MATHOPS_INLINE Keys merge(Keys a, Keys b) { return maximum(a, b); }
+    template <class V> static MATHOPS_INLINE V merge(V a, V b) { return maximum(a, b); }
 };
 
 MATHOPS_INLINE Keys keys_below(const int64_t* keys, Size count, Keys own) {
@@ -31,7 +34,7 @@ void count_below(const int64_t* keys, Size count, int64_t* counts) {
 }
 
 // It is the largest of the keys that at most `rank` others are below.
-int64_t key_at_rank(const int64_t* keys, Size count, Size rank) {
+int64_t whole_key_at_rank(const int64_t* keys, Size count, Size rank) {
     const Keys none = splat<Keys>(INT64_MIN);
     Keys found = none;
     for_vectors<int64_t>(0, count, [&](auto cursor) MATHOPS_INLINE_LAMBDA {
@@ -41,10 +44,42 @@ int64_t key_at_rank(const int64_t* keys, Size count, Size rank) {
     return lane(merge_lanes<Larger>(found), 0);
 }
 
+// The same for halves, which are padded to whole groups with the least that there is.
+int32_t half_at_rank(const int32_t* halves, Size count, int32_t rank) {
+    const Halves none = splat<Halves>(INT32_MIN);
+    Halves found = none;
+    for (Size start = 0; start < count; start += kGroup) {
+        Halves own[kVectors], below[kVectors] = {};
+        for (int v = 0; v < kVectors; ++v) own[v] = load(halves + start + v * kLanes<Halves>);
+        for (Size i = 0; i < count; ++i) {
+            MATHOPS_UNROLL
+            for (int v = 0; v < kVectors; ++v) {
+                below[v] = halves[i] < own[v] ? below[v] + 1 : below[v];
+            }
+        }
+        for (int v = 0; v < kVectors; ++v) found = maximum(found, below[v] <= rank ? own[v] : none);
+    }
+    return lane(merge_lanes<Larger>(found), 0);
+}
+
+// The upper halves of the keys take half the lanes, and nearly always decide.
+int64_t key_at_rank(const int64_t* keys, Size count, Size rank) {
+    int32_t halves[kMostKeys + kGroup];
+    for (Size i = 0; i < count; ++i) halves[i] = int32_t(keys[i] >> 32);
+    for (Size i = 0; i < kGroup; ++i) halves[count + i] = INT32_MIN;
+    const int32_t found = half_at_rank(halves, count, int32_t(rank));
+    int32_t tied_count = 0, place = 0;
+    for (int32_t i = 0; i < int32_t(count); ++i) {
+        tied_count += halves[i] == found;
+        place += halves[i] == found ? i : 0;
+    }
+    return tied_count == 1 ? keys[place] : whole_key_at_rank(keys, count, rank);
+}
+
 }  // namespace
 
 const SelectFunctions* select_loops() {
-    static constexpr SelectFunctions loops = {kMostKeys, key_at_rank, count_below};
+    static constexpr SelectFunctions loops = {kMostKeys, kMostCounted, key_at_rank, count_below};
     return &loops;
 }
 

@@ -15,12 +15,13 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t
 from libcpp.algorithm cimport sort
 
 from mathops._base.runtime cimport CACHE_LINE, Job, ceil_div, prefetch, round_up, target
-from mathops._neighbors.cpu.entries cimport Entries, entries_of, put
+from mathops._neighbors.cpu.entries cimport Entries, entries_of, prefetch_entries, put
 from mathops._neighbors.cpu.candidates cimport (
     Candidate, comes_before, is_scored, candidate_of, row_of, upper_of,
 )
 from mathops._pairs.consumer cimport Consumer
 from mathops._pairs.order_keys cimport distance_of, key_at_rank, key_of
+from mathops._pairs.prefetching cimport prefetch_range
 from mathops._pairs.spin_lock cimport lock, unlock
 from mathops._simd.select_api cimport SelectFunctions, select_loops
 
@@ -62,19 +63,24 @@ cdef class NearestConsumer(Consumer):
     cdef int64_t[:, ::1] scratch_keys  # by thread, like the next
     cdef double[:, ::1] scratch_scores
     cdef Entries result
+    cdef const Py_ssize_t[::1] order  # in which `fill` takes the queries, if it is not empty
 
     def __init__(self, setup, Py_ssize_t k):
         Consumer.__init__(self, setup)
         count = self.limits.shape[0]
         self.loops, self.has_tight_bounds = select_loops(target()), not setup.has_loose_bounds
         self.k, self.capacity = k, capacity_for(k, setup.has_loose_bounds)
-        self.most_ranked = min(4 * self.loops.most_keys, <Py_ssize_t>MOST_RANKED)
+        self.most_ranked = min(self.loops.most_counted, <Py_ssize_t>MOST_RANKED)
         self.most_scored = INT64_MAX
         self.lowest_score = -INFINITY if self.search.pairs.metric.is_signed else 0
         self.fields = aligned_empty((count, STATE_SLOTS + self.capacity, 2), np.int64)
         shape = self.threads, round_up(self.capacity, CACHE_LINE)  # no two threads share a line
         self.scratch_keys, self.scratch_scores = np.empty(shape, np.int64), np.empty(shape)
+        self.order = np.empty(0, np.intp)
         self.start_from_limits()
+
+    def suggest_order(self, order):
+        self.order = order
 
     def clear(self):
         """Forget all that has been taken, and the radii."""
@@ -97,6 +103,7 @@ cdef class NearestConsumer(Consumer):
 
     cdef void expect(self, Py_ssize_t query) noexcept nogil:
         prefetch(self.state_of(query))
+        prefetch(&self.limits[query])
 
     cdef void hold(self, Py_ssize_t query) noexcept nogil:
         if self.threads > 1:
@@ -176,12 +183,14 @@ cdef class NearestConsumer(Consumer):
         cdef Candidate* listed = self.list_of(query)
         cdef int64_t* keys = &self.scratch_keys[thread, 0]
         cdef Py_ssize_t at, kept = 0, size = state.size
+        cdef Candidate candidate
         for at in range(size):
             keys[at] = upper_of(listed[at])
         cdef int64_t limit = min(self.select(keys, size, self.k - 1), state.last_key)
         for at in range(size):
-            listed[kept] = listed[at]
-            kept += listed[at].lower <= limit
+            candidate = listed[at]  # reading it after the store would wait for that
+            listed[kept] = candidate
+            kept += candidate.lower <= limit
         state.size = kept
         if limit < state.last_key:
             state.last_key, state.last_row = limit, INT64_MAX
@@ -236,11 +245,16 @@ cdef class NearestConsumer(Consumer):
         self.run_queries(ceil_div(per_task, self.k))
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t query, start = task * self.queries_per_task
-        for query in range(start, min(start + self.queries_per_task, self.limits.shape[0])):
+        cdef Py_ssize_t at, query, start = task * self.queries_per_task
+        cdef Py_ssize_t stop = min(start + self.queries_per_task, self.limits.shape[0])
+        for at in range(start, stop):
             if not self.is_filling:
-                self.state_of(query)[0] = Query(key_of(self.limits[query]), INT64_MAX, 0, 0, False)
+                self.state_of(at)[0] = Query(key_of(self.limits[at]), INT64_MAX, 0, 0, False)
                 continue
+            query = self.order[at] if self.order.shape[0] else at
+            if self.order.shape[0] and at + 1 < stop:
+                prefetch_range(self.state_of(self.order[at + 1]), self.fields.strides[0])
+                prefetch_entries(&self.result, self.order[at + 1] * self.result.row_step, self.k)
             if self.state_of(query).size > self.k:
                 self.drop_far(thread, query)
             self.score(self, thread, query)

@@ -127,11 +127,12 @@ class Screen(Producer):
         return selecting + (self.search.own_offset is None) * self.pairs.a.width * per_value
 
     def run(self, consumer: Consumer, meter: Meter | None = None) -> None:
-        (frame, cells, _, own_points), search = self.index, self.search
+        (frame, cells, homes, own_points), search = self.index, self.search
         fed = consumer, self.need.neighbors
         if meter is None and self._is_symmetric() and cells.has_words:
             join_cells(cells, cells, frame, own_points, *fed, search.report)
-            return cells.drop_words()
+            cells.drop_words()
+            return consumer.suggest_order(argsort(homes, search.workers))
         points = frame.points(self.pairs.a, search.workers)
         homes = self._homes_of(points)
         if meter is not None or not self._is_join():

@@ -96,6 +96,7 @@ cdef class Visits(Job):
     cdef void collect(
         self, Visit* visit, const int32_t* places, const Hit* hits, Py_ssize_t count
     ) noexcept nogil
+    cdef void announce(self, int thread, Band* band, Py_ssize_t start) noexcept nogil
     cdef void deliver(self, int thread, Band* band, Py_ssize_t refreshed=*) noexcept nogil
     cdef bint is_interrupted(self, int thread) noexcept nogil
     cdef void serve_odd(self, int thread, Py_ssize_t query) noexcept nogil

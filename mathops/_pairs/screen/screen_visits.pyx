@@ -269,6 +269,7 @@ cdef class Visits(Job):
         cdef const int32_t* rows = &self.cells.rows[visit.block.start]
         cdef const float* squared_norms = &self.cells.squared_norms[visit.block.start]
         cdef Py_ssize_t n, own, other
+        cdef Py_ssize_t waiting = band.offer_count, waiting_hosts = hosts.offer_count if hosts else 0
         cdef double square, slack, error, lower, upper
         for n in range(count):
             own, other = places[hits[n].query], visit.places[hits[n].place]
@@ -289,10 +290,17 @@ cdef class Visits(Job):
                 hosts.offers[hosts.offer_count] = Offer(other, band.queries[own], lower, upper)
                 hosts.offer_count += lower <= hosts.reaches[other]
             charge(&self.meter, band.queries[own], 0, 0, 1)
+        self.announce(visit.thread, band, waiting)
+        if hosts:
+            self.announce(visit.thread, hosts, waiting_hosts)
+
+    cdef void announce(self, int thread, Band* band, Py_ssize_t start) noexcept nogil:
+        """Let the consumer fetch the state for the offers from `start` on, while they wait."""
+        cdef Py_ssize_t n
+        for n in range(start, start if self.consumer.has_fixed_limits else band.offer_count):
+            self.consumer.expect(band.queries[band.offers[n].place])
         if band.offer_count >= AMPLE_OFFERS:
-            self.deliver(visit.thread, band)
-        if hosts and hosts.offer_count >= AMPLE_OFFERS:
-            self.deliver(visit.thread, hosts)
+            self.deliver(thread, band)
 
     cdef void deliver(self, int thread, Band* band, Py_ssize_t refreshed=-1) noexcept nogil:
         """Hand over a band's offers. The query at the place `refreshed` then gets its limit."""
@@ -302,8 +310,6 @@ cdef class Visits(Job):
         cdef Bounds score
         if not band.offer_count:
             return
-        for n in range(0 if self.consumer.has_fixed_limits else band.offer_count):
-            self.consumer.expect(band.queries[band.offers[n].place])
         lock(band.is_held)
         for n in range(band.offer_count):
             offer = &band.offers[n]
