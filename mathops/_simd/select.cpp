@@ -1,3 +1,4 @@
+#include "keys_api.h"
 #include "select_api.h"
 #include "vector.hpp"
 
@@ -62,10 +63,13 @@ int32_t half_at_rank(const int32_t* halves, Size count, int32_t rank) {
     return lane(merge_lanes<Larger>(found), 0);
 }
 
-// The upper halves of the keys take half the lanes, and nearly always decide.
+// 32 bits of each key, from the last that they all share, take half the lanes and usually decide.
 int64_t key_at_rank(const int64_t* keys, Size count, Size rank) {
     int32_t halves[kMostKeys + kGroup];
-    for (Size i = 0; i < count; ++i) halves[i] = int32_t(keys[i] >> 32);
+    uint64_t differing = 0;
+    for (Size i = 0; i < count; ++i) differing |= keys[i] ^ keys[0];
+    const int shift = minimum(maximum(int(bit_length(differing)) - 31, 0), 32);
+    for (Size i = 0; i < count; ++i) halves[i] = int32_t(keys[i] >> shift);
     for (Size i = 0; i < kGroup; ++i) halves[count + i] = INT32_MIN;
     const int32_t found = half_at_rank(halves, count, int32_t(rank));
     int32_t tied_count = 0, place = 0;

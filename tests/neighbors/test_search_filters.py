@@ -69,7 +69,11 @@ DAY = np.datetime64("2020-01-01")
             [0, 2, 3, 4],
         ),
         ([(1, "x")], [(1, "x"), (1, "y"), (2, "x"), (1, "x"), (2, "y")], [1, 2, 4]),
-        ([DAY.astype("M8[ns]")], [None, *(DAY + np.arange(4)).tolist()], [0, 2, 3, 4]),
+        (
+            [DAY.astype("M8[ns]")],
+            [None, *(DAY + np.arange(4).astype("m8[D]")).tolist()],
+            [0, 2, 3, 4],
+        ),
         (
             [datetime.datetime.fromisoformat("2020-01-02T01:00+01:00")],
             DAY + np.arange(5),

@@ -12,6 +12,9 @@ from mathops import cdist, kernel_sums
 from mathops._distance.metrics import METRICS
 from mathops._statistics import sums
 
+NEEDS_LONG_DOUBLE = pytest.mark.skipif(
+    np.dtype("g").itemsize == 8, reason="the reference's terms underflow before they are weighted"
+)
 KERNELS = {
     "gaussian": lambda t: np.exp(-t * t / 2),
     "exponential": lambda t: np.exp(-t),
@@ -123,7 +126,7 @@ def test_the_dot_form_among_close_pairs(rng, fast_forms, bandwidth, dtype):
 
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
 @pytest.mark.parametrize("kernel, last", [("gaussian", 45), ("exponential", 1200)])
-@pytest.mark.parametrize("scale", [1, 1e-200, 1e200])
+@pytest.mark.parametrize("scale", [1, 1e-200, pytest.param(1e200, marks=NEEDS_LONG_DOUBLE)])
 def test_far_queries_keep_their_digits(rng, way, kernel, last, scale, dtype):
     A, B = np.linspace(0, last, 90, dtype=dtype)[:, None], -9 * rng.random((200, 1)).astype(dtype)
     check(A, B, kernel=kernel, weights=scale * rng.random(200))
@@ -138,7 +141,11 @@ def test_any_scale(rng, way, kernel, scale, dtype):
 
 
 @pytest.mark.parametrize(
-    "kind", ["one-hot", "mask", "lopsided mask", "one", "zeros", "wide", "widest", "cancelling"]
+    "kind",
+    [
+        *["one-hot", "mask", "lopsided mask", "one", "zeros", "wide", "cancelling"],
+        pytest.param("widest", marks=NEEDS_LONG_DOUBLE),
+    ],
 )
 def test_uneven_weights(rng, way, eager_threads, kind):
     X, places = rng.random((300, 1)), np.arange(300)

@@ -269,7 +269,8 @@ cdef class Visits(Job):
         cdef const int32_t* rows = &self.cells.rows[visit.block.start]
         cdef const float* squared_norms = &self.cells.squared_norms[visit.block.start]
         cdef Py_ssize_t n, own, other
-        cdef Py_ssize_t waiting = band.offer_count, waiting_hosts = hosts.offer_count if hosts else 0
+        cdef Py_ssize_t waiting = band.offer_count
+        cdef Py_ssize_t waiting_hosts = hosts.offer_count if hosts else 0
         cdef double square, slack, error, lower, upper
         for n in range(count):
             own, other = places[hits[n].query], visit.places[hits[n].place]
