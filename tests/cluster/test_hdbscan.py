@@ -15,6 +15,7 @@ from ways import PRODUCERS
 
 from mathops import hdbscan, linkage, pdist
 from mathops._cluster import core_distances, single, single_by_searches, single_by_tree
+from mathops._cluster.cpu.tree_spanning import TreeSpanning
 
 # The lists grow at 8, and hold no core distance from 32 in the tree and from 34 elsewhere.
 SAMPLES = [2, 7, 8, 31, 32, 33, 34, 90]
@@ -189,6 +190,28 @@ def test_one_row_searches_for_all_whose_edges_tie(
     assert_hdbscan_tree(found, sd.squareform(pdist(X, metric)), min_samples, rtol=2e-15)
     again = hdbscan(X, min_samples=min_samples, metric=metric, workers=1).linkage
     assert_array_equal(found, again)
+
+
+def test_roots_never_hook_in_a_cycle(only, monkeypatch):
+    """The last column changes the tree's lengths, but no distance in float32."""
+    only("tree")
+    work_done = []
+
+    class Counted:
+        def __init__(self, *arguments):
+            self.job = TreeSpanning(*arguments)
+            self.list_all = self.job.list_all
+
+        def span(self, report):
+            return self.job.span(work_done.append)
+
+    monkeypatch.setattr(single_by_tree, "TreeSpanning", Counted)
+    rng, grid = np.random.default_rng(0), np.indices((7,) * 4).reshape(4, -1).T
+    for _ in range(40):
+        X = np.c_[rng.permutation(grid), 5e-5 * rng.integers(4, size=len(grid))].astype(np.float32)
+        work_done.clear()
+        hdbscan(X, min_samples=7, workers=1)
+        assert sum(work_done) == (len(X) - 1) * ((len(X) - 1) // 2)  # so much for each hook
 
 
 def test_a_function_that_gives_negative_distances_is_refused(rng):

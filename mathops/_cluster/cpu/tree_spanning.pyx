@@ -289,10 +289,10 @@ cdef class TreeSpanning(Job):
     cdef void sort_list(self, Py_ssize_t point, Py_ssize_t count) noexcept nogil:
         cdef pair[double, int32_t] edges[MOST_SLOTS]
         cdef pair[double, int32_t] edge
-        cdef Py_ssize_t k, slot
+        cdef Py_ssize_t k, slot, within = self.count_within_core(point)
         for k in range(count):
             edge.second = self.listed[point, k]
-            if self.stage == RAISE and k < self.rank:  # it is within the core distance
+            if k < within:
                 edge.first = self.raised(point, edge.second, 0)
             elif self.stage == RAISE:
                 edge.first = self.raised(point, edge.second, self.length_of(point, edge.second))
@@ -305,6 +305,16 @@ cdef class TreeSpanning(Job):
             edges[slot] = edge
         for k in range(count):
             self.listed[point, k] = edges[k].second
+
+    cdef inline Py_ssize_t count_within_core(self, Py_ssize_t point) noexcept nogil:
+        """Count the first listed points that are surely within the core distance.
+
+        The caller ranks neighbours by the metric's rounded distances, so one that it has filled in
+        may be slightly nearer than these. Taking them as tied would let roots hook in a cycle.
+        """
+        if self.stage != RAISE or self.rank >= self.slots:
+            return 0
+        return self.rank if self.listed[point, self.rank - 1] == self.core_points[point] else 0
 
     cdef void start_leaf(self, Node leaf) noexcept nogil:
         """Make each point a component, but join coincident points to the first of them."""
