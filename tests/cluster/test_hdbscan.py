@@ -1,5 +1,6 @@
 """`hdbscan`: its tree against the definition, and its labels against scikit-learn's rules."""
 
+import functools
 import itertools
 
 import numpy as np
@@ -14,7 +15,13 @@ from sklearn.cluster._hdbscan import _tree
 from ways import PRODUCERS
 
 from mathops import hdbscan, linkage, pdist
-from mathops._cluster import core_distances, single, single_by_searches, single_by_tree
+from mathops._cluster import (
+    core_distances,
+    far_components,
+    single,
+    single_by_searches,
+    single_by_tree,
+)
 from mathops._cluster.cpu.tree_spanning import TreeSpanning
 
 # The lists grow at 8, and hold no core distance from 32 in the tree and from 34 elsewhere.
@@ -190,6 +197,64 @@ def test_one_row_searches_for_all_whose_edges_tie(
     assert_hdbscan_tree(found, sd.squareform(pdist(X, metric)), min_samples, rtol=2e-15)
     again = hdbscan(X, min_samples=min_samples, metric=metric, workers=1).linkage
     assert_array_equal(found, again)
+
+
+@pytest.mark.parametrize("min_samples", [1, 5])
+@pytest.mark.parametrize("share", [0.1, 0.7])
+@pytest.mark.parametrize(
+    "fill, dtype, metric, params",
+    [
+        (-9999, np.float64, "euclidean", {}),
+        (-9999, np.float32, "sqeuclidean", {}),
+        (32767, np.int16, "euclidean", {}),
+        (1e9, np.float64, "cityblock", {"w": [0.3, 7, 0, 1]}),
+        (1e9, np.float64, "chebyshev", {}),
+        (1e15, np.float64, 3, {}),
+    ],
+)
+def test_a_far_component_searches_only_rows_near_its_box(
+    rng, only, monkeypatch, eager_threads, fill, dtype, metric, params, share, min_samples
+):
+    """The rows with the fill value are the fewer, or the more."""
+    only("brute force")
+    monkeypatch.setattr(single_by_searches, "pass_cost", lambda producer: np.inf)
+    for name in "COMPONENT", "COLUMN_TEST", "BOX_VALUE":
+        monkeypatch.setattr(far_components, name, 0)
+    monkeypatch.setattr(far_components, "CHUNK_VALUES", 200)
+    fewest_left = []
+
+    def record(*arguments):
+        for label, own, others in far_components.far_components(*arguments):
+            fewest_left.append(min(len(own), len(others)))
+            yield label, own, others
+
+    monkeypatch.setattr(single_by_searches, "far_components", record)
+    X = (100 * rng.random((900, 4))).astype(dtype)
+    X[rng.random(900) < share, 1] = fill
+    call = functools.partial(hdbscan, X, min_samples=min_samples, metric=metric, **params)
+    found = call(workers=7).linkage
+    assert fewest_left
+    assert max(fewest_left) < 3 * single_by_searches.SCOUTS_ONE_IN  # that beat all the scouts
+    distances = sd.squareform(pdist(X, metric, **params))
+    assert_hdbscan_tree(found, distances, min_samples, rtol=4 * np.finfo(distances.dtype).eps)
+    assert_array_equal(found, call(workers=1).linkage)
+
+
+def test_queries_that_reach_very_far_are_planned_apart(rng, only, monkeypatch):
+    only("brute force")
+    monkeypatch.setattr(single_by_searches, "pass_cost", lambda producer: np.inf)
+    reaches, plan_pairs = [], single_by_searches.plan_pairs
+
+    def plan(search, need):
+        reaches.append(set(search.radii[search.radii < np.inf] > 1e8))
+        return plan_pairs(search, need)
+
+    monkeypatch.setattr(single_by_searches, "plan_pairs", plan)
+    X = rng.random((1200, 2)) + 3 * rng.integers(4, size=(1200, 2))
+    X[:300] = rng.random((300, 2)) + np.array([1e9, 0])
+    assert_hdbscan_tree(hdbscan(X).linkage, sd.squareform(pdist(X)), 5)
+    assert {True} in reaches
+    assert {True, False} not in reaches
 
 
 def test_roots_never_hook_in_a_cycle(only, monkeypatch):
