@@ -109,13 +109,18 @@ def _may_pay(search: Search, producer: Producer) -> bool:
     if isinstance(pairs.metric, CallableMetric) or pairs.arithmetic.itemsize > 8:
         return False
     is_large = pairs.count_a >= FEWEST_QUERIES and search.pair_count >= FEWEST_PAIRS
-    return is_large and bool(producer.slowed_by()) and pairs.count_b < 2**31
+    return is_large and bool(_slow_kinds(search, producer)) and pairs.count_b < 2**31
+
+
+def _slow_kinds(search: Search, producer: Producer) -> set[Kind]:
+    """Once far candidates are set aside, each group gets a producer that far queries may slow."""
+    return producer.slowed_by() | {Kind.FAR}.intersection(kept_groups(search.pairs.b) or ())
 
 
 def _classify_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
     """Cache one side's groups, if first a sample and then all its rows show that this pays."""
     search, pairs = survey.search, survey.search.pairs
-    slow = producer.slowed_by() - ({Kind.COPIED} if rows is not pairs.b else set())
+    slow = _slow_kinds(search, producer) - ({Kind.COPIED} if rows is not pairs.b else set())
     sorting = costs.SET_ASIDE_SHARE * producer.cost + costs.SET_ASIDE_BYTE * rows.nbytes
     least_share = sorting / (costs.OUTLIER_PAIR * search.pair_count)
     if not slow:

@@ -179,6 +179,16 @@ def test_an_index_keeps_its_groups(monkeypatch, rng):
     assert_array_equal(pickle.loads(pickle.dumps(index)).kneighbors(k=5), kneighbors(X, k=5))
 
 
+def test_far_queries_are_set_aside_whenever_far_candidates_are(rng):
+    """They would not slow a tree, but each group is searched by a producer of its own."""
+    search = read_search(spoil(rng.standard_normal((COUNT, 8)), rng, "sentinels"), None)
+    queries, tree = np.arange(2000), [PRODUCERS["tree"]]
+    assert plan_pairs(search.take(queries), need_of(5), tree).groups is None
+    far = plan_pairs(search, need_of(5), [PRODUCERS["brute force"]]).groups[1][Kind.FAR].numbers
+    groups = plan_pairs(search.take(queries), need_of(5), tree).groups
+    assert_array_equal(groups[0][Kind.FAR].numbers, far[far < 2000])
+
+
 def test_progress_counts_the_pairs_left_out(progress_bars, rng):
     X = spoil(rng.standard_normal((COUNT, 24)), rng, "all")
     kneighbors(X, k=2, progress=True)
