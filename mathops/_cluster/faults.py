@@ -1,7 +1,7 @@
 """Says why a distance is NaN or infinite: which row is at fault, and what cures it.
 
 An algorithm raises `NotFinite` for the first such pair that it meets. The public function catches
-that, and raises what `explain_rows` makes of it.
+that, and raises what `explain_rows` makes of it. `check_rows` finds most such pairs beforehand.
 """
 
 from typing import Any
@@ -11,10 +11,24 @@ from numpy.typing import NDArray
 
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
+from mathops._pairs.survey import distances_of, own_distances
 
 from .types import NotFinite
 
 SCANNED_VALUES = 2**20  # at a time
+FEWEST_CHECKED_ROWS = 1024  # all pairs of fewer take about a millisecond
+
+
+def check_rows(pairs: Pairs, workers: int | None) -> None:
+    """Raise `NotFinite` in linear time for a row with a NaN, or the like. `pairs` is completed."""
+    if pairs.count_a < FEWEST_CHECKED_ROWS or not isinstance(pairs.metric, BoundMetric):
+        return
+    pairs = pairs._replace(layout="paired", result_type=pairs.arithmetic)
+    distances = distances_of(pairs, pairs.a, pairs.a.slice(0, 1), workers)
+    for row in (1 + np.flatnonzero(~np.isfinite(distances[1:]))[:1]).tolist():
+        own = own_distances(pairs, pairs.a.take(np.array([0, row])), workers)
+        if np.isnan([distances[row], *own]).any():  # a mere overflow is left to the algorithm
+            raise NotFinite(0, row, distances[row])
 
 
 def explain_rows(error: NotFinite, pairs: Pairs, *, needs_euclidean: bool = False) -> ValueError:

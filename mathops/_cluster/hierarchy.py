@@ -16,6 +16,7 @@ from .centres import merge_centres
 from .core_distances import CoreDistances
 from .cpu.forest import number_merges
 from .distances import distances_between
+from .faults import check_rows
 from .matrices import merge_precomputed, merge_rows_by_matrix
 from .precomputed import FLOAT32_ROUNDING, ROUNDING, Precomputed, check_entries
 from .single import span_rows, span_stored
@@ -40,6 +41,7 @@ def link_rows(
             "To apply its formula to other distances, pass the result of pdist"
         )
     pairs = complete(pairs, workers)
+    check_rows(pairs, workers)
     if method == "single":
         merges = span_rows(pairs, CoreDistances(core_rank), workers, report)
     elif method in EUCLIDEAN_METHODS:

@@ -18,6 +18,7 @@ from mathops._unique.api import unique
 from .cpu.cluster_sums import ClusterSums
 from .cpu.feed import Feed
 from .cpu.stored_sums import sum_stored
+from .faults import check_rows
 from .precomputed import Precomputed, check_entries
 from .types import NotFinite, pair_count
 
@@ -75,6 +76,7 @@ def silhouettes(
     starts = np.concatenate([[0], np.cumsum(sizes)], dtype=np.intp)
     cuts = _cut_bands(starts)
     pairs = complete(pairs, workers)
+    check_rows(pairs, workers)
     rows = pairs.a.take(order, workers)
     source = make_source(pairs.with_sides(rows, rows), workers)
     threads = threads_for(source, pair_count(count), workers)

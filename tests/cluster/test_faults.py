@@ -6,7 +6,8 @@ import pytest
 import scipy.sparse as sp
 from reference import BOOLEAN, UNSIGNED
 
-from mathops import linkage, pdist, silhouette_samples
+from mathops import hdbscan, linkage, pdist, silhouette_samples
+from mathops._cluster.faults import FEWEST_CHECKED_ROWS
 
 CALLS = {
     "single": lambda X, **options: linkage(X, "single", **options),
@@ -137,3 +138,33 @@ def test_function(X):
         "the distance between .* according to the metric function, and row 17 has a missing value"
     )
     assert_refused(X, cause, metric=lambda u, v: abs(u - v).sum())
+
+
+@pytest.mark.parametrize(
+    "metric, value, fault",
+    [
+        ("haversine", np.nan, "has a missing value"),
+        ("euclidean", np.inf, "has an infinite value"),
+        ("cosine", 0, "is all zeros"),
+        ("mahalanobis", np.nan, "has a missing value"),
+    ],
+)
+@pytest.mark.parametrize("row", [0, 1000])
+def test_a_bad_row_is_refused_before_the_work(rng, monkeypatch, row, metric, value, fault):
+    for name in "hierarchy.span_rows", "hierarchy.merge_rows_by_matrix", "silhouette.Feed":
+        monkeypatch.setattr(f"mathops._cluster.{name}", None)
+    X = rng.random((FEWEST_CHECKED_ROWS, 2))
+    X[row] = value
+    for call in (
+        lambda: hdbscan(X, metric=metric),
+        lambda: linkage(X, "average", metric),
+        lambda: silhouette_samples(X, np.arange(len(X)) % 2, metric=metric),
+    ):
+        with pytest.raises(ValueError, match=f"row {row} {fault}"):
+            call()
+
+
+def test_a_row_whose_only_nan_distance_is_from_itself_is_taken(rng):
+    X = rng.random((FEWEST_CHECKED_ROWS, 40)) < 0.5
+    X[0] = False
+    assert linkage(X, metric="dice")[-1, 2] == 1
