@@ -129,10 +129,13 @@ def is_finite_estimate(metric: BoundMetric) -> bool:
     return estimate is not None and bool(np.isfinite(estimate).all())
 
 
-def check_observations(rows: Any, metric: BoundMetric, first_row: int = 0) -> None:
-    """Refuse a NaN or an infinity in the rows from which a search estimates V or VI.
+def check_observations(
+    rows: Any, metric: BoundMetric, first_row: int = 0, of_set: str = ""
+) -> None:
+    """Refuse a NaN or an infinity in the rows from which V or VI is estimated.
 
-    It would make every distance NaN. `pdist` and `cdist` return those, as SciPy does.
+    It would make every distance NaN. `pdist` and `cdist` return those, as SciPy does, but a search
+    or a sum would hide them.
     """
     values = rows.data if isinstance(rows, Compressed) else rows
     if values.dtype.kind != "f" or (is_finite := np.isfinite(values)).all():
@@ -147,7 +150,7 @@ def check_observations(rows: Any, metric: BoundMetric, first_row: int = 0) -> No
     name = "VI" if metric.definition.needs_matrix else "V"
     what = "a missing value (NaN)" if value != value else "an infinite value"
     raise ValueError(
-        f"the rows from which {name} is estimated must be finite, but row {first_row + row} has "
-        f"{what} in column {column}; drop such rows, fill in the value, or pass a {name} that was "
-        "computed from the finite rows"
+        f"the rows from which {name} is estimated must be finite, but row {first_row + row}"
+        f"{of_set} has {what} in column {column}; drop such rows, fill in the value, or pass a "
+        f"{name} that was computed from the finite rows"
     )

@@ -110,6 +110,17 @@ def complete(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> Pair
     return pairs
 
 
+def complete_for_sums(pairs: Pairs, workers: int | None) -> Pairs:
+    """Do as `complete`, but refuse to estimate V or VI from rows that are not finite."""
+    completed, metric = complete(pairs, workers), pairs.metric
+    is_estimated = metric.needs_estimate and not metric.definition.reads_tables
+    if is_estimated and not is_finite_estimate(completed.metric):
+        sets = [""] if len(pairs.observations) == 1 else [" of XA", " of XB"]
+        for rows, of_set in zip(pairs.observations, sets, strict=True):
+            check_observations(rows, metric, of_set=of_set)
+    return completed
+
+
 def with_estimate(pairs: Pairs, workers: int | None, back_end: BackEnd = CPU) -> tuple[Pairs, Any]:
     """Estimate V, VI or ranges. Also return the powers of two that scaled the columns, or None."""
     if pairs.metric.definition.reads_tables:

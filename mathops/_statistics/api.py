@@ -140,6 +140,11 @@ def distance_histogram(
         The number of pairs in each bin. With `weights`, the sum of their products, as float64.
         Distances that are NaN or outside the edges are not counted.
 
+    Raises
+    ------
+    ValueError
+        If `V` or `VI` is not given, and would be estimated from rows with a NaN or an infinity.
+
     See Also
     --------
     radius_neighbors : Find all pairs within a distance.
@@ -218,6 +223,11 @@ def kernel_sums(
     -------
     ndarray of float64, shape (m,) or (m, c)
         The sums. A sum is NaN if any of its distances is NaN, even one whose weight is 0.
+
+    Raises
+    ------
+    ValueError
+        If `V` or `VI` is not given, and would be estimated from rows with a NaN or an infinity.
 
     See Also
     --------

@@ -11,7 +11,7 @@ from mathops._base.reader import as_real_array
 from mathops._base.threads import check_workers
 from mathops._base.validation import arithmetic_type
 from mathops._distance.pairs import Pairs
-from mathops._distance.run import complete
+from mathops._distance.run import complete_for_sums
 from mathops._pairs import costs
 from mathops._pairs.choose import PRODUCERS, Producers
 from mathops._pairs.plan import near_pairs
@@ -54,7 +54,7 @@ def count_distances(
     if not total:
         return np.zeros(len(edges) - 1, np.float64 if weights else np.int64)
     own_offset = 0 if pairs.layout == "condensed" else None
-    pairs = complete(pairs, workers)._replace(
+    pairs = complete_for_sums(pairs, workers)._replace(
         layout="matrix", result_type=arithmetic_type(pairs.result_type)
     )
     share = share_of(report, total / (pairs.count_a * pairs.count_b))

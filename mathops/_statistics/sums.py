@@ -18,7 +18,7 @@ from mathops._distance.cpu.store import make_source, threads_for
 from mathops._distance.metrics import METRICS
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import BoundMetric
-from mathops._distance.run import complete
+from mathops._distance.run import complete_for_sums
 from mathops._neighbors.cpu.nearest import find_nearest
 from mathops._pairs import costs
 from mathops._pairs.brute.producer import BruteForce
@@ -92,7 +92,7 @@ def sum_kernel(
     if not (math.prod(pairs.item_shape) and weights.size):
         return np.zeros((pairs.count_a, weights.shape[1]))
     own_offset = 0 if pairs.layout == "condensed" else None
-    pairs = complete(pairs, workers)._replace(
+    pairs = complete_for_sums(pairs, workers)._replace(
         layout="matrix", result_type=arithmetic_type(pairs.result_type)
     )
     search = Search(pairs, own_offset, workers, report)

@@ -1,5 +1,6 @@
-"""A search refuses to estimate V or VI from rows that are not finite, and `pdist` does not."""
+"""Searches and sums refuse to estimate V or VI from non-finite rows, and `pdist` does not."""
 
+import functools
 import pickle
 
 import numpy as np
@@ -18,6 +19,8 @@ SEARCHES = {
     "index": NeighborIndex,
     "dbscan": lambda X, metric: mathops.dbscan(X, 1, metric=metric),
     "farthest_points": lambda X, metric: mathops.farthest_points(X, 3, metric=metric),
+    "histogram": lambda X, metric: mathops.distance_histogram(X, bins=[0, 1], metric=metric),
+    "kernel_sums": lambda X, metric: mathops.kernel_sums(X, metric=metric),
 }
 NAMES = {"seuclidean": "V", "mahalanobis": "VI"}
 
@@ -39,6 +42,20 @@ def test_the_error_names_the_row(X, metric, search):
         for rows in X, np.asfortranarray(X, np.float32), sp.csr_array(X):
             with pytest.raises(ValueError, match=message):
                 SEARCHES[search](rows, metric)
+
+
+def test_a_sum_over_two_sets_names_the_set(X, metric):
+    for call in mathops.kernel_sums, functools.partial(mathops.distance_histogram, bins=[0, 1]):
+        for name, sets in ("XA", (X, X[:9])), ("XB", (X[:9], X)):
+            with pytest.raises(ValueError, match=f"row 17 of {name} has a missing value"):
+                call(*sets, metric=metric)
+
+
+def test_clustering_names_the_row(X, metric):
+    silhouettes = functools.partial(mathops.silhouette_samples, labels=np.arange(40) % 2)
+    for call in mathops.linkage, mathops.hdbscan, silhouettes:
+        with pytest.raises(ValueError, match=r"row 17 has a missing value \(NaN\) in column 1;"):
+            call(X, metric=metric)
 
 
 def test_both_cures_work(X, metric):
