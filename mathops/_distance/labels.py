@@ -1,6 +1,7 @@
 """Reconciles what arrays lack, before the values are read: column names and units."""
 
 import re
+from collections import Counter
 from typing import Any
 
 from mathops._base.names import UNLABELLED_TYPES, Names, match_both_axes, match_names, names_of
@@ -11,8 +12,8 @@ from .parameters import CallableMetric
 
 BY_COLUMN = "w", "V", "ranges", "boxsize", "categorical"
 POWER_OF_UNIT = {"boxsize": 1, "ranges": 1, "V": 2, "VI": -2}
-LATITUDE = re.compile(r"(?<![a-z])lat(itude)?(?![a-z])", re.IGNORECASE)
-LONGITUDE = re.compile(r"(?<![a-z])(lon|lng|long|longitude)(?![a-z])", re.IGNORECASE)
+LATITUDE, LONGITUDE = {"lat", "latitude"}, {"lon", "lng", "long", "longitude"}
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")  # of snake_case or camelCase
 
 
 def match_columns(
@@ -42,8 +43,11 @@ def check_latitude_first(x: Any, metric: Metric | CallableMetric | None) -> None
     """Refuse columns whose names put the longitude first. Their values often cannot show it."""
     if not (isinstance(metric, Metric) and metric.has_latitude):
         return
-    names = names_of(x) or []
-    if len(names) == 2 and LONGITUDE.search(names[0]) and LATITUDE.search(names[1]):
+    if len(names := names_of(x) or []) != 2:
+        return
+    # Only the words in which they differ count, since a prefix such as "lat_lon" is in both.
+    first, second = (Counter(map(str.lower, WORD.findall(name))) for name in names)
+    if LONGITUDE.intersection(first - second) and LATITUDE.intersection(second - first):
         raise ValueError(
             f"{metric.name} takes the latitude first, but the columns are in the order {names}; "
             f"select them as {names[::-1]} in each data frame"

@@ -33,12 +33,23 @@ def test_frames_in_another_order(call):
 
 
 @each(ALL | TRANSFORMER)
-@pytest.mark.parametrize("names", [["lon", "lat"], ["pickup_Longitude", "pickup_Latitude"]])
+@pytest.mark.parametrize(
+    "names", [["lon", "lat"], ["to_Longitude", "to_LAT"], ["lat_lon__lon", "lat_lon__lat"]]
+)
 def test_haversine_refuses_a_frame_with_the_longitude_first(call, names):
     places = [pd.DataFrame(np.radians(X[:, :2]), columns=names) for X in (A, B)]
     with pytest.raises(ValueError, match="takes the latitude first"):
         call(*places, metric="haversine")
     call(*places, metric="euclidean")
+
+
+def test_haversine_reads_only_the_words_in_which_the_names_differ():
+    X = np.radians(A[:, :2])
+    for names in ["lat_lon__lat", "lat_lon__lon"], ["lat_lng_0", "lat_lng_1"], ["along", "plat"]:
+        found = mathops.pdist(pd.DataFrame(X, columns=names), "haversine")
+        assert_allclose(found, mathops.pdist(X, "haversine"))
+    with pytest.raises(ValueError, match="takes the latitude first"):
+        mathops.pdist(pd.DataFrame(X, columns=["decimalLongitude", "decimalLatitude"]), "haversine")
 
 
 @each(TWO_SETS)
