@@ -88,7 +88,7 @@ def read_labels(
 ) -> Labels | None:
     """Number the labels. A missing one matches no other row's.
 
-    Two chunks of one set may hold labels of different kinds, so Dask turns off `checks_kinds`.
+    A chunk need not hold all kinds of labels that its set does, so Dask turns off `checks_kinds`.
     """
     if exclude_same is None:
         return None
@@ -114,18 +114,30 @@ def read_labels(
         return Labels(numbers, numbers)
     missing = [_are_missing(side) for side in values]
     if checks_kinds:
-        _check_kinds(*(np.asarray(x)[~mask] for x, mask in zip(values, missing, strict=True)))
+        check_kinds(*(np.asarray(x)[~mask] for x, mask in zip(values, missing, strict=True)))
     numbers, is_missing = _distinct(_side_by_side(*values), workers)[1], np.concatenate(missing)
     numbers = np.where(is_missing, len(numbers) + np.arange(len(numbers)), numbers)
     return Labels(numbers[codes[0]], numbers[len(values[0]) :][codes[1]])
 
 
-def _check_kinds(own: Iterable[Any], others: Iterable[Any]) -> None:
+def examples_of_kinds(labels: Any, workers: int | None) -> list[Any]:
+    """Return a label of each type, which `check_kinds` can take in place of them all."""
+    values = _distinct(labels, workers)[0]
+    present = np.asarray(values)[~_are_missing(values)]
+    present = present if present.dtype == object else present[:1]
+    return list({_types_of(label): label for label in present}.values())
+
+
+def _types_of(label: Any) -> Any:
+    return tuple(map(_types_of, label)) if isinstance(label, tuple) else type(label)
+
+
+def check_kinds(own: Iterable[Any], others: Iterable[Any]) -> None:
     """Refuse two sets' labels if their types alone show that none can match."""
     first, second = _kinds_of(own), _kinds_of(others)
     if first == second == {"tuples"}:
         for columns in zip(zip(*own, strict=False), zip(*others, strict=False), strict=False):
-            _check_kinds(*columns)
+            check_kinds(*columns)
     elif first and second and first.isdisjoint(second) and "unknown" not in first | second:
         raise TypeError(
             f"exclude_same has {' and '.join(sorted(first))} for the queries but "

@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from mathops._base.reader import as_real_array
-from mathops._neighbors.filters import check_labels, check_where, sides_of_labels
+from mathops._neighbors.filters import check_labels, check_where, examples_of_kinds, sides_of_labels
 from mathops._pairs import costs
 from mathops._pairs.embedding import is_embeddable
 from mathops._pairs.tree.kd_tree import MOST_COLUMNS
@@ -88,6 +88,12 @@ def add_search(call: Call, layout: Layout, goals: list[Any], filters: LazyFilter
 
     masks, labels = cut(filters.where, layout.blocks), cut(filters.labels, layout.blocks)
     own_labels = cut(filters.query_labels, layout.bands)
+    if filters.labels is not None and not call.is_one_set:
+        examples = [
+            graph.merge(tasks.join_examples, [graph.add(examples_of_kinds, x, 1) for x in side])
+            for side in (own_labels, labels)
+        ]
+        goals = [graph.add(tasks.checked_goal, goal, *examples) for goal in goals]
     return [
         graph.merge(
             tasks.merge,

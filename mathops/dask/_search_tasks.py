@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mathops._distance.pairs import Pairs
-from mathops._neighbors.filters import Filters, read_labels, read_where
+from mathops._neighbors.filters import Filters, check_kinds, read_labels, read_where
 from mathops._neighbors.run import (
     allocate_neighbors,
     fill_nearest,
@@ -78,6 +78,16 @@ def with_radii(goal: Goal, name: str, no_pairs: Pairs, radii: Any) -> Goal:
     return dataclasses.replace(goal, **{name: read_radius(radii, no_pairs, len(radii), name)})
 
 
+def join_examples(*parts: list[Any]) -> list[Any]:
+    return [label for part in parts for label in part]
+
+
+def checked_goal(goal: Goal, own_examples: list[Any], other_examples: list[Any]) -> Goal:
+    """Let a band's searches start, unless the two sets' labels can never be equal."""
+    check_kinds(own_examples, other_examples)
+    return goal
+
+
 def search(
     goal: Goal,
     queries: Any,
@@ -96,7 +106,7 @@ def search(
             queries = among.matrix
     if labels is not None and own_offset is None:
         both = query_labels, labels
-        codes = read_labels(both, (count, size), False, workers, checks_kinds=first_query is None)
+        codes = read_labels(both, (count, size), False, workers, checks_kinds=False)
     elif own_offset is not None and (whole := read_labels(labels, (size, size), True, workers)):
         codes = whole._replace(of_queries=whole.of_queries[own_offset : own_offset + count])
     return goal.search(queries, own_offset, among, Filters(read_where(where, size), codes))

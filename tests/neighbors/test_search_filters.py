@@ -108,13 +108,18 @@ def test_labels_that_can_never_match_are_refused(own, labels, kinds):
         rows_left(own, labels)
 
 
-def test_dask_refuses_such_labels_only_in_two_sets():
+def test_dask_refuses_such_labels_by_the_whole_sets():
     da, lazy = pytest.importorskip("dask.array"), pytest.importorskip("mathops.dask")
     X, labels = da.from_array(LINE, 2), np.array(["a", "a", 1, 1, 2], object)
     with pytest.importorskip("dask").config.set({"array.chunk-size": "16B"}):
         assert lazy.kneighbors(X, k=1, exclude_same=labels)[1].compute().T.tolist() == [
             [2, 2, 1, 1, 3]
         ]
+        found = lazy.kneighbors(X, X, k=1, exclude_same=(labels, labels))[1]
+        assert found.compute().T.tolist() == [[2, 2, 1, 1, 3]]
+        pairs = np.c_[labels, labels]
+        with pytest.raises(TypeError, match="numbers and text for the queries but bytes"):
+            lazy.radius_neighbors(X, X, radius=1, exclude_same=(pairs, pairs.astype("S"))).compute()
         with pytest.raises(TypeError, match="text for the queries but numbers"):
             lazy.kneighbors(X, X, k=1, exclude_same=(list("abcde"), np.arange(5)))[1].compute()
 
