@@ -38,7 +38,11 @@ def measured(call: Callable[[], Any]) -> tuple[Any, list[str]]:
 def exact_graph(scale: float) -> list[str]:
     X = data.cells(round(1_000_000 * scale), 50)[0]
     _, cells = measured(lambda: mathops.kneighbors(X, k=searches.GRAPH_K))
-    return [f"{searches.GRAPH_K} nearest, {len(X):,} x 50 float32 cells", "mathops", *cells]
+    return [
+        f"{searches.GRAPH_K} nearest, {len(X):,} x 50 float32 single-cell rows",
+        "mathops",
+        *cells,
+    ]
 
 
 def approximate_graph(scale: float, kept: int = searches.GRAPH_K + 1) -> list[str]:
@@ -48,7 +52,7 @@ def approximate_graph(scale: float, kept: int = searches.GRAPH_K + 1) -> list[st
     found, cells = measured(lambda: searches.descend(X, kept))
     exact = searches.without_self(mathops.kneighbors(X[:10_000], X, k=searches.GRAPH_K + 1))
     recall = searches.recall_of(exact, searches.without_self(found)[:10_000])
-    title = f"{searches.GRAPH_K} nearest, {len(X):,} x 50 float32 cells"
+    title = f"{searches.GRAPH_K} nearest, {len(X):,} x 50 float32 single-cell rows"
     return [title, f"pynndescent, n_neighbors={kept} ({recall:.1%} recall)", *cells]
 
 
@@ -59,7 +63,7 @@ def tuned_graph(scale: float) -> list[str]:
 def ward(scale: float) -> list[str]:
     X = data.cells(round(200_000 * scale), 32)[0]
     _, cells = measured(lambda: mathops.linkage(X, "ward"))
-    return [f"Ward linkage, {len(X):,} x 32 float32 cells", "mathops", *cells]
+    return [f"Ward linkage, {len(X):,} x 32 float32 single-cell rows", "mathops", *cells]
 
 
 def single(scale: float) -> list[str]:

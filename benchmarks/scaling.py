@@ -39,6 +39,12 @@ def texts(count: int) -> Any:
     return (numbers(count) * 7919).astype(np.dtypes.StringDType())
 
 
+def arrow_texts(count: int) -> Any:
+    import pyarrow  # only this job needs it, and it comes last
+
+    return pyarrow.array(texts(count).tolist())
+
+
 # Each job's function, its input, and its other arguments.
 JOBS: dict[str, tuple[Callable[..., Any], Callable[[], Any], dict[str, Any]]] = {
     "pdist": (mathops.pdist, lambda: data.normal((8000, 128)), {}),
@@ -69,7 +75,8 @@ JOBS: dict[str, tuple[Callable[..., Any], Callable[[], Any], dict[str, Any]]] = 
     "linkage/centroid": (mathops.linkage, lambda: cells(8000, 32), {"method": "centroid"}),
     "dbscan": (mathops.dbscan, lambda: data.clumps(1_000_000), {"eps": 0.001}),
     "hdbscan": (mathops.hdbscan, lambda: data.clumps(500_000), {"min_cluster_size": 10}),
-    "farthest": (mathops.farthest_points, lambda: cells(100_000, 50), {"count": 4000}),
+    "farthest/cells": (mathops.farthest_points, lambda: cells(100_000, 50), {"count": 4000}),
+    "farthest/points": (mathops.farthest_points, lambda: data.uniform(1_000_000), {"count": 4000}),
     "histogram": (
         mathops.distance_histogram,
         lambda: data.uniform(20_000),
@@ -78,6 +85,7 @@ JOBS: dict[str, tuple[Callable[..., Any], Callable[[], Any], dict[str, Any]]] = 
     "kernel_sums": (mathops.kernel_sums, lambda: cells(30_000, 50), {"bandwidth": 15}),
     "unique/numbers": (mathops.unique, lambda: numbers(20_000_000), {"return_inverse": True}),
     "unique/text": (mathops.unique, lambda: texts(2_000_000), {"return_inverse": True}),
+    "unique/arrow": (mathops.unique, lambda: arrow_texts(2_000_000), {"return_inverse": True}),
 }
 
 

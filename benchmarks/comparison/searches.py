@@ -335,7 +335,10 @@ def index_of_molecules(count: int) -> Case:
 
 
 GRAPHS: Cases = {
-    "graph/cells": (partial(neighbor_graph, lambda n: data.cells(n, 50)[0], "cells", 28), 100_000),
+    "graph/cells": (
+        partial(neighbor_graph, lambda n: data.cells(n, 50)[0], "single-cell rows", 28),
+        100_000,
+    ),
     "graph/patches": (partial(neighbor_graph, data.patches, "image patches", 28), 50_000),
     "graph/embeddings": (partial(neighbor_graph, data.embeddings, "embeddings", 40), 30_000),
 }
