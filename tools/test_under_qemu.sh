@@ -27,10 +27,10 @@ PYTHONPATH="$work/site" exec qemu-aarch64 -L "$sysroot" "$sysroot/usr/bin/python
 END
 chmod +x "$work/python"
 version=$("$work/python" -c 'import sys; print(*sys.version_info[:2], sep=".")')
-if [ ! -d "$work/site/numpy" ]; then
-    pip install --quiet --target "$work/site" --only-binary :all: --python-version "$version" \
+if [ ! "$work/site/numpy" -nt "$root/pyproject.toml" ]; then
+    pip install --quiet --upgrade --target "$work/site" --only-binary :all: --python-version "$version" \
         --platform manylinux_2_28_aarch64 --platform manylinux2014_aarch64 \
-        numpy scipy narwhals pytest hypothesis pandas polars pyarrow tqdm scikit-learn
+        --group "$root/pyproject.toml:test" numpy scipy narwhals
 fi
 
 cat > "$work/cross.ini" <<END

@@ -76,7 +76,7 @@ DAY = np.datetime64("2020-01-01")
         ),
         (
             [datetime.datetime.fromisoformat("2020-01-02T01:00+01:00")],
-            DAY + np.arange(5),
+            DAY + np.arange(5).astype("m8[D]"),
             [0, 2, 3, 4],
         ),
         (np.ones(1, "i4,f8"), np.array([(1, n) for n in range(5)], "i8,f4"), [0, 2, 3, 4]),
@@ -99,7 +99,7 @@ def test_labels_are_matched_by_value(own, labels, left):
         ([1.0], np.array(["1", None, "2", nan, "4"], object), "numbers .* text"),
         ([True], np.array(list("aabcd"), "T"), "numbers .* text"),
         ([b"a"], list("aabcd"), "bytes .* text"),
-        (["2020-01-01"], DAY + np.arange(5), "text .* dates"),
+        (["2020-01-01"], DAY + np.arange(5).astype("m8[D]"), "text .* dates"),
         ([("x", "1")], [("x", n) for n in range(5)], "text .* numbers"),
     ],
 )
