@@ -1,5 +1,7 @@
 """The result of `positive_negative_pair`."""
 
+from __future__ import annotations
+
 import numbers
 from dataclasses import dataclass
 from typing import Any, Generic, Literal, TypeVar

@@ -107,8 +107,8 @@ def test_threads_change_no_bit(eager_threads, rng):
     "rows, cause",
     [
         ([[1, 2, 3, 4], [5, 5, np.nan, 5]], "row 7 is constant"),
-        ([[1, 2, np.nan, np.nan], [np.nan, 1, 2, 3]], "rows 4 and 7 do not both vary"),
-        ([[1, 1, 2, np.nan], [1, 2, np.nan, 3]], "rows 4 and 7 do not both vary"),
+        ([[1, 2, np.nan, np.nan], [np.nan, 1, 2, 3]], "one of rows 4 and 7 is constant"),
+        ([[1, 1, 2, np.nan], [1, 2, np.nan, 3]], "one of rows 4 and 7 is constant"),
     ],
 )
 def test_linkage_names_the_cause(rng, rows, cause):

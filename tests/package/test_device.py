@@ -52,6 +52,8 @@ def no_extra(monkeypatch):
             monkeypatch.delitem(sys.modules, name)
             monkeypatch.delattr(modules[parent], child, raising=False)
     monkeypatch.setitem(sys.modules, "numba", None)
+    if sys.version_info >= (3, 15):  # where the error would be about Python
+        monkeypatch.setattr(sys, "version_info", (3, 14, 0))
     monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(ndarray=OnGpu))
 
 
