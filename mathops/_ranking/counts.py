@@ -94,7 +94,7 @@ class PairCounts(Generic[_Count]):
         with np.errstate(all="ignore"):
             return self._divide(positive + neutral / 2, positive + negative + neutral)
 
-    def __add__(self, other: "PairCounts[_Count]") -> "PairCounts[_Count]":
+    def __add__(self, other: PairCounts[_Count]) -> PairCounts[_Count]:
         if not isinstance(other, PairCounts):
             return NotImplemented
         if self.query_id is None and other.query_id is None:
@@ -111,7 +111,7 @@ class PairCounts(Generic[_Count]):
             merged[:, places[len(self.query_id) :]] += other._counts()
         return PairCounts(merged[0], merged[1], merged[2], ids)
 
-    def __radd__(self, other: Literal[0]) -> "PairCounts[_Count]":
+    def __radd__(self, other: Literal[0]) -> PairCounts[_Count]:
         # The built-in sum starts from 0.
         return self if isinstance(other, int) and other == 0 else NotImplemented
 
