@@ -252,11 +252,12 @@ class TestChoices:
         assert type(used[0]).__name__ == kind
         assert_allclose((heights**2).sum() / 2, X.var(axis=0).sum() * len(X))
 
-    @pytest.mark.parametrize("width, step", [(3, "tree"), (12, "RowEdges")])
-    def test_single_takes_the_tree_where_it_prunes(self, rng, used, width, step):
+    @pytest.mark.parametrize("width, prunes", [(3, True), (12, False)])
+    def test_single_takes_the_tree_where_it_prunes(self, rng, used, width, prunes):
+        """Which of the other ways is cheapest depends on the CPU."""
         X = rng.random((3000, width))
         assert_same_tree(linkage(X), hierarchy.linkage(X))
-        assert used[0] == step
+        assert (used[0] == "tree") == prunes
 
     def test_single_passes_until_few_components_are_left(self, rng, link, used, monkeypatch):
         X = 30 * rng.standard_normal((60, 5)).repeat(20, axis=0) + rng.standard_normal((1200, 5))
