@@ -239,7 +239,7 @@ class TestResident:
                 mathops.cdist(X, X, out=out)
 
     def test_too_large_a_result(self, cupy):
-        with pytest.raises(MemoryError, match=r"GB.*in blocks"):
+        with pytest.raises(MemoryError, match=r"GB.*pass arrays on the host"):
             mathops.pdist(cupy.asarray(np.zeros((20_000_000, 0))))
 
 
