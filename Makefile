@@ -15,7 +15,9 @@ CPU_TESTS := $(CURDIR)/tests --ignore=$(CURDIR)/tests/cuda
 	test-sanitize-quick test-portable test-qemu test-windows test-free-threaded compile-macos \
 	lint doc bench bench-quick compare clean
 
-demo: $(VENV)/demo.stamp $(VENV)/native.stamp
+# What the demo imports is installed while the compiler runs.
+demo: $(VENV)/compile.stamp
+	$(MAKE) --no-print-directory --jobs=2 $(VENV)/native.stamp $(VENV)/demo.stamp
 	$(VENV)/bin/python examples/quickstart.py
 
 test: $(VENV)/test.stamp $(VENV)/mathops.stamp
@@ -123,7 +125,7 @@ $(VENV)/mathops.stamp: $(VENV)/build.stamp
 	touch $@ $(VENV)/native.stamp
 
 # The demo waits only for this CPU's vector loops. The rule above adds the rest to the same build.
-$(VENV)/native.stamp: $(VENV)/build.stamp
+$(VENV)/native.stamp: $(VENV)/compile.stamp
 	$(EDITABLE) -Csetup-args=-Dnative=true
 	touch $@
 

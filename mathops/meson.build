@@ -25,7 +25,8 @@ if is_mingw
 endif
 
 is_free_threaded = py.get_variable('Py_GIL_DISABLED', 0) == 1
-cython = meson.get_compiler('cython')
+# Cython runs on the machine that builds.
+build_python = meson.is_cross_build() ? find_program('python3', native: true) : py
 cython_args = (is_free_threaded ? ['-Xfreethreading_compatible=True'] : []) + [
   '-3',
   '--cplus',
@@ -46,7 +47,7 @@ cython_args = (is_free_threaded ? ['-Xfreethreading_compatible=True'] : []) + [
 # Cython's support for memoryviews, which each module would otherwise compile for itself.
 cython_shared = custom_target(
   output: 'cython_shared.cpp',
-  command: [cython.cmd_array(), '--cplus', '--generate-shared=@OUTPUT@'],
+  command: [build_python, '-m', 'cython', '--cplus', '--generate-shared=@OUTPUT@'],
 )
 translated = {'_base/cython_shared': cython_shared}
 
@@ -65,7 +66,7 @@ folders = [
   '_cluster',
   '_statistics',
 ]
-translate = [py, files('../tools/translate_cython.py'), '--sources', '@INPUT@', '--depfile', '@DEPFILE@']
+translate = [build_python, files('../tools/translate_cython.py')]
 foreach folder : folders
   subdir(folder)
   inputs = []
@@ -78,7 +79,7 @@ foreach folder : folders
     input: inputs,
     output: outputs,
     depfile: folder + '.d',
-    command: translate + ['--'] + cython.cmd_array() + cython_args,
+    command: translate + ['--sources', '@INPUT@', '--depfile', '@DEPFILE@', '--'] + cython_args,
   )
   foreach i : range(inputs.length())
     translated += {inputs[i]: translation[i]}

@@ -4,8 +4,14 @@ Cython takes longer to start than to translate a usual module, and meson would s
 """
 
 import argparse
-import subprocess
+import gc
+import runpy
+import sys
 from pathlib import Path
+
+# Nearly all of Cython's objects live as long as a module's translation, so Python's frequent
+# searches for garbage find little, and would take half of the time.
+ALLOCATIONS_BETWEEN_COLLECTIONS = 1_000_000
 
 
 def dependencies_of(output: Path) -> list[Path]:
@@ -22,16 +28,23 @@ def is_current(output: Path) -> bool:
         return False
 
 
-def translate(command: list[str], sources: list[Path], depfile: Path) -> None:
+def run_cython(arguments: list[str]) -> None:
+    """Run Cython in this process, which it ends if there is an error."""
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
+    sys.argv[1:] = arguments
+    runpy.run_module("cython", run_name="__main__")
+
+
+def translate(options: list[str], sources: list[Path], depfile: Path) -> None:
     """Write the outputs beside `depfile`. Current ones stay, and so are not compiled again."""
-    folder, record = depfile.parent, depfile.with_suffix(".command")
+    folder, record = depfile.parent, depfile.with_suffix(".options")
     outputs = {source: folder / f"{source.stem}.cpp" for source in sources}
-    has_same_command = record.exists() and record.read_text() == repr(command)
-    stale = [source for source in sources if not (has_same_command and is_current(outputs[source]))]
+    has_same_options = record.exists() and record.read_text() == repr(options)
+    stale = [source for source in sources if not (has_same_options and is_current(outputs[source]))]
     if stale:
         record.unlink(missing_ok=True)  # a failed run may leave broken outputs that look current
-        subprocess.run([*command, "--depfile", "--output-file", folder, *stale], check=True)
-        record.write_text(repr(command))
+        run_cython([*options, "--depfile", "--output-file", str(folder), *map(str, stale)])
+        record.write_text(repr(options))
     paths = {path for output in outputs.values() for path in dependencies_of(output)}
     names = [path.as_posix().replace(" ", "\\ ") for path in [outputs[sources[0]], *sorted(paths)]]
     depfile.write_text(f"{names[0]}: {' '.join(names[1:])}\n")
@@ -41,5 +54,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sources", nargs="+", type=Path, required=True)
     parser.add_argument("--depfile", type=Path, required=True)
-    parser.add_argument("command", nargs="+", help="Cython and its options, after --")
+    parser.add_argument("options", nargs="+", help="Cython's options, after --")
     translate(**vars(parser.parse_args()))
