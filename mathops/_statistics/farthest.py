@@ -29,7 +29,8 @@ from mathops._pairs.set_aside import LENGTH_ERROR
 from mathops._pairs.survey import Survey, as_lengths, distances_of, own_distances
 from mathops._pairs.tree.producer import WIDEST_UNSURVEYED, KdTree
 
-from .cpu.picking import LazyPicker, TreePicker
+from .cpu.picking import LazyPicker
+from .cpu.tree_picking import TreePicker
 
 FEWEST_LAZY_PICKS = 8  # fewer do not repay the look at each row's distance from itself
 MOST_SUSPECTS = 1 / 4  # for each pick; each costs as much as a pick of the plain loop

@@ -141,10 +141,20 @@ def test_a_function_gets_the_row_and_then_the_pick():
     assert (distances.tolist(), picks.tolist()) == ([np.inf, 15, -0.5], [0, 4, 3])
 
 
-def test_early_picks_in_a_tree_use_all_threads(rng, pickers):
-    X = rng.integers(0, 300, (100_000, 2)).astype("f4")
-    check(X, 70, start=[5, 99_999], workers=4)
-    assert pickers == ["TreePicker"]
+@pytest.mark.parametrize("way", ["tree"], indirect=True)
+@pytest.mark.parametrize("given", [1, 66])
+@pytest.mark.parametrize(
+    "params", [{}, {"p": 3, "metric": "minkowski"}, {"metric": "haversine"}, {"boxsize": 1.0}]
+)
+@pytest.mark.parametrize("steps", [12, 150, 2**40], ids=["copies", "ties", "distinct"])
+def test_a_tree_makes_many_picks_in_a_round(
+    rng, monkeypatch, way, eager_threads, given, params, steps
+):
+    made, kind = [], farthest.TreePicker
+    monkeypatch.setattr(farthest, "TreePicker", lambda *x: made.append(kind(*x)) or made[0])
+    X = rng.integers(0, steps, (20_000, 2)) / steps
+    check(X, 400, start=rng.permutation(len(X))[:given], **params)
+    assert 2 <= made[0].round_count <= (144 if steps == 12 else 100)
 
 
 def test_the_choice(rng, pickers):

@@ -5,8 +5,6 @@ from numpy.typing import NDArray
 
 from mathops._base.progress import Report
 from mathops._distance.cpu.scorer import Scorer
-from mathops._pairs.ruler import Ruler
-from mathops._pairs.tree.kd_tree import Tree
 
 class Picker:
     @property
@@ -34,18 +32,3 @@ class LazyPicker(Picker):
     ) -> None: ...
     def take_given(self, starts: NDArray[np.intp]) -> None: ...
     def pick_down_to(self, floor: float, rows: NDArray[np.intp]) -> int: ...
-
-@final
-class TreePicker(Picker):
-    def __init__(
-        self,
-        scorer: Scorer,
-        picks: NDArray[np.int64],
-        distances: NDArray[np.float64],
-        least: NDArray[np.float64],
-        threads: int,
-        report: Report,
-        tree: Tree,
-        ruler: Ruler,
-    ) -> None: ...
-    def pick_all(self, given: NDArray[np.intp]) -> None: ...

@@ -1,55 +1,38 @@
-"""Two ways to pick the farthest rows without measuring every row against every pick.
-
-Both keep each row's least distance to the picks, which is 0 once it is picked itself. They stop
-early when all rows that are left are at 0.
-"""
+"""Picks the farthest rows, under any metric, without measuring every row against every pick."""
 
 import numpy as np
 
 cimport cython
 from cpython.pyport cimport PY_SSIZE_T_MAX
-from libc.math cimport INFINITY, fabs, sqrt
-from libc.stdint cimport int32_t, int64_t
-from libcpp cimport bool as cpp_bool
+from libc.math cimport fabs, sqrt
+from libc.stdint cimport int64_t
 from libcpp.algorithm cimport make_heap, pop_heap, push_heap
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
-from mathops._base.runtime cimport Job, ceil_div, clamp, target
-from mathops._cluster.cpu.subtrees cimport cut_tree
+from mathops._base.runtime cimport Job, ceil_div, clamp
 from mathops._distance.cpu.scorer cimport Scorer
-from mathops._pairs.ruler cimport ARC, Ruler, reach
-from mathops._pairs.tree.kd_tree cimport Node, Tree
-from mathops._pairs.tree.walk cimport load_packet, walk_loops
-from mathops._simd.statistics_api cimport statistics_loops
-from mathops._simd.tree_api cimport TREE_PADDING, Lanes, Packet, Span, WalkFunctions
 
 cdef enum:
     BATCH = 16  # picks that a row meets before its distance is looked at again
     PRUNED_BATCH = 128  # picks that it looks at in one turn, if a pivot rules out most
     TASKS_PER_THREAD = 16  # rows differ widely in the picks that they have to meet
     MOST_TASK_ROWS = 128  # they stay in the level 2 cache, and a batch of picks in level 1
-    LEAF_ROWS = 128  # testing smaller boxes costs more than scanning what they would leave out
-    SUBTREES = 64  # a few for each of 16 threads
-    SHARED_ROWS = 16384  # a pick that is nearest to so many rows repays waking the threads
 
 
 cdef class Picker(Job):
-    """Fills `picks` and their `distances`, from the first `picked` on."""
+    """Fills `picks` and their `distances`, from the first `picked` on.
 
-    cdef Scorer scorer
-    cdef int threads
-    cdef int64_t[::1] picks
-    cdef double[::1] distances, least
-    cdef readonly Py_ssize_t picked
-    cdef bint is_picking  # on one thread, or else it updates distances on all
+    `least` has each row's least distance to the picks, which is 0 once it is picked itself. A
+    picker stops early when all rows that are left are at 0.
+    """
 
     def __init__(self, Scorer scorer, picks, distances, least, int threads, report):
         self.scorer, self.threads, self.report = scorer, threads, report
         self.picks, self.distances, self.least = picks, distances, least
         self.picked = 1
 
-    cdef inline void record(self, int64_t row, double distance) noexcept nogil:
+    cdef void record(self, int64_t row, double distance) noexcept nogil:
         self.picks[self.picked], self.distances[self.picked] = row, distance
         self.picked += 1
         self.units_done.fetch_add(self.least.shape[0])
@@ -75,6 +58,7 @@ cdef class LazyPicker(Picker):
     cdef double relative_error, absolute_error  # of a length
     cdef readonly bint has_pivot
     cdef bint is_squared
+    cdef bint is_picking  # on one thread, or else it updates distances on all
 
     def __init__(self, scorer, picks, distances, least, threads, report):
         Picker.__init__(self, scorer, picks, distances, least, threads, report)
@@ -195,148 +179,3 @@ cdef class LazyPicker(Picker):
                 heap[size].first = self.least[row]
                 size += 1
                 push_heap(heap, heap + size)
-
-
-cdef struct Farthest:  # the row of a node that is farthest from the picks
-    double distance
-    double reach  # a pick with a larger rough sum is nearer to none of the node's rows
-    int32_t row, position
-
-
-@cython.final
-cdef class TreePicker(Picker):
-    """Each pick visits the nodes whose box is nearer to it than their farthest row is to the rest.
-
-    The tree has no non-finite rows, and `least` is in its order.
-    """
-
-    cdef Tree tree
-    cdef Ruler ruler
-    cdef const WalkFunctions* loops
-    cdef const double[::1] first_distances  # by row
-    cdef Farthest[::1] farthest  # by node
-    cdef double longest  # no row's coordinates are longer
-    cdef const Py_ssize_t[::1] given  # the positions of the given picks, after the first
-    cdef vector[Py_ssize_t] subtrees, above
-    cdef Py_ssize_t position  # of the last pick, or negative while the subtrees are started
-
-    def __init__(self, scorer, picks, distances, least, threads, report, Tree tree, Ruler ruler):
-        cdef Py_ssize_t c
-        Picker.__init__(self, scorer, picks, distances, np.empty_like(least), threads, report)
-        self.first_distances = least
-        self.tree, self.ruler, self.loops = tree, ruler, walk_loops(tree, tree.norm, tree.gap)
-        self.farthest = np.empty(len(tree.nodes), FARTHEST)
-        for c in range(tree.space.width if ruler.pad_per_length else 0):
-            self.longest += max(fabs(tree.boxes[0, c, 0]), fabs(tree.boxes[0, c, 1]))
-        most_rows = max(tree.row_count // SUBTREES, <Py_ssize_t>LEAF_ROWS)
-        cut_tree(tree, 0, most_rows, &self.subtrees, &self.above)
-
-    def pick_all(self, given):
-        """Go on with the rows at these positions, and then with the farthest."""
-        self.given, self.position = given, -1
-        self.update_on_all_threads()
-        while self.picked * SHARED_ROWS < self.tree.row_count and self.pick_next():
-            self.update_on_all_threads()
-        self.is_picking = True
-        self.execute(1, 1)
-
-    cdef int update_on_all_threads(self) except -1:
-        self.execute(self.subtrees.size(), self.threads)
-        for number in self.above:
-            self.follow_children(number)
-        return 0
-
-    cdef bint pick_next(self) noexcept nogil:
-        cdef bint is_given = self.picked <= self.given.shape[0]
-        if self.picked == self.picks.shape[0] or not (is_given or self.farthest[0].distance > 0):
-            return False
-        self.position = self.given[self.picked - 1] if is_given else self.farthest[0].position
-        self.record(self.tree.rows[self.position], self.least[self.position])
-        self.least[self.position] = 0
-        return True
-
-    cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Packet pick
-        if self.is_picking:
-            while not self.should_stop(0) and self.pick_next():
-                load_packet(&pick, self.tree, self.position, 1, INFINITY)
-                self.update(0, &pick, 0)
-        elif self.position < 0:
-            self.start_subtree(self.subtrees[task])
-        else:
-            load_packet(&pick, self.tree, self.position, 1, INFINITY)
-            self.update(thread, &pick, self.subtrees[task])
-
-    cdef void start_subtree(self, Py_ssize_t number) noexcept nogil:
-        cdef Node node = self.tree.nodes[number]
-        cdef Py_ssize_t at
-        if is_leaf(node):
-            for at in range(node.start, node.stop):
-                self.least[at] = self.first_distances[self.tree.rows[at]]
-            self.find_farthest(number)
-        else:
-            self.start_subtree(node.children)
-            self.start_subtree(node.children + 1)
-            self.follow_children(number)
-
-    cdef void update(self, int thread, Packet* pick, Py_ssize_t number) noexcept nogil:
-        cdef Node node = self.tree.nodes[number]
-        cdef Farthest* known = &self.farthest[number]
-        cdef Lanes[2] bounds
-        cdef Py_ssize_t side
-        if is_leaf(node):
-            pick.limits.of[0] = known.reach
-            while node.start < node.stop:  # a leaf of copies may be of any size
-                self.scan(thread, pick, Span(node.start, min(node.start + LEAF_ROWS, node.stop)))
-                node.start += LEAF_ROWS
-            if self.least[known.position] != known.distance:
-                self.find_farthest(number)
-            return
-        self.loops.fork(&self.tree.space, pick, &self.tree.boxes[node.children, 0, 0], bounds)
-        for side in range(2):
-            if bounds[side].of[0] <= self.farthest[node.children + side].reach:
-                self.update(thread, pick, node.children + side)
-        self.follow_children(number)
-
-    cdef void scan(self, int thread, const Packet* pick, Span span) noexcept nogil:
-        cdef int32_t[LEAF_ROWS + TREE_PADDING] positions
-        cdef double[LEAF_ROWS + TREE_PADDING] scores
-        cdef int64_t[LEAF_ROWS] rows
-        cdef double* least = &self.least[0]
-        cdef cpp_bool is_sure
-        cdef Py_ssize_t at, count = self.loops.scan(
-            &self.tree.space, pick, 0, &span, 1, 0, positions, &is_sure
-        )
-        if self.ruler.has_formula and self.ruler.form == ARC:
-            self.loops.score_arcs(&self.tree.space, pick, 0, positions, count, scores)
-        elif not (self.ruler.has_formula and self.loops.score(
-            &self.tree.space, &self.ruler.formula, pick, 0, positions, count, scores
-        )):
-            for at in range(count):
-                rows[at] = self.tree.rows[positions[at]]
-            self.scorer.score(self, thread, self.tree.rows[self.position], rows, count, scores)
-        for at in range(count):
-            least[positions[at]] = min(least[positions[at]], scores[at])
-
-    cdef void find_farthest(self, Py_ssize_t number) noexcept nogil:
-        cdef Node node = self.tree.nodes[number]
-        cdef Py_ssize_t at = node.start + statistics_loops(target()).find_farthest(
-            &self.least[node.start], &self.tree.rows[node.start], node.stop - node.start
-        )
-        self.farthest[number] = Farthest(
-            self.least[at], reach(self.ruler, self.least[at], self.longest), self.tree.rows[at], at
-        )
-
-    cdef inline void follow_children(self, Py_ssize_t number) noexcept nogil:
-        cdef Farthest* two = &self.farthest[self.tree.nodes[number].children]
-        self.farthest[number] = two[
-            (two[1].distance > two[0].distance)
-            | ((two[1].distance == two[0].distance) & (two[1].row < two[0].row))
-        ]
-
-
-FARTHEST = np.dtype([("distance", float), ("reach", float), ("row", "i4"), ("position", "i4")])
-
-
-cdef inline bint is_leaf(Node node) noexcept nogil:
-    return node.children <= 0 or node.stop - node.start <= LEAF_ROWS
