@@ -111,9 +111,8 @@ def _to_sparse(rows: Any) -> Compressed:
         return rows
     is_stored = rows != 0
     indptr = np.concatenate([[0], np.cumsum(is_stored.sum(axis=1))], dtype=np.int64)
-    return Compressed(
-        rows[is_stored], np.flatnonzero(is_stored) % rows.shape[1], indptr, rows.shape
-    )
+    columns = np.broadcast_to(np.arange(rows.shape[1]), rows.shape)
+    return Compressed(rows[is_stored], columns[is_stored], indptr, rows.shape)
 
 
 def longest_row(rows: Rows) -> int:

@@ -20,7 +20,7 @@ from mathops._statistics.cpu.picking cimport Picker
 cdef enum:
     LEAF_ROWS = 128  # testing smaller boxes costs more than scanning what they would leave out
     SUBTREES = 64  # a few for each of 16 threads
-    SHARED_ROWS = 64  # picks that are each nearest to so many rows repay rounds on all threads
+    SHARED_ROWS = 128  # picks that are each nearest to so many rows repay rounds on all threads
     ROUND_PICKS = 64  # the bits of a word
     SPARE_REFUSALS = 8  # a round ends when so many more rows were refused than were picked
 
