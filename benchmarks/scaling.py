@@ -23,7 +23,7 @@ import mathops
 from benchmarks import data
 from mathops._base.threads import available_threads
 
-REPEATS = 3
+REPEATS = 7
 MANY_CORES = 16
 
 
@@ -90,14 +90,19 @@ JOBS: dict[str, tuple[Callable[..., Any], Callable[[], Any], dict[str, Any]]] = 
 
 
 def best_run(call: Callable[..., Any], workers: int) -> tuple[float, float]:
-    """Return the seconds of the fastest run, on the clock and on all cores together."""
-    runs = []
+    """Return the least seconds of several runs, and the least ratio of idle to working time.
+
+    Other programs and virtual machines can only add to either.
+    """
+    times, idle_shares = [], []
     for _ in range(REPEATS):
         start, cpu_start = time.perf_counter(), time.process_time()
         result = call(workers=workers)
-        runs.append((time.perf_counter() - start, time.process_time() - cpu_start))
+        seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
+        times.append(seconds)
+        idle_shares.append(workers * seconds / cpu_seconds - 1)
         del result
-    return min(runs)
+    return min(times), min(idle_shares)
 
 
 def measure(name: str, thread_counts: list[int]) -> str:
@@ -105,8 +110,7 @@ def measure(name: str, thread_counts: list[int]) -> str:
     call = functools.partial(function, make_input(), **options)
     runs = {workers: best_run(call, workers) for workers in [1, *thread_counts]}
     speed_ups = "".join(f"{runs[1][0] / runs[workers][0]:8.2f}" for workers in thread_counts)
-    seconds, cpu_seconds = runs[2]
-    share = min(max((2 * seconds - cpu_seconds) / cpu_seconds, 0), 1)
+    share = min(max(runs[2][1], 0), 1)
     bound = 1 / (share + (1 - share) / MANY_CORES)
     return f"{name:22}{runs[1][0]:8.2f}{speed_ups}{share:8.1%}{bound:12.1f}"
 
