@@ -9,7 +9,10 @@ sysroot=$work/sysroot
 cd "$root/tests"
 tests=(distance/test_accuracy.py close grouping sparse_ops ranking "$@")
 
-qemu-x86_64 -cpu Nehalem "$(command -v python)" -m pytest "${tests[@]}"
+# Polars' usual build needs AVX2, and so may a kernel that OpenBLAS is told to use.
+unset OPENBLAS_CORETYPE
+pip install --quiet --upgrade --target "$root/build/nehalem" "polars[rtcompat]"
+PYTHONPATH=$root/build/nehalem qemu-x86_64 -cpu Nehalem "$(command -v python)" -m pytest "${tests[@]}"
 
 # Unpack Debian's Python for aarch64, with package lists kept apart from the system's.
 if [ ! -d "$sysroot" ]; then
