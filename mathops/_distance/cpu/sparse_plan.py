@@ -110,9 +110,10 @@ def _to_sparse(rows: Any) -> Compressed:
     if isinstance(rows, Compressed):
         return rows
     is_stored = rows != 0
-    indptr = np.concatenate([[0], np.cumsum(is_stored.sum(axis=1))], dtype=np.int64)
-    columns = np.broadcast_to(np.arange(rows.shape[1]), rows.shape)
-    return Compressed(rows[is_stored], columns[is_stored], indptr, rows.shape)
+    lengths = is_stored.sum(axis=1)
+    indptr = np.concatenate([[0], np.cumsum(lengths)], dtype=np.int64)
+    columns = np.flatnonzero(is_stored) - np.repeat(np.arange(len(rows)) * rows.shape[1], lengths)
+    return Compressed(rows[is_stored], columns, indptr, rows.shape)
 
 
 def longest_row(rows: Rows) -> int:
