@@ -106,7 +106,7 @@ def _choose(job: Picking) -> Way:
     rows, width = pairs.count_a, pairs.a.width
     lazy_cost = rows * (LAZY_ROW + count * LAZY_PAIR)
     saved = (lazy_cost - tree.build_cost()) / thread_count(job.workers, lazy_cost)
-    if saved > 0 and width > WIDEST_UNSURVEYED:  # most picks walk on one thread
+    if saved > 0 and width > WIDEST_UNSURVEYED:  # at worst, the picks walk on one thread
         scanned = tree.survey.rows_within(costs.TREE_REACH) * (1 + width / costs.TREE_COLUMNS)
         saved -= count * min(EARLY_PICKS * scanned, rows) * costs.tree_steps(width, True)[1]
     return pick_by_tree if saved > 0 else pick_lazily

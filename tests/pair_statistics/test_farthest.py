@@ -141,6 +141,12 @@ def test_a_function_gets_the_row_and_then_the_pick():
     assert (distances.tolist(), picks.tolist()) == ([np.inf, 15, -0.5], [0, 4, 3])
 
 
+def test_early_picks_in_a_tree_use_all_threads(rng, pickers):
+    X = rng.integers(0, 300, (100_000, 2)).astype("f4")
+    check(X, 70, start=[5, 99_999], workers=4)
+    assert pickers == ["TreePicker"]
+
+
 @pytest.mark.parametrize("way", ["tree"], indirect=True)
 @pytest.mark.parametrize("given", [1, 66])
 @pytest.mark.parametrize(
