@@ -8,7 +8,7 @@ import psutil
 import pytest
 from numpy.testing import assert_equal
 from path_calls import CALLS, SEARCHES, query
-from test_process import IS_SANITIZED, on_linux, run_python
+from test_process import IS_SANITIZED, assert_silences_below, on_linux, run_python
 
 from mathops import NeighborIndex
 
@@ -111,7 +111,7 @@ def test_under_a_rising_memory_cap_a_call_is_refused_until_it_is_right():
 @on_linux
 def test_signals_are_heard_while_large_calls_set_up():
     """A handler notes each time that it runs, and soon ends the call."""
-    printed = run_with_calls("""
+    code = """
         import signal, time
 
         def hear(*_):
@@ -141,7 +141,6 @@ def test_signals_are_heard_while_large_calls_set_up():
                     long_call(1)
             except KeyboardInterrupt:
                 print(np.diff([*heard, time.thread_time()]).max())
-    """)
-    # Processor time, so that a busy machine cannot fail this. Inputs may well be larger than
-    # these, so they get half of the second that is promised.
-    assert max(map(float, printed.split())) < (10 if IS_SANITIZED else 0.5), printed
+    """
+    # Inputs may well be larger than these, so they get half of the second that is promised.
+    assert_silences_below(10 if IS_SANITIZED else 0.5, code, run_with_calls)

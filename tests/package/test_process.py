@@ -37,6 +37,20 @@ def run_python(code, **environment):
     return result.stdout.strip()
 
 
+def assert_silences_below(limit, code, run=run_python):
+    """Run code that prints how long it went without hearing a signal, in processor time.
+
+    A busy host adds to that time, as when it is slow to supply fresh memory. A kernel that does
+    not listen is late in every run, so one of three must pass. BLAS keeps to one thread: its
+    threads spin for seconds if they must share a core.
+    """
+    for _ in range(3):
+        printed = run(code, OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+        if max(map(float, printed.split())) < limit:
+            return
+    pytest.fail(f"the limit is {limit}, and the last run printed {printed}")
+
+
 SMALL_CALLS = """
 import numpy as np, scipy.sparse as sp, mathops
 rng = np.random.default_rng(0)
@@ -161,7 +175,7 @@ LONG_CALLS = {
 @pytest.mark.parametrize("name", LONG_CALLS)
 def test_ctrl_c(name):
     """The signal is sent by a Python thread, which also shows that the GIL is released."""
-    printed = run_python(f"""
+    code = f"""
         import os, signal, threading, time
         import numpy as np, scipy.sparse as sp, mathops
         signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -175,9 +189,8 @@ def test_ctrl_c(name):
         except KeyboardInterrupt:
             print(time.thread_time() - start - 0.5)
         assert mathops.pdist(np.eye(500), "cityblock").min() == 2
-    """)
-    # Processor time, so that a busy machine cannot fail this.
-    assert float(printed) < (10 if IS_SANITIZED else 1)
+    """
+    assert_silences_below(10 if IS_SANITIZED else 1, code)
 
 
 @pytest.fixture
@@ -245,10 +258,10 @@ def test_ctrl_c_within_the_screen(time_to_stop, only, rng, job):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_signals_are_heard_during_a_softmax(axis):
     """No softmax is long enough for `test_ctrl_c`, so a handler notes each time that it runs."""
-    printed = run_python(f"""
+    code = f"""
         import signal, time
         import numpy as np, scipy.sparse as sp, mathops
-        rows, width = 6000, 1000
+        rows, width = 12_000, 1000
         data = np.linspace(0, 1, rows * width).astype(np.longdouble)  # the slowest type
         indices = np.tile(np.arange(width, dtype=np.int32), rows)
         S = sp.csr_array((data, indices, np.arange(rows + 1, dtype=np.int32) * width))
@@ -259,8 +272,8 @@ def test_signals_are_heard_during_a_softmax(axis):
         signal.setitimer(signal.ITIMER_REAL, 0)
         heard.append(time.thread_time())
         print(np.diff(heard).max() / (heard[-1] - heard[0]))
-    """)
-    assert float(printed) < 0.3  # the share of the call's processor time in its longest silence
+    """
+    assert_silences_below(0.3, code)  # as a share of the whole call
 
 
 @on_linux

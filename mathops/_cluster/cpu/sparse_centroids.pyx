@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport cython
+from cpython.exc cimport PyErr_CheckSignals
 from libc.float cimport DBL_EPSILON, DBL_MIN
 from libc.math cimport ldexp, sqrt
 from libc.stdint cimport int64_t
@@ -91,6 +92,7 @@ cdef class SparseCentroids(Clusters):
         self.widest, self.widest_products = -1, np.zeros(self.count)
         self.centres.resize(self.count)
         for row in range(self.count):
+            PyErr_CheckSignals()
             self.centres[row].reserve(starts[row + 1] - starts[row])
             for k in range(starts[row], starts[row + 1]):
                 self.centres[row].push_back(Entry(indices[k], values[k], 0))
