@@ -12,7 +12,6 @@ import functools
 import math
 import multiprocessing
 import os
-import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from typing import Any
@@ -21,6 +20,7 @@ import numpy as np
 
 import mathops
 from benchmarks import data
+from mathops._base.runtime import time_work
 from mathops._base.threads import available_threads
 
 REPEATS = 7
@@ -90,19 +90,10 @@ JOBS: dict[str, tuple[Callable[..., Any], Callable[[], Any], dict[str, Any]]] = 
 
 
 def best_run(call: Callable[..., Any], workers: int) -> tuple[float, float]:
-    """Return the least seconds of several runs, and the least ratio of idle to working time.
-
-    Other programs and virtual machines can only add to either.
-    """
-    times, idle_shares = [], []
-    for _ in range(REPEATS):
-        start, cpu_start = time.perf_counter(), time.process_time()
-        result = call(workers=workers)
-        seconds, cpu_seconds = time.perf_counter() - start, time.process_time() - cpu_start
-        times.append(seconds)
-        idle_shares.append(workers * seconds / cpu_seconds - 1)
-        del result
-    return min(times), min(idle_shares)
+    """Return the least seconds of several runs, and the median ratio of idle to working time."""
+    runs = [time_work(functools.partial(call, workers=workers)) for _ in range(REPEATS)]
+    seconds, worked = np.transpose(runs)
+    return seconds.min(), np.median(workers * seconds / worked - 1)
 
 
 def measure(name: str, thread_counts: list[int]) -> str:
@@ -126,9 +117,8 @@ def main() -> None:
     thread_counts = sorted({cores, *(2**power for power in range(1, int(math.log2(cores)) + 1))})
     counts = "".join(f"{workers:8}" for workers in thread_counts)
     print(f"{'job':22}{'seconds':>8}{counts}{'serial':>8}{f'bound on {MANY_CORES}':>12}")
-    # OpenMP reads these as it loads. A thread that spins while it waits would count as working,
-    # and the system may wake one that sleeps on the core of another.
-    os.environ.update(OMP_WAIT_POLICY="passive", OMP_PROC_BIND="true")
+    # OpenMP reads this as it loads. Two threads that shared a core would both seem to work.
+    os.environ["OMP_PROC_BIND"] = "true"
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
         for name in (name for name in JOBS if name.startswith(prefixes)):
             print(process.submit(measure, name, thread_counts).result(), flush=True)

@@ -53,6 +53,8 @@ cdef unsigned long main_thread = 0
 cdef bint threads_survive_fork = make_fork_safe()
 cdef bint has_used_threads = False
 cdef bint must_stay_serial = False
+cdef bint is_timing = False
+cdef atomic[int64_t] nanoseconds_gained  # those of all threads in tasks, less those of the steps
 
 
 cdef Target target() noexcept nogil:
@@ -93,6 +95,27 @@ def thread_limit():
 def bound_cores():
     """Count the cores that OMP_PROC_BIND or OMP_PLACES bind threads to; 0 if they do not."""
     return openmp_bound_cores()
+
+
+def time_work(call):
+    """Return the seconds that a call takes, and the sum of those that each thread works in it.
+
+    Unlike processor time, that leaves out the spinning of a thread that waits for the others.
+    """
+    global is_timing
+    cdef double start = seconds_now(), seconds
+    nanoseconds_gained.store(0)
+    is_timing = True
+    try:
+        _result = call()  # freed once the clock has stopped
+        seconds = seconds_now() - start
+    finally:
+        is_timing = False
+    return seconds, seconds + 1e-9 * nanoseconds_gained.load()
+
+
+cdef inline void add_time(double since, int sign) noexcept nogil:
+    nanoseconds_gained.fetch_add(<int64_t>(sign * 1e9 * (seconds_now() - since)))
 
 
 cdef size_t _openmp_stack_bytes() except? 0:
@@ -151,6 +174,7 @@ cdef class Job:
     cdef void lead(self, Py_ssize_t task_count, int threads) noexcept nogil:
         global has_used_threads
         cdef int thread
+        cdef double start = seconds_now() if is_timing else 0
         self.next_task.store(0)
         self.stopped.store(False)
         # A step of few tasks keeps the whole team, or OpenMP would end threads and start others.
@@ -167,16 +191,20 @@ cdef class Job:
             for thread in prange(threads, num_threads=threads, schedule="static", chunksize=1):
                 if thread < task_count:
                     self.work(task_count, thread)
+        if start:
+            add_time(start, -1)
 
     cdef void work(self, Py_ssize_t task_count, int thread) noexcept nogil:
         cdef Py_ssize_t task
-        cdef double idle_since
+        cdef double idle_since, start = seconds_now() if is_timing else 0
         self.busy_threads.fetch_add(1)
         while True:
             task = self.next_task.fetch_add(1)
             if task >= task_count or self.should_stop(thread):
                 break
             self.run(task, thread)
+        if start:
+            add_time(start, 1)
         if self.busy_threads.fetch_sub(1) > 1 and thread == 0 and self.polls:
             # Keep listening for Ctrl-C while the others finish.
             idle_since = seconds_now()

@@ -6,10 +6,13 @@ string_copies.pyx makes chunks of NumPy's text.
 
 import numpy as np
 
+cimport cython
 cimport numpy as cnp
+from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.stdint cimport int32_t, int64_t, uint8_t
+from libc.string cimport memcpy
 from libcpp.algorithm cimport upper_bound
 from libcpp.vector cimport vector
 
@@ -17,6 +20,12 @@ from mathops._base.runtime cimport RangeJob, prefetch
 from mathops._grouping.keys cimport SMALLEST_TASK, TASK_SIZE, Indices, get, indices_of
 
 cnp.import_array()
+
+
+cdef extern from "Python.h":
+    str PyUnicode_New(Py_ssize_t length, Py_UCS4 largest)
+    void* PyUnicode_DATA(object text)
+
 
 cdef enum:
     LOOK_AHEAD = 16  # strings: about as many cache misses as a core keeps in flight
@@ -132,52 +141,88 @@ def arrow_chunks(column):
         chunks.append(chunk)
 
 
-cdef class FindStrings(RangeJob):
-    """Finds where the strings of some rows lie, so that one thread need only make the objects."""
+cdef struct Wanted:
+    View view
+    char* blank  # the characters of an object that has yet to get them, or null
+    bint needs_decoding
+
+
+cdef inline bint is_ascii(View view) noexcept nogil:
+    cdef uint8_t bits = 0
+    cdef Py_ssize_t i
+    for i in range(view.length):
+        bits |= view.data[i]
+    return bits < 0x80
+
+
+@cython.final
+cdef class TakeObjects(RangeJob):
+    """Finds the strings of some rows, and later copies them into the objects made for them.
+
+    Only one thread can make objects. It leaves them blank, and so waits for no text from memory.
+    """
 
     cdef vector[void*] chunks
     cdef vector[int64_t] ends  # of each chunk, in rows
     cdef Indices rows
-    cdef View* views
+    cdef Wanted* wanted
+    cdef bint is_text, fills
 
     cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
-        cdef Py_ssize_t i, owner
-        cdef int64_t row
+        cdef Wanted* wanted = self.wanted
+        cdef Py_ssize_t i
+        for i in range(start, start if self.fills else stop):
+            self.find(get(self.rows, i), &wanted[i].view)
         for i in range(start, stop):
-            row = get(self.rows, i)
-            owner = upper_bound(self.ends.begin(), self.ends.end(), row) - self.ends.begin()
-            row -= self.ends[owner - 1] if owner else 0
-            (<Chunk>self.chunks[owner]).read(row, 1, self.views + i)
+            prefetch(wanted[min(i + LOOK_AHEAD, stop - 1)].view.data)
+            if not self.fills:
+                wanted[i].blank = NULL
+                wanted[i].needs_decoding = self.is_text and not is_ascii(wanted[i].view)
+            elif wanted[i].blank != NULL and wanted[i].view.length:
+                memcpy(wanted[i].blank, wanted[i].view.data, wanted[i].view.length)
+
+    cdef inline void find(self, int64_t row, View* view) noexcept nogil:
+        cdef Py_ssize_t at = upper_bound(self.ends.begin(), self.ends.end(), row) - self.ends.begin()
+        (<Chunk>self.chunks[at]).read(row - (self.ends[at - 1] if at else 0), 1, view)
+
+    cdef make_objects(self):
+        values, null = np.empty(self.size, object), np.nan
+        cdef object[::1] out = values
+        cdef Py_ssize_t i
+        cdef View view
+        for i in range(self.size):
+            if i % SMALLEST_TASK == 0:
+                PyErr_CheckSignals()
+            view = self.wanted[i].view
+            if view.length == MISSING:
+                out[i] = null
+            elif self.wanted[i].needs_decoding:
+                prefetch(self.wanted[min(i + LOOK_AHEAD, self.size - 1)].view.data)
+                out[i] = view.data[:view.length].decode("utf-8")
+            elif self.is_text:
+                out[i] = made = PyUnicode_New(view.length, 0x7f)
+                self.wanted[i].blank = <char*>PyUnicode_DATA(made)
+            else:
+                out[i] = made = PyBytes_FromStringAndSize(NULL, view.length)
+                self.wanted[i].blank = PyBytes_AS_STRING(made)
+        return values
 
 
 def take_from_arrow(list chunks, rows, int threads):
     """Return the strings in some rows as objects, with NaN for a null. `rows` is contiguous."""
-    cdef FindStrings job = FindStrings()
-    cdef cnp.ndarray views = np.empty(len(rows) * sizeof(View), np.uint8)
+    cdef TakeObjects job = TakeObjects()
+    cdef cnp.ndarray wanted = np.empty(len(rows) * sizeof(Wanted), np.uint8)
     cdef ArrowChunk chunk
     cdef int64_t end = 0
     for chunk in chunks:
         end += chunk.size
         job.chunks.push_back(<void*>chunk)
         job.ends.push_back(end)
-    job.rows, job.views = indices_of(rows), <View*>views.data
+    job.rows, job.wanted = indices_of(rows), <Wanted*>wanted.data
+    job.is_text = (<ArrowChunk?>chunks[0]).is_text
     job.cut(len(rows), threads, SMALLEST_TASK, TASK_SIZE)
     job.run_all()
-    return make_objects(job.views, len(rows), (<ArrowChunk?>chunks[0]).is_text)
-
-
-cdef make_objects(const View* views, Py_ssize_t count, bint is_text):
-    values, null = np.empty(count, object), np.nan
-    cdef object[::1] out = values
-    cdef Py_ssize_t i
-    for i in range(count):
-        if i % SMALLEST_TASK == 0:
-            PyErr_CheckSignals()
-        prefetch(views[min(i + LOOK_AHEAD, count - 1)].data)
-        if views[i].length == MISSING:
-            out[i] = null
-        elif is_text:
-            out[i] = views[i].data[:views[i].length].decode("utf-8")
-        else:
-            out[i] = views[i].data[:views[i].length]
+    values = job.make_objects()
+    job.fills = True
+    job.run_all()
     return values

@@ -23,14 +23,14 @@ from mathops._distance.parameters import BoundMetric
 from mathops._distance.run import complete
 from mathops._pairs import costs
 from mathops._pairs.consumer import Consumer
-from mathops._pairs.embedding import embed, is_embeddable
+from mathops._pairs.embedding import is_embeddable
 from mathops._pairs.search import Need, Search
 from mathops._pairs.set_aside import LENGTH_ERROR
 from mathops._pairs.survey import Survey, as_lengths, distances_of, own_distances
 from mathops._pairs.tree.producer import WIDEST_UNSURVEYED, KdTree
 
 from .cpu.picking import LazyPicker
-from .cpu.tree_picking import TreePicker
+from .cpu.tree_picking import LEAF_SIZE, TreePicker
 
 FEWEST_LAZY_PICKS = 8  # fewer do not repay the look at each row's distance from itself
 MOST_SUSPECTS = 1 / 4  # for each pick; each costs as much as a pick of the plain loop
@@ -221,13 +221,13 @@ def _use_pivot_if_it_pays(
 def pick_by_tree(job: Picking) -> int:
     """Leave rows that have no tree, or that it would not hold, to `pick_lazily`."""
     producer = _tree_of(job)
-    embedding = embed(job.pairs) if producer.applies() else None
-    if embedding is None or (tree := producer.index).regular_count < len(job.least):
+    tree = producer.build(LEAF_SIZE) if producer.applies() else None
+    if tree is None or tree.regular_count < len(job.least):
         return pick_lazily(job)
     positions = np.empty(len(job.least), np.intp)
     if len(job.starts) > 1:
         positions[tree.parts()[0]] = np.arange(len(positions))
-    picker = TreePicker(*_picker_arguments(job), tree, embedding.ruler)
+    picker = TreePicker(*_picker_arguments(job), tree, producer.embedding.ruler)
     picker.pick_all(positions[job.starts[1:]])
     return picker.picked
 

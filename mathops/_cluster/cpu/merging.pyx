@@ -8,7 +8,7 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY
-from libcpp.algorithm cimport pop_heap, push_heap
+from libcpp.algorithm cimport pop_heap, push_heap, sort
 from libcpp.pair cimport pair
 from libcpp.vector cimport vector
 
@@ -22,7 +22,7 @@ cdef enum:
     CLUSTERS_PER_SEARCH = 128  # a round's pass over this many costs about the cheapest search
 
 cdef enum State:
-    DROPPED, STALE, CURRENT, RECIPROCAL
+    DROPPED, STALE, CURRENT
 
 cdef double TASK_NANOSECONDS = 20e3  # dwarfs the taking of a task
 # Steps follow so closely that the threads are still awake, and repay this share of the usual work.
@@ -162,8 +162,9 @@ cdef inline Py_ssize_t clusters_left(Clusters clusters) noexcept nogil:
 
 cdef inline bint is_stale(Clusters clusters, Py_ssize_t cluster) noexcept nogil:
     """Tell whether a cluster or its nearest has changed since it was searched."""
+    cdef Py_ssize_t other = max(clusters.nearest[cluster].cluster, 0)  # a new one may have none
     return clusters.searched_at[cluster] < max(
-        clusters.changed_at[cluster], clusters.changed_at[clusters.nearest[cluster].cluster]
+        clusters.changed_at[cluster], clusters.changed_at[other]
     )
 
 
@@ -180,10 +181,11 @@ cdef class ReciprocalOrder(RangeJob):
     cdef vector[Py_ssize_t] alive
     cdef vector[char] is_wanted  # by cluster
     cdef vector[char] states  # by place in `alive`
-    cdef bint marks_wanted
+    cdef vector[Py_ssize_t] firsts  # the lower cluster of each reciprocal pair
 
     cdef int finish(self) except -1 nogil:
         cdef Py_ssize_t cluster, left, searches, merges, wasted = 0
+        cdef bint has_chained = False
         self.is_wanted.resize(self.clusters.count)
         self.states.resize(self.clusters.count)
         for cluster in range(self.clusters.count):
@@ -191,12 +193,17 @@ cdef class ReciprocalOrder(RangeJob):
         while clusters_left(self.clusters) > 1:
             left = clusters_left(self.clusters)
             searches = self.search_wanted()
-            merges = self.merge_reciprocal()
+            # A pair is new only if one of the two was searched since the last round.
+            if has_chained:
+                merges = self.merge_reciprocal(self.alive.data(), self.alive.size())
+            else:
+                merges = self.merge_reciprocal(&self.clusters.queries[0], searches)
             wasted = max(
                 wasted + searches + left // CLUSTERS_PER_SEARCH - SEARCHES_PER_MERGE * merges, 0
             )
             # Ties and rounding can make neighbours go round in a circle, where nothing happens.
-            if wasted > 2 * left or not (searches or merges):
+            has_chained = wasted > 2 * left or not (searches or merges)
+            if has_chained:
                 self.follow_chain(max((left - merges) // 2, 1))
                 wasted = 0
         return 0
@@ -208,7 +215,7 @@ cdef class ReciprocalOrder(RangeJob):
         """
         cdef Py_ssize_t k, cluster, kept = 0, count = 0
         cdef Py_ssize_t* queries = &self.clusters.queries[0]
-        self.review(True)
+        self.review()
         for k in range(self.size):
             cluster = self.alive[kept] = self.alive[k]
             kept += self.states[k] != DROPPED
@@ -219,21 +226,34 @@ cdef class ReciprocalOrder(RangeJob):
         search_queries(self.clusters, count)
         return count
 
-    cdef Py_ssize_t merge_reciprocal(self) except -1 nogil:
-        cdef Py_ssize_t k, before = self.clusters.merge_count
+    cdef Py_ssize_t merge_reciprocal(
+        self, const Py_ssize_t* candidates, Py_ssize_t count
+    ) except -1 nogil:
+        """Merge the pairs that have a cluster among these, in ascending order. Count them."""
+        cdef Py_ssize_t k, cluster, before = self.clusters.merge_count
         cdef Nearest nearest
-        self.review(False)
-        for k in range(self.size):
-            if self.states[k] == RECIPROCAL:
-                nearest = self.clusters.nearest[self.alive[k]]
-                self.clusters.record(self.alive[k], nearest.cluster, nearest.cost)
+        self.firsts.clear()
+        for k in range(count):
+            if self.is_reciprocal(cluster := candidates[k]):
+                self.firsts.push_back(min(cluster, self.clusters.nearest[cluster].cluster))
+        sort(self.firsts.begin(), self.firsts.end())
+        for cluster in self.firsts:
+            if self.clusters.changed_at[cluster] <= before:  # a pair may be listed twice
+                nearest = self.clusters.nearest[cluster]
+                self.clusters.record(cluster, nearest.cluster, nearest.cost)
         apply_new_merges(self.clusters)
         return self.clusters.merge_count - before
 
-    cdef void review(self, bint marks_wanted) noexcept nogil:
-        """Find the state of each cluster. Only the first of a reciprocal pair is marked as such."""
+    cdef inline bint is_reciprocal(self, Py_ssize_t cluster) noexcept nogil:
+        cdef Py_ssize_t other = self.clusters.nearest[cluster].cluster
+        return self.clusters.nearest[other].cluster == cluster and not (
+            is_stale(self.clusters, cluster) or is_stale(self.clusters, other)
+        )
+
+    cdef void review(self) noexcept nogil:
+        """Find the state of each cluster, and mark those that are wanted."""
         cdef int threads = self.clusters.threads_for(self.alive.size() * PASS_NANOSECONDS)
-        self.marks_wanted, self.size = marks_wanted, self.alive.size()
+        self.size = self.alive.size()
         self.task_size = ceil_div(self.size, threads)
         self.lead(ceil_div(self.size, self.task_size), threads)
 
@@ -243,19 +263,13 @@ cdef class ReciprocalOrder(RangeJob):
             self.states[k] = self.state_of(self.alive[k])
 
     cdef inline State state_of(self, Py_ssize_t cluster) noexcept nogil:
-        cdef Py_ssize_t other = self.clusters.nearest[cluster].cluster
         if not self.clusters.sizes[cluster]:
             return DROPPED
         if is_stale(self.clusters, cluster):
-            if self.marks_wanted and (
-                self.clusters.searched_at[cluster] < self.clusters.changed_at[cluster]
-            ):
+            if self.clusters.searched_at[cluster] < self.clusters.changed_at[cluster]:
                 self.is_wanted[cluster] = True
             return STALE
-        if self.marks_wanted:
-            self.is_wanted[other] = True
-        elif cluster < other and self.clusters.nearest[other].cluster == cluster:
-            return CURRENT if is_stale(self.clusters, other) else RECIPROCAL
+        self.is_wanted[self.clusters.nearest[cluster].cluster] = True
         return CURRENT
 
     cdef int follow_chain(self, Py_ssize_t until) except -1 nogil:

@@ -48,13 +48,13 @@ class KdTree(Producer):
         looking = 2 * costs.SAMPLE if width > WIDEST_UNSURVEYED else 0
         return costs.TREE_SETUP + looking + build_nanoseconds(count, width)
 
-    def build(self) -> Tree | None:
+    def build(self, leaf_size: int = 0) -> Tree | None:
         if (embedding := embed(self.pairs)) is None:
             return None
         rows, workers = self.pairs.b, self.search.workers
         norm = embedding.p, embedding.scale, embedding.half_box
         originals = None if embedding.keeps_rows else rows.data
-        return build_tree(embedding.place(rows, workers), *norm, originals, workers)
+        return build_tree(embedding.place(rows, workers), *norm, originals, workers, leaf_size)
 
     def run_cost(self) -> float:
         width, scanned = self.pairs.b.width, None

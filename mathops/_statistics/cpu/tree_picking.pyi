@@ -9,6 +9,8 @@ from mathops._pairs.ruler import Ruler
 from mathops._pairs.tree.kd_tree import Tree
 from mathops._statistics.cpu.picking import Picker
 
+LEAF_SIZE: int
+
 @final
 class TreePicker(Picker):
     @property

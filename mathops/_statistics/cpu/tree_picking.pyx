@@ -4,25 +4,27 @@ import numpy as np
 
 cimport cython
 from libc.math cimport INFINITY, fabs
-from libc.stdint cimport int32_t, int64_t, uint64_t
+from libc.stdint cimport int32_t, int64_t
 from libcpp cimport bool as cpp_bool
 from libcpp.vector cimport vector
 
-from mathops._base.runtime cimport target
+from mathops._base.runtime cimport ceil_div, target
 from mathops._cluster.cpu.subtrees cimport cut_tree, is_subtree
 from mathops._pairs.ruler cimport ARC, Ruler, reach
-from mathops._pairs.tree.kd_tree cimport Node, Tree
+from mathops._pairs.tree.kd_tree cimport Node, Tree, coordinate
 from mathops._pairs.tree.walk cimport load_packet, walk_loops
 from mathops._simd.statistics_api cimport statistics_loops
-from mathops._simd.tree_api cimport TREE_PADDING, Lanes, Packet, Span, WalkFunctions
+from mathops._simd.tree_api cimport PACKET_SIZE, TREE_PADDING, Lanes, Packet, Span, WalkFunctions
 from mathops._statistics.cpu.picking cimport Picker
 
 cdef enum:
     LEAF_ROWS = 128  # testing smaller boxes costs more than scanning what they would leave out
-    SUBTREES = 64  # a few for each of 16 threads
+    SUBTREES = 256  # a round reaches them unevenly, so each of 16 threads needs many
     SHARED_ROWS = 128  # picks that are each nearest to so many rows repay rounds on all threads
-    ROUND_PICKS = 64  # the bits of a word
+    ROUND_PICKS = 128  # the more there are, the more rows a round refuses
     SPARE_REFUSALS = 8  # a round ends when so many more rows were refused than were picked
+
+LEAF_SIZE = LEAF_ROWS
 
 
 cdef struct Farthest:  # the row of a node that is farthest from the picks
@@ -47,7 +49,7 @@ cdef enum Step:
 cdef class TreePicker(Picker):
     """Each pick visits the nodes whose box is nearer to it than their farthest row is to the rest.
 
-    The tree has no non-finite rows, and `least` is in its order.
+    The tree has leaves of `LEAF_SIZE` and no non-finite rows, and `least` is in its order.
     """
 
     cdef Tree tree
@@ -63,7 +65,7 @@ cdef class TreePicker(Picker):
     cdef readonly Py_ssize_t round_count
     cdef Py_ssize_t[ROUND_PICKS] pending  # the positions of the last picks
     cdef Py_ssize_t pending_count
-    cdef uint64_t[::1] reached_by  # by node: a bit for each pending pick
+    cdef vector[Packet] packets  # the coordinates of the pending picks
 
     def __init__(self, scorer, picks, distances, least, threads, report, Tree tree, Ruler ruler):
         cdef Py_ssize_t c
@@ -73,7 +75,7 @@ cdef class TreePicker(Picker):
         self.farthest = np.empty(len(tree.nodes), FARTHEST)
         for c in range(tree.space.width if ruler.pad_per_length else 0):
             self.longest += max(fabs(tree.boxes[0, c, 0]), fabs(tree.boxes[0, c, 1]))
-        self.reached_by = np.zeros(len(tree.nodes), np.uint64)
+        self.packets.resize(ceil_div(ROUND_PICKS, PACKET_SIZE))
         self.subtree_rows = max(tree.row_count // SUBTREES, <Py_ssize_t>LEAF_ROWS)
         cut_tree(tree, 0, self.subtree_rows, &self.subtrees, &self.above)
 
@@ -121,10 +123,9 @@ cdef class TreePicker(Picker):
             return -1
         return self.farthest[0].position
 
-    cdef void take(self, Py_ssize_t position, Pick* pick) noexcept nogil:
+    cdef void take(self, Py_ssize_t position) noexcept nogil:
         self.record(self.tree.rows[position], self.least[position])
         self.least[position] = 0
-        self.load(position, pick)
 
     cdef inline void load(self, Py_ssize_t position, Pick* pick) noexcept nogil:
         pick.row = self.tree.rows[position]
@@ -134,7 +135,8 @@ cdef class TreePicker(Picker):
         cdef Pick pick
         cdef Py_ssize_t position = self.next_position()
         while position >= 0 and not self.should_stop(0):
-            self.take(position, &pick)
+            self.take(position)
+            self.load(position, &pick)
             self.update(0, &pick, 0)
             position = self.next_position()
 
@@ -144,59 +146,69 @@ cdef class TreePicker(Picker):
         Every other row's distance is then an upper bound. So the root's farthest row is the true
         one if no pending pick is nearer to it.
         """
-        cdef Pick pick
         cdef Py_ssize_t position = self.next_position(), refused = 0
         self.pending_count = 0
         while position >= 0 and self.pending_count < ROUND_PICKS:
             if self.meet_pending(position) and not self.is_next_given():
                 refused += 1
             else:
-                self.take(position, &pick)
-                self.mark_subtrees(&pick.packet, 0)
-                self.pending[self.pending_count] = position
-                self.pending_count += 1
+                self.take(position)
+                self.add_pending(position)
             self.follow_path(0, position)
             if refused > SPARE_REFUSALS + self.pending_count:
                 return
             position = self.next_position()
+
+    cdef void add_pending(self, Py_ssize_t position) noexcept nogil:
+        cdef Packet* packet = &self.packets[self.pending_count // PACKET_SIZE]
+        cdef Py_ssize_t c, lane = self.pending_count % PACKET_SIZE
+        for c in range(self.tree.space.width):
+            packet.coordinates[c].of[lane] = coordinate(
+                &self.tree.space, self.tree.real, c, position
+            )
+        packet.count = lane + 1
+        self.pending[self.pending_count] = position
+        self.pending_count += 1
+
+    cdef Py_ssize_t list_reaching(self, Py_ssize_t number, int64_t* positions) noexcept nogil:
+        """List the pending picks that may be nearer to some row of a node. Count them."""
+        cdef Py_ssize_t side = 1 - number % 2  # a left child has an odd number
+        cdef Py_ssize_t at, count = 0
+        cdef Lanes[2] bounds
+        for at in range(self.pending_count):
+            if number and at % PACKET_SIZE == 0:
+                self.loops.fork(
+                    &self.tree.space, &self.packets[at // PACKET_SIZE],
+                    &self.tree.boxes[number - side, 0, 0], bounds,
+                )
+            positions[count] = self.pending[at]
+            count += not number or bounds[side].of[at % PACKET_SIZE] <= self.farthest[number].reach
+        return count
 
     cdef bint meet_pending(self, Py_ssize_t position) noexcept nogil:
         """Lower a row's distance by the pending picks, and tell whether it fell."""
         cdef int64_t[ROUND_PICKS] rows
         cdef double[ROUND_PICKS] scores
         cdef double before = self.least[position]
-        cdef Py_ssize_t at, count = 0, number = 0
-        while not is_subtree(self.tree.nodes[number], self.subtree_rows):
+        cdef Py_ssize_t at, count, number = 0
+        while not is_leaf(self.tree.nodes[number]):
             number = self.child_holding(number, position)
-        for at in range(self.pending_count):
-            rows[count] = self.picks[self.picked - self.pending_count + at]
-            count += self.reached_by[number] >> at & 1
+        count = self.list_reaching(number, rows)
+        for at in range(count):
+            rows[at] = self.tree.rows[rows[at]]
         self.scorer.score(self, 0, self.tree.rows[position], rows, count, scores)
         for at in range(count):
             self.least[position] = min(self.least[position], scores[at])
         return self.least[position] < before
 
-    cdef void mark_subtrees(self, Packet* pick, Py_ssize_t number) noexcept nogil:
-        """Note, in each subtree that the next pending pick can reach, that it must be applied."""
-        cdef Node node = self.tree.nodes[number]
-        cdef Lanes[2] bounds
-        cdef Py_ssize_t side
-        if is_subtree(node, self.subtree_rows):
-            self.reached_by[number] |= (<uint64_t>1) << self.pending_count
-            return
-        self.loops.fork(&self.tree.space, pick, &self.tree.boxes[node.children, 0, 0], bounds)
-        for side in range(2):
-            if bounds[side].of[0] <= self.farthest[node.children + side].reach:
-                self.mark_subtrees(pick, node.children + side)
-
     cdef void apply_round(self, int thread, Py_ssize_t number) noexcept nogil:
+        cdef int64_t[ROUND_PICKS] positions
         cdef Pick pick
         cdef Py_ssize_t at
-        for at in range(self.pending_count):
-            if self.reached_by[number] >> at & 1 and not self.should_stop(thread):
-                self.load(self.pending[at], &pick)
+        for at in range(self.list_reaching(number, positions)):
+            if not self.should_stop(thread):
+                self.load(positions[at], &pick)
                 self.update(thread, &pick, number)
-        self.reached_by[number] = 0
 
     cdef void start_subtree(self, Py_ssize_t number) noexcept nogil:
         cdef Node node = self.tree.nodes[number]
@@ -287,4 +299,4 @@ FARTHEST = np.dtype([("distance", float), ("reach", float), ("row", "i4"), ("pos
 
 
 cdef inline bint is_leaf(Node node) noexcept nogil:
-    return is_subtree(node, LEAF_ROWS)
+    return node.children <= 0
