@@ -4,7 +4,7 @@ import numpy as np
 
 import mathops
 
-from .data import cells, documents, embeddings, fingerprints
+from .data import cells, documents, embeddings, fingerprints, normal
 
 FILL_VALUE = 9.96921e36  # netCDF's
 
@@ -49,6 +49,32 @@ class Copies:
 
     def peakmem_kneighbors(self, rows: str, share: float) -> None:
         self.time_kneighbors(rows, share)
+
+
+class NearlyParallel:
+    """A share of the rows have almost one direction, as the normals of a flat surface do."""
+
+    params = ([3, 32], [0, 0.3])
+    param_names = ("columns", "share")
+
+    def setup(self, columns: int, share: float) -> None:
+        self.X = normal((30_000, columns), "float32")
+        is_near = some_rows(len(self.X), share)
+        self.X[is_near] = 1 + 1e-5 * self.X[is_near]
+
+    def time_kneighbors(self, columns: int, share: float) -> None:
+        mathops.kneighbors(self.X, k=10, metric="cosine")
+
+
+class UnevenSparseRows:
+    """The nearest of every row are the shortest, which share few of its columns."""
+
+    def setup(self) -> None:
+        lengths = np.random.default_rng(0).lognormal(0, 1, (20_000, 1))
+        self.X = (documents(20_000, 10**5, 20) * lengths).tocsr()
+
+    def time_kneighbors(self) -> None:
+        mathops.kneighbors(self.X[:5000], self.X, k=10)
 
 
 class OddQueries:

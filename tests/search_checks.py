@@ -74,6 +74,18 @@ def check_search(A, B, k, matrix=None, **options):
     assert_graph(radius_neighbors(A, B, radius=radius, **options), matrix, is_within)
 
 
+def check_each_pair_as_a_radius(X, **options):
+    """A lower bound above a pair's distance loses the pair, and an upper bound below it lets the
+    pair into the next smaller radius."""
+    matrix, count = paired_matrix(X, X, **options), X.shape[0]
+    below = np.nextafter(matrix, -np.inf if matrix.min() < 0 else 0, dtype=matrix.dtype)
+    for radii in matrix.ravel(), below.ravel():
+        graph = radius_neighbors(X[np.arange(count).repeat(count)], X, radius=radii, **options)
+        is_within = matrix.repeat(count, axis=0) <= radii[:, np.newaxis]
+        assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
+        assert_array_equal(graph.indices, np.nonzero(is_within)[1])
+
+
 def check_sample(A, B, k, rng, **options):
     """Search all queries, which are the candidates if None, and compare a sample of them."""
     queries = B if A is None else A

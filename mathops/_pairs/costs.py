@@ -75,6 +75,7 @@ HITS_PER_NEIGHBOR = 5  # while a limit falls, and with the bounds' width
 # Inverted index ------------------------------------------------------------------------------
 LISTS_SETUP, LISTS_ENTRY = 3e5, 50  # to build the lists
 LISTS_QUERY_ENTRY = 100  # to rank it and find its list
+LISTS_SHARED_ENTRY = 0.9  # beyond what brute force pays, if it takes only one triangle
 LISTS_NEIGHBOR = 300  # brute force need not score its neighbours again
 
 # Bit slices ----------------------------------------------------------------------------------

@@ -16,10 +16,11 @@ from mathops._base.validation import FLOAT64
 from mathops._distance.cpu import dense_rows
 from mathops._distance.cpu.products import row_products
 from mathops._distance.cpu.spec import KernelSpec, direct_spec
+from mathops._distance.guards import DOT_GUARDS
 from mathops._distance.pairs import Pairs
 from mathops._distance.parameters import CallableMetric
 from mathops._distance.rows import Rows
-from mathops._pairs.scoring import TOLERANCES
+from mathops._pairs.scoring import TOLERANCES, has_row_of_small_integers
 
 from .ruler import Ruler
 
@@ -121,21 +122,33 @@ def _unit(sample: NDArray[Any], scale: NDArray[Any]) -> float:
 
 
 def _angle(pairs: Pairs) -> Embedding:
-    """The distance is half the squared chord between unit vectors."""
-    dtype, tolerance = pairs.arithmetic, _tolerance(pairs)
-    spec = direct_spec(pairs.metric, dtype, pairs.b.width)
-    # An error of tol * sqrt(d) + tol**2 in d is less than 2 * tol in the chord. The unit vectors
-    # are those from which such distances can be computed, so they are no worse.
+    """The distance is half the squared chord between unit vectors.
+
+    Below the dot form's guard, the scorer sums the squared differences of these very vectors, so
+    the error is relative however short the chord is. Above it, the scorer and the vectors are each
+    off by less than 2 tol in a chord of at least sqrt(guard). The exception is two rows of small
+    integers, whose cosine the scorer takes from exact sums, in float64.
+    """
+    dtype, metric = pairs.arithmetic, pairs.metric
+    spec, info = direct_spec(metric, dtype, pairs.b.width), np.finfo(dtype)
+    error = _tolerance(pairs) * (1 + 4 / math.sqrt(DOT_GUARDS[dtype.itemsize]))
+    pad = math.sqrt(info.tiny)  # for squares that underflow
+    place = functools.partial(_prepare, spec, metric.definition.preparation, dtype)
+    if metric.definition.preparation != "unit" or metric.weights is not None:
+        place = functools.partial(_normalise_again, spec._replace(weights=None), place)
+    elif has_row_of_small_integers(pairs.b.data, dtype):
+        pad = 4 * max(float(info.eps), TOLERANCES[8])  # each vector is rounded three times
     ruler = Ruler(
-        "half squared length",
-        2,
-        pairs.result_type,
-        least=1 - tolerance,
-        most=1 + tolerance,
-        pad=4 * tolerance,
+        "half squared length", 2, pairs.result_type, least=1 - error, most=1 + error, pad=pad
     )
-    place = functools.partial(_prepare, spec, pairs.metric.definition.preparation, dtype)
     return Embedding(place, ruler, False)
+
+
+def _normalise_again(
+    spec: KernelSpec, place: Placement, rows: Rows, workers: int | None
+) -> NDArray[Any]:
+    """The scorer takes centred or weighted unit vectors as it would any rows."""
+    return _prepare(spec, "unit", spec.dtype, Rows(place(rows, workers)), workers)
 
 
 def _haversine(pairs: Pairs) -> Embedding:

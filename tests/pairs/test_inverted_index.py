@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_array_equal
-from search_checks import check_search, paired_matrix, read_search
+from search_checks import check_each_pair_as_a_radius, check_search, paired_matrix, read_search
 from ways import DOES_NOT_APPLY
 
 from mathops import NeighborIndex, kneighbors, radius_neighbors
@@ -164,3 +164,29 @@ def test_an_infinite_row_has_no_angle_to_score(metric, count):
     X.data[:30] = np.inf
     search = read_search(X, metric=metric)
     assert len(InvertedIndex(search, need_of(1), Survey(search, 1)).index.extremes) == count
+
+
+def test_a_graph_of_rows_that_share_many_columns_takes_one_triangle(chosen, rng):
+    X = words(rng, 4000, 10**4, 200)
+    kneighbors(X, k=2, metric="cosine")
+    assert chosen == ["BruteForce"]
+
+
+@pytest.mark.parametrize("dtype", FLOATS)
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean"])
+@pytest.mark.parametrize("width", [12, 400], ids=["long lists", "short lists"])
+def test_each_size_has_its_own_least_cosine(forced, rng, metric, width, dtype):
+    X = words(rng, 40, width, 12, "signed", dtype)
+    X = sp.csr_array(X * rng.lognormal(0, 2, (40, 1)).astype(dtype))
+    check_each_pair_as_a_radius(X, metric=metric)
+
+
+@pytest.mark.parametrize("width", [30, 3000], ids=["long lists", "short lists"])
+def test_long_rows_are_not_offered_to_short_ones(rng, width):
+    """The short rows are every query's nearest, so its least cosine is negative."""
+    X = words(rng, 3000, width, 20)
+    X = sp.csr_array(X * rng.lognormal(0, 1, (3000, 1)))
+    search, need = read_search(X), need_of(3)
+    producer = InvertedIndex(search, need, Survey(search, 3))
+    offers = producer.make_scan(need.make_consumer(producer.setup())).feed(None)
+    assert 0 < offers < 0.1 * (X @ X.T).nnz

@@ -4,7 +4,14 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from reference import HARD_KINDS, hard_rows, params_for
-from search_checks import check_sample, check_search, paired_matrix, probe, read_search
+from search_checks import (
+    check_each_pair_as_a_radius,
+    check_sample,
+    check_search,
+    paired_matrix,
+    probe,
+    read_search,
+)
 
 from mathops import NeighborIndex, distance_histogram, kneighbors, pdist, radius_neighbors
 from mathops._base import runtime
@@ -101,18 +108,6 @@ def rows_of(kind, rng, d, dtype):
     elif kind == "far clumps":  # the terms of a join then cancel to their last digits
         X += 1e4 * rng.standard_normal((3, d)).astype(dtype).repeat(12, axis=0)
     return X
-
-
-def check_each_pair_as_a_radius(X, **options):
-    """A lower bound above a pair's distance loses the pair, and an upper bound below it lets the
-    pair into the next smaller radius."""
-    matrix = paired_matrix(X, X, **options)
-    below = np.nextafter(matrix, -np.inf if matrix.min() < 0 else 0, dtype=matrix.dtype)
-    for radii in matrix.ravel(), below.ravel():
-        graph = radius_neighbors(X.repeat(len(X), axis=0), X, radius=radii, **options)
-        is_within = matrix.repeat(len(X), axis=0) <= radii[:, np.newaxis]
-        assert_array_equal(np.diff(graph.indptr), is_within.sum(axis=1))
-        assert_array_equal(graph.indices, np.nonzero(is_within)[1])
 
 
 @pytest.mark.parametrize("dtype", FLOATS)

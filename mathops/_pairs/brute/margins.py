@@ -13,13 +13,12 @@ from mathops._distance.cpu.spec import NEGATED
 from mathops._distance.guards import DOT_GUARDS
 from mathops._distance.pairs import Pairs
 from mathops._distance.rows import Rows
-from mathops._pairs.scoring import TOLERANCES
+from mathops._pairs.scoring import TOLERANCES, has_row_of_small_integers
 
 # Both distances are within their bound of the true one. The third covers taking the bound at a
 # computed distance, and the roundings of this arithmetic.
 BOUNDS_APART = 3
 LARGEST_RELATIVE_MARGIN = 0.1  # up to here, that third does cover it
-LARGEST_SMALL_INTEGER = 2**12  # no row with a larger value passes is_small_and_whole in exact.hpp
 
 
 class Margin(NamedTuple):
@@ -67,7 +66,8 @@ def margin_of_blocks(pairs: Pairs, source: Source) -> Margin | None:
         return margin
     is_plain = metric.definition.preparation == "unit" and metric.weights is None
     is_direct, sides = source.kernel.spec.form.name == "direct", sorted([pairs.a, pairs.b], key=len)
-    if is_plain and is_direct and all(_has_row_of_small_integers(rows.data) for rows in sides):
+    are_whole = (has_row_of_small_integers(rows.data, pairs.arithmetic) for rows in sides)
+    if is_plain and is_direct and all(are_whole):
         return margin
     relative = margin.of_root / math.sqrt(DOT_GUARDS[pairs.arithmetic.itemsize] / 2)
     return Margin(relative, 0, 4 * float(np.finfo(pairs.result_type).tiny))
@@ -93,11 +93,6 @@ def lowered_products(pairs: Pairs, workers: int | None) -> tuple[Source, Margin]
         scales = plan.both(lambda rows: math.sqrt(2 * apart) * rows.stats.astype(np.float64))
     plan.update(form=NEGATED._replace(guard=apart))
     return plan.source(), Margin(apart, scales=scales)
-
-
-def _has_row_of_small_integers(rows: NDArray[Any]) -> bool:
-    integral = rows[(rows == np.rint(rows)).all(axis=1) & rows.any(axis=1)]
-    return bool((np.abs(integral) <= LARGEST_SMALL_INTEGER).all(axis=1).any())
 
 
 def _conditioned_margin(pairs: Pairs, apart: float, floor: float) -> Margin | None:

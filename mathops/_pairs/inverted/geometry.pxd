@@ -71,19 +71,36 @@ cdef inline Bounds bounds_of(
     )
 
 
+cdef inline double widened(double limit) noexcept nogil:
+    limit = max(limit, -FLT_MAX)  # any lower score may round to -inf
+    return limit + fabs(limit) * 2 * FLT_EPSILON + FLT_MIN
+
+
+cdef inline double gap_at(const Geometry* geometry, double size, double limit) noexcept nogil:
+    """Under a Euclidean metric, the cosine at the limit is (gap + other_size) / (2 norms)."""
+    limit = widened(limit)
+    return size - (limit * limit if geometry.formula == EUCLIDEAN else limit)
+
+
+cdef inline bint reaches_cosine(
+    double size, double other_size, double gap, double cosine
+) noexcept nogil:
+    """Tell whether a cosine may be at least that at the limit, without taking a root."""
+    cdef double needed = gap + other_size
+    return needed * fabs(needed) <= 4 * size * other_size * cosine * fabs(cosine)
+
+
 cdef inline double least_cosine(const Geometry* geometry, double size, double limit) noexcept nogil:
     """A candidate within the limit has at least this cosine, but for a few roundings."""
-    limit = max(limit, -FLT_MAX)  # any lower score may round to -inf
-    limit += fabs(limit) * 2 * FLT_EPSILON + FLT_MIN
+    cdef double gap = gap_at(geometry, size, limit)
+    limit = widened(limit)
     if size == 0:
         return -1
     if geometry.formula == PRODUCT:  # -cosine * norms; all but the oversized have the least size
         return min(max(-limit / sqrt(size * geometry.least_size), -1.0), 2.0)
     if geometry.formula == COSINE or geometry.formula == JACCARD:  # which is at least as far
         return max(1 - limit, -1.0)
-    # The cosine at the limit is (gap + other_size) / (2 norms), and least where other_size is gap.
-    cdef double gap = size - (limit * limit if geometry.formula == EUCLIDEAN else limit)
-    cdef double other_size = min(max(gap, geometry.least_size), geometry.largest_size)
+    cdef double other_size = min(max(gap, geometry.least_size), geometry.largest_size)  # the best
     if other_size == 0:
         return -1
     return min(max((gap + other_size) / (2 * sqrt(size * other_size)), -1.0), 2.0)

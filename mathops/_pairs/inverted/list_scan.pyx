@@ -7,6 +7,7 @@ from libc.math cimport INFINITY, NAN, fabs
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memset
 from libcpp.algorithm cimport lower_bound
+from libcpp.atomic cimport atomic
 
 from mathops._base.runtime cimport (
     CACHE_LINE, TASKS_PER_THREAD, Job, ceil_div, clamp, prefetch, round_up, target,
@@ -14,8 +15,8 @@ from mathops._base.runtime cimport (
 from mathops._pairs.prefetching cimport prefetch_range
 from mathops._pairs.consumer cimport BATCH, Consumer
 from mathops._pairs.inverted.geometry cimport (
-    COSINE, EUCLIDEAN, JACCARD, PRODUCT, SQUARED, Bounds, Geometry, bounds_of, least_cosine,
-    disjoint_distance,
+    COSINE, EUCLIDEAN, JACCARD, PRODUCT, SQUARED, Bounds, Geometry, bounds_of, disjoint_distance,
+    gap_at, least_cosine, reaches_cosine,
 )
 from mathops._pairs.inverted.ranked_rows cimport (
     REGULAR, TAIL_UNIT, VALUE_UNIT, ALL_NAN, Kind, Ranker, Term,
@@ -42,6 +43,7 @@ cdef enum:
 
 cdef enum:
     ROWS_PER_CLEARED_ENTRY = 256  # a query with fewer entries in its lists clears up after itself
+    LONG_ONE_IN = 6  # rows; to go along a list with more costs as much as a pass over them all
     HEAD = 256  # entries, as many as the loops look ahead
     MOST_QUERIES_PER_TASK = 256
     # What scoring a pair costs, in entries that could be added up instead.
@@ -61,6 +63,8 @@ cdef struct Query:  # that a thread is serving
     Py_ssize_t count
     double slack  # a sum is within this of the cosine
     double least  # no lower sum is needed
+    int64_t offered_sums  # of this query and the task's earlier ones
+    double gap  # see `gap_at`
     bint is_integral  # it and the candidates hold only integers
 
 
@@ -79,7 +83,8 @@ cdef class ListScan(Job):
     cdef int64_t[:, ::1] terms  # by thread, like the next
     cdef uint32_t[:, ::1] sums  # and after those, the thread's base
     cdef Py_ssize_t query_count, queries_per_task
-    cdef bint has_integers
+    cdef bint has_integers, needs_sizes
+    cdef atomic[int64_t] offered_sums
 
     def __init__(self, Ranker ranker, lists, str formula, Consumer consumer):
         cdef Py_ssize_t count = len(lists.sizes)
@@ -92,6 +97,7 @@ cdef class ListScan(Job):
         self.sizes, self.keys, self.order = lists.sizes, lists.keys, lists.order
         self.extremes, self.oversized = lists.extremes, lists.oversized
         self.has_integers = lists.integral
+        self.needs_sizes = self.geometry.formula in (EUCLIDEAN, SQUARED)
         self.terms = term_scratch(ranker, consumer.threads)
         self.sums = np.zeros((consumer.threads, round_up(count + 1, CACHE_LINE)), np.uint32)
         self.query_count = ranker.sizes.shape[0]
@@ -100,8 +106,10 @@ cdef class ListScan(Job):
         )
 
     def feed(self, report):
+        """Return how many rows it has offered by their sums."""
         self.report = report
         self.execute(ceil_div(self.query_count, self.queries_per_task), self.consumer.threads)
+        return self.offered_sums.load()
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
         cdef Py_ssize_t number, count = self.sizes.shape[0], start = task * self.queries_per_task
@@ -110,7 +118,7 @@ cdef class ListScan(Job):
         cdef Kind kind
         cdef Query query
         query.terms = <Term*>&self.terms[thread, 0]
-        query.thread, query.sums = thread, &self.sums[thread, 0]
+        query.thread, query.sums, query.offered_sums = thread, &self.sums[thread, 0], 0
         query.base = self.sums[thread, count] or SPAN
         for number in range(start, stop):
             if self.should_stop(thread):
@@ -123,6 +131,7 @@ cdef class ListScan(Job):
             elif kind != ALL_NAN:
                 self.consumer.offer_tied(self, thread, number, NULL, query.first, count, least, NAN)
         self.sums[thread, count] = query.base
+        self.offered_sums.fetch_add(query.offered_sums)
         self.units_done.fetch_add((stop - start) * count)
 
     cdef void serve(self, Query* query) noexcept nogil:
@@ -173,6 +182,7 @@ cdef class ListScan(Job):
     cdef inline void follow_limit(self, Query* query) noexcept nogil:
         cdef double limit = self.consumer.limits[query.number]
         query.least = least_cosine(&self.geometry, query.size, limit) - query.slack
+        query.gap = gap_at(&self.geometry, query.size, limit)
 
     cdef void add_lists(self, Query* query) noexcept nogil:
         """Begin with the longest, since the first list need not read the sums."""
@@ -211,26 +221,52 @@ cdef class ListScan(Job):
 
     cdef void offer_sums(self, Query* query) noexcept nogil:
         """Go along the lists again, as far as they can bring up a row that is needed."""
-        cdef uint32_t enough = sum_for(query)
-        cdef Py_ssize_t k, size
-        cdef int64_t at, row
-        cdef uint64_t passed
+        cdef Py_ssize_t k, count, row_count = self.sizes.shape[0] - query.first
         for k in range(query.count):
-            at = query.terms[k].start
-            while at < query.terms[k].stop and query.terms[k].tail >= query.least:
-                size = min(query.terms[k].stop - at, <int64_t>kMostTested)
-                passed = self.loops.test(&self.rows[at], size, enough, query.sums)
-                while passed:
-                    row = self.rows[at + first_set_bit(passed)]
-                    passed &= passed - 1
-                    if query.sums[row] >= enough and self.offer_sum(query, row):
-                        self.follow_limit(query)
-                        enough = sum_for(query)
-                at += size
+            count = query.terms[k].stop - query.terms[k].start
+            if self.needs_sizes and query.least <= 0 and count * LONG_ONE_IN > row_count:
+                self.offer_all_sums(query)
+                return
+            self.offer_list(query, &self.rows[0] + query.terms[k].start, count, query.terms[k].tail)
+
+    cdef void offer_all_sums(self, Query* query) noexcept nogil:
+        """Look at each row once, where the lists would bring it up many times."""
+        cdef Py_ssize_t row
+        for row in range(query.first, self.sizes.shape[0]):
+            if self.is_near_enough(query, row) & (query.sums[row] > query.base):
+                if self.offer_sum(query, row):
+                    self.follow_limit(query)
+
+    cdef void offer_list(
+        self, Query* query, const int32_t* rows, Py_ssize_t count, double tail
+    ) noexcept nogil:
+        cdef uint32_t enough = sum_for(query)
+        cdef Py_ssize_t size, at = 0
+        cdef int64_t row
+        cdef uint64_t passed
+        while at < count and tail >= query.least:
+            size = min(count - at, <Py_ssize_t>kMostTested)
+            passed = self.loops.test(rows + at, size, enough, query.sums)
+            while passed:
+                row = rows[at + first_set_bit(passed)]
+                passed &= passed - 1
+                if query.sums[row] < enough:
+                    continue
+                if self.needs_sizes and not self.is_near_enough(query, row):
+                    query.sums[row] = query.base
+                elif self.offer_sum(query, row):
+                    self.follow_limit(query)
+                    enough = sum_for(query)
+            at += size
+
+    cdef inline bint is_near_enough(self, const Query* query, int64_t row) noexcept nogil:
+        """The least cosine is that of the most favourable size. Most rows need far more."""
+        cdef double highest = cosine_of(query, row) + query.slack
+        return reaches_cosine(query.size, self.sizes[row], query.gap, highest)
 
     cdef bint offer_sum(self, Query* query, int64_t row) noexcept nogil:
         """Offer a row by its sum, which is then spent, and tell whether the limit fell."""
-        cdef double cosine = <double>(query.sums[row] - query.base) / ONE - 2
+        cdef double cosine = cosine_of(query, row)
         cdef double size = 1
         # A size is a cache miss. Under cosine it only marks irregular rows, whose postings are 0.
         if self.geometry.formula != COSINE or cosine == 0:
@@ -238,6 +274,7 @@ cdef class ListScan(Job):
         query.sums[row] = query.base
         if size != size:
             return False
+        query.offered_sums += 1
         cdef Bounds bounds = bounds_of(
             &self.geometry, query.size, size, cosine, query.slack, query.is_integral
         )
@@ -359,6 +396,10 @@ cdef class ListScan(Job):
         if row >= query.first and query.sums[row] < query.base:
             self.consumer.offer(self, query.thread, query.number, row, distance, distance)
         return True
+
+
+cdef inline double cosine_of(const Query* query, int64_t row) noexcept nogil:
+    return <double>(query.sums[row] - query.base) / ONE - 2
 
 
 cdef inline uint32_t sum_for(const Query* query) noexcept nogil:

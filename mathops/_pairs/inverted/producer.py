@@ -11,7 +11,7 @@ from mathops._distance.rows import Rows
 from mathops._pairs import costs
 from mathops._pairs.consumer import Consumer
 from mathops._pairs.producer import Kind, Meter, Producer
-from mathops._pairs.survey import as_lengths
+from mathops._pairs.survey import as_lengths, sample_numbers
 
 from .list_scan import LONGEST_ROW, ListScan
 from .lists import Lists, build_lists
@@ -19,6 +19,7 @@ from .ranked_rows import Ranker
 
 # The slack of their sums leaves rows this close to parallel in no order, so they are all scored.
 PARALLEL_COSINE = 0.999
+SAMPLED_ROWS = 64  # tell the entries that a pair shares within a fifth, where those matter
 LARGEST_WEIGHT = 2.0**100  # so that a regular row's size has lost no term to underflow
 
 
@@ -56,6 +57,10 @@ class InvertedIndex(Producer):
         cost = self.pairs.count_a * costs.LISTS_NEIGHBOR * self.need.neighbors
         if self.is_built:
             return cost
+        search = self.search
+        is_graph = search.is_symmetric and self.need.neighbors and search.radii is None
+        if is_graph and not self.need.is_lasting:  # for which brute force takes each pair once
+            cost += costs.LISTS_SHARED_ENTRY * self._shared_per_pair() * search.pair_count
         return cost + costs.PAIR_ALONE * self._share_of_parallel_pairs() * self.search.pair_count
 
     def threads(self) -> int:
@@ -78,6 +83,12 @@ class InvertedIndex(Producer):
         queries = consumer.scorer.source.overlapped[0]
         ranker = Ranker(queries, lists.by_column.indptr, lists.columns, formula, self._weights)
         return ListScan(ranker, lists, formula, consumer)
+
+    def _shared_per_pair(self) -> float:
+        """Estimate how many columns two candidates have in common."""
+        sample = self.pairs.b.take(sample_numbers(self.pairs.count_b, SAMPLED_ROWS))
+        counts = np.unique(sample.data.indices, return_counts=True)[1]
+        return float(counts @ (counts - 1)) / max(len(sample) * (len(sample) - 1), 1)
 
     def _share_of_parallel_pairs(self) -> float:
         """Leave out copies, which are set aside if there are many."""
