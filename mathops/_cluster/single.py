@@ -52,7 +52,7 @@ class AllPairs(BruteForce):
     is_fused = True
 
     def slowed_by(self) -> set[Kind]:
-        return set()
+        return {Kind.COPIED}
 
     def run_cost(self) -> float:
         return 2 * pass_cost(self) / self.need.rounds
@@ -118,10 +118,11 @@ def _span_by_near_pairs(
     tree = plan.producer if isinstance(plan.producer, KdTree) and cores.lengths is None else None
     if tree and (merges := span_by_tree(tree, pairs, cores.rank, report)):
         return merges
-    # A row whose distance from itself is not 0 may have NaN distances, which a search would skip.
-    if isinstance(plan.producer, AllPairs) or own_distances(pairs, pairs.a, workers).any():
-        return cores, None
     has_copies = plan.groups and Kind.COPIED in plan.groups[1]
+    takes_passes = isinstance(plan.producer, AllPairs) and not has_copies
+    # A row whose distance from itself is not 0 may have NaN distances, which a search would skip.
+    if takes_passes or own_distances(pairs, pairs.a, workers).any():
+        return cores, None
     if has_copies or cores.rank > need.neighbors:
         cores = cores.searched(search, report)
     if has_copies:

@@ -16,7 +16,15 @@ from .producer import Kind, Producer
 from .renumbering import Renumbering, offer_group, offer_infinite
 from .scoring import make_scorer
 from .search import Labels, Need, Search, Setup
-from .set_aside import FEWEST_QUERIES, Group, Groups, classify_rows, in_mask, least_distances
+from .set_aside import (
+    FEWEST_QUERIES,
+    Group,
+    Groups,
+    classify_rows,
+    in_mask,
+    least_distances,
+    with_lengths,
+)
 from .survey import Survey
 from .tree.producer import KdTree
 
@@ -79,6 +87,8 @@ class Plan(NamedTuple):
         if _is_small(queries, candidates) and not consumer.is_mirrored:
             offer_group(consumer, queries.numbers, candidates.numbers, candidates.starts)
             return 0
+        if Kind.FAR in kinds and candidates.lengths is not None:
+            queries = with_lengths(search, queries)
         if len(kinds) > 1 and queries.lengths is not None and candidates.lengths is not None:
             offer_infinite(consumer, queries.numbers)
             least = least_distances(search.pairs, queries.lengths, candidates.lengths)

@@ -28,9 +28,10 @@ class Kind(enum.IntEnum):
 
     ORDINARY = 0
     COPIED = 1  # equal to many others
-    FAR = 2  # an outlier, such as a row with a fill value
-    INFINITE = 3  # each of its distances is infinite or NaN
-    NAN = 4  # each of its distances is NaN
+    CLUMPED = 2  # nearly equal to many others
+    FAR = 3  # an outlier, such as a row with a fill value
+    INFINITE = 4  # each of its distances is infinite or NaN
+    NAN = 5  # each of its distances is NaN
 
 
 class Meter(NamedTuple):

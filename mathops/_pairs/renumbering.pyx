@@ -25,12 +25,16 @@ cdef class Renumbering(Consumer):
     cdef Consumer whole
     cdef const Py_ssize_t[::1] queries, starts
     cdef const int32_t[::1] rows
+    cdef const int32_t[::1] earliest  # of the rows that a candidate or any later one stands for
     cdef bint has_copies, skips_earlier
 
     def __init__(self, setup, Consumer whole, queries, rows, starts, bint skips_earlier):
         Consumer.__init__(self, setup)
         self.whole, self.queries, self.rows, self.starts = whole, queries, rows, starts
         self.has_copies, self.skips_earlier = starts is not None, skips_earlier
+        self.earliest = rows
+        if self.has_copies:  # a mask may have taken the first ones away
+            self.earliest = np.minimum.accumulate(rows[starts[:-1]][::-1])[::-1].copy()
         self.has_fixed_limits = whole.has_fixed_limits
         self.ignores_rows = whole.ignores_rows and whole.allowed.is_everything and starts is None
 
@@ -68,8 +72,7 @@ cdef class Renumbering(Consumer):
         return True
 
     cdef bint wants(self, Py_ssize_t query, int64_t row, double lower) noexcept nogil:
-        row = self.rows[self.starts[row] if self.has_copies else row]
-        return self.whole.wants(self.queries[query], row, lower)
+        return self.whole.wants(self.queries[query], self.earliest[row], lower)
 
     cdef void refresh(self, Job job, int thread, Py_ssize_t query) noexcept nogil:
         self.whole.refresh(job, thread, self.queries[query])

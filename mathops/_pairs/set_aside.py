@@ -15,10 +15,19 @@ from mathops._distance.rows import Rows
 from mathops._grouping.ranks import argsort
 
 from . import costs
+from .clumps import Clumps, find_clumps, in_clumps
 from .copies import find_copies
 from .producer import Kind, Producer
 from .search import Search
-from .survey import CANDIDATES, Survey, as_lengths, distances_of, own_distances, sample_numbers
+from .survey import (
+    CANDIDATES,
+    Survey,
+    as_lengths,
+    distances_of,
+    has_lengths,
+    own_distances,
+    sample_numbers,
+)
 
 # In a smaller search, even the worst rows cost little more than finding them would.
 FEWEST_QUERIES, FEWEST_PAIRS = 16, 2**22
@@ -87,6 +96,14 @@ def in_mask(groups: Groups, where: NDArray[np.bool_] | None) -> Groups:
     return kept
 
 
+def with_lengths(search: Search, queries: Group) -> Group:
+    """Measure queries that were not worth classifying, so that they can skip far candidates."""
+    if queries.lengths is not None or not search.pairs.metric.definition.is_p_norm:
+        return queries
+    pivot = search.pairs.b.made["pivot"]
+    return queries._replace(lengths=_lengths(search.pairs, pivot.row, queries.rows, search.workers))
+
+
 def least_distances(
     pairs: Pairs, own: NDArray[np.float64], others: NDArray[np.float64]
 ) -> NDArray[np.float64]:
@@ -114,7 +131,8 @@ def _may_pay(search: Search, producer: Producer) -> bool:
 
 def _slow_kinds(search: Search, producer: Producer) -> set[Kind]:
     """Once far candidates are set aside, each group gets a producer that far queries may slow."""
-    return producer.slowed_by() | {Kind.FAR}.intersection(kept_groups(search.pairs.b) or ())
+    kinds = producer.slowed_by() | {Kind.FAR}.intersection(kept_groups(search.pairs.b) or ())
+    return kinds if producer.need.neighbors else kinds - {Kind.CLUMPED}  # a radius needs no order
 
 
 def _classify_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
@@ -127,9 +145,14 @@ def _classify_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
         return False
 
     shares = rows.cached("shares of kinds", lambda: _sampled_shares(survey, rows))
-    if sum(shares[kind] for kind in slow) < least_share:
+    clumps = _clumps_of(survey) if Kind.CLUMPED in slow else None
+    if clumps is not None and clumps.share < least_share:
+        clumps = None
+    if clumps is None and sum(shares[kind] for kind in slow) < least_share:
         return False
     kinds, lengths = _kinds_of(survey, rows, is_needed=bool(shares[Kind.FAR :].any()))
+    if clumps is not None:
+        kinds[in_clumps(survey, rows, clumps) & (kinds == Kind.ORDINARY)] = Kind.CLUMPED
     copies = None
     if Kind.COPIED in slow and shares[Kind.COPIED]:
         copies = find_copies(rows, search.workers)._replace(values=None)
@@ -155,6 +178,14 @@ def _classify_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
         )
         kept.append((kind, numbers, None if lengths is None else lengths[numbers], starts))
     return True
+
+
+def _clumps_of(survey: Survey) -> Clumps | None:
+    def find() -> Clumps | None:
+        return find_clumps(survey, find_copies(survey.candidate_rows, 1).first)
+
+    pairs = survey.search.pairs
+    return pairs.b.cached("clumps", find) if has_lengths(pairs) else None
 
 
 def _sampled_shares(survey: Survey, rows: Rows) -> NDArray[np.float64]:
@@ -192,10 +223,8 @@ def _kinds_of(
 
 
 def _find_pivot(survey: Survey) -> Pivot | None:
-    """Only under a p-norm or an angle does one distance tell so much of a row's others."""
     pairs = survey.search.pairs
-    is_norm = pairs.metric.definition.is_p_norm and pairs.metric.p >= 1
-    if not (is_norm or pairs.metric.definition.value == "angle"):
+    if not has_lengths(pairs):
         return None
     typical = np.sort(survey.distances, axis=0)[len(survey.distances) // 2]
     row = survey.candidate_rows.take(np.argsort(typical)[:1])
@@ -203,7 +232,7 @@ def _find_pivot(survey: Survey) -> Pivot | None:
     if not (lengths == 0).any():  # so the pivot itself is NaN or infinite
         return None
     positive = lengths[lengths > 0]
-    is_bounded = is_norm and len(positive)
+    is_bounded = pairs.metric.definition.is_p_norm and len(positive)
     return Pivot(
         row, FAR_FACTOR * float(np.sort(positive)[len(positive) // 2]) if is_bounded else np.inf
     )

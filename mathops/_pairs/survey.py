@@ -9,6 +9,7 @@ from mathops._base.caching import cached_property
 from mathops._base.sampling import spread_over
 from mathops._distance.cpu.store import store
 from mathops._distance.pairs import Pairs
+from mathops._distance.parameters import CallableMetric
 from mathops._distance.rows import Rows
 
 from .search import Search
@@ -34,6 +35,13 @@ def distances_of(pairs: Pairs, a: Rows, b: Rows, workers: int | None) -> NDArray
 def own_distances(pairs: Pairs, rows: Rows, workers: int | None) -> NDArray[Any]:
     """Return each row's distance from itself, which under some metrics is not 0."""
     return distances_of(pairs._replace(layout="paired"), rows, rows, workers)
+
+
+def has_lengths(pairs: Pairs) -> bool:
+    """Tell a p-norm or an angle, under which `as_lengths` obeys the triangle inequality."""
+    if isinstance(metric := pairs.metric, CallableMetric):
+        return False
+    return (metric.definition.is_p_norm and metric.p >= 1) or metric.definition.value == "angle"
 
 
 def as_lengths(pairs: Pairs, distances: NDArray[Any]) -> NDArray[np.float64]:

@@ -8,6 +8,7 @@ from mathops._pairs.tree.producer import KdTree
 
 FLOATS = [np.float32, np.float64]
 WAYS = [("fused tree", 3), ("tree", 9), ("fused tree", 20), ("finest screen", 8), ("screen", 70)]
+WAYS += [("brute force", 5), ("brute force", 70)]
 
 
 def nearly_parallel(rng, count, width, dtype):
@@ -36,7 +37,7 @@ def whole_multiples(rng, count, width, dtype):
 @pytest.mark.parametrize("make", [nearly_parallel, with_fill_values, whole_multiples])
 @pytest.mark.parametrize("metric", ["cosine", "weighted cosine", "correlation"])
 @pytest.mark.parametrize("way, width", WAYS)
-def test_bounds_hold(target, only, rng, way, width, metric, make, dtype):
+def test_bounds_hold(target, fast_forms, only, rng, way, width, metric, make, dtype):
     only(way)
     X, options = make(rng, 30, width, dtype), {"metric": metric}
     if metric == "weighted cosine":

@@ -19,6 +19,7 @@ from mathops import (
     radius_neighbors,
     rowdist,
 )
+from mathops._cluster import single
 from mathops._distance.rows import Rows
 from mathops._neighbors.cpu.nearest import need_of
 from mathops._pairs.brute.producer import BruteForce
@@ -250,3 +251,81 @@ def test_single_linkage_of_rows_that_are_copies_only_when_dense(only, rng):
     X.data[: X.indptr[1000]] = 0
     only("screen")
     assert_allclose(linkage(X)[:, 2], hierarchy.linkage(X.toarray())[:, 2], rtol=1e-10)
+
+
+def test_a_mask_may_put_copies_out_of_order(only, monkeypatch):
+    """All distances tie. Without the first copies of row 1, those of row 2 come earlier."""
+    columns = np.arange(COUNT) % 10
+    X = sp.csr_array((np.ones(COUNT), columns, np.arange(COUNT + 1)), (COUNT, 10**4))
+    queries = sp.eye_array(COUNT, 10**4, k=20, format="csr")
+    where = (columns != 1) | (np.arange(COUNT) > 50)
+    only("inverted index")
+    monkeypatch.setattr("mathops._pairs.plan.PRODUCERS", [PRODUCERS["inverted index"]])
+    monkeypatch.setattr("mathops._pairs.plan.gathering_pays", lambda _: False)
+    indices = kneighbors(queries, X, k=3, metric="cosine", where=where)[1]
+    assert_array_equal(indices, np.broadcast_to([0, 2, 3], indices.shape))
+
+
+def with_clumps(rng, dtype, noise=1e-5):
+    """Return rows of which 900 are near-duplicates of three, and which those are."""
+    X, rows = rng.standard_normal((COUNT, 24)), rng.permutation(COUNT)[:900]
+    X[rows] = X[rows[np.arange(900) % 3]] + noise * rng.standard_normal((900, 24))
+    return X.astype(dtype), np.sort(rows)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cityblock", "cosine"])
+def test_clumps_are_told_for_the_nearest_only(rng, metric):
+    X, rows = with_clumps(rng, "f4")
+    search, producers = read_search(X, metric=metric), [PRODUCERS["brute force"]]
+    within = search._replace(radii=np.full(COUNT, 0.1))
+    assert plan_pairs(within, need_of(5)._replace(neighbors=0), producers).groups is None
+    groups = plan_pairs(search, need_of(5), producers).groups[1]
+    assert set(groups) == {Kind.ORDINARY, Kind.CLUMPED}
+    assert_array_equal(groups[Kind.CLUMPED].numbers, rows)
+
+
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine"])
+@pytest.mark.parametrize("way", ["brute force", "screen", "inverted index"])
+def test_searches_of_clumps_are_exact(only, eager_threads, rng, way, metric, dtype):
+    X = with_clumps(rng, dtype, 4 * np.finfo(dtype).eps)[0]
+    X[:200], X[200:220, 0] = X[200], 1e9
+    if way == "inverted index":
+        X = sp.csr_array(np.pad(X * (abs(X) > 1), [(0, 0), (0, 500)]))
+    only(way)
+    assert Kind.CLUMPED in groups_of(X, producers=[PRODUCERS[way]], metric=metric)[1]
+    check_sample(None, X, 4, rng, metric=metric, workers=3)
+    check_sample(X[:1800], X, 320, rng, metric=metric, workers=3)
+
+
+@pytest.mark.parametrize("fill", [1e12, 1e20, 1e23, FILL])
+def test_fill_values_make_a_clump_under_an_angle(rng, fill):
+    """Their distances are tiny, subnormal, or all 0."""
+    X = rng.standard_normal((COUNT, 24), "f4")
+    X[::3, 0] = fill
+    assert groups_of(X, metric="cosine")[1][Kind.CLUMPED] == len(X[::3])
+    check_sample(None, X, 4, rng, metric="cosine")
+    check_sample(X[:1800], X, 4, rng, metric="cosine")
+
+
+def test_clean_queries_skip_far_candidates(monkeypatch, rng):
+    A, B = rng.standard_normal((2, COUNT, 24), "f4")
+    B[:500, 0], sizes, run = FILL, [], BruteForce.run
+    monkeypatch.setattr(
+        BruteForce, "run", lambda self, *x: sizes.append(self.pairs.count_b) or run(self, *x)
+    )
+    check_sample(A, B, 4, rng)
+    assert COUNT - 500 in sizes
+    assert 500 not in sizes
+
+
+def test_passes_over_all_pairs_leave_copies_out(only, monkeypatch, rng):
+    X, counts, make = (
+        rng.standard_normal((100, 24))[rng.integers(100, size=4000)],
+        [],
+        single.Forest,
+    )
+    monkeypatch.setattr(single, "Forest", lambda count: counts.append(count) or make(count))
+    only("all pairs")
+    assert_allclose(linkage(X)[:, 2], hierarchy.linkage(X)[:, 2], rtol=1e-13)
+    assert counts == [100]

@@ -17,6 +17,8 @@ from mathops._pairs.brute.margins cimport (
 from mathops._pairs.brute.widening cimport widen
 from mathops._pairs.consumer cimport BATCH, Consumer, is_allowed
 
+from mathops._pairs.survey import has_lengths
+
 cdef enum:
     # Under fixed limits, selecting pays if it leaves one pair in this many, or fewer.
     SELECTED_SHARE = 8
@@ -28,7 +30,7 @@ cdef class BlockSink(Sink):
     """A query's *reach* is the largest distance of the source's that the consumer may need."""
 
     cdef Consumer consumer
-    cdef bint is_exact, is_lowered, rounds, offers_to_both, is_shuffled, may_offer_all
+    cdef bint is_exact, is_lowered, rounds, offers_to_both, is_shuffled, may_offer_all, stops_at_zero
     cdef Bounds bounds
     cdef const double[::1] scales_a, scales_b  # of a source that `is_lowered`
     cdef const Py_ssize_t[::1] numbers
@@ -71,6 +73,8 @@ cdef class BlockSink(Sink):
     cdef void take(
         self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j, Py_ssize_t count
     ) noexcept nogil:
+        if self.stops_at_zero and self.consumer.limits[i] == 0 and not self.consumer.wants(i, j, 0):
+            return  # the query has enough earlier rows at a distance of 0
         if self.source.kernel.itemsize > <Py_ssize_t>sizeof(double) or self.unselected[w.thread, 0]:
             self.offer_all(w, position, i, j, count)
         elif self.source.kernel.itemsize == sizeof(float):
@@ -168,6 +172,9 @@ def offer_blocks(Source source, margin, Consumer consumer, bint is_triangle, num
     sink.rounds = consumer.rounds_to_float and source.kernel.itemsize != sizeof(float)
     sink.is_exact, sink.is_shuffled = margin is None, numbers is not None
     sink.may_offer_all = sink.is_exact and consumer.has_fixed_limits
+    sink.stops_at_zero = has_lengths(consumer.search.pairs) and not (
+        sink.offers_to_both or sink.is_shuffled
+    )
     sink.numbers = numbers
     if not sink.is_exact:
         sink.bounds = bounds_of(margin, consumer.rounds_to_float)

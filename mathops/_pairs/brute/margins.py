@@ -70,7 +70,8 @@ def margin_of_blocks(pairs: Pairs, source: Source) -> Margin | None:
     if is_plain and is_direct and all(are_whole):
         return margin
     relative = margin.of_root / math.sqrt(DOT_GUARDS[pairs.arithmetic.itemsize] / 2)
-    return Margin(relative, 0, 4 * float(np.finfo(pairs.result_type).tiny))
+    quantum = float(np.finfo(pairs.result_type).smallest_subnormal)  # by which each term may round
+    return Margin(relative, 0, 2 * (pairs.b.width + 2) * quantum)
 
 
 def lowered_products(pairs: Pairs, workers: int | None) -> tuple[Source, Margin]:

@@ -29,7 +29,7 @@ class BruteForce(Producer):
         return True
 
     def slowed_by(self) -> set[Kind]:
-        return {Kind.COPIED, Kind.FAR, Kind.INFINITE, Kind.NAN}
+        return {Kind.COPIED, Kind.CLUMPED, Kind.FAR, Kind.INFINITE, Kind.NAN}
 
     def run_cost(self) -> float:
         return self.brute_cost

@@ -47,18 +47,19 @@ def are_tied(survey: Survey, margin: Margin | None) -> bool:
     together = scoring_cost(pairs, sample)
     most = (together - row_loop_cost(pairs)) / (together + costs.PAIR_ALONE)
     most = max(most, FEWEST_TIED) if margin is not None else FEWEST_TIED
-    if _tied_share(sample, margin, k * sample.shape[1] // pairs.count_b + 2) < most:
+    radii = np.inf if survey.search.radii is None else survey.search.radii[survey.queries, None]
+    if _tied_share(sample, margin, radii, k * sample.shape[1] // pairs.count_b + 2) < most:
         return False
     if (size := pairs.count_b // TIES_SAMPLED_ONE_IN) > sample.shape[1]:  # nearer rows may end them
         sides = pairs.a.take(survey.queries), pairs.b.take(sample_numbers(pairs.count_b, size))
         sample = distances_of(pairs, *sides, survey.search.workers)
-    return _tied_share(sample, margin, k) >= most
+    return _tied_share(sample, margin, radii, k) >= most
 
 
-def _tied_share(distances: NDArray[Any], margin: Margin | None, rank: int) -> float:
+def _tied_share(distances: NDArray[Any], margin: Margin | None, radii: Any, rank: int) -> float:
     """Return the median over the queries. The few with far more ties are searched again later."""
     rank = min(rank, distances.shape[1] - 1)
-    last = np.partition(distances, rank, axis=1)[:, rank, np.newaxis]
+    last = np.minimum(np.partition(distances, rank, axis=1)[:, rank, np.newaxis], radii)
     with np.errstate(all="ignore"):
         is_tied = np.abs(distances - last) <= 2 * (margin or Margin()).at(np.abs(last))
     return float(np.median(is_tied.mean(axis=1)))

@@ -44,7 +44,7 @@ class InvertedIndex(Producer):
         )
 
     def slowed_by(self) -> set[Kind]:
-        return {Kind.COPIED, Kind.INFINITE}
+        return {Kind.COPIED, Kind.CLUMPED, Kind.INFINITE}
 
     def build_cost(self) -> float:
         return costs.LISTS_SETUP + costs.LISTS_ENTRY * len(self.pairs.b.data.data)
@@ -55,11 +55,12 @@ class InvertedIndex(Producer):
 
     def run_cost(self) -> float:
         cost = self.pairs.count_a * costs.LISTS_NEIGHBOR * self.need.neighbors
-        if self.is_built:
-            return cost
         search = self.search
-        is_graph = search.is_symmetric and self.need.neighbors and search.radii is None
-        if is_graph and not self.need.is_lasting:  # for which brute force takes each pair once
+        if self.is_built and not search.is_symmetric:
+            return cost
+        has_radii = search.radii is not None and search.radii[0] < np.inf
+        if search.is_symmetric and self.need.neighbors and not (has_radii or self.need.is_lasting):
+            # Brute force would take each pair once.
             cost += costs.LISTS_SHARED_ENTRY * self._shared_per_pair() * search.pair_count
         return cost + costs.PAIR_ALONE * self._share_of_parallel_pairs() * self.search.pair_count
 

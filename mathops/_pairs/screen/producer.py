@@ -65,7 +65,7 @@ class Screen(Producer):
         )
 
     def slowed_by(self) -> set[Kind]:
-        return {Kind.COPIED, Kind.FAR, Kind.INFINITE}
+        return {Kind.COPIED, Kind.CLUMPED, Kind.FAR, Kind.INFINITE}
 
     def build_cost(self) -> float:
         encoding = costs.SCREEN_VALUE * self.pairs.arithmetic.itemsize / 4

@@ -1,0 +1,52 @@
+"""Finds *clumps*: many rows that are nearly equal, though not exactly.
+
+Bounds that suit the whole set cannot put such rows in order, so each would be scored against all
+the rest of its clump. Searched apart, they get bounds on their own scale.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from mathops._distance.rows import Rows
+
+from .survey import Survey, as_lengths, distances_of
+
+TIGHTNESS = 256  # a typical length over a clump's; the screen's bytes resolve wider ones
+FEWEST_SAMPLED = 4  # rows of a clump; a smaller one costs its rows less than brute force does
+CHUNK_PAIRS = 2**20
+
+
+class Clumps(NamedTuple):
+    leaders: Rows  # a row of each clump
+    radius: float  # as a length
+    share: float  # of the search's pairs, that lie within a clump
+
+
+def find_clumps(survey: Survey, distinct: NDArray[np.intp]) -> Clumps | None:
+    """Look among these of the sampled candidates, no two of which are equal."""
+    pairs, workers = survey.search.pairs, survey.search.workers
+    lengths = as_lengths(pairs, survey.distances[:, distinct])
+    if not len(finite := lengths[np.isfinite(lengths)]):
+        return None
+    radius = float(np.median(finite)) / TIGHTNESS
+    counts = (lengths <= radius).sum(axis=1)
+    if counts.max() < FEWEST_SAMPLED:
+        return None
+    # The few sampled queries meet only some of the clumps.
+    sample = survey.candidate_rows.take(distinct)
+    is_near = as_lengths(pairs, distances_of(pairs, sample, sample, workers)) <= radius
+    leaders = np.unique(is_near[is_near.sum(axis=1) >= FEWEST_SAMPLED].argmax(axis=1))
+    share = float(counts.mean()) / len(survey.candidates)
+    return Clumps(sample.take(leaders), 2 * radius, share) if len(leaders) else None
+
+
+def in_clumps(survey: Survey, rows: Rows, clumps: Clumps) -> NDArray[np.bool_]:
+    pairs, workers = survey.search.pairs, survey.search.workers
+    is_inside, step = np.empty(len(rows), bool), CHUNK_PAIRS // len(clumps.leaders)
+    for start in range(0, len(rows), step):
+        distances = distances_of(pairs, clumps.leaders, rows.slice(start, step), workers)
+        nearest = as_lengths(pairs, np.fmin.reduce(distances))
+        is_inside[start : start + step] = nearest <= clumps.radius
+    return is_inside
