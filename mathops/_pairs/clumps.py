@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from mathops._distance.rows import Rows
 
-from .survey import Survey, as_lengths, distances_of
+from .copies import find_copies
+from .survey import Survey, as_lengths, distances_of, has_lengths
 
 TIGHTNESS = 256  # a typical length over a clump's; the screen's bytes resolve wider ones
 FEWEST_SAMPLED = 4  # rows of a clump; a smaller one costs its rows less than brute force does
@@ -24,21 +25,22 @@ class Clumps(NamedTuple):
     share: float  # of the search's pairs, that lie within a clump
 
 
-def find_clumps(survey: Survey, distinct: NDArray[np.intp]) -> Clumps | None:
-    """Look among these of the sampled candidates, no two of which are equal."""
+def find_clumps(survey: Survey) -> Clumps | None:
     pairs, workers = survey.search.pairs, survey.search.workers
-    lengths = as_lengths(pairs, survey.distances[:, distinct])
-    if not len(finite := lengths[np.isfinite(lengths)]):
+    if not has_lengths(pairs):
         return None
-    radius = float(np.median(finite)) / TIGHTNESS
-    counts = (lengths <= radius).sum(axis=1)
-    if counts.max() < FEWEST_SAMPLED:
+    lengths = as_lengths(pairs, survey.distances)
+    if not len(finite := np.sort(lengths[np.isfinite(lengths)])):
         return None
+    radius = float(finite[len(finite) // 2]) / TIGHTNESS
+    if (lengths <= radius).sum(axis=1).max() < FEWEST_SAMPLED:
+        return None
+    distinct = find_copies(survey.candidate_rows, 1).first  # exact copies are cheaper as such
     # The few sampled queries meet only some of the clumps.
     sample = survey.candidate_rows.take(distinct)
     is_near = as_lengths(pairs, distances_of(pairs, sample, sample, workers)) <= radius
     leaders = np.unique(is_near[is_near.sum(axis=1) >= FEWEST_SAMPLED].argmax(axis=1))
-    share = float(counts.mean()) / len(survey.candidates)
+    share = float((lengths[:, distinct] <= radius).sum()) / lengths.size
     return Clumps(sample.take(leaders), 2 * radius, share) if len(leaders) else None
 
 

@@ -15,7 +15,7 @@ from mathops._distance.rows import Rows
 from mathops._grouping.ranks import argsort
 
 from . import costs
-from .clumps import Clumps, find_clumps, in_clumps
+from .clumps import find_clumps, in_clumps
 from .copies import find_copies
 from .producer import Kind, Producer
 from .search import Search
@@ -145,7 +145,7 @@ def _classify_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
         return False
 
     shares = rows.cached("shares of kinds", lambda: _sampled_shares(survey, rows))
-    clumps = _clumps_of(survey) if Kind.CLUMPED in slow else None
+    clumps = pairs.b.cached("clumps", lambda: find_clumps(survey)) if Kind.CLUMPED in slow else None
     if clumps is not None and clumps.share < least_share:
         clumps = None
     if clumps is None and sum(shares[kind] for kind in slow) < least_share:
@@ -178,14 +178,6 @@ def _classify_side(survey: Survey, producer: Producer, rows: Rows) -> bool:
         )
         kept.append((kind, numbers, None if lengths is None else lengths[numbers], starts))
     return True
-
-
-def _clumps_of(survey: Survey) -> Clumps | None:
-    def find() -> Clumps | None:
-        return find_clumps(survey, find_copies(survey.candidate_rows, 1).first)
-
-    pairs = survey.search.pairs
-    return pairs.b.cached("clumps", find) if has_lengths(pairs) else None
 
 
 def _sampled_shares(survey: Survey, rows: Rows) -> NDArray[np.float64]:
