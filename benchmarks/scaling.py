@@ -23,7 +23,7 @@ from benchmarks import data
 from mathops._base.runtime import time_work
 from mathops._base.threads import available_threads
 
-REPEATS = 7
+REPEATS = 11
 MANY_CORES = 16
 
 

@@ -182,8 +182,9 @@ cdef class TakeObjects(RangeJob):
                 memcpy(wanted[i].blank, wanted[i].view.data, wanted[i].view.length)
 
     cdef inline void find(self, int64_t row, View* view) noexcept nogil:
-        cdef Py_ssize_t at = upper_bound(self.ends.begin(), self.ends.end(), row) - self.ends.begin()
-        (<Chunk>self.chunks[at]).read(row - (self.ends[at - 1] if at else 0), 1, view)
+        cdef int64_t* ends = self.ends.data()
+        cdef Py_ssize_t at = upper_bound(ends, ends + self.ends.size(), row) - ends
+        (<Chunk>self.chunks[at]).read(row - (ends[at - 1] if at else 0), 1, view)
 
     cdef make_objects(self):
         values, null = np.empty(self.size, object), np.nan

@@ -169,7 +169,7 @@ def sort(cnp.ndarray candidates, int threads):
             if goes_on(run[offsets[i], 0]):
                 long_runs.append((start + offsets[i], start + offsets[i + 1], depth + KEY_BYTES))
         job.offsets, job.stage = offsets, FINISH_RUNS
-        job.cut(len(run) + len(offsets) - 1, threads, SMALLEST_TASK, TASK_SIZE)
+        job.cut(len(run) + len(offsets) - 1, threads, SMALLEST_TASK, SMALLEST_TASK)  # runs vary
         job.run_all()
     return items
 

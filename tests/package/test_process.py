@@ -318,6 +318,14 @@ def test_sparse_scratch_follows_the_entries(rng):
     assert peak_bytes(lambda: mathops.kneighbors(S, k=3, metric="cosine", workers=4)) < 120 * S.nnz
 
 
+def test_time_work_counts_each_thread_once(rng):
+    call = functools.partial(mathops.pdist, rng.random((1500, 100)), 1.7)
+    seconds, worked = runtime.time_work(functools.partial(call, workers=1))
+    assert 0 < worked <= seconds
+    seconds, worked = runtime.time_work(functools.partial(call, workers=3))
+    assert seconds < worked <= 3 * seconds
+
+
 class TestThreadCount:
     def test_small_work_is_serial(self):
         assert threads.thread_count(None, 1000) == threads.thread_count(8, 1000) == 1

@@ -12,7 +12,7 @@ from libc.math cimport INFINITY, ldexp, sqrt
 from libc.stdint cimport int64_t
 from libcpp.atomic cimport atomic
 
-from mathops._base.runtime cimport TASKS_PER_THREAD, ceil_div, round_up
+from mathops._base.runtime cimport ceil_div, round_up
 from mathops._cluster.cpu.merging cimport (
     REBUILD, SEARCH, Clusters, Merge, Nearest, divisor, may_choose, offer,
 )
@@ -25,6 +25,7 @@ from mathops._base.sampling import spread_over
 
 cdef enum:
     BLOCK_QUERIES = 64  # share each run of panels, so that memory keeps up with the arithmetic
+    TASKS_PER_THREAD = 16  # rounds are short, and the threads idle while the last task finishes
     RUN_BYTES = 128 * 1024  # a run of panels stays in the level 2 cache
     MOST_EMPTY = 16  # the panels are packed again when one slot in this many is empty
     # A search scores about a dozen pairs. With this many more, and one in SCORED_SHARE of those
@@ -101,9 +102,7 @@ cdef class BruteForceCentroids(Centroids):
         self.slot_of = np.empty(self.count, np.intp)
         self.cluster_in = np.arange(self.count, dtype=np.intp)
         self.slot_count = self.count
-        self.found_in_part = np.empty(
-            (TASKS_PER_THREAD * threads, BLOCK_QUERIES), self.nearest.base.dtype
-        )
+        self.found_in_part = np.empty((threads, BLOCK_QUERIES), self.nearest.base.dtype)
         self.make_panels(False)
         self.try_float32()
 
@@ -184,7 +183,7 @@ cdef class BruteForceCentroids(Centroids):
     cdef int search_all(self, Py_ssize_t query_count) except -1 nogil:
         """A task is a block of queries against all panels, or against a part if they are few."""
         cdef Py_ssize_t left = self.count - self.merge_count, k, part, cluster
-        cdef Py_ssize_t tasks = self.found_in_part.shape[0]
+        cdef Py_ssize_t tasks = TASKS_PER_THREAD * self.threads if self.threads > 1 else 1
         cdef double nanoseconds = (
             PANEL_NANOSECONDS_PER_BYTE * self.panel_count * self.lines * kPanelBytes
         )

@@ -3,6 +3,7 @@
 import numpy as np
 
 cimport cython
+from libc.stdint cimport INT32_MAX, uint32_t
 
 from mathops._base.runtime cimport Job, RangeJob, ceil_div, prefetch
 
@@ -12,8 +13,8 @@ cdef enum:
     MOST_ORDERED_TIES = 32  # of the merges that are looked over for the next
 
 cdef struct Member:
-    Py_ssize_t link  # a row's parent; or for a root, minus its cluster's size
-    Py_ssize_t name  # of a root's cluster
+    uint32_t parent  # a root is its own
+    uint32_t size, name  # of a root's cluster
 
 
 @cython.final
@@ -64,9 +65,9 @@ cdef class Numbering(Job):
     cdef double[:, ::1] tree
 
     cdef void run(self, Py_ssize_t task, int thread) noexcept nogil:
-        cdef Py_ssize_t count = self.tree.shape[0], index
-        cdef Member* a
-        cdef Member* b
+        cdef Py_ssize_t count = self.tree.shape[0], index, root
+        cdef Member* members = &self.members[0]
+        cdef Member a, b
         for index in range(task * TASK_MERGES, min((task + 1) * TASK_MERGES, count)):
             if index + 2 * AHEAD < count:
                 self.expect(self.first[index + 2 * AHEAD], self.first[index + AHEAD])
@@ -74,12 +75,11 @@ cdef class Numbering(Job):
             if self.orders_ties:
                 self.bring_largest(index)
             a, b = self.root_of(self.first[index]), self.root_of(self.second[index])
-            if a.link > b.link:
-                a, b = b, a
             self.tree[index, 0], self.tree[index, 1] = min(a.name, b.name), max(a.name, b.name)
-            self.tree[index, 3] = -(a.link + b.link)
-            a.link, a.name = a.link + b.link, count + 1 + index
-            b.link = a - &self.members[0]
+            self.tree[index, 3] = a.size + b.size
+            root = a.parent if a.size >= b.size else b.parent
+            members[a.parent].parent = members[b.parent].parent = root
+            members[root].size, members[root].name = a.size + b.size, count + 1 + index
 
     cdef inline void bring_largest(self, Py_ssize_t index) noexcept nogil:
         """Of the merges that tie with this one, put that of the largest cluster in its place."""
@@ -89,24 +89,24 @@ cdef class Numbering(Job):
             if stop - index > MOST_ORDERED_TIES:
                 return
         for at in range(index, stop if stop > index + 1 else 0):
-            size = -min(self.root_of(self.first[at]).link, self.root_of(self.second[at]).link)
+            size = max(self.root_of(self.first[at]).size, self.root_of(self.second[at]).size)
             if size > largest:
                 largest, best = size, at
         self.first[index], self.first[best] = self.first[best], self.first[index]
         self.second[index], self.second[best] = self.second[best], self.second[index]
 
-    cdef inline Member* root_of(self, Py_ssize_t row) noexcept nogil:
+    cdef inline Member root_of(self, Py_ssize_t row) noexcept nogil:
+        """Three steps nearly always get there, and to test for fewer would be hard to predict."""
         cdef Member* members = &self.members[0]
-        cdef Py_ssize_t root = row
-        while members[root].link >= 0:
-            root = members[root].link
-        if row != root:
-            members[row].link = root
-        return members + root
+        cdef uint32_t root = members[members[members[row].parent].parent].parent
+        while members[root].parent != root:
+            root = members[root].parent
+        members[row].parent = root
+        return members[root]
 
     cdef inline void expect(self, Py_ssize_t later, Py_ssize_t sooner) noexcept nogil:
         prefetch(&self.members[later])
-        prefetch(&self.members[max(self.members[sooner].link, 0)])
+        prefetch(&self.members[self.members[sooner].parent])
 
 
 @cython.final
@@ -118,7 +118,7 @@ cdef class FirstTouch(RangeJob):
     cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Py_ssize_t row
         for row in range(start, stop):
-            self.job.members[row] = Member(-1, row)
+            self.job.members[row] = Member(row, 1, row)
         for row in range(start, min(stop, self.job.tree.shape[0])):
             self.job.tree[row, 2] = self.job.heights[row]
 
@@ -133,8 +133,10 @@ def number_merges(first, second, heights, int threads, bint orders_ties):
     cdef Numbering job = Numbering()
     cdef FirstTouch start = FirstTouch()
     count = len(heights) + 1
+    if count > INT32_MAX:
+        raise ValueError(f"a tree can have at most {INT32_MAX:,} rows, got {count:,}")
     job.first, job.second, job.heights, job.orders_ties = first, second, heights, orders_ties
-    job.members = np.empty(count, [("link", np.intp), ("name", np.intp)])
+    job.members = np.empty(count, "u4, u4, u4")
     job.tree = tree = np.empty((count - 1, 4))
     start.job = job
     start.cut(count, threads, TASK_MERGES, TASK_MERGES * 4)

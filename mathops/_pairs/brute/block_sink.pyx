@@ -30,7 +30,8 @@ cdef class BlockSink(Sink):
     """A query's *reach* is the largest distance of the source's that the consumer may need."""
 
     cdef Consumer consumer
-    cdef bint is_exact, is_lowered, rounds, offers_to_both, is_shuffled, may_offer_all, stops_at_zero
+    cdef bint is_exact, is_lowered, rounds, offers_to_both, is_shuffled, may_offer_all
+    cdef bint stops_at_zero  # no distance is negative, and a block's rows ascend
     cdef Bounds bounds
     cdef const double[::1] scales_a, scales_b  # of a source that `is_lowered`
     cdef const Py_ssize_t[::1] numbers

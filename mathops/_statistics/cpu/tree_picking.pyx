@@ -9,7 +9,7 @@ from libcpp cimport bool as cpp_bool
 from libcpp.vector cimport vector
 
 from mathops._base.runtime cimport ceil_div, target
-from mathops._cluster.cpu.subtrees cimport cut_tree, is_subtree
+from mathops._cluster.cpu.subtrees cimport cut_tree
 from mathops._pairs.ruler cimport ARC, Ruler, reach
 from mathops._pairs.tree.kd_tree cimport Node, Tree, coordinate
 from mathops._pairs.tree.walk cimport load_packet, walk_loops
