@@ -37,7 +37,7 @@ from .cpu.triangle import entries_at_rank
 from .distances import distances_between
 from .single_by_searches import pass_cost, span_by_searches
 from .single_by_tree import span_by_tree
-from .types import Merges, pair_count, with_copies
+from .types import Merges, NotFinite, pair_count, with_copies
 
 STORED_NANOSECONDS = 1  # to read a distance
 # Filling this many entries of the components' table, for each row, costs about as much as keeping
@@ -129,7 +129,10 @@ def _span_by_near_pairs(
         copies = find_copies(plan.producer.pairs.a, workers)._replace(values=None)
         rows, lengths = pairs.a.take(copies.first, workers), cores.lengths
         distinct = cores if lengths is None else cores._replace(lengths=lengths[copies.first])
-        merges = span_rows(pairs.with_sides(rows, rows), distinct, workers, report, producers)
+        try:
+            merges = span_rows(pairs.with_sides(rows, rows), distinct, workers, report, producers)
+        except NotFinite as error:
+            raise NotFinite(*copies.first[list(error.args[:2])].tolist(), error.args[2]) from None
         return cores.raise_merges(with_copies(merges, copies), workers)
     forest = Forest(pairs.count_a)
     cores = span_by_searches(plan, forest, cores, report)

@@ -169,16 +169,27 @@ cdef class TakeObjects(RangeJob):
     cdef bint is_text, fills
 
     cdef void run_range(self, Py_ssize_t task, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        if self.fills:
+            self.fill_blanks(start, stop)
+        else:
+            self.find_strings(start, stop)
+
+    cdef void find_strings(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
         cdef Wanted* wanted = self.wanted
         cdef Py_ssize_t i
-        for i in range(start, start if self.fills else stop):
+        for i in range(start, stop):
             self.find(get(self.rows, i), &wanted[i].view)
         for i in range(start, stop):
             prefetch(wanted[min(i + LOOK_AHEAD, stop - 1)].view.data)
-            if not self.fills:
-                wanted[i].blank = NULL
-                wanted[i].needs_decoding = self.is_text and not is_ascii(wanted[i].view)
-            elif wanted[i].blank != NULL and wanted[i].view.length:
+            wanted[i].blank = NULL
+            wanted[i].needs_decoding = self.is_text and not is_ascii(wanted[i].view)
+
+    cdef void fill_blanks(self, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+        cdef Wanted* wanted = self.wanted
+        cdef Py_ssize_t i
+        for i in range(start, stop):
+            prefetch(wanted[min(i + LOOK_AHEAD, stop - 1)].view.data)
+            if wanted[i].blank != NULL and wanted[i].view.length:
                 memcpy(wanted[i].blank, wanted[i].view.data, wanted[i].view.length)
 
     cdef inline void find(self, int64_t row, View* view) noexcept nogil:

@@ -46,9 +46,10 @@ def find_clumps(survey: Survey) -> Clumps | None:
 
 def in_clumps(survey: Survey, rows: Rows, clumps: Clumps) -> NDArray[np.bool_]:
     pairs, workers = survey.search.pairs, survey.search.workers
-    is_inside, step = np.empty(len(rows), bool), CHUNK_PAIRS // len(clumps.leaders)
+    leaders = clumps.leaders.borrowed()  # an index may keep them, and must not change
+    is_inside, step = np.empty(len(rows), bool), CHUNK_PAIRS // len(leaders)
     for start in range(0, len(rows), step):
-        distances = distances_of(pairs, clumps.leaders, rows.slice(start, step), workers)
+        distances = distances_of(pairs, leaders, rows.slice(start, step), workers)
         nearest = as_lengths(pairs, np.fmin.reduce(distances))
         is_inside[start : start + step] = nearest <= clumps.radius
     return is_inside

@@ -14,6 +14,7 @@ from mathops import (
     NeighborIndex,
     cdist,
     distance_histogram,
+    hdbscan,
     kneighbors,
     linkage,
     radius_neighbors,
@@ -329,3 +330,11 @@ def test_passes_over_all_pairs_leave_copies_out(only, monkeypatch, rng):
     only("all pairs")
     assert_allclose(linkage(X)[:, 2], hierarchy.linkage(X)[:, 2], rtol=1e-13)
     assert counts == [100]
+
+
+@pytest.mark.parametrize("function", [linkage, hdbscan])
+def test_an_error_among_copies_names_the_callers_rows(rng, function):
+    X = rng.random((4000, 20))
+    X[:2000], X[3500, :10], X[3700, 10:] = X[0], np.nan, np.nan
+    with pytest.raises(ValueError, match="rows 3500 and 3700 have no column"):
+        function(X, metric="nan_euclidean")

@@ -96,7 +96,10 @@ cdef class Numbering(Job):
         self.second[index], self.second[best] = self.second[best], self.second[index]
 
     cdef inline Member root_of(self, Py_ssize_t row) noexcept nogil:
-        """Three steps nearly always get there, and to test for fewer would be hard to predict."""
+        """Return a copy of the root, whose `parent` is its own number.
+
+        Three steps nearly always get there, and to test for fewer would be hard to predict.
+        """
         cdef Member* members = &self.members[0]
         cdef uint32_t root = members[members[members[row].parent].parent].parent
         while members[root].parent != root:

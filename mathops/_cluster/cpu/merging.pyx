@@ -229,7 +229,7 @@ cdef class ReciprocalOrder(RangeJob):
     cdef Py_ssize_t merge_reciprocal(
         self, const Py_ssize_t* candidates, Py_ssize_t count
     ) except -1 nogil:
-        """Merge the pairs that have a cluster among these, in ascending order. Count them."""
+        """Merge the pairs that have a cluster among these, the lowest pair first. Count them."""
         cdef Py_ssize_t k, cluster, before = self.clusters.merge_count
         cdef Nearest nearest
         self.firsts.clear()

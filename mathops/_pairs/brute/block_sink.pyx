@@ -74,14 +74,21 @@ cdef class BlockSink(Sink):
     cdef void take(
         self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j, Py_ssize_t count
     ) noexcept nogil:
-        if self.stops_at_zero and self.consumer.limits[i] == 0 and not self.consumer.wants(i, j, 0):
-            return  # the query has enough earlier rows at a distance of 0
+        if self.stops_at_zero and self.consumer.limits[i] == 0 and self.has_earlier_ties(i, j):
+            return
         if self.source.kernel.itemsize > <Py_ssize_t>sizeof(double) or self.unselected[w.thread, 0]:
             self.offer_all(w, position, i, j, count)
         elif self.source.kernel.itemsize == sizeof(float):
             offer_in_pieces(self, &self.narrow_reaches[0], w, position, i, j, count)
         else:
             offer_in_pieces(self, &self.wide_reaches[0], w, position, i, j, count)
+
+    cdef bint has_earlier_ties(self, Py_ssize_t i, Py_ssize_t j) noexcept nogil:
+        """Tell whether a query has all the rows that it needs at 0, and they come before row j."""
+        self.consumer.hold(i)
+        cdef bint is_wanted = self.consumer.wants(i, j, 0)
+        self.consumer.release(i)
+        return not is_wanted
 
     cdef void offer_all(
         self, Workspace* w, Py_ssize_t position, Py_ssize_t i, Py_ssize_t j, Py_ssize_t count

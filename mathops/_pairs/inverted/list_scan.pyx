@@ -106,7 +106,7 @@ cdef class ListScan(Job):
         )
 
     def feed(self, report):
-        """Return how many rows it has offered by their sums."""
+        """Return how many rows it has offered by their sums, by which tests see the bounds work."""
         self.report = report
         self.execute(ceil_div(self.query_count, self.queries_per_task), self.consumer.threads)
         return self.offered_sums.load()

@@ -54,7 +54,7 @@ class InvertedIndex(Producer):
         return build_lists(self._sides[1], str(self._formula), self._weights, threads)
 
     def run_cost(self) -> float:
-        cost = self.pairs.count_a * costs.LISTS_NEIGHBOR * self.need.neighbors
+        cost: float = self.pairs.count_a * costs.LISTS_NEIGHBOR * self.need.neighbors
         search = self.search
         if self.is_built and not search.is_symmetric:
             return cost
