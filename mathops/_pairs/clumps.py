@@ -16,6 +16,7 @@ from .survey import Survey, as_lengths, distances_of, has_lengths
 
 TIGHTNESS = 256  # a typical length over a clump's; the screen's bytes resolve wider ones
 FEWEST_SAMPLED = 4  # rows of a clump; a smaller one costs its rows less than brute force does
+CLEARANCE = 8  # times a clump's radius, within which most rows are its own; on a curve few are
 CHUNK_PAIRS = 2**20
 
 
@@ -33,15 +34,21 @@ def find_clumps(survey: Survey) -> Clumps | None:
     if not len(finite := np.sort(lengths[np.isfinite(lengths)])):
         return None
     radius = float(finite[len(finite) // 2]) / TIGHTNESS
-    if (lengths <= radius).sum(axis=1).max() < FEWEST_SAMPLED:
+    if not _is_in_a_clump(lengths, radius).any():
         return None
     distinct = find_copies(survey.candidate_rows, 1).first  # exact copies are cheaper as such
     # The few sampled queries meet only some of the clumps.
     sample = survey.candidate_rows.take(distinct)
-    is_near = as_lengths(pairs, distances_of(pairs, sample, sample, workers)) <= radius
-    leaders = np.unique(is_near[is_near.sum(axis=1) >= FEWEST_SAMPLED].argmax(axis=1))
+    between = as_lengths(pairs, distances_of(pairs, sample, sample, workers))
+    leaders = np.unique((between[_is_in_a_clump(between, radius)] <= radius).argmax(axis=1))
     share = float((lengths[:, distinct] <= radius).sum()) / lengths.size
     return Clumps(sample.take(leaders), 2 * radius, share) if len(leaders) else None
+
+
+def _is_in_a_clump(lengths: NDArray[np.float64], radius: float) -> NDArray[np.bool_]:
+    """Test each row of `lengths`, which lead to the sampled candidates."""
+    inside, around = ((lengths <= reach).sum(axis=1) for reach in (radius, CLEARANCE * radius))
+    return (inside >= FEWEST_SAMPLED) & (2 * inside > around)
 
 
 def in_clumps(survey: Survey, rows: Rows, clumps: Clumps) -> NDArray[np.bool_]:

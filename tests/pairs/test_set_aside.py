@@ -338,3 +338,7 @@ def test_an_error_among_copies_names_the_callers_rows(rng, function):
     X[:2000], X[3500, :10], X[3700, 10:] = X[0], np.nan, np.nan
     with pytest.raises(ValueError, match="rows 3500 and 3700 have no column"):
         function(X, metric="nan_euclidean")
+
+
+def test_rows_along_a_curve_are_no_clumps(rng):
+    assert groups_of(np.sin(rng.random((COUNT, 1)) * np.arange(24) / 9)) is None
