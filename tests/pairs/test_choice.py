@@ -49,7 +49,9 @@ def test_the_survey_spares_building_a_useless_index(built, rng):
     kneighbors(rng.random((6000, 2)) @ rng.standard_normal((2, 20)), k=3)
     assert built == ["KdTree"]
     kneighbors(rng.standard_normal((1500, 20), "f4"), k=3)
-    assert built == ["KdTree"]
+    assert built.count("KdTree") == 1
+    if costs.lanes() > 4:  # with fewer, dot products make the screen worth a try
+        assert built == ["KdTree"]
 
 
 def test_wide_clusters_take_the_screen_and_build_no_tree(chosen, built, rng):
