@@ -57,6 +57,7 @@ def unique_along(array: NDArray[Any], axis: int | None, request: Request) -> Gro
 def unique(array: NDArray[Any], request: Request) -> Groups:
     """Group the items of a vector or the rows of a matrix."""
     dtype = array.dtype
+    assert is_compiled(dtype)  # the kernels would read only part of any other type
     if not dtype.isnative:
         found = unique(_contiguous(array, dtype.newbyteorder("=")), request)
         return found._replace(values=found.values.byteswap(inplace=True).view(dtype))

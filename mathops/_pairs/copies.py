@@ -3,7 +3,7 @@
 import numpy as np
 
 from mathops._distance.rows import Rows
-from mathops._grouping.arrays import unique_along
+from mathops._grouping.objects import unique_along
 from mathops._grouping.types import Groups, Request
 from mathops._sparse_input.types import Compressed
 

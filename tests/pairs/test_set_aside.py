@@ -309,12 +309,13 @@ def test_fill_values_make_a_clump_under_an_angle(rng, fill):
     check_sample(X[:1800], X, 4, rng, metric="cosine")
 
 
-def test_clean_queries_skip_far_candidates(monkeypatch, rng):
+def test_clean_queries_skip_far_candidates(only, monkeypatch, rng):
     A, B = rng.standard_normal((2, COUNT, 24), "f4")
     B[:500, 0], sizes, run = FILL, [], BruteForce.run
     monkeypatch.setattr(
         BruteForce, "run", lambda self, *x: sizes.append(self.pairs.count_b) or run(self, *x)
     )
+    only("brute force")
     check_sample(A, B, 4, rng)
     assert COUNT - 500 in sizes
     assert 500 not in sizes
@@ -342,3 +343,14 @@ def test_an_error_among_copies_names_the_callers_rows(rng, function):
 
 def test_rows_along_a_curve_are_no_clumps(rng):
     assert groups_of(np.sin(rng.random((COUNT, 1)) * np.arange(24) / 9)) is None
+
+
+@pytest.mark.parametrize("method", ["ward", "centroid", "median"])
+def test_long_doubles_are_copies_only_if_all_their_bytes_are(rng, method):
+    """The rows differ in their exponents alone, or in their leading digits alone."""
+    X = np.vstack([2.0 ** rng.integers(-9, 9, (50, 4)), rng.integers(16, 32, (50, 4))])
+    X = X[rng.integers(100, size=150)] * np.sqrt([2, 3, 5, 7]).astype("f4")
+    copies = find_copies(Rows(X.astype(np.longdouble)), 1)
+    assert_array_equal(copies.values[copies.inverse], X)
+    assert len(copies.first) == len(np.unique(X, axis=0))
+    assert_array_equal(linkage(X.astype(np.longdouble), method), linkage(X, method))
