@@ -273,12 +273,16 @@ void copy_points(const Space* from, const int32_t* positions, Size count, void* 
     }
 }
 
-// A column of one query, or of the lanes from `at` on.
+// A column of one query, or of the lanes from `at` on. These do not pass through an array: GCC
+// fills that in halves, and a load of the whole must then wait for both stores.
 template <class T> MATHOPS_INLINE Vec<T> query_column(const Lanes& column, Size query, Size at) {
     if (query != kEachLane) return splat<Vec<T>>(T(column.of[query]));
-    T values[kLanes<Vec<T>>];
-    for (int i = 0; i < kLanes<Vec<T>>; ++i) values[i] = T(column.of[at + i]);
-    return load(values);
+    Vec<T> x = splat<Vec<T>>(T(column.of[at]));
+#if MATHOPS_VECTORS
+    MATHOPS_UNROLL
+    for (int i = 1; i < kLanes<Vec<T>>; ++i) x[i] = T(column.of[at + i]);
+#endif
+    return x;
 }
 
 template <class T, RoughNorm Norm>
